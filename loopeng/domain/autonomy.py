@@ -34,5 +34,5 @@ def ceiling(loop: Loop, repo: Repo, override: Level | None = None) -> Level:
 
 def definition(loop: Loop) -> str:
     """What a score was earned with. It ignores defaults, so that a new key changes nobody's."""
-    keys = {"maker", "gate", "guard", "allow"}
+    keys = {"maker", "gate", "guard", "allow", "services", "vars"}
     return digest(loop.model_dump(include=keys, exclude_defaults=True))

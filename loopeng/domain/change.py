@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopeng.domain.fleet import Repo
+from loopeng.domain.fleet import Repo, UnlistedRepo
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.schema import Stored
 
@@ -22,7 +22,7 @@ class Proposal(Stored):
     lands: bool = False  # it is to be merged with no person
     epoch: int | None = None  # of the loop's score that it counts for
     since: str | None = None
-    repo: Repo
+    repo: UnlistedRepo | Repo
     loop_file: LoopFile
 
 

@@ -3,12 +3,13 @@
 import re
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from loopeng.domain.agent_cli import AgentCli
 from loopeng.domain.forge import ForgeEntry
+from loopeng.domain.hosts import ExactHost, Host, covers
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.run import Level
 from loopeng.domain.schema import (
@@ -52,7 +53,7 @@ RepoName = Annotated[
 
 
 class Limits(Section):
-    """For each command, with all that it starts."""
+    """For each sandbox, with all that runs in it."""
 
     EXAMPLE = "limits: {memory: 4GB, processes: 1000, file: 2GB}"
 
@@ -74,6 +75,17 @@ class Repo(Section):
     readable: OneOrMany[Annotated[Text, matching(r"/[^:]+", "give a whole path")]] = ()
     limits: Limits = Limits()
     forge: ForgeEntry | None = None
+    # None is not stored, so during an upgrade an older worker can read a fleet without these.
+    hosts: OneOrMany[Host] | None = None
+    credentials: dict[ExactHost, Variable] | None = None
+    submodules: OneOrMany[Annotated[Text, AfterValidator(without_password)]] | None = None
+
+    @model_validator(mode="after")
+    def _credentials_fit_hosts(self) -> Self:
+        for host in self.credentials or ():
+            if self.hosts is not None and not covers(self.hosts, host):
+                raise WrongKey(f"{host} is not under `hosts`; add it there", "credentials", host)
+        return self
 
     @property
     def has_api(self) -> bool:
@@ -81,7 +93,17 @@ class Repo(Section):
 
     @property
     def all_secrets(self) -> tuple[str, ...]:
-        return (*self.secrets, *(self.forge.variables if self.forge else ()))
+        of_forge = self.forge.variables if self.forge else ()
+        return (*self.secrets, *of_forge, *(self.credentials or {}).values())
+
+
+class UnlistedRepo(Repo):
+    """One that a person named on the command line, and no fleet file lists.
+
+    That person is the operator, so the repository's own hosts and submodules are trusted.
+    """
+
+    unlisted: Literal[True]
 
 
 class SharedLoop(Section):

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from loopeng.domain.document import read_yaml
 from loopeng.domain.errors import Invalid
+from loopeng.domain.hosts import Host
 from loopeng.domain.intake import Items, Wanted
 from loopeng.domain.item import as_branch
 from loopeng.domain.maker import MakerEntry
@@ -27,6 +28,8 @@ from loopeng.domain.schema import (
     Section,
     Size,
     Text,
+    Value,
+    Variable,
     WrongKey,
     matching,
     nearest,
@@ -91,6 +94,9 @@ SkillName = Annotated[Text, matching(r"\w[\w .-]{0,63}", "give the name of the s
 CheckName = Annotated[
     str, matching(r"\w[\w .:/-]{0,63}", "name a check with up to 64 letters, digits or dashes")
 ]
+ServiceName = Annotated[
+    str, matching(r"\w[\w.-]{0,39}", "name a service with up to 40 letters, digits or dashes")
+]
 
 
 class Setup(Section):
@@ -99,6 +105,15 @@ class Setup(Section):
 
     run: Text
     inputs: Patterns | None = None
+
+
+class Service(Section):
+    EXAMPLE = "db: {run: ./scripts/start-postgres, ready: pg_isready -h 127.0.0.1, timeout: 60s}"
+    SHORTHAND = "run"
+
+    run: Text
+    ready: Text | None = None
+    timeout: Duration = parse_duration("60s")
 
 
 class OnlyIf(Section):
@@ -131,6 +146,7 @@ class Allow(Section):
     paths: Patterns | None = None
     commands: OneOrMany[Text] | None = None
     network: bool = False
+    hosts: OneOrMany[Host] = ()
     gate_edits: bool = False
     max_lines: Annotated[int, Field(ge=0)] | None = None
     max_file: Size = 5_000_000
@@ -179,6 +195,8 @@ class FrontMatter(Section):
     after: OneOrMany[Text] = ()
     level: AnyLevel = Level.L1
     setup: Setup | None = None
+    services: dict[ServiceName, Service] = Field(default_factory=dict)
+    vars: dict[Variable, Value] = Field(default_factory=dict)
     prepare: Text | None = None
     only_if: OnlyIf | None = None
     items: Items | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loopeng.domain import autonomy as rules
 from loopeng.domain.errors import Invalid
-from loopeng.domain.fleet import Fleet, Repo, is_path, without_password
+from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_password
 from loopeng.domain.run import Level
 from loopeng.service import definitions
 from loopeng.service.context import Service
@@ -69,4 +69,4 @@ def repository(given: str, fleet: Fleet) -> tuple[str, Repo]:
         if repo.url == url:
             return name, repo
     name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git")
-    return name, Repo.model_construct(url=url)
+    return name, UnlistedRepo.model_construct(url=url, unlisted=True)
