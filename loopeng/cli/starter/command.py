@@ -13,7 +13,6 @@ from loopeng.cli.starter.catalogue import ENTRIES, MODELS, Entry
 from loopeng.cli.starter.project import Project
 from loopeng.domain.errors import Invalid, Refused
 from loopeng.domain.loop import LoopFile
-from loopeng.domain.run import Level
 from loopeng.domain.text import some
 
 FIRST = "health"
@@ -72,8 +71,6 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
         terminal.warn(f"{program} is not on PATH; install it before the loop runs")
     if below:
         terminal.warn(f"for the project in {below}, delete {path} and run `loopeng init` there")
-    for word, gap in project.gaps.items() if entry.level != Level.L1 else ():
-        terminal.warn(f"{gap}; the loop is blocked until its file says `without: {word}`")
     found = {"setup": project.command("setup"), **project.checks} if project.toolchains else {}
     steps = _next_steps(entry, project, path, key=None if asked else _missing_key(entry))
     if as_json:

@@ -13,9 +13,7 @@ from loopeng.cli.starter.toolchain import Toolchain
 from loopeng.domain.errors import Invalid
 from loopeng.workspace.checkout import repository_around
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.gaps import gaps_in
 from loopeng.workspace.git import Git
-from loopeng.workspace.tree import Tree
 
 CHECKS = ("tests", "lint", "types")
 _FINDERS = (python.find, node.find, compiled.find_go, compiled.find_rust)
@@ -61,11 +59,6 @@ class Project:
     def branch(self) -> str:
         """Empty if HEAD is detached."""
         return self._git.attempt("branch", "--show-current").stdout.text.strip()
-
-    @property
-    def gaps(self) -> dict[str, str]:
-        commit = self._git.attempt("rev-parse", "--quiet", "--verify", "HEAD").stdout.text.strip()
-        return gaps_in(Tree(self._git, commit)) if commit else {}
 
     def command(self, role: str) -> str | None:
         """`role` is a field of `Toolchain`."""

@@ -36,10 +36,10 @@ def test_what_it_says_to_type_works_from_a_subfolder_where_it_finds_nothing(
     assert read_fleet(Path(shlex.split(up)[-1])).repos["the café"].branch == "main"
 
 
-def test_a_first_loop_works_beside_lfs_and_one_that_changes_code_is_warned_of(loopeng, repo):
+def test_a_project_with_lfs_gets_no_warning_and_no_without(loopeng, repo):
     repo.commit({".gitattributes": "*.psd filter=lfs\n"})
-    loopeng.run(loopeng.json("init")[0]["file"], expect="reported")
-    assert "`without: lfs`" in loopeng("init", "docs-drift").err
+    assert [loopeng("init", name).err for name in ("health", "docs-drift")] == ["", ""]
+    assert written(repo, "health").without == ()
 
 
 def test_at_the_top_of_a_monorepo_it_names_the_projects_and_guesses_at_none(loopeng, repo):
