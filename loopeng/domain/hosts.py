@@ -9,19 +9,46 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 HTTP_PORT, HTTPS_PORT = 80, 443
-_LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,62})"
-_ENTRY = rf"(?:(?:\*\.)?{_LABEL}(?:\.{_LABEL})*|\[[0-9a-f:.]+\])(?::(\d{{1,5}}))?"
+_LABEL = r"[a-z0-9_][a-z0-9_-]{0,62}"
+_HOST = re.compile(rf"(?:({_LABEL}(?:\.{_LABEL})*)\.?|\[([0-9a-f:.]+)\])(?::([0-9]{{1,5}}))?")
+_NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
+_LONGEST_NAME = 253
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
+def parse(text: str, default_port: int) -> tuple[str, int] | None:
+    """Returns the name and port of `NAME` or `NAME:PORT`, or None if it is invalid.
+
+    Each host has one spelling: lower case, no final dot, and an address in its standard form.
+    """
+    found = _HOST.fullmatch(text.lower()) if text.isascii() else None
+    if not found or (found[3] and not 0 < int(found[3]) < 65536):
+        return None
+    name = found[1]
+    try:
+        if found[2]:
+            name = str(ipaddress.IPv6Address(found[2]))
+        elif _NUMBER.fullmatch(name.rpartition(".")[2]):
+            ipaddress.IPv4Address(name)  # resolvers also take 0x7f.1 and 2130706433 for addresses
+    except ValueError:
+        return None
+    return (name, int(found[3] or default_port)) if len(name) <= _LONGEST_NAME else None
+
+
+def join(name: str, port: int | None) -> str:
+    return (f"[{name}]" if ":" in name else name) + (f":{port}" if port else "")
+
+
 def _entry(text: str) -> str:
-    entry = text.strip().lower()
-    found = re.fullmatch(_ENTRY, entry) if len(entry) <= 260 else None
-    if not found or not 0 < int(found[1] or HTTP_PORT) < 65536:
+    entry = text.strip()
+    is_wildcard = entry.startswith("*.")
+    # With a letter in place of the star, a wildcard before an address is invalid too.
+    host = parse(f"x{entry[1:]}" if is_wildcard else entry, 0)
+    if not host or (is_wildcard and "." not in host[0]):
         raise ValueError(
             "this is not a host; write NAME, NAME:PORT or *.NAME, with no scheme, password or path"
         )
-    return entry
+    return f"*{join(*host)[1:]}" if is_wildcard else join(*host)
 
 
 def _exact_entry(text: str) -> str:
@@ -37,11 +64,11 @@ ExactHost = Annotated[str, AfterValidator(_exact_entry)]
 def split(entry: str) -> tuple[str, int | None]:
     """The name, without an IPv6 address's brackets, and the port if the entry has one."""
     name, _, port = entry.rpartition(":")
-    return (name.strip("[]"), int(port)) if port.isdigit() else (entry.strip("[]"), None)
+    return (name.strip("[]"), int(port)) if port.isdecimal() else (entry.strip("[]"), None)
 
 
 def matches(entries: Iterable[str], name: str, port: int) -> bool:
-    """`name` is in lower case. An entry without a port stands for 80 and 443."""
+    """Whether an entry covers a host from `parse`. An entry without a port means 80 and 443."""
     return any(
         (name.endswith(own[1:]) if own.startswith("*.") else name == own)
         and port in ((own_port,) if own_port else (HTTP_PORT, HTTPS_PORT))
@@ -75,6 +102,11 @@ class HostRules:
     ceiling: tuple[str, ...] | None = None  # the fleet's `hosts`; None is any host
     private: tuple[str, ...] = ()  # the hosts that may be at an address that is not public
     credentials: Mapping[str, str] = field(default_factory=dict)  # a host, and a variable's name
+
+    def lists(self, name: str) -> bool:
+        """Whether any entry has exactly this name, on any port."""
+        entries = (*(self.allowed or ()), *(self.ceiling or ()), *self.private, *self.credentials)
+        return any(split(entry)[0] == name for entry in entries)
 
     def refusal(self, name: str, port: int) -> str | None:
         """Why this host may not be reached at all."""

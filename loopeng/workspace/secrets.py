@@ -4,10 +4,12 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from mmap import mmap
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from loopeng.domain.errors import Refused
+from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
 _SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
 _SHORTEST_NAMED, _SHORTEST_GUESSED = 4, 12  # anything shorter is a word in some file
@@ -16,7 +18,7 @@ _SHORTEST_NAMED, _SHORTEST_GUESSED = 4, 12  # anything shorter is a word in some
 class Secrets:
     def __init__(self, values: Mapping[str, str]) -> None:
         self._forms = {
-            name: _forms(value)
+            name: [form for part in _parts(value.strip()) for form in _forms(part)]
             for name, value in values.items()
             if len(value.strip()) >= _SHORTEST_NAMED
         }
@@ -27,11 +29,13 @@ class Secrets:
     ) -> "Secrets":
         """Those that the fleet file names, what is named like one, and passwords in URLs."""
         values = {name: environ[name] for name in named if name in environ}
+        for name, url in workers_proxy_variables(environ)[1].items():
+            values.setdefault(name, _in_url(password_in(url)))
         for name, value in environ.items():
             if re.fullmatch(_SECRET_NAME, name) and not value.startswith("/"):
                 values |= {name: value} if len(value) >= _SHORTEST_GUESSED else {}
-            elif login := re.match(r"[\w+]+://[^/:@]*(:([^/@]+)@)", value):
-                values.setdefault(name, login[2 if len(login[2]) >= _SHORTEST_GUESSED else 1])
+            elif login := re.match(r"[\w+]+://[^/:@]*:([^/@]+)@", value):
+                values.setdefault(name, _in_url(login[1]))
         return cls(values)
 
     def __bool__(self) -> bool:
@@ -56,6 +60,24 @@ def granted(names: Iterable[str]) -> dict[str, str]:
     if missing := [name for name in names if name not in os.environ]:
         raise Refused(f"the secret {missing[0]} is not set; put it in the worker's environment")
     return {name: os.environ[name] for name in names}
+
+
+def _in_url(password: str) -> str:
+    """Returns what to look for. A short password counts only in its place in a URL."""
+    return password if len(password) >= _SHORTEST_GUESSED else f":{password}@"
+
+
+def _parts(secret: str) -> list[str]:
+    """Returns the secret, then the secrets within it: a header's token, and a decoded password."""
+    parts = [secret, unquote(secret)]
+    if header := re.fullmatch(r"(?i)(basic|bearer|token) +(\S+)", secret):
+        parts.append(header[2])
+        if header[1].lower() == "basic":
+            with suppress(ValueError):
+                login = os.fsdecode(base64.b64decode(header[2] + "=="))
+                user, _, password = login.partition(":")
+                parts += [login, password or user]  # some indexes take a token as the user
+    return [part for part in dict.fromkeys(parts) if len(part.strip()) >= _SHORTEST_NAMED]
 
 
 def _forms(secret: str) -> list[bytes]:
