@@ -27,12 +27,18 @@ x-loopeng: &loopeng
   environment: *variables
   env_file: [{path: secrets/env, required: false}]
   volumes: [*home, *git]
-  tmpfs: ["/tmp:mode=1777"]
+  # Docker's default is noexec, and tests run programs that they write there.
+  tmpfs: ["/tmp:mode=1777,exec"]
   read_only: true
   cap_drop: [ALL]
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
+
+# For the services that run a loop's commands. The profile lets a sandbox have its own loopback.
+x-sandboxes: &sandboxes
+  <<: *loopeng
+  security_opt: ["no-new-privileges:true", "seccomp=./workers/seccomp.json"]
 
 x-health: &health
   interval: 10s
@@ -85,7 +91,7 @@ services:
       test: [CMD-SHELL, "find /var/lib/loopeng/beat.alive -mmin -1 | grep -q ."]
 
   worker:
-    <<: *loopeng
+    <<: *sandboxes
     command: [loopeng, worker, --json, --slots, "${WORKER_SLOTS:-16}", --grace, "60"]
     # The grace, and time to hand back the runs that outlast it.
     stop_grace_period: 75s
@@ -97,7 +103,7 @@ services:
       test: [CMD-SHELL, "find /var/lib/loopeng/worker.alive -mmin -1 | grep -q ."]
 
   web:
-    <<: *loopeng
+    <<: *sandboxes # an approval may run the gate
     command: [loopeng, web, --json, --host, 0.0.0.0, --port, "8787"]
     environment:
       <<: *variables

@@ -6,7 +6,7 @@ FROM ${BASE}
 # Tini reaps the orphans that a loop's commands leave behind.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates git openssh-client python-is-python3 python3 python3-venv tini \
+        ca-certificates git git-lfs openssh-client python-is-python3 python3 python3-venv tini \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --uid 10001 --user-group --create-home loopeng \
     && install -d -o loopeng -g loopeng -m 0700 /var/lib/loopeng

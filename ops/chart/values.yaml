@@ -24,6 +24,20 @@ fleet:
 # The loop files that it names, by file name. `--set-file 'loopFiles.bump\.md=PATH'` reads one in.
 loopFiles: {}
 
+# workers/seccomp.json, for workers and web. Without it a loop's tests have no loopback of their own,
+# and a loop with `services` is blocked. Set `install` or `localhostProfile`.
+seccomp:
+  # Adds a DaemonSet that writes the profile to every node.
+  install: false
+  # Or the path of a copy that your nodes have already, from the kubelet's seccomp folder.
+  localhostProfile: ""
+  installer:
+    # Its pods run as root with a hostPath, which this namespace must allow.
+    namespace: kube-system
+    image: docker.io/library/busybox:1.37.0
+    # The kubelet's --root-dir.
+    kubeletDir: /var/lib/kubelet
+
 # Every pool's workers.
 worker:
   replicas: 1

@@ -11,7 +11,11 @@ PASSWORDS = {
     name: f"the-{name.lower()}"
     for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "LOOPENG_TOKEN", "GRAFANA_PASSWORD")
 }
-FILES = ("docker-compose.yml", "workers/toolchains/c.compose.yml")
+FILES = (
+    "docker-compose.yml",
+    *(f"workers/toolchains/{name}.compose.yml" for name in ("agents", "c", "databases")),
+)
+PROFILE = "workers/seccomp.json"
 
 
 class Compose:
@@ -19,7 +23,7 @@ class Compose:
 
     def __init__(self, folder):
         self.folder = folder
-        for file in FILES:
+        for file in (*FILES, PROFILE):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / file, folder / file)
         shutil.copy(ROOT / ".env.example", folder / ".env")
@@ -38,6 +42,13 @@ class Compose:
         done = self.config(files, **PASSWORDS, **variables)
         assert (done.returncode, done.stderr) == (0, "")
         return json.loads(done.stdout)["services"]
+
+    def lone_worker(self):
+        """The worker's service with no database and no broker, as `loopeng run` needs it."""
+        worker = self.services()["worker"]
+        for server in ("LOOPENG_DATABASE_URL", "LOOPENG_BROKER_URL"):
+            del worker["environment"][server]
+        return worker
 
 
 def health_check(service):

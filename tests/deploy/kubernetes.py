@@ -106,7 +106,8 @@ class ApiServer(Server):
     def objections(self, manifest):
         """Every error and warning that creating it would bring."""
         group = "api" if manifest["apiVersion"] == "v1" else "apis"
-        path = f"/{group}/{manifest['apiVersion']}/namespaces/strict/{manifest['kind'].lower()}s"
+        where = manifest["metadata"].get("namespace", "strict")
+        path = f"/{group}/{manifest['apiVersion']}/namespaces/{where}/{manifest['kind'].lower()}s"
         answer = self.call("POST", path, manifest, dryRun="All", fieldValidation="Strict")
         return [*answer.headers.get_list("Warning"), *([] if answer.is_success else [answer.text])]
 

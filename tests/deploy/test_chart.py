@@ -7,6 +7,7 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
+from tests.deploy.compose import PROFILE
 from tests.deploy.kubernetes import CHART, IMAGE, ApiServer, Etcd, Helm
 from tests.support.metrics import Scrape
 from tests.support.programs import ROOT, need
@@ -19,6 +20,7 @@ EVERYTHING = {
     "env": {"LOOPENG_LEASE_SECONDS": "60"},
     "url": "https://loops.example/",
     "loopFiles": {"fix.md": loop_text()},
+    "seccomp": {"install": True},
     "worker": {"autoscaling": {"enabled": True}},
     "pools": {
         "c": {
@@ -108,6 +110,63 @@ def test_an_install_and_an_upgrade_touch_no_worker_until_the_migration_is_done(a
     assert workers() == {"default"}
     deploy(**EVERYTHING)
     assert workers() == {"default", "c"}
+    installers = api.names("/apis/apps/v1/namespaces/kube-system/daemonsets")
+    assert installers == {"loopeng-seccomp-default"}
+
+
+def profiles(objects):
+    """The seccomp profile in force in each workload's container."""
+    return {
+        name.partition("/loopeng-")[2]: (
+            pod(each)["securityContext"] | container(each)["securityContext"]
+        )["seccompProfile"]
+        for name, each in objects.items()
+        if each["kind"] in ("Deployment", "StatefulSet", "Job")
+    }
+
+
+@pytest.mark.parametrize("values", [{}, {"seccomp": None}], ids=["as it comes", "reused values"])
+def test_values_that_name_no_profile_keep_the_runtimes_own(helm, values):
+    objects = helm.render(**values)
+    assert {each["type"] for each in profiles(objects).values()} == {"RuntimeDefault"}
+    assert container(objects["Deployment/loopeng-worker-default"])["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    assert not [name for name in objects if name.startswith("DaemonSet")]
+
+
+def test_a_profile_on_the_nodes_is_used_by_workers_and_web_alone(helm):
+    objects = helm.render(seccomp={"localhostProfile": "ours/loopeng.json"}, pools={"c": {}})
+    own = {name: each for name, each in profiles(objects).items() if each["type"] == "Localhost"}
+    profile = {"type": "Localhost", "localhostProfile": "ours/loopeng.json"}
+    assert own == dict.fromkeys(("web", "worker-default", "worker-c"), profile)
+    assert not [name for name in objects if name.startswith("DaemonSet")]
+
+
+def test_the_installer_writes_the_profile_where_the_kubelet_looks_for_it(helm, host, tmp_path):
+    kubelet = tmp_path / "kubelet"
+    objects = helm.render(seccomp={"install": True, "installer": {"kubeletDir": str(kubelet)}})
+    installer = objects["DaemonSet/loopeng-seccomp-default"]
+    spec, [volume] = container(installer), pod(installer)["volumes"]
+    started = host.container(
+        "installer",
+        {each["name"]: each["value"] for each in spec["env"]},
+        {spec["volumeMounts"][0]["mountPath"]: volume["hostPath"]["path"]},
+    )
+    check = spec["livenessProbe"]["exec"]["command"]
+    assert not started.passes(check)
+    started.start(spec["command"]).wait_until(lambda: started.passes(check))
+    written = kubelet / "seccomp" / profiles(objects)["worker-default"]["localhostProfile"]
+    assert written.read_text() == (ROOT / PROFILE).read_text()
+    assert list(written.parent.iterdir()) == [written]
+
+
+def test_the_documented_values_install_the_profile(helm):
+    page = (ROOT / "docs/deploying.md").read_text()
+    values = YAML(typ="safe").load(page.partition("# values.yaml\n")[2].partition("```")[0])
+    assert profiles(helm.render(**values))["worker-default"]["type"] == "Localhost"
 
 
 def test_a_pool_replaces_only_what_it_names(helm):
@@ -134,6 +193,8 @@ def test_a_pool_replaces_only_what_it_names(helm):
         ({"env": {"LOOPENG_DATABASE_URL": "postgresql://me:secret@db"}}, "LOOPENG_DATABASE_URL"),
         ({"worker": {"cacheGB": 50}}, "diskGB must be more than cacheGB"),
         ({"worker": {"autoscaling": {"min": 11}}}, "autoscaling.min"),
+        ({"seccomp": {"install": True, "localhostProfile": "ours.json"}}, "not both"),
+        ({"seccomp": {"localhostProfile": "/var/lib/ours.json"}}, "localhostProfile"),
         ({"prometheus": {"enabled": False}}, "prometheus.url"),
     ],
 )

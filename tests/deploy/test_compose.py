@@ -46,7 +46,7 @@ def test_every_service_is_pinned_checked_and_closed_to_other_machines(compose):
             assert volume["type"] == "volume" or Path(volume["source"]).exists(), volume
 
 
-@pytest.mark.parametrize("name", ["worker", "worker-c"])
+@pytest.mark.parametrize("name", ["worker", "worker-databases"])
 def test_workers_scale_with_a_home_each_and_time_to_drain(compose, name):
     services = compose.services(FILES)
     worker = services[name]

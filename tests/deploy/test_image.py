@@ -27,22 +27,17 @@ def test_a_loop_runs_fenced_in_the_image_and_its_toolchain_variant(
     else:
         repo.add_loop(gate=GATE)
     (compose.folder / "secrets/env").write_text("OPENAI_API_KEY=the-provider-key\n")
-    worker = compose.services()["worker"]
-    for server in ("LOOPENG_DATABASE_URL", "LOOPENG_BROKER_URL"):
-        del worker["environment"][server]
+    worker = compose.lone_worker()
 
     with own_podman() as podman, serving_git(tmp_path) as address:
         (compose.folder / "secrets/git/credentials").write_text(f"http://{LOGIN}@{address}\n")
-        podman.import_debian("debian")
-        podman.build("loopeng", "workers/Dockerfile", ".", BASE="debian", UV_COMPILE_BYTECODE=0)
-        if variant:
-            podman.build("loopeng", "workers/toolchains/c.Dockerfile", "workers/toolchains")
+        image = podman.build_worker("c" if variant else None)
 
         command = ["loopeng", "run", "fix", "--repo", f"http://{address}/shop", "--json"]
-        run = json.loads(podman.run("loopeng", worker, command))
+        run = json.loads(podman.run(image, worker, command))
         assert (run["outcome"], run["sandbox"]) == ("proposed", "landlock")
         assert repo.read("loopeng/fix", "answer") == "right"
 
-        ssh = podman.run("loopeng", worker, ["ssh", "-G", "-T", "git.example"]).splitlines()
+        ssh = podman.run(image, worker, ["ssh", "-G", "-T", "git.example"]).splitlines()
         assert "identityfile /run/secrets/git/ssh_key" in ssh
         assert "userknownhostsfile /run/secrets/git/known_hosts" in ssh

@@ -33,6 +33,7 @@ PACKAGES = {
     "cargo": Package("cargo", "rust"),
     "podman": Package("podman", None),
     "runc": Package("runc", None),
+    "iptables": Package("iptables", None),
     "debootstrap": Package("debootstrap", None),
     "systemd-analyze": Package("systemd", None),
     "docker-compose": Package(None, "docker-compose"),

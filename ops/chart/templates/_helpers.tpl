@@ -36,6 +36,24 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* The file that the installer writes. A new profile gets a new name, and so new pods. */}}
+{{- define "loopeng.installedProfile" -}}
+{{ .Files.Get "files/seccomp.json" | sha256sum | trunc 12 }}.json
+{{- end }}
+
+{{/* The profile's path in the kubelet's seccomp folder, or nothing.
+     `helm upgrade --reuse-values` from an older chart has no `seccomp` at all. */}}
+{{- define "loopeng.profile" -}}
+{{- $seccomp := .Values.seccomp | default dict }}
+{{- if and $seccomp.install $seccomp.localhostProfile }}
+{{- fail "set seccomp.install or seccomp.localhostProfile, not both" }}
+{{- else if $seccomp.install -}}
+loopeng/{{ include "loopeng.installedProfile" . }}
+{{- else -}}
+{{ $seccomp.localhostProfile | default "" }}
+{{- end }}
+{{- end }}
+
 {{- define "loopeng.unprivileged" -}}
 securityContext:
   allowPrivilegeEscalation: false
@@ -49,12 +67,16 @@ valueFrom: {secretKeyRef: {name: {{ (first .).Values.secrets.service | quote }},
 {{- end }}
 
 {{/* What every container of loopeng's image has. Takes `root` and `part`, the part's values;
-     and `token` or `fleet` for a container that needs one. */}}
+     `token` or `fleet` for a container that needs one; and `sandboxes` for one that runs a loop's
+     commands. */}}
 {{- define "loopeng.container" -}}
 {{- $values := .root.Values -}}
 image: {{ .part.image | default $values.image | quote }}
 resources: {{- toYaml .part.resources | nindent 2 }}
 {{ include "loopeng.unprivileged" . }}
+  {{- with and .sandboxes (include "loopeng.profile" .root) }}
+  seccompProfile: {type: Localhost, localhostProfile: {{ quote . }}}
+  {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: LOOPENG_DATABASE_URL
@@ -90,10 +112,12 @@ volumeMounts:
 
 {{/* The volumes of loopeng.container. Takes `root` and `part`. */}}
 {{- define "loopeng.volumes" -}}
+{{- $disk := .part.diskGB | default .root.Values.worker.diskGB -}}
 - name: home
-  emptyDir: {sizeLimit: {{ .part.diskGB | default .root.Values.worker.diskGB }}Gi}
+  emptyDir: {sizeLimit: {{ $disk }}Gi}
+{{- /* A sandbox that cannot mount keeps its TMPDIR here, and passing the limit evicts the pod. */}}
 - name: tmp
-  emptyDir: {sizeLimit: 1Gi}
+  emptyDir: {sizeLimit: {{ if .sandboxes }}{{ $disk }}{{ else }}1{{ end }}Gi}
 {{- with .root.Values.secrets.git }}
 - name: git
   secret: {secretName: {{ quote . }}, defaultMode: 288} # r--r-----

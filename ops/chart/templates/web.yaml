@@ -1,7 +1,7 @@
 {{- $name := include "loopeng.name" . }}
 {{- $labels := include "loopeng.labels" (list . "web") }}
 {{- $selector := include "loopeng.selector" (list . "web") }}
-{{- $web := dict "root" . "part" .Values.web "token" true -}}
+{{- $web := dict "root" . "part" .Values.web "token" true "sandboxes" true -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -2,7 +2,7 @@
 {{- $values := mustMergeOverwrite (deepCopy $.Values.worker) $own }}
 {{- $name := printf "%s-worker-%s" (include "loopeng.name" $) $pool }}
 {{- $component := list $ (print "worker-" $pool) }}
-{{- $worker := dict "root" $ "part" $values }}
+{{- $worker := dict "root" $ "part" $values "sandboxes" true }}
 {{- if ge (int $values.cacheGB) (int $values.diskGB) }}
 {{- fail (printf "pool %s: diskGB must be more than cacheGB, or its workers will be evicted" $pool) }}
 {{- end }}
