@@ -19,7 +19,7 @@ TESTS = "python -m unittest " + " ".join(f"tests.test_more.{name}Tests" for name
 
 
 @pytest.mark.timeout(600)
-def test_a_broken_function_is_mended_merged_and_counted(
+def test_a_broken_function_is_fixed_merged_and_counted(
     loopeng, start, postgres, redis, model, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")

@@ -43,6 +43,7 @@ class Entry:
     model: Literal["none", "fallback", "needed"]
     needs: Sequence[str] = ()
     forge: bool = False
+    runs_tests: bool = True
     first: str | None = None  # what the user has to do before it can work
 
     def lacks(self, project: Project) -> str | None:

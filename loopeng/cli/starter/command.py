@@ -56,7 +56,7 @@ def _list(as_json: bool) -> None:
 
 
 def _needs(entry: Entry) -> str:
-    model = {"none": "", "fallback": "model, to mend", "needed": "model"}[entry.model]
+    model = {"none": "", "fallback": "model, to fix", "needed": "model"}[entry.model]
     return ", ".join(filter(None, (model, "forge" if entry.forge else ""))) or "nothing"
 
 
@@ -71,10 +71,17 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
         terminal.warn(f"{program} is not on PATH; install it before the loop runs")
     if below:
         terminal.warn(f"for the project in {below}, delete {path} and run `loopeng init` there")
+    for fault in project.unread if entry.runs_tests else ():
+        terminal.warn(f"a file was not searched for services: {fault}")
+    proposed = project.services if entry.runs_tests else []
+    notes = [service.reason for service in proposed]
+    notes += project.registries.advice if "upgrade" in entry.needs else ()
     found = {"setup": project.command("setup"), **project.checks} if project.toolchains else {}
     steps = _next_steps(entry, project, path, key=None if asked else _missing_key(entry))
     if as_json:
+        written: dict[str, object]
         written = {"file": path, "loop": entry.name, "level": entry.level, "commands": found}
+        written |= {"services": [one.name for one in proposed if not one.doubt], "notes": notes}
         typed = [line for _, lines in steps for line in lines]
         terminal.emit(written | {"model": None if entry.model == "none" else model, "next": typed})
         return
@@ -84,6 +91,8 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
         terminal.say("Found no Python, Node, Go or Rust project here. Add your commands by hand.")
     using = "no model" if entry.model == "none" else model
     terminal.say("\n", ("✓ ", "green"), f"Wrote {path}: {entry.level}, with {using}.")
+    for note in notes:
+        terminal.say(note)
     for sentence, lines in steps:
         terminal.say("\n", sentence)
         for line in lines:

@@ -1,9 +1,12 @@
 """A Go or a Rust project's commands. Their tests check the types, by compiling."""
 
+import re
+
 from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.toolchain import Coverage, Toolchain
 
 _CI = ("/.github/workflows/", "/.gitea/workflows/", "/.gitlab-ci.yml", "/Makefile", "/justfile")
+_GO_MODULE = r"(?m)^[ \t]*(?:require[ \t]+)?([\w./-]+) v\d(?!.*// indirect)"
 
 
 def find_go(folder: Folder) -> Toolchain | None:
@@ -19,6 +22,7 @@ def find_go(folder: Folder) -> Toolchain | None:
         lint="golangci-lint run" if folder.find("/.golangci.*") else "go vet ./...",
         upgrade=None if folder.find("/vendor/modules.txt") else "go get -u ./... && go mod tidy",
         coverage=Coverage(measure) if has_tests else None,
+        packages=dict.fromkeys(re.findall(_GO_MODULE, folder.text("go.mod")), "go.mod"),
     )
 
 
@@ -36,4 +40,16 @@ def find_rust(folder: Folder) -> Toolchain | None:
         tests=f"cargo test {scope}",
         lint=f"cargo clippy {scope} --all-targets -- -D warnings" if uses_clippy else None,
         upgrade="cargo update" if is_locked else None,
+        packages=_crates(folder),
     )
+
+
+def _crates(folder: Folder) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for file, manifest in folder.workspace("Cargo.toml"):
+        shared = manifest["workspace"]["dependencies"]
+        for table in (manifest["dependencies"], manifest["dev-dependencies"], shared):
+            for name in (name for name in table.names if not table[name]["optional"]):
+                features = (f"{name}[{one}]" for one in table[name]["features"].names)
+                found = dict.fromkeys((name.replace("_", "-"), *features), file) | found
+    return found

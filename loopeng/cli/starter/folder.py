@@ -1,10 +1,12 @@
 """A project's folder, with only the files that a run would see."""
 
+import codecs
+import contextlib
 import json
 import os
 import re
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +17,9 @@ from loopeng.domain.errors import Invalid, Refused
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git, complaint
+
+# Patterns that leave out the folders whose files describe something other than the project.
+NOT_SAMPLES = tuple(f"!**/{name}/**" for name in ("example*", "*fixtures*", "testdata", "docs"))
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,16 @@ class Folder:
     def text(self, *names: str) -> str:
         """Of those that there are."""
         paths = (self.path / name for name in names if name in self.files)
-        return "\n".join(path.read_text("utf-8-sig", "replace") for path in paths if path.is_file())
+        return "\n".join(_read(path) for path in paths if path.is_file())
 
     def mentions(self, pattern: str, *names: str) -> bool:
         return any(re.search(pattern, self.text(name), re.M) for name in names)
+
+    def workspace(self, manifest: str) -> Iterator[tuple[str, "Table"]]:
+        """Yields the manifests of a workspace, without those of examples and test data."""
+        for name in self.find(manifest, *NOT_SAMPLES):
+            with contextlib.suppress(Invalid):
+                yield name, self.manifest(name)
 
     def manifest(self, name: str) -> "Table":
         parse: Callable[[str], Any] = json.loads if name.endswith(".json") else tomllib.loads
@@ -56,7 +67,7 @@ class Folder:
             return Table(parse(text) if text.strip() else {})
         except (ValueError, RecursionError) as error:
             why = one_line(str(error))
-            raise Invalid(f"{self.path / name} cannot be read ({why}); mend it first") from None
+            raise Invalid(f"{self.path / name} cannot be read ({why}); fix it first") from None
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,18 @@ class Table:
         """A mapping's keys, or a list's texts."""
         members = self.value if isinstance(self.value, dict | list) else ()
         return [name for name in members if isinstance(name, str) and name.isprintable()]
+
+    @property
+    def members(self) -> list["Table"]:
+        """A mapping's values, or a list's."""
+        values = list(self.value.values()) if isinstance(self.value, dict) else self.value
+        return [Table(value) for value in values] if isinstance(values, list) else []
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:  # in PowerShell, `pip freeze > requirements.txt` writes UTF-16
+        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return path.read_text("utf-16" if is_wide else "utf-8-sig", "replace")
 
 
 def _listed(top: Path, *options: str) -> list[str]:

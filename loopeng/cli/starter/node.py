@@ -79,7 +79,22 @@ def find(folder: Folder) -> Toolchain | None:
         types=script(_TYPES) or (f"{manager.execute} tsc --noEmit" if has_tsc else None),
         upgrade=manager.upgrade if is_locked else None,
         coverage=_coverage(manager, tests, scripts["test"].text, packages) if tests else None,
+        packages=_installed(folder, package),
     )
+
+
+def _installed(folder: Folder, package: Table) -> dict[str, str]:
+    is_workspace = package["workspaces"] or "pnpm-workspace.yaml" in folder.files
+    manifests = folder.workspace("package.json") if is_workspace else [("package.json", package)]
+    found = {
+        name: file
+        for file, manifest in manifests
+        for name in (*manifest["dependencies"].names, *manifest["devDependencies"].names)
+    }
+    for schema in folder.find("*.prisma"):  # Prisma has the drivers of all its databases built in
+        if folder.mentions(r'provider *= *"postgres', schema):
+            found["prisma[postgresql]"] = schema
+    return found
 
 
 def _manager(folder: Folder, package: Table) -> _Manager:

@@ -4,11 +4,14 @@ import posixpath
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from loopeng.cli.starter import compiled, node, python
+from loopeng.cli.starter import compiled, node, python, registries, servers, services
 from loopeng.cli.starter.folder import Folder
+from loopeng.cli.starter.registries import Registries
+from loopeng.cli.starter.services import Proposal
 from loopeng.cli.starter.toolchain import Toolchain
 from loopeng.domain.errors import Invalid
 from loopeng.workspace.checkout import repository_around
@@ -81,6 +84,35 @@ class Project:
         for way in filter(None, (toolchain.coverage for toolchain in self.toolchains)):
             return {"run": self._joined([way.run]), "setup": self._joined([*setups, way.setup])}
         return None
+
+    @cached_property
+    def services(self) -> list[Proposal]:
+        if not self.command("tests"):
+            return []
+        packages = {name: file for one in self.toolchains for name, file in one.packages.items()}
+        return services.propose(self._folder, packages, self._servers[0])
+
+    @property
+    def unread(self) -> list[str]:
+        """What is wrong with each Compose or CI file that may name a server, but was not read."""
+        return self._servers[1]
+
+    @cached_property
+    def registries(self) -> Registries:
+        tools = [toolchain.program for toolchain in self.toolchains if toolchain.upgrade]
+        return registries.find(self._folder, tools)
+
+    @cached_property
+    def _servers(self) -> tuple[list[servers.Server], list[str]]:
+        return servers.find(self._repository, self.within)
+
+    @cached_property
+    def _repository(self) -> Folder:
+        return Folder.of_checkout(self.top)
+
+    @property
+    def _folder(self) -> Folder:
+        return self._repository.below(self.within) if self.within else self._repository
 
     @property
     def _git(self) -> Git:

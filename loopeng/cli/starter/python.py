@@ -1,6 +1,9 @@
 """A Python project's commands: with uv, Poetry or pip."""
 
+import ast
 import configparser
+import contextlib
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -17,8 +20,10 @@ _SETTINGS = {  # beside a section of pyproject.toml, setup.cfg or tox.ini
     "pyright": ("/pyrightconfig.json",),
 }
 _TESTS = ("test_*.py", "*_test.py", "tests.py", "test.py")
+_TEST_PACKAGES, _IMPORTS_TESTS = "**/tests/__init__.py", r"^from \S+ import \*"
 _NOT_SOURCE = "'*/tests/*,*/test/*,*/test_*.py,*_test.py,*/tests.py'"
 _REQUIREMENTS = ("/*requirements*.txt", "/requirements/*.txt")
+_REQUIRED = r"^(install_|tests?_)?require(s|ments)?$"  # a variable of setup.py
 _FOR_CHECKS = r"(?i)\b(dev|develop|development|tests?|testing|lint|linting|types?|typing|mypy)\b"
 
 
@@ -26,7 +31,7 @@ _FOR_CHECKS = r"(?i)\b(dev|develop|development|tests?|testing|lint|linting|types
 class _Installer:
     program: str
     steps: tuple[str, ...]
-    declared: set[str]  # the packages that those steps are known to install
+    declared: dict[str, str]  # the packages that those steps install, and the file that names each
     add: str
     run: str
     upgrade: str | None = None
@@ -47,7 +52,7 @@ def find(folder: Folder) -> Toolchain | None:
     linter = next((tool for tool in ("ruff", "flake8") if tool in used), None)
     typer = next((tool for tool in ("mypy", "pyright") if tool in used), None)
     steps = list(installer.steps)
-    if absent := ({runner, linter, typer} & _SETTINGS.keys()) - installer.declared:
+    if absent := ({runner, linter, typer} & _SETTINGS.keys()) - installer.declared.keys():
         steps.append(f"{installer.add} {' '.join(sorted(map(str, absent)))}")
     if typer == "pyright":  # its first start may download Node, and the gate has no network
         steps.append(f"{run} pyright --version")
@@ -55,12 +60,13 @@ def find(folder: Folder) -> Toolchain | None:
         installer.program,
         " && ".join(steps),
         tests=runner and f"{run} python -m {runner}",
-        # ruff's settings may say `fix = true`, and it would then pass what it mends on the side.
+        # ruff's settings may say `fix = true`, and it would then pass what it fixes on the side.
         lint=linter and f"{run} {'ruff check --no-fix .' if linter == 'ruff' else linter}",
         lint_fix=f"{run} ruff check --fix ." if linter == "ruff" else None,
         types=typer and f"{run} {_mypy(folder, project) if typer == 'mypy' else typer}",
         upgrade=installer.upgrade,
         coverage=_coverage(folder, installer, runner) if runner else None,
+        packages=_setuptools_packages(folder) | installer.declared,
     )
 
 
@@ -79,6 +85,8 @@ def _uv(folder: Folder, project: Table) -> _Installer | None:
     ]
     declared = _declared(project, extras, groups)
     declared |= _packages(project["tool"]["uv"]["dev-dependencies"].names)
+    for file, member in folder.workspace("pyproject.toml") if members else ():
+        declared = _packages(member["project"]["dependencies"].names, file) | declared
     return _Installer(
         "uv",
         (shlex.join(sync),),
@@ -96,9 +104,15 @@ def _poetry(folder: Folder, project: Table) -> _Installer | None:
     extras, groups = _extras(project), poetry["group"]
     optional = [name for name in _for_checks(groups) if groups[name]["optional"]]
     installed = [name for name in groups.names if name in optional or not groups[name]["optional"]]
-    tables = [poetry["dev-dependencies"], *(groups[name]["dependencies"] for name in installed)]
+    tables = [poetry["dependencies"], poetry["dev-dependencies"]]
+    tables += [groups[name]["dependencies"] for name in installed]
     declared = _declared(project, extras, project["dependency-groups"].names)
-    declared |= _packages(name for table in tables for name in table.names)
+    declared |= _packages(
+        f"{name}[{','.join(table[name]['extras'].names)}]"
+        for table in tables
+        for name in table.names
+        if not table[name]["optional"]
+    )
     chosen = [*_each("--extras", extras), *_each("--with", optional)]
     return _Installer(
         "poetry",
@@ -115,7 +129,9 @@ def _pip(folder: Folder, project: Table) -> _Installer:
     add, steps = "~/venv/bin/pip install", ["python3 -m venv ~/venv"]
     files = [name for name in folder.find(*_REQUIREMENTS) if _is_needed(name)]
     groups, extras = _for_checks(project["dependency-groups"]), _extras(project)
-    declared = _declared(project, extras, groups) | _packages(folder.text(*files).splitlines())
+    declared = _declared(project, extras, groups)
+    for name in _with_included(folder, files):
+        declared |= _packages(folder.text(name).splitlines(), name)
     wanted = [*_each("-r", files), *_each("--group", groups)]
     if project["project"] or project["build-system"] or "setup.py" in folder.files:
         extras = extras or _setuptools_extras(folder)
@@ -125,6 +141,16 @@ def _pip(folder: Folder, project: Table) -> _Installer:
     if wanted:
         steps.append(f"{add} {shlex.join(wanted)}")
     return _Installer("python3", tuple(steps), declared, add, "PATH=~/venv/bin:$PATH")
+
+
+def _with_included(folder: Folder, requirements: list[str]) -> list[str]:
+    """Returns these requirements files, and those that they take in with `-r`."""
+    files = list(requirements)
+    for name in files:
+        for other in re.findall(r"(?m)^(?:-r|--requirement)[ =]*(\S+)", folder.text(name)):
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(name), other))
+            files += [] if path in files else [path]
+    return files
 
 
 def _is_needed(requirements: str) -> bool:
@@ -140,13 +166,40 @@ def _setuptools_extras(folder: Folder) -> list[str]:
     """setup.py is a program, so this is a guess. pip only warns of an extra that there is not."""
     code = folder.text("setup.py")
     names = re.findall(r"""["'](\w+)["']\s*:""", code) if "extras_require" in code else []
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        settings.read_string(folder.text("setup.cfg"))
-        names += settings.options("options.extras_require")
-    except configparser.Error:
-        pass
+    names += _setup_cfg(folder)["options.extras_require"].names
     return _for_checks(Table(dict.fromkeys(names)))
+
+
+def _setuptools_packages(folder: Folder) -> dict[str, str]:
+    """Returns what setup.cfg and setup.py seem to install, with the extras for checks."""
+    extras, settings = _setuptools_extras(folder), _setup_cfg(folder)
+    lists = [settings["options"]["install_requires"]]
+    lists += [settings["options.extras_require"][name] for name in extras]
+    found = _packages((line for one in lists for line in one.text.splitlines()), "setup.cfg")
+    try:
+        nodes = list(ast.walk(ast.parse(folder.text("setup.py"))))
+    except (SyntaxError, ValueError, RecursionError):
+        return found
+    values: list[ast.expr] = []
+    for node in nodes:
+        match node:
+            case ast.keyword("install_requires", value):
+                values.append(value)
+            case ast.Assign([ast.Name(name)], value) if re.search(_REQUIRED, name.lower()):
+                values.append(value)
+            case ast.Dict(keys, members):
+                pairs = zip(keys, members, strict=True)
+                values += [one for key, one in pairs if getattr(key, "value", None) in extras]
+    texts = (node for value in values for node in ast.walk(value) if isinstance(node, ast.Constant))
+    return found | _packages((str(text.value) for text in texts), "setup.py")
+
+
+def _setup_cfg(folder: Folder) -> Table:
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    with contextlib.suppress(configparser.Error):
+        settings.read_string(folder.text("setup.cfg"))
+        return Table({name: dict(section) for name, section in settings.items()})
+    return Table({})
 
 
 def _for_checks(choices: Table) -> list[str]:
@@ -154,11 +207,11 @@ def _for_checks(choices: Table) -> list[str]:
     return [
         name
         for name in choices.names
-        if re.search(_FOR_CHECKS, name) or _packages(choices[name].names) & _SETTINGS.keys()
+        if re.search(_FOR_CHECKS, name) or _packages(choices[name].names).keys() & _SETTINGS
     ]
 
 
-def _declared(project: Table, extras: list[str], groups: list[str]) -> set[str]:
+def _declared(project: Table, extras: list[str], groups: list[str]) -> dict[str, str]:
     lists = [
         project["project"]["dependencies"],
         *(project["project"]["optional-dependencies"][name] for name in extras),
@@ -167,8 +220,14 @@ def _declared(project: Table, extras: list[str], groups: list[str]) -> set[str]:
     return _packages(requirement for one in lists for requirement in one.names)
 
 
-def _packages(requirements: Iterable[str]) -> set[str]:
-    return {name[0].lower() for line in requirements if (name := re.match(r"[\w.-]+", line))}
+def _packages(requirements: Iterable[str], file: str = "pyproject.toml") -> dict[str, str]:
+    """Maps each package's normalized name, and `name[extra]` for each of its extras, to `file`."""
+    names = []
+    for line in requirements:
+        if found := re.match(r"([\w.-]+) *(?:\[([\w., -]*)\])?", line.lower()):
+            name, extras = re.sub(r"[_.]", "-", found[1]), re.findall(r"[\w.-]+", found[2] or "")
+            names += [name, *(f"{name}[{extra}]" for extra in extras)]
+    return dict.fromkeys(names, file)
 
 
 def _each(option: str, values: Iterable[str]) -> Iterator[str]:
@@ -188,7 +247,8 @@ def _test_files(folder: Folder) -> list[str]:
 def _runner(folder: Folder, uses_pytest: bool) -> str | None:
     """What follows `python -m`."""
     if not (files := _test_files(folder)):
-        return None
+        # Discovery also loads a package's __init__.py, which may import tests under any name.
+        return "unittest" if folder.mentions(_IMPORTS_TESTS, *folder.find(_TEST_PACKAGES)) else None
     if uses_pytest or folder.mentions(r"^(import pytest|from pytest|(async )?def test_)", *files):
         return "pytest"
     if "manage.py" in folder.files:

@@ -1,6 +1,7 @@
 """The commands of one language in a project."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Only `setup` and `upgrade` may use the network."""
+    """Only `setup` and `upgrade` need the network."""
 
     program: str  # what a worker needs on its PATH
     setup: str
@@ -22,3 +23,6 @@ class Toolchain:
     lint_fix: str | None = None
     upgrade: str | None = None
     coverage: Coverage | None = None
+    # What `setup` installs, each with the file that asks for it. An extra or a feature is listed
+    # too, as in `celery[redis]`.
+    packages: Mapping[str, str] = field(default_factory=dict)

@@ -163,14 +163,14 @@ def test_issue_to_pr_opens_a_pull_request_that_closes_the_issue(host, hand):
     assert f"Closes #{number}" in there.pulls()[0]["body"]
 
 
-def test_red_ci_is_mended_from_its_log(repo, host, hand, model):
+def test_red_ci_is_fixed_from_its_log(repo, host, hand, model):
     there = host("red-ci", [bash(FIX), DONE])
     there.run_workflow(repo.tip(), "main", "CI", {"unit": "failure"}, log="no right answer")
     assert (outcomes(hand.turn()), len(there.pulls())) == (["proposed"], 1)
     assert "no right answer" in model.heard(0)
 
 
-def test_fix_tests_mends_them_and_then_costs_nothing(loopeng, run, model):
+def test_fix_tests_fixes_them_and_then_costs_nothing(loopeng, run, model):
     loopeng.json("approve", run("fix-tests", [bash(FIX), DONE])["id"])
     assert loopeng.run("fix-tests", "--fleet", model.fleet, expect="idle")["cost_usd"] == 0
 
@@ -181,7 +181,7 @@ def test_a_dependency_bump_that_breaks_nothing_needs_no_model(loopeng, add):
     assert [attempt["maker"] for attempt in done["attempts"]] == ["prepare"]
 
 
-def test_a_dependency_bump_that_breaks_the_code_is_mended(project, run):
+def test_a_dependency_bump_that_breaks_the_code_is_fixed(project, run):
     files = {"calc.py": f"from rates import VAT\n{RIGHT}", **wheel("rates", 2, "TAX = 2")}
     done = run("dependency-bump", [bash("sed -i s/VAT/TAX/ calc.py"), DONE], files, toolchain=None)
     assert project.changed(done["commit"]) == ["calc.py", "uv.lock"]

@@ -95,6 +95,10 @@ PROJECTS = {
             "lint": f"{VENV} flake8",
         },
     ),
+    "unittest, with tests that their package imports": (
+        {"setup.py": "", "shop/tests/__init__.py": "from shop.tests.cart import *\n"},
+        {"setup": f"{PIP} -e .", "tests": f"{VENV} python -m unittest"},
+    ),
     "npm, as `npm init` leaves it": (
         package({"test": 'echo "Error: no test specified" && exit 1'}),
         {"setup": "npm install --no-audit --no-package-lock"},

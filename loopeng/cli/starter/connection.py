@@ -1,0 +1,147 @@
+"""Works out how the tests connect to a server, from the variables that a project gives them.
+
+Only plain names, numbers and placeholder passwords are copied. Each URL is built again from those.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from loopeng.cli.starter.servers import Server
+
+HOST = "127.0.0.1"
+PORTS = {"postgres": 5432, "redis": 6379}
+
+_LOCAL = (HOST, "localhost", "0.0.0.0", "[::1]", "::1")
+_SCHEMES = {"postgres": r"(postgres(ql)?|postgis|psql|pgsql)(\+\w+)?", "redis": "redis"}
+_PREFIXES = {"postgres": r"PG|POSTGRES(QL)?", "redis": "REDIS|VALKEY"}
+_ANY_DATABASE = "DB|DATABASE|SQL"
+_PARTS = {
+    "host": "HOST(NAME)?|SERVER",
+    "port": "PORT",
+    "address": "ADDR(ESS)?",
+    "user": "USER(NAME)?",
+    "password": "PASS(WORD)?",
+    "database": "DB(_?NAME)?|DATABASE|NAME",
+    "engine": "ENGINE|BACKEND|DIALECT|",
+}
+_URL = re.compile(
+    r"(?P<scheme>[a-z0-9+]+)://(?:(?P<user>[^:@/]*)(?::(?P<password>.*))?@)?"
+    r"(?P<host>\[::1\]|[^:/?@]+)(?::[^/?@]*)?(?:/(?P<database>[^?@]*))?(?P<query>\?.*)?"
+)
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}"
+_VARIABLE = r"(?!LOOPENG_|HOME$|PATH$)[A-Za-z_][A-Za-z0-9_]{0,99}"
+_PLACEHOLDER = r"(?i)((postgres|redis|pass|word|secret|test|dev|example|changeme|my)[_-]?){1,3}"
+_SUBSTITUTE = "test"  # for a password that may be a real one
+
+
+@dataclass
+class Connection:
+    port: int
+    users: list[str] = field(default_factory=list)
+    databases: list[str] = field(default_factory=list)
+    password: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def to(kind: str, server: Server | None) -> Connection:
+    """Returns the defaults if no file describes the server."""
+    connection = _Reader(server).read() if server else Connection(PORTS[kind])
+    if kind == "postgres":
+        # PostgreSQL's clients read these for whatever the tests leave out. With none, they would
+        # look for a Unix socket, and log in under the name of the sandbox's user.
+        connection.users = connection.users or ["postgres"]
+        connection.databases = connection.databases or connection.users[:1]
+        user, database = connection.users[0], connection.databases[0]
+        defaults = {"PGHOST": HOST, "PGUSER": user}
+        defaults |= {"PGPORT": str(connection.port)} if connection.port != PORTS[kind] else {}
+        defaults |= {"PGDATABASE": database} if database != user else {}
+        connection.variables = defaults | connection.variables
+    return connection
+
+
+class _Reader:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._found = Connection(server.port or PORTS[server.kind])
+
+    def read(self) -> Connection:
+        server, found = self._server, self._found
+        if required := re.search(r"""--requirepass[ =]+["']?([^\s"']+)""", server.command):
+            self._password(required[1])
+        for name, value in server.own.items():
+            self._setting(name, value)
+        if server.kind == "postgres":  # the image's own defaults
+            self._user(found.users[0] if found.users else "")
+            self._database(found.databases[0] if found.databases else "")
+        for name, value in server.around.items():
+            if re.fullmatch(_VARIABLE, name) and (local := self._setting(name, value)):
+                found.variables[name] = local
+        return found
+
+    def _setting(self, name: str, value: str) -> str | None:
+        """Notes what a variable says of the server, and returns its value for the sandbox."""
+        if url := _URL.fullmatch(value):
+            return self._url(url)
+        address = f"{HOST}:{self._found.port}"
+        if value in self._server.names and re.search("HOST(NAME)?$", name):
+            return HOST
+        match self._part(name) if value else None:
+            case "host" | "address" as part if self._is_here(value.partition(":")[0]):
+                return address if part == "address" or ":" in value else HOST
+            case "port":
+                return str(self._found.port)
+            case "user" if self._server.kind == "postgres":
+                return self._user(value)
+            case "password":
+                return self._password(value)
+            case "database":
+                return self._database(value)
+            case "engine" if re.fullmatch(rf"[a-z.]*{self._server.kind}[a-z0-9_]*", value):
+                return value
+        return None
+
+    def _part(self, name: str) -> str | None:
+        """Returns which part of the connection a variable such as TEST_DB_HOST holds."""
+        prefixes = _PREFIXES[self._server.kind]
+        if self._server.kind == "postgres" and self._server.is_only_database:
+            prefixes += f"|{_ANY_DATABASE}"
+        pattern = rf"(.*_)?({prefixes})_?(TEST_)?"
+        return next((p for p in _PARTS if re.fullmatch(f"{pattern}({_PARTS[p]})", name)), None)
+
+    def _url(self, url: re.Match[str]) -> str | None:
+        is_same_kind = re.fullmatch(_SCHEMES[self._server.kind], url["scheme"])
+        if not (is_same_kind and self._is_here(url["host"])):
+            return None
+        login = self._user(url["user"]) if url["user"] and self._server.kind == "postgres" else ""
+        login += f":{self._password(url['password'])}" if url["password"] else ""
+        path = f"/{self._database(url['database'])}" if url["database"] else ""
+        # Any other parameter may be a secret, or ask for TLS.
+        kept = re.findall(r"(?a)[?&](sslmode=disable|schema=\w+)(?=&|$)", url["query"] or "")
+        query = f"?{'&'.join(kept)}" if kept else ""
+        return f"{url['scheme']}://{login and f'{login}@'}{HOST}:{self._found.port}{path}{query}"
+
+    def _is_here(self, host: str) -> bool:
+        return host in (*_LOCAL, *self._server.names)
+
+    def _user(self, name: str) -> str:
+        return _noted(name, self._found.users, "postgres")
+
+    def _database(self, name: str) -> str:
+        if self._server.kind == "redis":
+            return name if re.fullmatch("[0-9]{1,2}", name) else "0"
+        return _noted(name, self._found.databases, next(iter(self._found.users), "postgres"))
+
+    def _password(self, given: str) -> str:
+        if not self._found.password:
+            is_placeholder = given.isascii() and re.fullmatch(_PLACEHOLDER, given)
+            self._found.password = given if is_placeholder else _SUBSTITUTE
+        return self._found.password
+
+
+def _noted(name: str, known: list[str], default: str) -> str:
+    """Adds a plain name to `known`. Any other is replaced with the first one known."""
+    if not re.fullmatch(_NAME, name):
+        name = next(iter(known), default)
+    if name not in known:
+        known.append(name)
+    return name

@@ -1,0 +1,185 @@
+"""Reads which PostgreSQL and Redis servers a project's CI workflows and Compose files run."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from loopeng.cli.starter.folder import NOT_SAMPLES, Folder, Table
+from loopeng.domain.document import read_yaml
+from loopeng.domain.errors import Invalid
+
+_UNKNOWN = "\0"  # stands in a value for an expression that only CI or the user's shell can expand
+_CI = (
+    *(f"/.{forge}/workflows/*.y*ml" for forge in ("github", "gitea", "forgejo")),
+    *("/.gitlab-ci.yml", "/.circleci/config.yml"),
+)
+_COMPOSE = ("*compose*.y*ml", "!*prod*", "!*staging*", "!/.github/workflows/*", *NOT_SAMPLES)
+_IMAGES = {
+    "postgres": r"postgres(ql)?|postgis|pgvector|timescaledb(-ha)?",
+    "redis": r"redis(-stack(-server)?)?|valkey",
+}
+_OTHER_DATABASES = r"mysql|mariadb|mongo|mssql"
+_VARIABLE_KEYS = ("env", "environment", "variables")
+_LONGEST = 200_000  # characters; the parser takes about a second for as many
+
+
+@dataclass(frozen=True)
+class Server:
+    kind: str  # a key of `_IMAGES`
+    file: str
+    in_ci: bool
+    names: tuple[str, ...]  # the host names that other containers reach it by
+    port: int | None  # the one that it has outside its container
+    command: str
+    own: Mapping[str, str]  # the variables of its container
+    around: Mapping[str, str]  # the variables of its job, or of the other containers
+    is_only_database: bool  # if not, a variable such as DB_HOST may be about another one
+
+
+def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:
+    """Returns the servers, those most likely to serve the tests first, and the unreadable files."""
+    # A Compose file counts at the top, in a folder there such as docker/, or in the project.
+    composed = [
+        name
+        for name in repository.find(*_COMPOSE)
+        if name.removeprefix(f"{within}/").count("/") <= 1 and ".override." not in name
+    ]
+    composed.sort(key=lambda name: (not name.startswith(within), "test" not in name, len(name)))
+    workflows = sorted(repository.find(*_CI), key=lambda name: not re.search(r"test|\bci\b", name))
+    servers: list[Server] = []
+    faults = []
+    for name in (*workflows, *composed):
+        if not repository.mentions("|".join(_IMAGES.values()), name, _override(name)):
+            continue
+        try:
+            servers += (_in_workflow if name in workflows else _in_compose)(repository, name)
+        except Invalid as fault:
+            faults.append(str(fault))
+    return servers, faults
+
+
+def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
+    top = _read(repository, file)
+    # GitLab's jobs stand at the top, and so may the services that all of them share.
+    jobs = [*top["jobs"].members, *top["executors"].members, *top.members, top]
+    for job in sorted(jobs, key=lambda job: "test" not in str(job.value)):
+        containers = _named(job["services"]) + _named(job["docker"])
+        actions = [("", step) for step in job["steps"].members if step["uses"]]
+        parts = [top, job, job["container"], *job["steps"].members]
+        around = {name: value for part in parts for name, value in _variables(part).items()}
+        yield from _servers(repository, file, containers + actions, around, in_ci=True)
+
+
+def _in_compose(repository: Folder, file: str) -> Iterator[Server]:
+    services = dict(_named(_read(repository, file)["services"]))
+    for name, more in _named(_read(repository, _override(file))["services"]):
+        base = services.get(name, Table({}))
+        merged = {key: more[key].value or base[key].value for key in (*base.names, *more.names)}
+        services[name] = Table(merged | {"environment": _variables(base) | _variables(more)})
+    return _servers(repository, file, list(services.items()), {}, in_ci=False)
+
+
+def _servers(
+    repository: Folder,
+    file: str,
+    containers: list[tuple[str, Table]],
+    of_job: Mapping[str, str],
+    in_ci: bool,
+) -> Iterator[Server]:
+    def variables(container: Table) -> dict[str, str]:
+        return _env_files(repository, file, container) | _variables(container)
+
+    images = [_image(container) for _, container in containers]
+    kinds = [next((k for k in _IMAGES if re.fullmatch(_IMAGES[k], one)), "") for one in images]
+    around: dict[str, str] = {}
+    for (_, container), kind in zip(containers, kinds, strict=True):
+        around = around if kind else variables(container) | around
+    for (name, container), image, kind in zip(containers, images, kinds, strict=True):
+        if kind:
+            aliases = (container[key].text for key in ("alias", "hostname", "container_name"))
+            command = container["command"]
+            yield Server(
+                kind,
+                file,
+                in_ci,
+                tuple(filter(None, (name, image, *aliases))),
+                _published_port(container),
+                _expanded(command.text or " ".join(command.names)),
+                variables(container),
+                {**around, **of_job},
+                not any(re.search(_OTHER_DATABASES, one) for one in images),
+            )
+
+
+def _read(repository: Folder, file: str) -> Table:
+    if len(text := repository.text(file)) > _LONGEST:
+        raise Invalid(f"{file}:1: the file is too large")
+    # Compose and GitLab have tags of their own, which `read_yaml` refuses.
+    untagged = re.sub(r"(?<= )!(reference|reset|override|!\w+)\b", "", text)
+    return Table(_merged(read_yaml(untagged, file).data))
+
+
+def _merged(value: Any) -> Any:
+    """Applies `<<: [*a, *b]`. `read_yaml` applies only a single `<<: *a`."""
+    if isinstance(value, list):
+        return [_merged(member) for member in value]
+    if not isinstance(value, dict):
+        return value
+    own = {key: _merged(member) for key, member in value.items()}
+    for parent in Table(own.pop("<<", None)).members:
+        own = {key: parent[key].value for key in parent.names} | own
+    return own
+
+
+def _override(file: str) -> str:
+    return ".override".join(posixpath.splitext(file))
+
+
+def _named(containers: Table) -> list[tuple[str, Table]]:
+    if isinstance(containers.value, dict):
+        return [(name, containers[name]) for name in containers.names]
+    return [("", container) for container in containers.members]
+
+
+def _image(container: Table) -> str:
+    """Returns the image's name with no registry or tag, or the server that an action sets up."""
+    if action := re.search(r"/.*\b(postgres|redis)(ql)?\b.*@", container["uses"].text):
+        return action[1]
+    image = _expanded(container.text or container["image"].text or container["name"].text)
+    return re.split("[:@]", image.rpartition("/")[2])[0]
+
+
+def _published_port(container: Table) -> int | None:
+    for port in container["ports"].members:
+        short = _expanded(port.text).rpartition(":")[0].rpartition(":")[2]
+        outside = short or _expanded(port["published"].text)
+        if re.fullmatch("[0-9]{4,5}", outside) and 1024 <= int(outside) < 65536:
+            return int(outside)
+    return None
+
+
+def _variables(part: Table) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for table in (part[key] for key in _VARIABLE_KEYS):
+        if isinstance(table.value, dict):
+            found |= {name: table[name].text for name in table.names}
+        else:
+            found |= dict(line.partition("=")[::2] for line in table.names)
+    return {name: _expanded(value) for name, value in found.items()}
+
+
+def _env_files(repository: Folder, file: str, container: Table) -> dict[str, str]:
+    entries = container["env_file"].members or [container["env_file"]]
+    paths = (posixpath.join(posixpath.dirname(file), e.text or e["path"].text) for e in entries)
+    text = repository.text(*map(posixpath.normpath, paths))
+    lines = re.findall(r"""(?m)^(?:export +)?(\w+) *= *["']?([^\s"']*)""", text)
+    return {name: _expanded(value) for name, value in lines}
+
+
+def _expanded(text: str) -> str:
+    """Replaces `${NAME:-default}` with its default, and any other expression with `_UNKNOWN`."""
+    text = re.sub(r"\$\{\{.{0,500}?\}\}", _UNKNOWN, text.strip(), flags=re.S)
+    text = re.sub(r"\$\{\w+:?-([^${}]*)\}", r"\1", text)
+    return re.sub(r"\$\{[^${}]*\}|\$\w*", _UNKNOWN, text)
