@@ -212,12 +212,20 @@ def _for_checks(choices: Table) -> list[str]:
 
 
 def _declared(project: Table, extras: list[str], groups: list[str]) -> dict[str, str]:
+    optional, all_groups = project["project"]["optional-dependencies"], project["dependency-groups"]
+    own = next(iter(_packages([project["project"]["name"].text])), "")
     lists = [
         project["project"]["dependencies"],
-        *(project["project"]["optional-dependencies"][name] for name in extras),
-        *(project["dependency-groups"][name] for name in groups),
+        *(optional[name] for name in extras),
+        *(all_groups[name] for name in groups),
     ]
-    return _packages(requirement for one in lists for requirement in one.names)
+    found: dict[str, str] = {}
+    for one in lists:  # it grows, since a list may take in a group, or an extra of the project
+        found |= _packages(one.names)
+        included = [all_groups[member["include-group"].text] for member in one.members]
+        included += [optional[name] for name in optional.names if f"{own}[{name}]" in found]
+        lists += [other for other in included if other not in lists]
+    return found
 
 
 def _packages(requirements: Iterable[str], file: str = "pyproject.toml") -> dict[str, str]:

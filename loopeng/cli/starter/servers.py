@@ -23,6 +23,8 @@ _IMAGES = {
 _OTHER_DATABASES = r"mysql|mariadb|mongo|mssql"
 _VARIABLE_KEYS = ("env", "environment", "variables")
 _LONGEST = 200_000  # characters; the parser takes about a second for as many
+_LONGEST_VALUE = 2000
+_EXPRESSION = r"(?s)\$\{\{.{0,500}?\}\}|\$\{(\w+)(?::?-([^{}]*)|[^{}]*)\}|\$(\w*)"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:
 
 
 def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
-    top = _read(repository, file)
+    top = _read(repository, file, {})
     # GitLab's jobs stand at the top, and so may the services that all of them share.
     jobs = [*top["jobs"].members, *top["executors"].members, *top.members, top]
     for job in sorted(jobs, key=lambda job: "test" not in str(job.value)):
@@ -73,8 +75,9 @@ def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
 
 
 def _in_compose(repository: Folder, file: str) -> Iterator[Server]:
-    services = dict(_named(_read(repository, file)["services"]))
-    for name, more in _named(_read(repository, _override(file))["services"]):
+    known = _env_files(repository, file, [".env"])  # Compose expands `${NAME}` from this file
+    services = dict(_named(_read(repository, file, known)["services"]))
+    for name, more in _named(_read(repository, _override(file), known)["services"]):
         base = services.get(name, Table({}))
         merged = {key: more[key].value or base[key].value for key in (*base.names, *more.names)}
         services[name] = Table(merged | {"environment": _variables(base) | _variables(more)})
@@ -89,7 +92,9 @@ def _servers(
     in_ci: bool,
 ) -> Iterator[Server]:
     def variables(container: Table) -> dict[str, str]:
-        return _env_files(repository, file, container) | _variables(container)
+        entries = container["env_file"].members or [container["env_file"]]
+        paths = [entry.text or entry["path"].text for entry in entries]
+        return _env_files(repository, file, paths) | _variables(container)
 
     images = [_image(container) for _, container in containers]
     kinds = [next((k for k in _IMAGES if re.fullmatch(_IMAGES[k], one)), "") for one in images]
@@ -106,28 +111,30 @@ def _servers(
                 in_ci,
                 tuple(filter(None, (name, image, *aliases))),
                 _published_port(container),
-                _expanded(command.text or " ".join(command.names)),
+                command.text or " ".join(word.text for word in command.members),
                 variables(container),
                 {**around, **of_job},
                 not any(re.search(_OTHER_DATABASES, one) for one in images),
             )
 
 
-def _read(repository: Folder, file: str) -> Table:
+def _read(repository: Folder, file: str, known: Mapping[str, str]) -> Table:
     if len(text := repository.text(file)) > _LONGEST:
         raise Invalid(f"{file}:1: the file is too large")
     # Compose and GitLab have tags of their own, which `read_yaml` refuses.
     untagged = re.sub(r"(?<= )!(reference|reset|override|!\w+)\b", "", text)
-    return Table(_merged(read_yaml(untagged, file).data))
+    return Table(_resolved(read_yaml(untagged, file).data, known))
 
 
-def _merged(value: Any) -> Any:
-    """Applies `<<: [*a, *b]`. `read_yaml` applies only a single `<<: *a`."""
+def _resolved(value: Any, known: Mapping[str, str]) -> Any:
+    """Expands each text, and applies `<<: [*a, *b]`. `read_yaml` applies only a single `<<: *a`."""
+    if isinstance(value, str):
+        return _expanded(value, known)
     if isinstance(value, list):
-        return [_merged(member) for member in value]
+        return [_resolved(member, known) for member in value]
     if not isinstance(value, dict):
         return value
-    own = {key: _merged(member) for key, member in value.items()}
+    own = {key: _resolved(member, known) for key, member in value.items()}
     for parent in Table(own.pop("<<", None)).members:
         own = {key: parent[key].value for key in parent.names} | own
     return own
@@ -147,14 +154,14 @@ def _image(container: Table) -> str:
     """Returns the image's name with no registry or tag, or the server that an action sets up."""
     if action := re.search(r"/.*\b(postgres|redis)(ql)?\b.*@", container["uses"].text):
         return action[1]
-    image = _expanded(container.text or container["image"].text or container["name"].text)
+    image = container.text or container["image"].text or container["name"].text
     return re.split("[:@]", image.rpartition("/")[2])[0]
 
 
 def _published_port(container: Table) -> int | None:
     for port in container["ports"].members:
-        short = _expanded(port.text).rpartition(":")[0].rpartition(":")[2]
-        outside = short or _expanded(port["published"].text)
+        short = port.text.rpartition(":")[0].rpartition(":")[2]
+        outside = short or port["published"].text
         if re.fullmatch("[0-9]{4,5}", outside) and 1024 <= int(outside) < 65536:
             return int(outside)
     return None
@@ -166,20 +173,26 @@ def _variables(part: Table) -> dict[str, str]:
         if isinstance(table.value, dict):
             found |= {name: table[name].text for name in table.names}
         else:
-            found |= dict(line.partition("=")[::2] for line in table.names)
-    return {name: _expanded(value) for name, value in found.items()}
+            found |= dict(
+                line.text.partition("=")[::2] for line in table.members if "=" in line.text
+            )
+    return found
 
 
-def _env_files(repository: Folder, file: str, container: Table) -> dict[str, str]:
-    entries = container["env_file"].members or [container["env_file"]]
-    paths = (posixpath.join(posixpath.dirname(file), e.text or e["path"].text) for e in entries)
+def _env_files(repository: Folder, file: str, names: list[str]) -> dict[str, str]:
+    paths = (posixpath.join(posixpath.dirname(file), name) for name in names)
     text = repository.text(*map(posixpath.normpath, paths))
     lines = re.findall(r"""(?m)^(?:export +)?(\w+) *= *["']?([^\s"']*)""", text)
-    return {name: _expanded(value) for name, value in lines}
+    found: dict[str, str] = {}
+    for name, value in lines:
+        found[name] = _expanded(value, found)[:_LONGEST_VALUE]
+    return found
 
 
-def _expanded(text: str) -> str:
-    """Replaces `${NAME:-default}` with its default, and any other expression with `_UNKNOWN`."""
-    text = re.sub(r"\$\{\{.{0,500}?\}\}", _UNKNOWN, text.strip(), flags=re.S)
-    text = re.sub(r"\$\{\w+:?-([^${}]*)\}", r"\1", text)
-    return re.sub(r"\$\{[^${}]*\}|\$\w*", _UNKNOWN, text)
+def _expanded(text: str, known: Mapping[str, str]) -> str:
+    """Replaces each expression with its known value, its default, or else `_UNKNOWN`."""
+
+    def value(found: re.Match[str]) -> str:
+        return known.get(found[1] or found[3]) or (_UNKNOWN if found[2] is None else found[2])
+
+    return re.sub(_EXPRESSION, value, text.strip())

@@ -44,6 +44,11 @@ services:
       - SEARCH_HOST=search
       - REPORTS_URL=postgres://reader@reports.example/all
 """
+NESTED_EXTRAS = """
+    project.name = "My_Shop"
+    project.optional-dependencies = {all = ["my-shop[all,queue]"], queue = ["rq"], db = ["asyncpg"]}
+    dependency-groups = {dev = [{include-group = "base"}], base = ["my_shop[all]"]}
+"""
 FROM_COMPOSE = {
     "PGHOST": "127.0.0.1",
     "PGUSER": "shop",
@@ -85,6 +90,7 @@ def uncommented(file):
         ({"pyproject.toml": '[project]\ndependencies = ["celery [sqs, redis]"]'}, ["redis"]),
         ({"pyproject.toml": '[project.optional-dependencies]\ntest = ["asyncpg"]'}, ["postgres"]),
         ({"pyproject.toml": '[tool.poetry.dependencies]\nredis = "*"'}, ["redis"]),
+        ({"pyproject.toml": NESTED_EXTRAS}, ["redis"]),
         ({"requirements/test.txt": "-r app.txt", "requirements/app.txt": "rq"}, ["redis"]),
         ({"requirements.txt": "redis==5\r\n".encode("utf-16")}, ["redis"]),
         ({"setup.py": "setup(install_requires=['redis'], keywords=['asyncpg'])"}, ["redis"]),
@@ -131,6 +137,23 @@ def test_an_override_file_and_an_env_file_add_to_a_compose_file(written):
     found = written(BOTH | files).parse().vars
     own = {name: value for name, value in found.items() if not name.startswith("PG")}
     assert own == {"DB_HOST": "127.0.0.1", "DB_PORT": "5440", "DB_NAME": "app"}
+
+
+def test_a_compose_files_expressions_are_expanded_from_the_env_file_beside_it(written):
+    files = {
+        ".env": f"NAME=app\nDB=${{NAME}}_test\nPORT=5444\nPASSWORD={SECRET}\n",
+        "compose.yml": """
+            services:
+              db:
+                image: postgres
+                ports: ["${PORT:-5432}:5432"]
+                environment: ["POSTGRES_USER=${NAME?set it}", POSTGRES_DB=$DB]
+              web:
+                environment: ["URL=postgres://$NAME:${PASSWORD}@db/${NOT_SET}"]
+        """,
+    }
+    found = written(BOTH | files).parse().vars
+    assert (found["URL"], found["PGUSER"]) == ("postgres://app:test@127.0.0.1:5444/app_test", "app")
 
 
 def test_a_workflow_outranks_a_compose_file_and_its_expressions_and_secrets_stay_behind(written):
