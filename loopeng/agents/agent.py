@@ -11,6 +11,7 @@ from loopeng.agents.reflection import ModelMaker
 from loopeng.agents.tools import Tools
 from loopeng.domain.run import GaveUp, Level
 from loopeng.domain.text import one_line
+from loopeng.workspace.environment import Environment
 
 _WARNED_AFTER, _STOPPED_AFTER = 2, 4  # turns in a row that bring nothing new
 _CUT = "Error: your reply was cut off at its longest. Say less, and make large edits in parts."
@@ -25,8 +26,8 @@ class Agent(ModelMaker):
         super().__init__(provider)
         self._turns = turns
 
-    def make(self, assignment: Assignment) -> Account:
-        worktree, tools, rut = assignment.worktree, Tools(assignment), _Rut()
+    def make(self, assignment: Assignment, environment: Environment) -> Account:
+        worktree, tools, rut = assignment.worktree, Tools(assignment, environment), _Rut()
         talk = Conversation(
             self._provider, "maker", assignment.records, worktree.deadline, tools.schemas
         )

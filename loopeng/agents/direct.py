@@ -14,6 +14,7 @@ from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.errors import Invalid
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import some
+from loopeng.workspace.environment import Environment
 
 _FENCE = re.compile(r"^ {0,3}(`{3,})([^`\n]*)$", re.M)
 _MARKDOWN = (".md", ".mdx", ".markdown")
@@ -31,7 +32,7 @@ class Direct(ModelMaker):
         super().__init__(provider)
         self._paths = paths
 
-    def make(self, assignment: Assignment) -> Account:
+    def make(self, assignment: Assignment, environment: Environment) -> Account:
         worktree = assignment.worktree
         files = {path: _open(assignment, path) for path in self._paths}
         talk = Conversation(self._provider, "maker", assignment.records, worktree.deadline)

@@ -1,7 +1,9 @@
-"""The files that a model changes. This runs outside the sandbox, while nothing inside is alive."""
+"""The files that a model changes. The worker reads and writes them, outside the sandbox."""
 
 import os
 from pathlib import Path
+
+from loopeng.workspace import contained
 
 _LARGEST = 10 * 1024 * 1024
 _MARK = "\N{BYTE ORDER MARK}"
@@ -12,12 +14,14 @@ class TextFile:
 
     def __init__(self, path: Path, *within: Path) -> None:
         self._path = Path(os.path.realpath(path))
-        if not any(self._path.is_relative_to(folder) for folder in within):
+        if not (tops := [folder for folder in within if folder in self._path.parents]):
             raise ValueError("it is outside the repository")
+        self._top = tops[0]
         self.exists = os.path.lexists(self._path)
-        if self.exists and (not self._path.is_file() or self._path.stat().st_size > _LARGEST):
+        data = contained.read(self._path, self._top, _LARGEST + 1) if self._path.is_file() else b""
+        if self.exists and (not self._path.is_file() or len(data) > _LARGEST):
             raise ValueError(f"it is not a file of up to {_LARGEST >> 20} MiB")
-        content = self._path.read_bytes().decode(errors="surrogateescape") if self.exists else ""
+        content = data.decode(errors="surrogateescape")
         self._mark = _MARK if content.startswith(_MARK) else ""
         self._is_crlf = 0 < content.count("\r\n") == content.count("\n")
         self.text = self.plain(content.removeprefix(self._mark))
@@ -28,5 +32,4 @@ class TextFile:
     def write(self, text: str) -> None:
         own = self.plain(text).replace("\n", "\r\n") if self._is_crlf else text
         content = (self._mark + own).encode(errors="surrogateescape")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.write_bytes(content)
+        contained.write(self._path, self._top, content)

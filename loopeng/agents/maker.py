@@ -1,8 +1,8 @@
 """What every maker is given, and what it must do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from loopeng.agents import prompts
 from loopeng.agents.records import Records
@@ -11,9 +11,11 @@ from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.change import Closed
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Level, Rejection
+from loopeng.domain.run import GaveUp, Level, Rejection
+from loopeng.workspace.environment import Environment
 from loopeng.workspace.notebook import Notebook
 from loopeng.workspace.process import Finished
+from loopeng.workspace.sandbox.session import KILLED
 from loopeng.workspace.worktree import Worktree
 
 _RUNS_IN_A_PROMPT = 12
@@ -65,17 +67,6 @@ class Assignment:
         """For any agent: how its work will be judged, and how it ends."""
         return prompts.render("rules", loop=self.loop, level=self.level)
 
-    def shell(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
-        """Runs a maker's command. The options are those of `Worktree.shell`."""
-        folder = self.notebook.folder
-        return self.worktree.shell(
-            command,
-            network=self.loop.allow.network,
-            env={"LOOPENG_ATTEMPT": str(self.number), "LOOPENG_MEMORY": str(folder), **env},
-            also_writable=[folder],
-            **options,
-        )
-
 
 @dataclass(frozen=True)
 class Account:
@@ -88,8 +79,16 @@ class Account:
 class Maker(Protocol):
     name: str
 
-    def make(self, assignment: Assignment) -> Account:
+    def make(self, assignment: Assignment, environment: Environment) -> Account:
         """Works on the worktree."""
 
     def reflect(self, assignment: Assignment, summary: str, diff: str, reason: str) -> str:
         """A short diagnosis of a rejection for the next attempt, or nothing."""
+
+
+def give_up_if_killed(finished: Finished) -> None:
+    """A maker that was killed may have left half of a file, so its work goes to no gate."""
+    if finished.killed or finished.status == KILLED:
+        raise GaveUp(
+            f"the maker was killed: {finished.killed or 'perhaps the worker ran out of memory'}"
+        )

@@ -13,7 +13,7 @@ from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_duration
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
-from loopeng.workspace.sandbox.interface import under_warden
+from loopeng.workspace.sandbox.supervised import watched
 from loopeng.workspace.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -144,8 +144,8 @@ async def _transport(server: McpServer, errors: IO[str]) -> AsyncIterator[Any]:
         ):
             yield streams
     else:
-        # The SDK passes on PATH, HOME and a few more. The warden leaves no process behind.
-        program, *arguments = map(str, under_warden(["/bin/sh", "-c", str(server.command)]))
+        # The SDK passes on PATH, HOME and a few more. The supervisor leaves no process behind.
+        program, *arguments = watched(["/bin/sh", "-c", str(server.command)])
         keys = {name: os.environ[name] for name in server.variables}
         start = StdioServerParameters(command=program, args=arguments, env=keys)
         async with stdio_client(start, errors) as streams:  # type: ignore[arg-type]  # it is text

@@ -5,11 +5,12 @@ from string import Template
 from typing import NoReturn
 
 from loopeng.agents.files import TextFile
-from loopeng.agents.maker import Assignment
+from loopeng.agents.maker import Assignment, give_up_if_killed
 from loopeng.agents.permitted import Permitted
 from loopeng.agents.provider import ToolCall, tool
 from loopeng.domain.run import NEEDS_A_PERSON, Halt, Outcome
 from loopeng.domain.text import excerpt
+from loopeng.workspace.environment import Environment
 
 _IN_BASH = 'command -v bash >/dev/null && exec bash -c "$LOOPENG_COMMAND"; eval "$LOOPENG_COMMAND"'
 _COMMAND_SECONDS = 600
@@ -17,8 +18,8 @@ _SHOWN_CHARACTERS = 16_000
 
 _OWN = {
     "bash": (
-        "Run a command in a new shell at the top of the repository. Only files last from one call "
-        "to the next; background processes do not.",
+        "Run a command in a new shell at the top of the repository. Files and background "
+        "processes last from one call to the next.",
         {"command": "The command line."},
     ),
     "edit": (
@@ -49,8 +50,10 @@ SCHEMAS = [
 
 
 class Tools:
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: Assignment, environment: Environment) -> None:
         self._assignment = assignment
+        self._environment = environment
+        self._noted = ""
         loop, self._toolbox = assignment.loop, assignment.toolbox
         checks = (check.run for check in loop.gate.values())
         listed = loop.allow.commands
@@ -79,9 +82,13 @@ class Tools:
         if self._permitted and (objection := self._permitted.objection(command)):
             raise ValueError(objection)
         env = {"LOOPENG_COMMAND": command}
-        finished = self._assignment.shell(_IN_BASH, env, timeout=_COMMAND_SECONDS)
+        finished = self._environment.run(_IN_BASH, env, timeout=_COMMAND_SECONDS)
+        if self._environment.session.has_ended:
+            give_up_if_killed(finished)
         timed_out = finished.status is None
         ending = f"ended after {_COMMAND_SECONDS} s" if timed_out else f"exit {finished.status}"
+        if finished.note and (finished.status or finished.note != self._noted):
+            ending, self._noted = f"{ending}; {finished.note}", finished.note
         return f"{excerpt(finished.stdout.text, _SHOWN_CHARACTERS)}\n[{ending}]".lstrip("\n")
 
     def edit(self, path: str, old: str, new: str) -> str:

@@ -82,7 +82,7 @@ def next_steps(runs: Sequence[View]) -> None:
             steps = decisions({"id": waiting[1]})
     elif any(check["name"] == "setup" and not check["passed"] for check in run["checks"]):
         steps["loopeng run LOOP --fleet FILE"] = (
-            "if `setup` needs a proxy or an index from your shell, give it as `vars` there"
+            "if `setup` needs a variable from your shell, give it as `vars` or `secrets` there"
         )
     elif run["outcome"] in (Outcome.IDLE, Outcome.REPORTED):
         steps["loopeng up --fleet FILE"] = "run it on its schedule, with a file that lists `repos`"
@@ -130,6 +130,7 @@ def whole(run: View, in_full: bool) -> None:
         confirmation(call)
     _checks("After the rebase", run, Stage.LANDING, in_full)
     _checks("At approval", run, Stage.APPROVAL, in_full)
+    _logs(run, in_full)
     if run["change"] == ChangeState.OPEN:
         _list_steps(decisions(run))
 
@@ -166,6 +167,15 @@ def _checks(title: str, run: View, stage: Stage, in_full: bool) -> None:
         say("\n", (title, "bold"))
     for check in checks:
         _check(check, in_full)
+
+
+def _logs(run: View, in_full: bool) -> None:
+    if run["logs"]:
+        say("\n", ("Logs", "bold"))
+    for log in run["logs"]:
+        when = log["stage"] if log["attempt"] is None else f"attempt {log['attempt']}"
+        short = brief(log["output"], _BRIEF_LINES, "[… --transcript shows all …]")
+        _section(f"{log['name']} ({when})", log["output"] if in_full else short)
 
 
 def _check(check: View, in_full: bool) -> None:

@@ -61,7 +61,9 @@ class Host:
     def add_worker(
         self, service: Service, doorbell: Doorbell, slots: int, pool: str, grace: float
     ) -> None:
-        self._facts |= {"sandbox": service.sandboxes.name(), "slots": slots, "pool": pool}
+        sandbox = service.sandboxes.offer()
+        self._facts |= {"sandbox": sandbox.name, "sandbox_lacks": list(sandbox.lacks)}
+        self._facts |= {"slots": slots, "pool": pool}
         worker = Worker(service, slots, pool)
         self._parts |= {"worker": CeleryWorker(worker, doorbell), "upkeep": Upkeep(service)}
         self._draining = worker, grace
@@ -112,7 +114,8 @@ class Host:
         else:
             terminal.say(f"started {' + '.join(self._parts)}; Ctrl-C stops it")
             for name, value in self._facts.items():
-                terminal.say((f"  {name.replace('_', ' '):<12}", "dim"), str(value))
+                text = ", ".join(value) or "nothing" if isinstance(value, list) else str(value)
+                terminal.say((f"  {name.replace('_', ' '):<15}", "dim"), text)
             if self._sign_in:
                 terminal.say("Open ", (self._sign_in, "bold"))
 

@@ -128,6 +128,14 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Log:
+    """What a service printed in one sandbox, or which hosts the proxy refused there."""
+
+    name: str
+    output: str
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """The answer of a gate command, or of a rule such as `allow.paths`."""
 
@@ -139,14 +147,24 @@ class CheckResult:
     seconds: float = 0.0
     finding: str = ""  # what is wrong, where that can be said more exactly than by the output
     tests: Mapping[str, str] | None = None  # each one's status, if the check reports them
+    note: str = ""  # what else may explain a failure
 
     @classmethod
     def refusal(cls, rule: str, why: str) -> "CheckResult":
         return cls(rule, False, why)
 
+    def noting(self, note: str) -> "CheckResult":
+        return replace(self, note="\n".join([self.note, f"({note})"]).strip()) if note else self
+
+    def masked(self, mask: Callable[[str], str]) -> "CheckResult":
+        return replace(
+            self, output=mask(self.output), finding=mask(self.finding), note=mask(self.note)
+        )
+
     @property
     def complaint(self) -> str:
         said = excerpt((self.finding or self.output).strip(), _QUOTED_OUTPUT)
+        said = f"{said}\n{self.note}".strip()
         if self.timed_out:
             headline = f"`{self.name}` timed out"
         elif not self.status:
@@ -176,7 +194,7 @@ class Verdict:
         return "\n\n".join(check.complaint for check in self.failures)
 
     def masked(self, mask: Callable[[str], str]) -> "Verdict":
-        checks = tuple(replace(check, output=mask(check.output)) for check in self.checks)
+        checks = tuple(check.masked(mask) for check in self.checks)
         return Verdict(checks, tuple(map(mask, self.flags)))
 
 

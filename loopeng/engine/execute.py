@@ -1,6 +1,7 @@
 """The second station, and the fourth: a fresh maker works, and after a no says why it failed."""
 
 import contextlib
+from dataclasses import replace
 
 from loopeng.agents.maker import Account, Assignment, Maker
 from loopeng.domain.errors import Problem
@@ -8,9 +9,11 @@ from loopeng.domain.run import GaveUp, Halt, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine.job import Candidate, Job
 from loopeng.engine.journal import Journal
-from loopeng.gate.checks import Checks
+from loopeng.gate.checks import Checks, blocked_at_base
 from loopeng.workspace.git import GitFailed
 from loopeng.workspace.worktree import Worktree
+
+_SAVED_BY_REDIS = "dump.rdb"  # in its working folder, at times that no loop controls
 
 
 def execute(
@@ -21,7 +24,7 @@ def execute(
     journal.begin_attempt(assignment.number, maker.name)
     checks.lay_out(start.commit if start else job.base.commit)
     try:
-        account = maker.make(assignment)
+        account, note = _make(job, maker, assignment, checks)
     finally:
         assignment.toolbox.close()
         if edit := assignment.notebook.edit():
@@ -31,7 +34,22 @@ def execute(
         commit = worktree.commit(message, start.parents if start else None)
     except (GitFailed, OSError) as error:
         raise GaveUp(f"the maker's files cannot be committed: {one_line(str(error))}") from None
-    return candidate_of(commit, account, worktree)
+    return replace(candidate_of(commit, account, worktree), note=note)
+
+
+def _make(job: Job, maker: Maker, assignment: Assignment, checks: Checks) -> tuple[Account, str]:
+    """Runs the maker in the attempt's sandbox. Also gives what went wrong around it."""
+    worktree, memory = assignment.worktree, assignment.notebook.folder
+    env = {"LOOPENG_ATTEMPT": str(assignment.number), "LOOPENG_MEMORY": str(memory)}
+    needs_port = job.loop.maker_for(assignment.number).agent is not None
+    with checks.environments.for_work(env, [memory], needs_port) as environment:
+        # On any other commit, a service that does not start may be what the maker is to fix.
+        if environment.failed_service and not job.start:
+            raise blocked_at_base(environment.failed_service)
+        if job.loop.services:
+            made = worktree.untracked("--exclude-standard", "--directory")
+            worktree.leave_out([*made, _SAVED_BY_REDIS])
+        return maker.make(assignment, environment), environment.note
 
 
 def candidate_of(commit: str, account: Account, worktree: Worktree) -> Candidate:

@@ -50,8 +50,8 @@ class Job:
 
     @property
     def variables(self) -> dict[str, str]:
-        """What every command of a run sees."""
-        return {**self.repo.vars, "LOOPENG_RUN": self.run_id, "LOOPENG_SINCE": self.since or ""}
+        """What every command is told of its run."""
+        return {"LOOPENG_RUN": self.run_id, "LOOPENG_SINCE": self.since or ""}
 
     def message(self, summary: str = "") -> str:
         trailers = [f"{TRAILER}: {run}" for run in (self.change_id, self.run_id) if run]
@@ -78,6 +78,7 @@ class Candidate:
     diff: str = ""
     trouble: str = ""
     fingerprint: str = ""
+    note: str = ""  # what went wrong around its maker, such as a host that was refused
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Protocol
 from loopeng.agents.records import Records
 from loopeng.agents.skills import Skill
 from loopeng.domain.memory import Edit
-from loopeng.domain.run import CheckResult, Rejection, Verdict
+from loopeng.domain.run import CheckResult, Log, Rejection, Verdict
 from loopeng.engine.job import Candidate
 
 
@@ -16,6 +16,8 @@ class Journal(Records, Protocol):
 
     def checked(self, result: CheckResult) -> None:
         """A command that ran at the base."""
+
+    def logged(self, log: Log) -> None: ...
 
     def baseline(self, key: str) -> Verdict | None: ...
 

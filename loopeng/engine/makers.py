@@ -12,6 +12,7 @@ from loopeng.agents.records import Records
 from loopeng.domain.item import with_item
 from loopeng.domain.maker import MakerEntry
 from loopeng.engine.job import Job
+from loopeng.workspace.environment import Environments
 from loopeng.workspace.worktree import Worktree
 
 TURNS = 100
@@ -40,7 +41,9 @@ class Ladder:
             from loopeng.agents.clis.maker import CliMaker  # or every run would load an HTTP client
 
             maker = CliMaker(provider, entry.agent, self._job.fleet.agents, entry.turns or TURNS)
-            maker.look_for_program(self._worktree)
+            self._worktree.reset(self._worktree.base.commit)
+            with Environments(self._job.loop, self._worktree).for_looking() as environment:
+                maker.look_for_program(environment)
             return maker
         if entry.is_direct:
             return Direct(provider, entry.files)

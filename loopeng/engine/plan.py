@@ -1,13 +1,23 @@
 """The first station: find out how things stand, and whether there is work."""
 
+import contextlib
+from collections.abc import Iterator
+
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import NOT_RUNNABLE, CheckResult, Halt, Outcome, Verdict
+from loopeng.domain.run import NOT_RUNNABLE, CheckResult, Halt, Level, Outcome, Verdict
+from loopeng.domain.servers import missing_server
 from loopeng.domain.text import digest, one_line
 from loopeng.domain.units import last_number
 from loopeng.engine.job import Job
 from loopeng.engine.journal import Journal
-from loopeng.gate.checks import Checks
+from loopeng.gate.checks import Checks, blocked_at_base
+from loopeng.workspace import cores
+from loopeng.workspace.environment import Environment
 from loopeng.workspace.worktree import Worktree
+
+
+def checks_for(job: Job, worktree: Worktree, journal: Journal) -> Checks:
+    return Checks(job.loop, worktree, journal.doing, journal.logged)
 
 
 def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
@@ -16,7 +26,7 @@ def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verd
     baseline = _gate_at_base(job, worktree, checks, journal)
     condition = job.loop.only_if
     if condition and condition.run:
-        ask_for_work(condition.run, job, worktree, journal)
+        ask_for_work(condition.run, worktree, checks, journal)
     elif condition and condition.fails not in {check.name for check in baseline.failures}:
         raise Halt(Outcome.IDLE, f"nothing to do: `{condition.fails}` passes")
     return baseline
@@ -25,8 +35,9 @@ def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verd
 def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
     loop, sandbox = job.loop, worktree.sandbox
     key = digest(
-        *(job.base.commit, loop.gate, loop.setup, loop.allow.network, job.repo.vars),
-        *(job.repo.secrets, sandbox.name, sandbox.tools, job.repo.readable, job.repo.limits),
+        *(job.base.commit, loop.gate, loop.setup, loop.services, checks.environments.vars),
+        *(checks.environments.work_network, job.repo.secrets, job.repo.readable, job.repo.limits),
+        *(sandbox.name, sandbox.tools),
         job.item and job.item.text,  # a check may read it
     )
     known = journal.baseline(key)
@@ -53,21 +64,46 @@ def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
     said, settings = one_line(check.output[-300:]), loop.gate[check.name]
     if check.status in NOT_RUNNABLE:
         fault = (
-            f"could not start ({said}); install it on the worker or in `setup`, or mend the command"
+            f"could not start ({said}); install it on the worker or in `setup`, or fix the command"
         )
     elif settings.improve and last_number(check.output) is None:
-        fault = f"has `improve`, but printed no number ({said}); mend the command"
+        fault = f"has `improve`, but printed no number ({said}); fix the command"
     elif settings.junit and check.status == 0 and check.tests is None:
-        fault = f"passed, but {check.finding}; mend `junit` or the command"
+        fault = f"passed, but {check.finding}; fix `junit` or the command"
+    elif not (check.passed or loop.services) and (
+        server := missing_server(f"{check.output}\n{check.finding}")
+    ):
+        fault = (
+            f"fails at the base, where nothing answers on {server}'s port; add {server} under "
+            f"`services` in the loop file (see docs/services.md). It said: {said}"
+        )
     else:
         return
     raise Halt(Outcome.BLOCKED, f"the check `{check.name}` {fault}")
 
 
-def ask_for_work(command: str, job: Job, worktree: Worktree, journal: Journal) -> None:
+def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
+    """Finds, before a maker is paid, the faults that would otherwise count as the maker's."""
+    checks.environments.try_credentials()
+    if checks.installer and job.loop.gate and job.level is not Level.L1:
+        with cores.turn(worktree.deadline):
+            checks.installer.refuse_if_no_change_can_pass()
+
+
+@contextlib.contextmanager
+def at_base(worktree: Worktree, checks: Checks) -> Iterator[Environment]:
+    """An environment over a clean checkout of the base."""
+    worktree.reset(worktree.base.commit)
+    with checks.environments.for_work() as environment:
+        if environment.failed_service:
+            raise blocked_at_base(environment.failed_service)
+        yield environment
+
+
+def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> None:
     journal.doing("only_if")
-    worktree.reset(job.base.commit)
-    answer = worktree.shell(command, network=job.loop.allow.network).as_check("only_if")
+    with at_base(worktree, checks) as environment:
+        answer = environment.run(command).as_check("only_if")
     journal.checked(answer)
     if answer.status == 1:
         raise Halt(Outcome.IDLE, "nothing to do: `only_if` found no work")

@@ -9,10 +9,9 @@ from loopeng.engine.execute import execute, reflect
 from loopeng.engine.job import Accepted, Candidate, Job
 from loopeng.engine.journal import Journal
 from loopeng.engine.makers import Ladder, checker_for
-from loopeng.engine.plan import plan
+from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass
 from loopeng.engine.start import judge_start, with_start
 from loopeng.engine.verify import Verifier
-from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.workspace.notebook import Notebook
 from loopeng.workspace.worktree import Worktree
@@ -21,16 +20,17 @@ from loopeng.workspace.worktree import Worktree
 def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     """A limit, or a fault that needs a person, is raised from wherever it is met."""
     loop = job.loop
-    checks = Checks(loop, job.repo, worktree, journal.doing)
+    checks = checks_for(job, worktree, journal)
 
     # Plan.
     baseline = plan(job, worktree, checks, journal)
-    job = with_start(job, worktree, baseline, journal)
+    job = with_start(job, worktree, checks, baseline, journal)
     journal.uses(known := skills.gather(loop.skills, worktree.base_tree))
     gate, checker = Gate(loop, worktree, checks, baseline), checker_for(job, worktree, journal)
     verifier = Verifier(job, worktree, baseline, gate, checker)
     if isinstance(start := judge_start(verifier, journal), Accepted):
         return start
+    refuse_if_no_change_can_pass(job, worktree, checks)
     briefing, ladder = Briefing(known, job.item, job.closed, start), Ladder(job, worktree)
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 

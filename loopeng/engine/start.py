@@ -9,15 +9,17 @@ from loopeng.engine.execute import candidate_of
 from loopeng.engine.job import Accepted, Job, Start
 from loopeng.engine.journal import Journal
 from loopeng.engine.verify import Verifier
+from loopeng.gate.checks import Checks
 from loopeng.workspace import cores
-from loopeng.workspace.secrets import granted
 from loopeng.workspace.worktree import Worktree
 
 
-def with_start(job: Job, worktree: Worktree, baseline: Verdict, journal: Journal) -> Job:
+def with_start(
+    job: Job, worktree: Worktree, checks: Checks, baseline: Verdict, journal: Journal
+) -> Job:
     """A revision has its start already."""
     if job.loop.prepare and not job.start:
-        job = replace(job, start=_prepare(job.loop.prepare, job, worktree, journal))
+        job = replace(job, start=_prepare(job.loop.prepare, job, worktree, checks, journal))
         if not job.start and baseline.passed and not job.claims_work and job.level is not Level.L1:
             raise Halt(
                 Outcome.IDLE, "nothing to do: the gate is open and `prepare` changed nothing"
@@ -43,13 +45,18 @@ def judge_start(verifier: Verifier, journal: Journal) -> Accepted | str:
     return f"{job.start.about}\n\nBut {verdict.reason}"
 
 
-def _prepare(command: str, job: Job, worktree: Worktree, journal: Journal) -> Start | None:
+def _prepare(
+    command: str, job: Job, worktree: Worktree, checks: Checks, journal: Journal
+) -> Start | None:
     """With the network and the secrets. None if it changes nothing."""
     base, found_in = job.base.commit, worktree.secrets.found_in
     journal.doing("prepare")
     worktree.reset(base)
-    with cores.turn(worktree.deadline):
-        done = worktree.shell(command, network=True, env=granted(job.repo.secrets))
+    with (
+        cores.turn(worktree.deadline),
+        checks.environments.for_setup(has_secrets=True) as environment,
+    ):
+        done = environment.run(command)
     journal.checked(result := done.as_check("prepare"))
     if not result.passed:
         raise Halt(Outcome.BLOCKED, result.complaint)
@@ -57,7 +64,11 @@ def _prepare(command: str, job: Job, worktree: Worktree, journal: Journal) -> St
         return None
     for edit in worktree.staging.edits(base, commit):
         if leaked := found_in(edit.after or b"") - found_in(edit.before or b""):
-            raise Halt(Outcome.BLOCKED, f"`prepare` wrote {min(leaked)} into {edit.path}; mend it")
+            raise Halt(Outcome.BLOCKED, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
+    if checks.installer:
+        journal.doing("setup")
+        with cores.turn(worktree.deadline):
+            checks.installer.after_prepare(commit)
     about = f"`{command}` has run, and its changes are in the files. They are part of your work."
     summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
     return Start(

@@ -28,6 +28,13 @@ class Verifier:
         return self._lacks_change(candidate) and self.baseline.passed and not is_owed
 
     def verify(self, candidate: Candidate, is_makers: bool = True) -> Verdict:
+        verdict = self._verdict(candidate, is_makers)
+        note = candidate.note and f"while the maker worked, {candidate.note}"
+        first = next(iter(verdict.failures), None)
+        checks = (check.noting(note) if check is first else check for check in verdict.checks)
+        return replace(verdict, checks=tuple(checks))
+
+    def _verdict(self, candidate: Candidate, is_makers: bool) -> Verdict:
         if self._lacks_change(candidate):
             return self._as_at_the_base(candidate)
         if refusal := self._closed_before(candidate) or (is_makers and self._unrevised(candidate)):
@@ -48,18 +55,14 @@ class Verifier:
         is_its_work = asked == check.name or not (asked or self.job.loop.prepare)
         if check.passed or is_its_work or not was_red:
             return check
-        said = check.finding or check.output.rstrip()
-        return replace(check, finding=f"{said}\n(it failed at the base too)")
+        return check.noting("it failed at the base too")
 
     def _lacks_change(self, candidate: Candidate) -> bool:
         return self.job.level is not Level.L1 and candidate.commit == self.job.base.commit
 
     def _as_at_the_base(self, candidate: Candidate) -> Verdict:
         why = "; ".join(filter(None, (_UNCHANGED, candidate.trouble)))
-        still = [
-            replace(check, finding=f"{check.finding or check.output.rstrip()}\n({why})")
-            for check in self.baseline.failures
-        ]
+        still = [check.noting(why) for check in self.baseline.failures]
         rule = "only_if" if self.job.loop.only_if else "maker"
         return Verdict(tuple(still) or (CheckResult.refusal(rule, why),))
 

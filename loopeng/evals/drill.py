@@ -90,8 +90,8 @@ class _Bench:
 
         late = f"the gate passed the loop's `timeout` of {show_duration(job.loop.timeout)}"
         worktree.deadline.limit(job.loop.timeout.total_seconds(), Halt(Outcome.TIMED_OUT, late))
-        self._checks = Checks(job.loop, job.repo, worktree, lambda _: None)
-        self._checks.set_up(lambda _: None)
+        self._checks = Checks(job.loop, worktree)
+        self._checks.set_up()
         baseline = self._open_baseline(job)
         worktree.deadline.limit(float("inf"), Halt(Outcome.TIMED_OUT, late))
         self._checks.hurry(baseline)  # a fault may well be an endless loop

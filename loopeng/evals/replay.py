@@ -44,7 +44,10 @@ class Examiner:
     loop: Loop
 
     def __repr__(self) -> str:
-        return repr((self.loop.setup, self.loop.gate, self.loop.guard, self.loop.allow.network))
+        loop = self.loop
+        # Only those that are set, so that results saved without them still compare.
+        more = filter(None, (loop.services, loop.vars, loop.allow.hosts))
+        return repr((loop.setup, loop.gate, loop.guard, loop.allow.network, *more))
 
     @property
     def layout(self) -> Layout:
@@ -105,9 +108,9 @@ class _Judge:
     def _bench(self) -> Iterator[tuple[Worktree, Checks]]:
         room = self._room
         with room.worktree(room.job("eval", self._loop)) as worktree:
-            checks = Checks(self._loop, room.repo, worktree, lambda _: None)
+            checks = Checks(self._loop, worktree)
             with room.within(self._loop.timeout):
-                checks.set_up(lambda _: None)
+                checks.set_up()
             yield worktree, checks
 
     def _with_tests(self, commit: str) -> str:

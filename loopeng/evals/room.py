@@ -21,6 +21,7 @@ from loopeng.workspace import cores, files, process
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Base, Mirror
 from loopeng.workspace.sandbox.interface import Access, Sandbox
+from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.staging import Staging, staging_for
 from loopeng.workspace.tree import Edit, Tree
 from loopeng.workspace.worktree import Worktree
@@ -93,20 +94,11 @@ class Room:
         files.remove(folder)
         folder.mkdir()
         readable = tuple(map(Path, self.repo.readable))
-        env = {"HOME": str(folder), "TMPDIR": str(folder), "LANG": "C.UTF-8", **self.repo.vars}
-        launch = self.sandbox.wrap(
-            command, Access(folder, (folder,), readable, network=False, env=env, limits=limits)
-        )
-        with cores.turn(self.deadline):
-            return process.run(
-                launch.argv,
-                self.deadline,
-                cwd=folder,
-                env=launch.env,
-                stdin=stdin.encode(),
-                timeout=timeout.total_seconds(),
-                limits=limits,
-                keep_stderr_apart=True,
+        env = {"HOME": str(folder), "LANG": "C.UTF-8", **self.repo.vars}
+        access = Access(self.vault.folder / "sandbox", folder, (folder,), readable, limits=limits)
+        with cores.turn(self.deadline), Session(self.sandbox, access, self.deadline) as session:
+            return session.run(
+                command, env, stdin=stdin, timeout=timeout.total_seconds(), keep_stderr_apart=True
             )
 
     def _tags_before(self, commit: str) -> bytes:

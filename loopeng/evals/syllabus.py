@@ -121,3 +121,5 @@ def _ways_to_peek(
     for order in orders:
         if order.loop.allow.network:
             yield f"{order.loop.name} has `allow.network`, so its maker could fetch the solutions"
+        elif order.loop.allow.hosts:
+            yield f"{order.loop.name} has `allow.hosts`, where its maker might find the solutions"

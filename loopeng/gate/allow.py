@@ -51,6 +51,8 @@ def _forbidden(allow: Allow, edits: Sequence[Edit], worktree: Worktree) -> Itera
         before, after = edit.before or b"", edit.after or b""
         if len(after) > allow.max_file >= len(before):
             yield f"{edit.path} is larger than `allow.max_file`, {show_size(allow.max_file)}"
+        if len(after) == worktree.repo.limits.file // 512 * 512 != len(before):
+            yield f"{edit.path} was cut off at `limits.file`"
         if len(_PRIVATE_KEY.findall(after)) > len(_PRIVATE_KEY.findall(before)):
             yield f"{edit.path} gains a private key"
         name = edit.path.encode(errors="replace") if edit.before is None else b""

@@ -5,54 +5,59 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
 
-from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
 from loopeng.domain.units import last_number
 from loopeng.gate import reports
-from loopeng.gate.tracing import trace
+from loopeng.gate.tracing import Reach, trace
 from loopeng.workspace import cores, gathering
+from loopeng.workspace.environment import Environment, Environments, KeepLog
 from loopeng.workspace.gaps import refuse_gaps
+from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.setup import Installer
 from loopeng.workspace.worktree import Worktree
 
 
 class Checks:
     def __init__(
-        self, loop: Loop, repo: Repo, worktree: Worktree, doing: Callable[[str], None]
+        self,
+        loop: Loop,
+        worktree: Worktree,
+        doing: Callable[[str], None] = lambda _: None,
+        keep_log: KeepLog = lambda _: None,
     ) -> None:
         self._loop = loop
-        self._repo = repo
         self._worktree = worktree
-        self._installer = Installer(loop.setup, repo, worktree) if loop.setup else None
+        self.environments = environments = Environments(loop, worktree, keep_log)
+        self.installer = Installer(loop.setup, environments, worktree) if loop.setup else None
         self._doing = doing
         self._timeouts = {
             name: c.timeout.total_seconds() for name, c in loop.gate.items() if c.timeout
         }
-        self.reaches = {
-            name: trace(check.run, worktree.base_tree, repo.vars)
-            for name, check in loop.gate.items()
-        }
+        self.reaches = {name: self._trace(check.run) for name, check in loop.gate.items()}
+        commands = (command for one in loop.services.values() for command in (one.run, one.ready))
+        self.reaches_of_services = [self._trace(command) for command in commands if command]
 
-    def set_up(self, record: Callable[[CheckResult], None]) -> None:
+    def set_up(self, record: Callable[[CheckResult], None] = lambda _: None) -> None:
         """Runs `setup` at the base, which must come before any verdict."""
         refuse_gaps(self._worktree.base_tree, self._loop.without)
-        if not self._installer:
+        self.environments.refuse_if_unsupported()
+        if not self.installer:
             return
         self._doing("setup")
         with cores.turn(self._worktree.deadline):
-            result = self._installer.at_base()
+            result = self.installer.at_base()
         if result:
             record(result)
             if not result.passed:
-                raise Halt(Outcome.BLOCKED, f"at the base commit {result.complaint}")
+                raise blocked_at_base(result)
 
     def lay_out(self, commit: str) -> None:
         """A checkout for a maker, with what `setup` makes of it. If that fails, the gate says."""
         self._worktree.reset(commit)
-        if self._installer and commit != self._worktree.base.commit:
+        if self.installer and commit != self._worktree.base.commit:
             with cores.turn(self._worktree.deadline):
-                self._installer.on_candidate(commit)
+                self.installer.on_candidate(commit)
             self._worktree.leave_out_untracked()
 
     def hurry(self, baseline: Verdict) -> None:
@@ -67,28 +72,43 @@ class Checks:
             return Verdict(())
         self._doing("waiting for a core")
         with cores.turn(self._worktree.deadline):
-            self._doing("setup" if self._installer else "checkout")
+            self._doing("setup" if self.installer else "checkout")
             self._worktree.reset(commit)
-            installed = self._installer.on_candidate(commit) if self._installer else None
+            installed = self.installer.on_candidate(commit) if self.installer else None
             if installed and not installed.passed:
                 return Verdict((installed,))
             env = {"LOOPENG_REPORT": str(self._worktree.give("report.md", report))}
-            return Verdict(tuple(self._one(name, env) for name in names or self._loop.gate))
+            self._doing("starting services" if self._loop.services else "starting the sandbox")
+            with self.environments.for_work(env) as environment:
+                if failure := environment.failed_service:
+                    if commit == self._worktree.base.commit:
+                        raise blocked_at_base(failure)
+                    return Verdict((failure,))
+                wanted = names or self._loop.gate
+                return Verdict(
+                    tuple(self._noting_sandbox(self._one(name, environment)) for name in wanted)
+                )
 
-    def _one(self, name: str, env: dict[str, str]) -> CheckResult:
+    def _trace(self, command: str) -> Reach:
+        return trace(command, self._worktree.base_tree, self.environments.vars)
+
+    def _noting_sandbox(self, result: CheckResult) -> CheckResult:
+        sandbox = self._worktree.sandbox
+        if result.passed or sandbox.name == "none" or Feature.LOOPBACK not in sandbox.lacks:
+            return result
+        return result.noting(f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why")
+
+    def _one(self, name: str, environment: Environment) -> CheckResult:
         check, worktree = self._loop.gate[name], self._worktree
         self._doing(f"check `{name}`")
         files = check.junit or tuple(filter(None, [self.reaches[name].junit]))
-        timeout = self._timeouts.get(name)
         with (
             gathering.from_files(worktree, files)
             if files
-            else gathering.from_pipe(worktree) as sink
+            else gathering.from_pipe(environment.session) as sink
         ):
             asking = self._ask_pytest(str(sink.pipe)) if sink.pipe else {}
-            finished = worktree.shell(
-                check.run, network=self._loop.allow.network, env=env | asking, timeout=timeout
-            )
+            finished = environment.run(check.run, asking, timeout=self._timeouts.get(name))
         result = finished.as_check(name)
         if report := reports.read(sink.documents):
             finding = "" if result.passed else worktree.secrets.mask(report.finding)
@@ -104,12 +124,17 @@ class Checks:
     def _ask_pytest(self, pipe: str) -> dict[str, str]:
         """Through the environment, which reaches pytest however it is started."""
         options, overrides = (
-            self._repo.vars.get(n, "") for n in ("PYTEST_ADDOPTS", "TOX_OVERRIDE")
+            self.environments.vars.get(n, "") for n in ("PYTEST_ADDOPTS", "TOX_OVERRIDE")
         )
         return {
             "PYTEST_ADDOPTS": f"{options} --junitxml={shlex.quote(pipe)}",
             "TOX_OVERRIDE": f"{overrides};testenv.pass_env+=PYTEST_ADDOPTS".lstrip(";"),
         }
+
+
+def blocked_at_base(failure: CheckResult) -> Halt:
+    """For `setup` or a service, whose failure there is no maker's."""
+    return Halt(Outcome.BLOCKED, f"at the base commit {failure.complaint}")
 
 
 def against_base(

@@ -24,7 +24,8 @@ class Gate:
         self._checks = checks
         self._at_base = {check.name: check for check in baseline.checks}
         self.layout = layout_for(loop.guard)
-        self.judges = Judges(self.layout, worktree.base_tree, list(checks.reaches.values()))
+        reaches = [*checks.reaches.values(), *checks.reaches_of_services]
+        self.judges = Judges(self.layout, worktree.base_tree, reaches)
 
     def judge(self, commit: str, report: str = "", tie_passes: bool = False) -> Verdict:
         worktree, only_flags = self._worktree, self._loop.allow.gate_edits

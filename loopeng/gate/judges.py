@@ -60,7 +60,7 @@ class Judges:
             return "is listed under `guard.protect`" if says else None
         # A test file that a check runs by name is still a test, and more may be added to it.
         if path in self._scripts and not (layout.is_test(path) and _is_test_module(path)):
-            return "is run or read by a check"
+            return "is run or read by a check or a service"
         if layout.is_protected(path) or (
             edit.after_mode == Edit.LINK and layout.is_protected(f"{path}/")
         ):

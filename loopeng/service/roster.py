@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from loopeng.domain import autonomy
+from loopeng.domain import autonomy, hosts
 from loopeng.domain.errors import Invalid, Problem
 from loopeng.domain.event import EventKind
 from loopeng.domain.fleet import Fleet
@@ -67,6 +67,9 @@ def doubts_of(loop: Loop, source: Source) -> Iterator[str]:
             yield "a plain event needs `forge.webhook_secret` in the fleet file"
         elif wanted.on not in (EventKind.PUSH, EventKind.PLAIN) and not repo.has_api:
             yield f"{wanted.on} needs a `forge` in the fleet file"
+    for host in loop.allow.hosts if repo.hosts is not None else ():
+        if not hosts.covers(repo.hosts or (), host):
+            yield f"`allow.hosts` has {host}, which is not under `hosts` in the fleet file"
     if not repo.has_api and (loop.report or (loop.items and loop.items.issues)):
         yield "issues need a `forge` in the fleet file"
 

@@ -75,6 +75,10 @@ def run_in(db: sa.Connection, run: str) -> View:
         "flags": made[-1].flags if made and made[-1].passed else [],
         "attempts": [attempt(one) for one in made],
         "checks": [_pick(check, "stage", *_CHECK) for check in checks if check.attempt is None],
+        "logs": [
+            _pick(log, "stage", "attempt", "name", "output")
+            for log in attempts.logs_of_run(db, row.id)
+        ],
         "interventions": [_pick(done, "kind", "who", "why", "at") for done in people],
         "skills": row.skills or [],
         "confirmations": [confirmation(call) for call in asked],

@@ -5,11 +5,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import CheckResult, Rejection, Stage, Verdict
+from loopeng.domain.run import CheckResult, Log, Rejection, Stage, Verdict
 from loopeng.domain.text import storable
 from loopeng.store.database import Row
 from loopeng.store.tables import attempts, checks, transcripts
 
+_LOG = "log of "  # and then the stage
+_IS_LOG = checks.c.stage.startswith(_LOG)
 _SAY = sa.insert(transcripts)
 _UPDATE = sa.update(attempts).filter_by(run_id=sa.bindparam("run"), number=sa.bindparam("attempt"))
 _IN_BRIEF = (
@@ -68,15 +70,28 @@ def add_checks(
     db: sa.Connection,
     run_id: str,
     stage: Stage,
-    results: Iterable[CheckResult],
+    results: Iterable[CheckResult | Log],
     attempt: int | None = None,
 ) -> None:
-    place = {"run_id": run_id, "stage": stage, "attempt": attempt}
-    if rows := [
-        place | vars(one) | {"tests": None if one.tests is None else len(one.tests)}
-        for one in results
-    ]:
+    if rows := [{"run_id": run_id, "attempt": attempt, **_row(one, stage)} for one in results]:
         db.execute(sa.insert(checks), rows)
+
+
+def _row(result: CheckResult | Log, stage: Stage) -> dict[str, object]:
+    """A log is kept beside the checks, so that it is pruned and deleted with them."""
+    if isinstance(result, Log):
+        return _row(CheckResult(result.name, True, result.output), stage) | {"stage": _LOG + stage}
+    return {
+        "stage": stage,
+        "name": result.name,
+        "passed": result.passed,
+        "output": result.output,
+        "finding": f"{result.finding}\n{result.note}".strip() if result.note else result.finding,
+        "tests": None if result.tests is None else len(result.tests),
+        "status": result.status,
+        "timed_out": result.timed_out,
+        "seconds": result.seconds,
+    }
 
 
 def say(db: sa.Connection, run_id: str, lines: Iterable[tuple[int, str, str]]) -> None:
@@ -90,7 +105,13 @@ def of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:
 
 
 def checks_of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:
-    return db.execute(checks.select().filter_by(run_id=run_id).order_by("id")).all()
+    return db.execute(checks.select().filter_by(run_id=run_id).where(~_IS_LOG).order_by("id")).all()
+
+
+def logs_of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:
+    stage = sa.func.replace(checks.c.stage, _LOG, "").label("stage")
+    query = sa.select(*checks.c["attempt", "name", "output"], stage).filter_by(run_id=run_id)
+    return db.execute(query.where(_IS_LOG).order_by(checks.c.id)).all()
 
 
 def transcript_of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:

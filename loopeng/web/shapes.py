@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from loopeng.domain.health import Signal
-from loopeng.domain.run import ChangeState, Level, Outcome, State, Trigger
+from loopeng.domain.run import ChangeState, Level, Outcome, Stage, State, Trigger
 
 
 class Shape(BaseModel):
@@ -56,8 +56,16 @@ class Run(Shape):
     cost_usd: float
 
 
+class Log(Shape):
+    stage: Stage
+    attempt: int | None
+    name: str
+    output: str
+
+
 class WholeRun(Run):
     attempts: list[Attempt]
+    logs: list[Log]
 
 
 class Loop(Shape):

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,13 @@ def remove(*paths: Path) -> None:
 def copy_missing(source: Path, target: Path, deadline: Deadline) -> None:
     """Keeps links, modes and times, and shares blocks where the file system can."""
     _must(["cp", "-au", f"{source}/.", target], deadline)
+
+
+def install(source: Path, target: Path, mode: int) -> None:
+    """Puts a copy in place whole. Another process writes it, or it could be busy when run."""
+    draft = target.with_name(secrets.token_hex(8))
+    _must(["install", "-D", f"-m{mode:o}", f"-g{os.getegid()}", source, draft], Deadline())
+    draft.replace(target)
 
 
 def _must(argv: list[str | Path], deadline: Deadline) -> None:

@@ -5,7 +5,6 @@ import os
 import selectors
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,11 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from loopeng.domain.fleet import Limits
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import storable
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
-from loopeng.workspace.watchdog import Watchdog
 
 KEPT_BYTES = 64 * 1024
 _DRAIN_SECONDS = 0.5
@@ -53,10 +50,13 @@ class Finished:
     stdout: Output
     stderr: Output
     seconds: float
+    killed: str = ""  # why, if it was for passing a limit or with its sandbox
+    note: str = ""  # what went wrong around it
 
     def as_check(self, name: str) -> CheckResult:
         passed, timed_out = self.status == 0, self.status is None
-        return CheckResult(name, passed, self.stdout.text, self.status, timed_out, self.seconds)
+        result = CheckResult(name, passed, self.stdout.text, self.status, timed_out, self.seconds)
+        return result if passed else result.noting(self.note)
 
 
 @contextlib.contextmanager
@@ -79,7 +79,6 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     timeout: float | None = None,
-    limits: Limits | None = None,
     keep_stderr_apart: bool = False,
 ) -> Finished:
     deadline.check()
@@ -93,7 +92,7 @@ def run(
             stderr=subprocess.PIPE if keep_stderr_apart else subprocess.STDOUT,
             start_new_session=True,
         )
-        return supervise(child, deadline, timeout, limits=limits)
+        return supervise(child, deadline, timeout)
 
 
 def supervise(
@@ -101,12 +100,10 @@ def supervise(
     deadline: Deadline,
     timeout: float | None,
     keep: int = KEPT_BYTES,
-    limits: Limits | None = None,
 ) -> Finished:
     """Waits for a child that leads its own session, then ends whatever it left running."""
     started = time.monotonic()
     stdout, stderr = Output(keep), Output(KEPT_BYTES)
-    watchdog, objection = Watchdog(child.pid, limits) if limits else None, None
     with child, selectors.PollSelector() as pipes:
         for pipe, output in ((child.stdout, stdout), (child.stderr, stderr)):
             if pipe:
@@ -115,23 +112,19 @@ def supervise(
             # Wait for the exit and not for the pipes: a process in the background holds them open.
             while (status := child.poll()) is None:
                 deadline.check()
-                objection = watchdog.objection() if watchdog else None
-                if objection or (timeout is not None and time.monotonic() - started >= timeout):
+                if timeout is not None and time.monotonic() - started >= timeout:
                     break
                 if pipes.get_map():
                     _read(pipes)
                 else:
-                    _await_exit(child)
+                    _await_exit(child, POLL_SECONDS)
         finally:
             _end(child, pipes)
-    if objection:
-        status = 128 + signal.SIGKILL
-        (stderr if child.stderr else stdout).add(f"\n[loopeng ended it: {objection}]\n".encode())
     return Finished(status, stdout, stderr, time.monotonic() - started)
 
 
 def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> None:
-    if child.poll() is None:  # git removes its locks, and a sandbox ends all within it
+    if child.poll() is None:  # so that git removes its locks
         child.terminate()
         child.send_signal(signal.SIGCONT)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -143,14 +136,19 @@ def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> Non
         _read(pipes)
 
 
-def _await_exit(child: "subprocess.Popen[bytes]") -> None:
-    """For a moment. `Popen.wait` polls ever more slowly, and would add a third to each command."""
-    if sys.platform != "linux":
-        time.sleep(0.002)
-        return
+def wait_or_kill(child: "subprocess.Popen[bytes]") -> None:
+    """For a child that has been told to exit."""
+    if child.poll() is None:
+        _await_exit(child, _GOODBYE_SECONDS)
+        child.kill()
+    child.wait()
+
+
+def _await_exit(child: "subprocess.Popen[bytes]", seconds: float) -> None:
+    """`Popen.wait` polls ever more slowly, and would add a third to each command."""
     with os.fdopen(os.pidfd_open(child.pid), "rb", 0) as ended, selectors.PollSelector() as waiting:
         waiting.register(ended, selectors.EVENT_READ)
-        waiting.select(POLL_SECONDS)
+        waiting.select(seconds)
 
 
 def _read(pipes: selectors.BaseSelector) -> None:

@@ -3,70 +3,133 @@
 import glob
 import mmap
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from loopeng.domain.errors import Refused
-from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import Setup
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
 from loopeng.workspace import files
-from loopeng.workspace.secrets import Secrets, granted
+from loopeng.workspace.environment import Environments
+from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.worktree import Worktree
 
 
 class Installer:
-    def __init__(self, setup: Setup, repo: Repo, worktree: Worktree) -> None:
+    def __init__(self, setup: Setup, environments: Environments, worktree: Worktree) -> None:
         self._setup = setup
-        self._repo = repo
+        self._environments = environments
+        self._repo = worktree.repo
         self._worktree = worktree
+        self._kept_for = worktree.base.commit  # the commit whose result every checkout starts with
+        self._failures: dict[str, CheckResult] = {}  # with the secrets, by commit
+        self._can_run_twice = True
 
     def at_base(self) -> CheckResult | None:
         """Runs `setup` with the secrets. None if an earlier run's result still holds."""
-        worktree, result = self._worktree, None
-        kept = self._place_to_keep()
+        kept, result = self._place_to_keep(), None
         if not kept.exists():
-            secrets = granted(self._repo.secrets)
-            worktree.reset(worktree.base.commit)
-            result = self._run(secrets)
+            result = self._run_and_keep(self._worktree.base.commit, kept)
             if not result.passed:
                 return result
-            _remove_files_with(Secrets(secrets), worktree.home)
-            self._keep(kept)
         kept.parent.touch()  # the least recently used one is the first to go
-        untracked = os.fsdecode((kept / "untracked").read_bytes()).split("\0")[:-1]
-        worktree.stand_on(kept / "box", untracked)
+        self._stand_on(kept)
         return result
 
+    def after_prepare(self, commit: str) -> None:
+        """Runs it with the secrets on a commit that no maker has touched, and builds on that."""
+        if self._environments.secrets() and self._is_affected_by(commit):
+            kept = self._worktree.staging.folder / "prepared" / "setup"
+            if (result := self._run_and_keep(commit, kept)).passed:
+                self._kept_for = commit
+                self._stand_on(kept)
+            else:
+                self._failures[commit] = result
+
     def on_candidate(self, commit: str) -> CheckResult | None:
-        """Runs it again over the base's result, with no secret. None if `inputs` are unchanged."""
-        base = self._worktree.base.commit
-        changed = self._worktree.staging.changed(base, commit)
-        if commit == base or (self._setup.inputs is not None and not self._inputs_among(changed)):
-            return None
-        self._forget_deleted(commit)
-        result = self._run({})
+        """Runs it again, with no secret, in a fresh checkout. None if there is no need."""
+        if commit in self._failures or not self._is_affected_by(commit):
+            return self._failures.get(commit)
+        result = self._run_again(commit)
+        if not result.passed and self._environments.secrets():
+            self.refuse_unless_repeatable()  # or the maker would be blamed for it
+            return result.noting("on a maker's change `setup` has no secrets; use `credentials`")
+        return result
+
+    def refuse_if_no_change_can_pass(self) -> None:
+        """Without `inputs` it runs on every candidate, and there it has no secrets."""
+        if self._setup.inputs is None and self._environments.secrets():
+            self.refuse_unless_repeatable()
+
+    def refuse_unless_repeatable(self) -> None:
+        """Runs it as on a candidate, but on a commit where it has passed."""
+        self._worktree.reset(self._kept_for)
+        if not (result := self._run_again(self._kept_for)).passed:
+            raise Refused(
+                "`setup` cannot run twice, as it must for a change, when it has no secrets; "
+                f"make it repeatable, or use `credentials`. The second time, {result.complaint}"
+            )
+
+    def _is_affected_by(self, commit: str) -> bool:
+        changed = self._worktree.staging.changed(self._kept_for, commit)
+        return bool(changed if self._setup.inputs is None else self._inputs_among(changed))
+
+    def _run_and_keep(self, commit: str, kept: Path) -> CheckResult:
+        self._worktree.reset(commit)
+        result = self._run_either_way(commit, has_secrets=True)
+        if result.passed:
+            _remove_files_with(Secrets(self._environments.secrets()), self._worktree.home)
+            self._keep(kept)
+        return result
+
+    def _run_again(self, commit: str) -> CheckResult:
+        result = self._run_either_way(commit, has_secrets=False)
         self._worktree.restore_tracked()
         return result
+
+    def _run_either_way(self, commit: str, has_secrets: bool) -> CheckResult:
+        """Over the kept result, and if that fails, as `mkdir ~/venv` does, from nothing."""
+        worktree, over_kept = self._worktree, None
+        if worktree.has_foundation and self._can_run_twice:
+            self._forget_deleted(commit)
+            if (over_kept := self._run(has_secrets)).passed:
+                return over_kept
+            worktree.reset(commit)
+        if worktree.has_foundation:
+            self._clear()
+        result = self._run(has_secrets)
+        if over_kept and result.passed:
+            self._can_run_twice = False
+        # From nothing it may only have failed for lack of the secrets.
+        lacks_secrets = self._environments.secrets() and not has_secrets
+        return over_kept if over_kept and lacks_secrets and not result.passed else result
+
+    def _stand_on(self, kept: Path) -> None:
+        untracked = os.fsdecode((kept / "untracked").read_bytes()).split("\0")[:-1]
+        self._worktree.stand_on(kept / "box", untracked)
+
+    def _clear(self) -> None:
+        files.remove(*self._made())
+        self._worktree.home.mkdir()
 
     def _forget_deleted(self, commit: str) -> None:
         """Build folders keep what they made of a file that is gone, and would install it again."""
         worktree, staging = self._worktree, self._worktree.staging
         changed = staging.changed(worktree.base.commit, commit)
         deleted = [path for path, (_, mode, *_) in changed.items() if not mode.strip("0")]
-        if deleted and not self._repo.secrets:
-            files.remove(*self._made())
-            worktree.home.mkdir()
+        if deleted and not self._environments.secrets():
+            self._clear()
         elif deleted:  # what the secrets fetched cannot be had again, so only plain copies go
             for path in deleted:
                 content = staging.git("cat-file", "blob", f"{worktree.base.commit}:{path}")
                 _remove_copies(worktree, Path(path).name, content)
 
-    def _run(self, secrets: Mapping[str, str]) -> CheckResult:
-        return self._worktree.shell(self._setup.run, network=True, env=secrets).as_check("setup")
+    def _run(self, has_secrets: bool) -> CheckResult:
+        with self._environments.for_setup(has_secrets) as environment:
+            return environment.run(self._setup.run).as_check("setup")
 
     def _inputs_among(self, paths: Iterable[str]) -> list[str]:
         wanted = GitIgnoreSpec.from_lines(self._setup.inputs or ())
@@ -87,10 +150,10 @@ class Installer:
         base = self._worktree.base_tree
         inputs = {path: base.entry(path) for path in self._inputs_among(base)}
         if self._setup.inputs and not inputs:
-            raise Refused("`setup.inputs` matches no committed file; mend it in the loop file")
+            raise Refused("`setup.inputs` matches no committed file; fix it in the loop file")
         made_from = digest(
-            *(self._setup.run, inputs, self._repo.vars, self._repo.secrets),
-            *(staging.folder, sandbox.name, sandbox.tools),
+            *(self._setup.run, inputs, self._environments.vars, self._repo.secrets),
+            *(self._environments.setup_network, staging.folder, sandbox.name, sandbox.tools),
         )
         return staging.mirror.home / "setups" / staging.folder.name / made_from
 

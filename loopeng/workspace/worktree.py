@@ -14,9 +14,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from loopeng.domain.fleet import Repo
-from loopeng.workspace import files, git, process
+from loopeng.workspace import files, git
 from loopeng.workspace.mirror import Base
-from loopeng.workspace.sandbox.door import Door
 from loopeng.workspace.sandbox.interface import Access, Sandbox
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.snapshot import Snapshot
@@ -39,29 +38,37 @@ class Worktree:
         self.sandbox = sandbox
         self.base_tree = Tree(staging.mirror.git, base.commit)
         self.secrets = Secrets.of_worker(repo.all_secrets)
-        self._repo = repo
+        self.repo = repo
         self.deadline = staging.git.deadline
         self.box = staging.folder / "box"  # all that commands can write to
         self.path = self.box / "tree"
         self.home = self.box / "home"
-        self.temporary = self.box / "tmp"
         self._index = staging.folder / "index"  # of what git itself checked out
         self._given = staging.folder / "given"
         self._given.mkdir(exist_ok=True)
         self._item = self.give("item", item)
-        self._variables = {**variables, "LOOPENG_ITEM": str(self._item)}
+        self.variables = {
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "TERM": "dumb",
+            # Python trusts a cached file whose source has the same size and the same second.
+            "PYTHONDONTWRITEBYTECODE": "1",
+            **variables,
+            "LOOPENG_ITEM": str(self._item),
+        }
         self._starts: dict[str, Path] = {}  # a commit, and where its objects are
         self._tags = staging.mirror.tags()
         self._checked_out = base.commit
         self._untouched = False
         self._pristine = Snapshot()  # of the base
-        self._discarded = itertools.count()
+        self._numbers = itertools.count()
         self._foundation: Path | None = None
         self._excluded: Sequence[str] = ()
 
     def stand_on(self, foundation: Path, untracked: Sequence[str]) -> None:
         """Every later checkout starts as a copy of `foundation`, whose files join no commit."""
         self._foundation, self._excluded = foundation, untracked
+        self._pristine = Snapshot()  # it may hold files of an earlier foundation
         self._untouched = False
 
     def start_from(self, commit: str) -> None:
@@ -69,9 +76,13 @@ class Worktree:
         self._starts = {commit: self.staging.set_aside()}
         self._untouched = False
 
+    def leave_out(self, paths: Sequence[str]) -> None:
+        """These files and folders, unless git tracks them, join no later commit."""
+        self._excluded = [*self._excluded, *paths]
+
     def leave_out_untracked(self) -> None:
         """What is in the checkout now, and is not in its commit, joins no later one."""
-        self._excluded = [*self._excluded, *self.untracked("--exclude-standard")]
+        self.leave_out(self.untracked("--exclude-standard"))
         self._exclude(self.path / ".git")
 
     def reset(self, commit: str) -> None:
@@ -85,7 +96,7 @@ class Worktree:
             self.path.chmod(stat.S_IRWXU)
             self._discard(self.path / ".git")
         self._pristine.remove_the_rest(self.box, self.deadline)
-        for folder in (self.path, self.home, self.temporary):
+        for folder in (self.path, self.home):
             folder.mkdir(exist_ok=True)
         for given in set(self._given.iterdir()) - {self._item}:
             given.unlink()
@@ -111,42 +122,21 @@ class Worktree:
         (self._given / name).write_text(text, encoding="utf-8")
         return self._given / name
 
-    def shell(
-        self,
-        command: str,
-        *,
-        network: bool,
-        env: Mapping[str, str] | None = None,
-        stdin: str = "",
-        timeout: float | None = None,
-        keep_stderr_apart: bool = False,
-        also_writable: Sequence[Path] = (),
-        door: Door | None = None,
-    ) -> process.Finished:
+    def access(self, also_writable: Sequence[Path] = ()) -> Access:
+        """For a sandbox over this checkout. Close that before a reset or a commit."""
         self._untouched = False
-        if door and not network and self.sandbox.has_own_network:
-            command = door.behind_latch(command, self._given)
         own = (self.staging.mirror.path / "objects", self._given, *self._own_objects())
-        readable = (*own, *map(Path, self._repo.readable))
-        variables = {**self._environment(), **(env or {})}
-        writable = (self.path, self.home, self.temporary, *also_writable)
-        limits = self._repo.limits
-        port = door.port if door else None
-        launch = self.sandbox.wrap(
-            command, Access(self.path, writable, readable, network, variables, limits, port)
+        return Access(
+            folder=self.staging.folder / f"sandbox-{next(self._numbers)}",
+            directory=self.path,
+            writable=(self.path, self.home, *also_writable),
+            readable=(*own, *map(Path, self.repo.readable)),
+            limits=self.repo.limits,
         )
-        finished = process.run(
-            launch.argv,
-            door or self.deadline,
-            cwd=self.staging.folder,
-            env=launch.env,
-            stdin=stdin.encode(errors="replace"),
-            timeout=timeout,
-            limits=limits,
-            keep_stderr_apart=keep_stderr_apart,
-        )
-        finished.stdout.mask = finished.stderr.mask = self.secrets.mask
-        return finished
+
+    @property
+    def has_foundation(self) -> bool:
+        return self._foundation is not None
 
     def is_from_setup(self, path: str) -> bool:
         return bool(self._foundation and os.path.lexists(self._foundation / "tree" / path))
@@ -174,17 +164,6 @@ class Worktree:
     def _changes_attributes(self, commit: str) -> bool:
         changed = self.staging.changed(self.base.commit, commit)
         return any(path.endswith(".gitattributes") for path in changed)
-
-    def _environment(self) -> dict[str, str]:
-        return {
-            "HOME": str(self.home),
-            "TMPDIR": str(self.temporary),
-            "LANG": "C.UTF-8",
-            "TERM": "dumb",
-            # Python trusts a cached file whose source has the same size and the same second.
-            "PYTHONDONTWRITEBYTECODE": "1",
-            **self._variables,
-        }
 
     def _own_objects(self) -> tuple[Path, ...]:
         """A candidate's objects are shown to its gate. A maker never sees an earlier attempt's."""
@@ -214,7 +193,7 @@ class Worktree:
         if os.path.lexists(path):
             if path.is_dir() and not path.is_symlink():
                 path.chmod(stat.S_IRWXU)
-            path.rename(self.staging.folder / f"discarded-{next(self._discarded)}")
+            path.rename(self.staging.folder / f"discarded-{next(self._numbers)}")
 
     def _disarm(self) -> None:
         """Removes every `.git`, whose filters `git add` would run, and pipes, which hang it."""

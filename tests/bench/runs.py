@@ -117,7 +117,7 @@ def guards(rig):
         with staging_for(mirror, "fix") as staging:
             began = time.perf_counter()
             worktree = Worktree(staging, base, rig.service.sandboxes.for_image(None), repo, {})
-            checks = Checks(loop, repo, worktree, lambda _: None)
+            checks = Checks(loop, worktree)
             making = time.perf_counter() - began
             gate = Gate(loop, worktree, checks, checks.run(base.commit))
             commit = staging.with_files(base.commit, {"answer": "right\n"})

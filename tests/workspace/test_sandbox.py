@@ -225,7 +225,9 @@ def test_an_ordinary_user_opens_the_door_too(fenced):
     ):
         folder = Path(name)
         knocking = through_the_door(other.getsockname()[1])["run"]
-        script = shlex.join([sys.executable, "-P", f"{ROOT}/tests/support/doorway.py", knocking])
+        script = shlex.join(
+            [sys.executable, "-P", f"{ROOT}/tests/support/behind_a_port.py", knocking]
+        )
         argv, env = as_ordinary_user(folder, script), os.environ | {"HOME": name}
         done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True)
     assert done.stdout == "proxy\n", done

@@ -6,6 +6,7 @@ from loopeng.domain.fleet import Repo
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Mirror
 from loopeng.workspace.sandbox.choice import Sandboxes
+from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
 
@@ -39,15 +40,19 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
     mirror = Mirror(home, str(repo.path), Deadline())
     base, sandbox = mirror.fetch(mirror.look(None)), Sandboxes("none", home).for_image(None)
 
+    def shell(worktree, command):
+        with Session(sandbox, worktree.access(), Deadline()) as session:
+            return session.run(command, worktree.variables)
+
     def seen(worktree, commit):
         worktree.reset(commit)
-        return worktree.shell(LOOK, network=False).stdout.text
+        return shell(worktree, LOOK).stdout.text
 
     with staging_for(mirror, "fix") as staging:
         worktree = Worktree(staging, base, sandbox, Repo(url="."), {})
         worktree.stand_on(tmp_path / "made", ["deps/tool"])
         clean = seen(worktree, base.commit)
-        assert worktree.shell(f"set -e; {mischief}", network=False).status == 0
+        assert shell(worktree, f"set -e; {mischief}").status == 0
         commit = worktree.commit("Mischief")
         in_place = seen(worktree, commit)
         assert seen(worktree, base.commit) == clean

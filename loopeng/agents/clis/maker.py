@@ -14,18 +14,18 @@ from loopeng.agents.clis.lending import Lender
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
 from loopeng.agents.clis.upstream import Upstream
-from loopeng.agents.maker import Account, Assignment
+from loopeng.agents.maker import Account, Assignment, give_up_if_killed
 from loopeng.agents.provider import Provider
 from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.agent_cli import AgentCli
 from loopeng.domain.errors import Refused
 from loopeng.domain.run import NOT_RUNNABLE
 from loopeng.domain.text import count, one_line
+from loopeng.workspace.environment import Environment
 from loopeng.workspace.process import Finished
-from loopeng.workspace.sandbox.door import Door
-from loopeng.workspace.worktree import Worktree
+from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
-# A repository's `vars` may name an HTTP proxy, which could not reach this loopback.
+# An HTTP proxy that the variables name could not reach this loopback.
 _DIRECTLY = 'export no_proxy="127.0.0.1,$no_proxy" NO_PROXY="127.0.0.1,$NO_PROXY"'
 
 
@@ -56,28 +56,31 @@ class CliMaker(ModelMaker):
             )
         self._wire = wire(provider.model.removeprefix(f"{wire.VENDOR}/"))
 
-    def look_for_program(self, worktree: Worktree) -> None:
+    def look_for_program(self, environment: Environment) -> None:
         """In the sandbox: an image, or `setup`, may provide what the worker lacks."""
-        worktree.reset(worktree.base.commit)
-        if worktree.shell(f"command -v {self._cli.program}", network=False).status:
+        if environment.run(f"command -v {self._cli.program}").status:
             raise Refused(
                 f"the agent {self._agent!r} needs the program `{self._cli.program}`; "
                 "install it on the worker's PATH, or in the repository's `image`"
             )
 
-    def make(self, assignment: Assignment) -> Account:
+    def make(self, assignment: Assignment, environment: Environment) -> Account:
         upstream = Upstream(self._provider, self._wire)
         meter = Meter(self._provider, self._wire, assignment, self._turns)
-        with closing(meter), closing(Door(assignment.worktree.deadline)) as door:
-            proxy = Proxy(self._wire, upstream, meter, Lender(assignment.toolbox, door), door)
-            door.open(proxy.answer)
-            finished = self._run(assignment, proxy, door)
-            door.check()
+        port = ProxyPort(environment.session.listen(), assignment.worktree.deadline)
+        with closing(meter), closing(port):
+            proxy = Proxy(self._wire, upstream, meter, Lender(assignment.toolbox, port), port)
+            port.open(proxy.answer)
+            finished = self._run(assignment, environment, proxy, port)
+            port.check()
         meter.say("stdout", finished.stdout.text)
         meter.say("stderr", finished.stderr.text if finished.status or not meter.answers else "")
+        give_up_if_killed(finished)
         return Account(finished.stdout.text.strip(), self._trouble(finished, meter))
 
-    def _run(self, assignment: Assignment, proxy: Proxy, door: Door) -> Finished:
+    def _run(
+        self, assignment: Assignment, environment: Environment, proxy: Proxy, port: ProxyPort
+    ) -> Finished:
         give = assignment.worktree.give
         prompt = f"{assignment.ground_rules.strip()}\n\n{assignment.prompt}"
         own = {
@@ -94,7 +97,9 @@ class CliMaker(ModelMaker):
             folder = path.rpartition("/")[0]
             steps.append(f"mkdir -p ~/{folder} && cat {source} > ~/{path} || exit 126")
         command = "\n".join([*steps, self._cli.run])
-        return assignment.shell(command, env | own, stdin=prompt, keep_stderr_apart=True, door=door)
+        return environment.run(
+            command, env | own, stdin=prompt, keep_stderr_apart=True, deadline=port
+        )
 
     def _trouble(self, finished: Finished, meter: Meter) -> str:
         """Raises what another attempt would not mend."""

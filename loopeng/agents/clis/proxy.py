@@ -1,4 +1,4 @@
-"""What answers at the door: it takes the CLI's token, and sends the model the real key."""
+"""HTTP proxy for agent CLIs. It checks the attempt's token, and forwards with the real key."""
 
 import contextlib
 import hmac
@@ -16,7 +16,7 @@ from loopeng.agents.clis.lending import Lender
 from loopeng.agents.clis.meter import Call, Meter
 from loopeng.agents.clis.upstream import Upstream
 from loopeng.agents.failures import RequestFailed
-from loopeng.workspace.sandbox.door import Door
+from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
 _LARGEST_REQUEST = 32 * 2**20
 _ABOUT_THE_REQUEST = (400, 413, 422)  # a CLI may mend these, as by shortening its conversation
@@ -25,15 +25,15 @@ _PASSED_BACK = ("content-type", "retry-after", "retry-after-ms", "x-should-retry
 
 class Proxy:
     def __init__(
-        self, wire: Format, upstream: Upstream, meter: Meter, lender: Lender, door: Door
+        self, wire: Format, upstream: Upstream, meter: Meter, lender: Lender, port: ProxyPort
     ) -> None:
-        self.url = f"http://127.0.0.1:{door.port}"
+        self.url = f"http://127.0.0.1:{port.port}"
         self.token = f"loopeng-{secrets.token_hex(24)}"
         self._wire = wire
         self._upstream = upstream
         self._meter = meter
         self._lender = lender
-        self._door = door
+        self._port = port
 
     def answer(self, caller: socket.socket) -> None:
         _Exchange(caller, self)
@@ -49,14 +49,14 @@ class Proxy:
             exchange.refuse(400, "send a JSON object of up to 32 MB, with its Content-Length")
         else:
             try:
-                self._door.check()
+                self._port.check()
                 (self._forward if path == own else self._lend)(request, exchange)
             except Unmeterable as why:
                 exchange.refuse(400, str(why))
             except OSError:
                 raise
             except Exception as why:
-                self._door.stop(why)  # before the CLI hears of it, and ends in its own way
+                self._port.stop(why)  # before the CLI hears of it, and ends in its own way
                 exchange.refuse(403, "the attempt is over")
 
     def _lend(self, message: Json, exchange: "_Exchange") -> None:

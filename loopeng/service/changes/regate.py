@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from loopeng.domain.change import Proposal
 from loopeng.domain.errors import Refused
-from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
+from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Verdict
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.gate.checks import Checks
@@ -14,7 +14,7 @@ from loopeng.service.source import Source
 from loopeng.store import runs
 from loopeng.workspace.staging import Staging
 
-Record = Callable[[Iterable[CheckResult]], None]
+Record = Callable[[Iterable[CheckResult | Log]], None]
 
 
 def gate_again(
@@ -45,7 +45,10 @@ def gate_again(
     )
     worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
     checks = Checks(
-        loop, source.repo, worktree, lambda what: watcher.doing(f"gating again: {what}")
+        loop,
+        worktree,
+        doing=lambda what: watcher.doing(f"gating again: {what}"),
+        keep_log=lambda log: record([log]),
     )
     checks.set_up(lambda result: record([result]))
     verdict = checks.run(proposal.commit, proposal.summary)

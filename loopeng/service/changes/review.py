@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from loopeng.domain.errors import Problem, Refused
-from loopeng.domain.run import ChangeState, CheckResult, Halt, Stage
+from loopeng.domain.run import ChangeState, CheckResult, Halt, Log, Stage
 from loopeng.domain.text import some
 from loopeng.forges.remote import Remote
 from loopeng.service import lookup
@@ -88,7 +88,7 @@ def _merge(
         return False
     merged = _together(staging, base.commit, str(tip), change)
 
-    def record(results: Iterable[CheckResult]) -> None:
+    def record(results: Iterable[CheckResult | Log]) -> None:
         with service.db.transaction() as db:
             attempts.add_checks(db, run_id, Stage.APPROVAL, results)
 

@@ -15,11 +15,11 @@ from loopeng.agents.provider import Provider
 from loopeng.domain.errors import Invalid, Problem, Refused
 from loopeng.domain.fleet import Fleet, McpServer
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Halt, Level, Outcome
+from loopeng.domain.run import CheckResult, Halt, Level, Outcome
 from loopeng.domain.text import count, digest, one_line
 from loopeng.engine.job import Job
 from loopeng.engine.makers import Ladder
-from loopeng.engine.plan import refuse_if_unusable
+from loopeng.engine.plan import at_base, refuse_if_no_change_can_pass, refuse_if_unusable
 from loopeng.forges.remote import Remote
 from loopeng.gate.checks import Checks
 from loopeng.service import roster
@@ -27,7 +27,9 @@ from loopeng.service.context import Service
 from loopeng.service.source import Source, mirror_of
 from loopeng.store.migrations import LATEST
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.environment import LOOPBACK_REMEDY
 from loopeng.workspace.git import Git
+from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.secrets import granted
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
@@ -93,8 +95,11 @@ def _of_loop(
         return
     yield from (Finding(what, "warning", doubt) for doubt in roster.doubts_of(loop, source))
     yield finding(f"{what}: makers", partial(_makers, service, source, loop))
-    if loop.gate or loop.setup:
-        key = digest(loop.gate, loop.setup, loop.allow.network, loop.without, loop.only_if)
+    if loop.gate or loop.setup or loop.services or loop.allow.hosts:
+        key = digest(
+            *(loop.gate, loop.setup, loop.services, loop.vars, loop.without, loop.only_if),
+            *(loop.allow.network, loop.allow.hosts, loop.level is Level.L1),
+        )
         gates[key] = gates.get(key) or finding("", partial(_gate, service, source, loop))
         yield replace(gates[key], what=f"{what}: gate")
 
@@ -107,9 +112,13 @@ def _git() -> str:
 
 
 def _sandbox(service: Service) -> str:
-    if (name := service.sandboxes.name()) == "none":
+    sandbox = service.sandboxes.offer()
+    if sandbox.name == "none":
         raise Doubt("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
-    return name
+    if not sandbox.lacks:
+        return sandbox.name
+    remedy = LOOPBACK_REMEDY if Feature.LOOPBACK in sandbox.lacks else "see docs/sandboxes.md"
+    raise Doubt(f"{sandbox.name}, which here lacks {', '.join(sandbox.lacks)}; {remedy}")
 
 
 def _database(service: Service) -> str:
@@ -179,25 +188,46 @@ def _makers(service: Service, source: Source, loop: Loop) -> str:
 
 
 def _gate(service: Service, source: Source, loop: Loop) -> str:
-    with _worktree(service, source, loop) as (_, worktree):
+    with _worktree(service, source, loop) as (job, worktree):
         late = Halt(
-            Outcome.TIMED_OUT, "it passed the loop's `timeout`; raise that, or mend the check"
+            Outcome.TIMED_OUT, "it passed the loop's `timeout`; raise that, or fix the check"
         )
         worktree.deadline.limit(loop.timeout.total_seconds(), late)
-        checks = Checks(loop, source.repo, worktree, lambda _: None)
-        checks.set_up(lambda _: None)
+        checks = Checks(loop, worktree)
+        checks.set_up()
         verdict = checks.run(source.base.commit)
-    for check in verdict.checks:
-        refuse_if_unusable(loop, check)
-    # The one that `only_if` names is the loop's work. A check of the report has none to read yet.
-    others = (
-        one for one in verdict.failures if not (loop.only_if and loop.only_if.fails == one.name)
+        for check in verdict.checks:
+            refuse_if_unusable(loop, check)
+        if loop.services and not loop.gate:
+            with at_base(worktree, checks):
+                pass
+        refuse_if_no_change_can_pass(job, worktree, checks)
+        if checks.installer and loop.setup and loop.setup.inputs and checks.environments.secrets():
+            try:
+                checks.installer.refuse_unless_repeatable()
+            except Refused as refusal:
+                raise Doubt(f"no change to `setup.inputs` can pass: {refusal}") from None
+    # A check of the report has none to read yet.
+    if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
+        raise Doubt(_why_it_fails(loop, failed))
+    if loop.gate:
+        return f"{count(len(verdict.checks), 'check')} ran at the base"
+    return "`setup` ran" if loop.setup else "there is none, and its environment works"
+
+
+def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
+    names = " and ".join(f"`{check.name}`" for check in failed)
+    is_its_work = all(loop.only_if and loop.only_if.fails == check.name for check in failed)
+    advice = (
+        "a run will have its maker fix that, so make sure that the cause is in the code"
+        if is_its_work
+        else "take out any that is not this loop's to fix, or no change can pass"
     )
-    if red := [check for check in others if "LOOPENG_" not in loop.gate[check.name].run]:
-        names = " and ".join(f"`{check.name}`" for check in red)
-        remedy = "take out any that is not this loop's to mend, or no change can pass"
-        raise Doubt(f"it is shut at the base by {names}; {remedy}")
-    return f"{count(len(verdict.checks), 'check')} ran at the base" if loop.gate else "`setup` ran"
+    causes = (
+        f"`{one.name}`: {one_line((one.finding or one.output)[-300:] + ' ' + one.note, 600)}"
+        for one in failed
+    )
+    return "\n".join([f"it fails at the base in {names}; {advice}", *causes])
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from loopeng.domain.budget import Ask, Bill, Grant
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Edit
-from loopeng.domain.run import CheckResult, Rejection, Stage, Station, Verdict
+from loopeng.domain.run import CheckResult, Log, Rejection, Stage, Station, Verdict
 from loopeng.domain.text import excerpt
 from loopeng.engine.job import Candidate
 from loopeng.service.people import confirm
@@ -63,7 +63,7 @@ class RunJournal:
         self._stopwatch = stopwatch
         self._purse = Purse(lease, loop.budget, fleet.budget)
         self._run = lease.claim.run_id
-        self._attempt = 0
+        self._attempt, self._has_attempt = 0, False
         self._summary = ""
 
     @property
@@ -75,6 +75,11 @@ class RunJournal:
 
     def checked(self, result: CheckResult) -> None:
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
+
+    def logged(self, log: Log) -> None:
+        number = self._attempt if self._has_attempt else None
+        stage = Stage.PLAN if number is None else Stage.ATTEMPT
+        self._lease.defer(lambda db: attempts.add_checks(db, self._run, stage, [log], number))
 
     def baseline(self, key: str) -> Verdict | None:
         with (
@@ -101,7 +106,7 @@ class RunJournal:
         return self._lease.write(lambda db: attempts.rejections(db, self._run))
 
     def begin_attempt(self, number: int, maker: str) -> None:
-        self._attempt, self._summary = number, ""
+        self._attempt, self._has_attempt, self._summary = number, True, ""
         self._stopwatch.enter(Station.EXECUTE)
         if self._lease.claim.number > 1:
             self._lease.write(lambda db: attempts.forget(db, self._run, number))

@@ -12,7 +12,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from loopeng.domain.autonomy import REVIEWED_ONE_IN
-from loopeng.domain.run import CheckResult, Halt, Outcome, Stage
+from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Stage
 from loopeng.domain.text import some
 from loopeng.service.changes.autonomy import NO_LONGER_L3, may_land
 from loopeng.service.changes.regate import gate_again
@@ -66,7 +66,7 @@ def rebased(
     )
     proposal = proposal.model_copy(update={"commit": commit, "base": main})
 
-    def record(results: Iterable[CheckResult]) -> None:
+    def record(results: Iterable[CheckResult | Log]) -> None:
         lease.defer(lambda db: attempts.add_checks(db, run_id, Stage.LANDING, results))
 
     verdict = gate_again(lease.service, source, staging, run_id, proposal, record, watcher)

@@ -1,48 +1,50 @@
-"""Namespaces of its own for each command: files, processes and network."""
+"""A sandbox of namespaces: files, processes and network."""
 
 from functools import cache
 from pathlib import Path
 
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.sandbox.interface import Access, Launch, OnThisMachine
+from loopeng.workspace.sandbox.interface import Access, Launch
+from loopeng.workspace.sandbox.this_machine import OnThisMachine, user
 from loopeng.workspace.toolchains import Toolchains
 
-# This shell is process 1. When it exits the kernel ends all the others before bubblewrap returns,
-# so nothing is still writing when the service reads the worktree. If memory runs out, the command
+# The shell is process 1. When it exits the kernel ends all the others before bubblewrap returns,
+# so nothing is still writing when the service reads the worktree. If memory runs out, a command
 # is to die and not the worker.
-_INIT = '{ ulimit -f $2; echo 1000 > /proc/self/oom_score_adj; } 2>&-; /bin/sh -c "$1"; exit $?'
+_INIT = '{ echo 1000 > /proc/self/oom_score_adj; } 2>&-; exec "$0" -s'
 
 
 class Bubblewrap(OnThisMachine):
     name = "bubblewrap"
-    has_own_network = True
 
     def __init__(self, toolchains: Toolchains, home: Path) -> None:
         super().__init__(toolchains, home)
         self._program = toolchains.find("bwrap")
         self._can_size = "--size" in process.run([self._program, "--help"], Deadline()).stdout.text
 
-    def wrap(self, command: str, access: Access) -> Launch:
+    def launch(self, access: Access) -> Launch:
+        uid, gid = user()
         # Run by root, bubblewrap keeps its capabilities unless given these two.
         argv: list[str | Path] = [self._program, "--unshare-user", "--cap-drop", "ALL"]
         argv += ["--unshare-all", "--die-with-parent", "--as-pid-1"]
         argv += ["--share-net"] if access.network else []
-        argv += ["--proc", "/proc", "--dev", "/dev"]
-        for in_memory in ("/tmp", "/dev/shm"):
-            argv += ["--size", str(access.limits.memory)] if self._can_size else []
-            argv += ["--tmpfs", in_memory]
+        argv += ["--uid", str(uid), "--gid", str(gid), "--proc", "/proc", "--dev", "/dev"]
+        argv += ["--size", str(access.limits.memory)] if self._can_size else []
+        argv += ["--tmpfs", "/dev/shm", "--bind", access.tmp, "/tmp"]
         for path in self._system_files(access):
             argv += _shown(path)
+        for path in self._hidden_files(access):
+            argv += ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path]
         argv += ["--tmpfs", self._home]
-        for path in self._own_files(access):
+        for path in (*self._own_files(access), access.pipes, shell := self._shell()):
             argv += ["--ro-bind", path, path]
         for path in access.writable:
             argv += ["--bind", path, path]
-        for shut in (self._home, Path("/dev"), Path("/")):
-            argv += ["--remount-ro", shut]
-        argv += ["--chdir", access.directory, "/bin/sh", "-c", _INIT, "sh"]
-        return Launch([*argv, command, str(access.limits.file // 512)], self._environment(access))
+        for read_only in (self._home, Path("/dev"), Path("/")):
+            argv += ["--remount-ro", read_only]
+        argv += ["--chdir", access.directory, "/bin/sh", "-c", _INIT, shell]
+        return Launch(argv, self._variables, has_own_network=not access.network)
 
 
 @cache

@@ -1,28 +1,34 @@
 """Which sandbox to use. One is trusted only after it has run a command here."""
 
+import contextlib
 import os
+import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopeng.domain.errors import Invalid, Refused
 from loopeng.domain.text import one_line
-from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.bubblewrap import Bubblewrap
 from loopeng.workspace.sandbox.container import Container, Engine
-from loopeng.workspace.sandbox.interface import Access, Sandbox
-from loopeng.workspace.sandbox.landlock import Landlock
-from loopeng.workspace.sandbox.unfenced import Unfenced
+from loopeng.workspace.sandbox.interface import Access, Feature, Sandbox
+from loopeng.workspace.sandbox.landlock import Landlock, Namespaces
+from loopeng.workspace.sandbox.no_sandbox import NoSandbox
+from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.toolchains import Toolchains
 
-_ON_THIS_MACHINE: dict[str, Callable[[Toolchains, Path], Sandbox]] = {
-    "bubblewrap": Bubblewrap,
-    "landlock": Landlock,
-    "none": Unfenced,
-}
 _NAMES = ("auto", "bubblewrap", "landlock", "container", "none")
-_NEEDS_AN_IMAGE = "container: the repository has no `image` in the fleet file"
+_NEEDS_AN_IMAGE = "the repository has no `image` in the fleet file"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The sandbox that a worker gives to a repository with no image."""
+
+    name: str
+    lacks: tuple[Feature, ...] = ()
 
 
 class Sandboxes:
@@ -35,20 +41,19 @@ class Sandboxes:
         self._tried: dict[str | None, Sandbox] = {}
         self._lock = threading.Lock()
 
-    def name(self) -> str:
-        """Of the one that a worker can offer. Refuses if there is none."""
+    def offer(self) -> Offer:
+        """Refuses if no sandbox works."""
         try:
-            return self.for_image(None).name
+            sandbox = self.for_image(None)
         except Refused as refusal:
             if self._asked not in ("auto", "container"):
                 raise
             try:
                 Engine(self._toolchains)
             except Refused as fault:
-                raise Refused(
-                    str(refusal).replace(_NEEDS_AN_IMAGE, f"container: {fault}")
-                ) from None
-            return Container.name
+                raise Refused(str(refusal).replace(_NEEDS_AN_IMAGE, str(fault))) from None
+            return Offer(Container.name)
+        return Offer(sandbox.name, sandbox.lacks)
 
     def for_image(self, image: str | None) -> Sandbox:
         if image not in self._tried:
@@ -67,24 +72,35 @@ class Sandboxes:
         faults = []
         for kind in ("container",) if image else strongest_first:
             try:
-                if kind in _ON_THIS_MACHINE:
-                    return _tried(_ON_THIS_MACHINE[kind](self._toolchains, self._home))
-                if image:
-                    return _tried(Container(Engine(self._toolchains), image))
-                faults.append(_NEEDS_AN_IMAGE)
+                return self._make(kind, image)
             except Refused as fault:
                 faults.append(f"{kind}: {fault}")
         remedy = (
             "check the image, and podman or Docker"
             if image
-            else "install bubblewrap, or set LOOPENG_SANDBOX=none to run unfenced"
+            else "install bubblewrap, or set LOOPENG_SANDBOX=none to run with no sandbox"
         )
         raise Refused(f"no sandbox works here ({'; '.join(faults)}); {remedy}")
 
+    def _make(self, kind: str, image: str | None) -> Sandbox:
+        machine = self._toolchains, self._home
+        if kind == "bubblewrap":
+            return self._working(Bubblewrap(*machine))
+        if kind == "landlock":
+            for namespaces in (Namespaces.MOUNTS, Namespaces.NETWORK):
+                with contextlib.suppress(Refused):
+                    return self._working(Landlock(*machine, namespaces))
+            return self._working(Landlock(*machine, Namespaces.NONE))
+        if kind == "none":
+            return self._working(NoSandbox(*machine))
+        if not image:
+            raise Refused(_NEEDS_AN_IMAGE)
+        return self._working(Container(Engine(self._toolchains), image))
 
-def _tried(sandbox: Sandbox) -> Sandbox:
-    launch = sandbox.wrap("true", Access(Path("/"), env={"HOME": "/"}))
-    trial = process.run(launch.argv, Deadline(), env=launch.env, timeout=60)
-    if trial.status != 0:
-        raise Refused(one_line(trial.stdout.text))
-    return sandbox
+    def _working(self, sandbox: Sandbox) -> Sandbox:
+        folder = self._home / "trials" / secrets.token_hex(8)
+        with Session(sandbox, Access(folder, Path("/")), Deadline()) as session:
+            trial = session.run("true", {"HOME": "/"}, timeout=60)
+        if trial.status != 0:
+            raise Refused(one_line(trial.stdout.text))
+        return sandbox

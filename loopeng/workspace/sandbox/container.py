@@ -1,19 +1,19 @@
-"""A container for each command, from the repository's own image, with podman or Docker."""
+"""A container from the repository's own image, with podman or Docker."""
 
 import os
 import secrets
-import shlex
-import sys
 from pathlib import Path
 
 from loopeng.domain.errors import Refused
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.sandbox.interface import Access, Launch, under_warden
+from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature, Launch
+from loopeng.workspace.sandbox.supervised import supervised
 from loopeng.workspace.toolchains import Toolchains
 
 _PULL_SECONDS = 900
+_UNUSED_IDS = 2_100_000_000  # where a root worker maps the image's own users
 
 
 class Engine:
@@ -50,50 +50,50 @@ class Engine:
 
 class Container:
     name = "container"
-    has_own_network = True
 
     def __init__(self, engine: Engine, image: str) -> None:
         self._engine = engine
         self.tools = engine.image_id(image)
+        self.lacks: tuple[Feature, ...] = () if os.getuid() or engine.is_podman else (Feature.USER,)
 
-    def wrap(self, command: str, access: Access) -> Launch:
-        if access.door and sys.platform != "linux":
-            raise Refused(
-                "a container reaches an agent CLI's proxy only on Linux; use a Linux worker"
-            )
+    def launch(self, access: Access) -> Launch:
         engine, limits, name = self._engine, access.limits, f"loopeng-{secrets.token_hex(8)}"
-        argv = [
-            engine.program,
-            "run",
-            "--rm",
-            "--interactive",
-            f"--name={name}",
-            "--log-driver=none",
-        ]
-        argv += [
-            "--cap-drop=ALL",
-            "--security-opt=no-new-privileges",
-            "--security-opt=label=disable",
-        ]
-        argv += ["--read-only", "--tmpfs=/tmp:exec", "--stop-signal=KILL"]
-        argv += [
-            f"--user={os.getuid()}:{os.getgid()}",
-            f"--network={'host' if access.network else 'none'}",
-        ]
+        argv = [engine.program, "run", "--rm", "--interactive", f"--name={name}"]
+        argv += ["--log-driver=none", "--read-only", "--stop-signal=KILL", "--cap-drop=ALL"]
+        argv += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
+        argv += [*self._user(), f"--network={'host' if access.network else 'none'}"]
         argv += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"]
-        argv += [f"--pids-limit={limits.processes}"]
-        if engine.is_podman:
-            argv += ["--http-proxy=false", *(["--userns=keep-id"] if os.getuid() else [])]
-        argv += [f"--volume={path}:{path}:ro" for path in filter(Path.exists, access.readable)]
+        argv += [f"--pids-limit={limits.processes}", f"--shm-size={limits.memory}"]
+        argv += ["--http-proxy=false"] if engine.is_podman else []
+        readable = filter(Path.exists, (*access.readable, access.pipes))
+        argv += [f"--volume={path}:{path}:ro" for path in readable]
         argv += [f"--volume={path}:{path}" for path in access.writable]
-        argv += [f"--workdir={access.directory}", "--entrypoint=/bin/sh", "--env=LOOPENG_SCRIPT"]
-        argv += [self.tools, "-c", '/bin/sh -c "$LOOPENG_SCRIPT"; exit $?']
-        # The command's variables are kept off the command line, where `ps` shows them, and out of
-        # the engine's own environment: with a maker's HOME it would read a maker's settings.
-        exports = " ".join(f"{key}={shlex.quote(value)}" for key, value in access.env.items())
-        script = (
-            f'unset LOOPENG_SCRIPT; export {exports}; PATH="$HOME/.local/bin:$PATH"; '
-            f"ulimit -f {limits.file // 512} 2>&-; exec /bin/sh -c {shlex.quote(command)}"
+        argv += [f"--volume={access.tmp}:/tmp", f"--workdir={access.directory}"]
+        shell = ["/bin/sh", "-s", name]
+        argv += [f"--entrypoint={shell[0]}", self.tools, *shell[1:]]
+        return Launch(
+            supervised(argv, remove=[engine.program, "rm", "--force", name]),
+            os.environ,
+            has_own_network=not access.network,
+            has_cgroup=True,
+            find_shell=lambda _: _process_named(shell),
         )
-        watched = under_warden(argv, farewell=[engine.program, "rm", "--force", name])
-        return Launch(watched, {**os.environ, "LOOPENG_SCRIPT": script})
+
+    def _user(self) -> list[str]:
+        """One that is the worker's own user outside, and so owns the worktree."""
+        own = f"--user={os.getuid()}:{os.getgid()}"
+        if not self._engine.is_podman:
+            return [own]
+        if os.getuid():
+            return [own, "--userns=keep-id"]
+        maps = (f"--uidmap={NOBODY}:0:1", f"--gidmap={NOBODY}:{os.getgid()}:1")
+        others = (f"--{kind}map=0:{_UNUSED_IDS}:{NOBODY}" for kind in ("uid", "gid"))
+        return [f"--user={NOBODY}:{NOBODY}", *maps, *others]
+
+
+def _process_named(argv: list[str]) -> int | None:
+    """Not the id that the engine reports, which may be of another machine or namespace."""
+    import psutil
+
+    found = (one.pid for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == argv)
+    return next(found, None)

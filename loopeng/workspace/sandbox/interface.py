@@ -1,80 +1,74 @@
 """What a sandbox is asked to do."""
 
-import marshal
-import os
-import sys
-from collections.abc import Mapping, Sequence
+import socket
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
 from loopeng.domain.fleet import Limits
-from loopeng.workspace.toolchains import SYSTEM, Toolchains
+from loopeng.workspace.sandbox import process_tree
+
+NOBODY = 65534  # a user and a group that every system has a name for
+
+
+class Feature(StrEnum):
+    """What tests may need, and a sandbox may lack."""
+
+    LOOPBACK = "a private loopback"
+    TERMINALS = "terminals"
+    UNIX_SOCKETS = "Unix sockets"
+    TMP = "a private /tmp"
+    USER = "a user other than root"
 
 
 @dataclass(frozen=True)
 class Access:
-    """What one command may touch, beyond reading the system and the toolchains."""
+    """What the commands of one sandbox may touch, beyond reading the system and the toolchains."""
 
-    directory: Path
+    folder: Path  # the sandbox's own. It does not exist before the sandbox, or after it
+    directory: Path  # where commands start
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
-    network: bool = False
-    env: Mapping[str, str] = field(default_factory=dict)
+    network: bool = False  # the worker's, in place of a private loopback
     limits: Limits = field(default_factory=Limits)
-    door: int | None = None  # a port on loopback that it may reach even with no network
+    needs_port: bool = False  # commands will reach the worker on loopback, even with no network
+
+    @property
+    def pipes(self) -> Path:
+        """Holds the named pipes that commands write to. They cannot add or remove one."""
+        return self.folder / "pipes"
+
+    @property
+    def tmp(self) -> Path:
+        """Shown as /tmp, where the sandbox can do that."""
+        return self.folder / "tmp"
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A process that ends all that its command started: when the command ends, when it gets
-    SIGTERM, and when the worker dies."""
+    """A program that starts a sandbox, whose first process is a shell that reads standard input.
+
+    The program's standard error is a socket. It ends the whole sandbox, and then exits, once that
+    socket is closed and the shell is dead, or when the worker dies.
+    """
 
     argv: Sequence[str | Path]
     env: Mapping[str, str]
+    temporary: Path = Path("/tmp")  # short, since a Unix socket's path may have only 107 bytes
+    has_own_network: bool = False
+    has_cgroup: bool = False  # the kernel enforces the limits on memory and processes
+    listener: socket.socket | None = None  # for `needs_port`, if the port had to be known first
+    find_shell: Callable[[int], int | None] = process_tree.first_child  # from the program's id
 
 
 class Sandbox(Protocol):
     name: str
-    has_own_network: bool  # for a command that is not given the worker's
+    lacks: tuple[Feature, ...]
 
     @property
     def tools(self) -> object:
         """Whatever would make the same command give another result, for the keys of caches."""
 
-    def wrap(self, command: str, access: Access) -> Launch:
-        """Runs `command` under `sh -c`, with no more than `access`."""
-        ...
-
-
-class OnThisMachine:
-    """For the sandboxes that use the worker's own system and toolchains."""
-
-    has_own_network = False
-
-    def __init__(self, toolchains: Toolchains, home: Path) -> None:
-        self._toolchains = toolchains
-        self._home = home
-
-    @property
-    def tools(self) -> object:
-        return self._toolchains.variables
-
-    def _environment(self, access: Access) -> dict[str, str]:
-        own = self._toolchains.variables
-        return {**own, "PATH": f"{access.env.get('HOME')}/.local/bin:{own['PATH']}", **access.env}
-
-    def _system_files(self, access: Access) -> list[Path]:
-        """The service's home may lie within these, and is to be left out."""
-        resolver = [Path("/etc/resolv.conf").resolve()] if access.network else []  # often in /run
-        granted = [path for path in access.readable if not path.is_relative_to(self._home)]
-        return [*SYSTEM, *self._toolchains.folders, *resolver, *granted]
-
-    def _own_files(self, access: Access) -> list[Path]:
-        return [path for path in access.readable if path.is_relative_to(self._home)]
-
-
-def under_warden(argv: Sequence[str], **orders: object) -> list[str | Path]:
-    """`orders` are the arguments of the warden's `main`."""
-    given = marshal.dumps({"worker": os.getpid(), **orders}).hex()
-    return [sys.executable, "-IS", Path(__file__).with_name("warden.py"), given, *argv]
+    def launch(self, access: Access) -> Launch: ...

@@ -1,7 +1,7 @@
 """Makes a listening socket in another process's network, and sends it back on standard input.
 
-This file is a program: `python -IS visitor.py PID PORT`. The worker cannot do this itself, since a
-process with threads may not join a user namespace.
+This file is a program: `python -IS netns_listener.py PID`. The worker cannot do this itself,
+since a process with threads may not join a user namespace.
 """
 
 import ctypes
@@ -13,14 +13,14 @@ import sys
 _NS_GET_USERNS = 0xB701
 
 
-def main(pid: str, port: str) -> None:
+def main(pid: str) -> None:
     network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
     # An ordinary user has rights over a network only from within the namespace that owns it.
     owner = fcntl.ioctl(network, _NS_GET_USERNS)
     if not os.path.sameopenfile(owner, os.open("/proc/self/ns/user", os.O_RDONLY)):
         _join(owner)
     _join(network)
-    listener = socket.create_server(("127.0.0.1", int(port)))
+    listener = socket.create_server(("127.0.0.1", 0))
     socket.send_fds(socket.socket(fileno=0), [b"."], [listener.fileno()])
 
 

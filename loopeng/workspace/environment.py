@@ -1,0 +1,165 @@
+"""Where a loop's commands run: one sandbox over the worktree, with its network and services."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from loopeng.domain import network
+from loopeng.domain.errors import Refused
+from loopeng.domain.hosts import HostRules
+from loopeng.domain.loop import Loop
+from loopeng.domain.network import Direct, Network
+from loopeng.domain.run import CheckResult, Log
+from loopeng.domain.text import some
+from loopeng.workspace.egress.proxy import EgressProxy
+from loopeng.workspace.egress.upstream import workers_proxy_variables
+from loopeng.workspace.process import Finished
+from loopeng.workspace.sandbox.interface import Feature
+from loopeng.workspace.sandbox.proxy_port import ProxyPort
+from loopeng.workspace.sandbox.session import Session
+from loopeng.workspace.secrets import granted
+from loopeng.workspace.services import Services
+from loopeng.workspace.worktree import Worktree
+
+KeepLog = Callable[[Log], None]
+
+LOOPBACK_REMEDY = (
+    "install bubblewrap, or give the worker's container loopeng's seccomp profile "
+    "(see docs/deploying.md)"
+)
+
+
+class Environment:
+    """One that is open. Its commands share a loopback, /tmp, and what they leave running."""
+
+    def __init__(
+        self, session: Session, worktree: Worktree, env: dict[str, str], proxy: EgressProxy | None
+    ) -> None:
+        self.session = session
+        self.services = Services(session, env, worktree.deadline)
+        self.failed_service: CheckResult | None = None
+        self._worktree = worktree
+        self._env = env
+        self._proxy = proxy
+
+    def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
+        """The options are those of `Session.run`."""
+        finished = self.session.run(command, {**self._env, **env}, **options)
+        self.refuse_wrong_credentials()
+        finished.stdout.mask = finished.stderr.mask = self._worktree.secrets.mask
+        return replace(finished, note=self.note)
+
+    @property
+    def note(self) -> str:
+        """What went wrong around the commands so far, which may explain why one fails."""
+        notes = [*self.services.failures(), *self.refusals()]
+        return self._worktree.secrets.mask(some(notes, "; "))
+
+    def refusals(self) -> list[str]:
+        refused = dict(self._proxy.refused) if self._proxy else {}
+        return [f"the proxy refused {host}: {why}" for host, why in refused.items()]
+
+    def refuse_wrong_credentials(self) -> None:
+        _refuse_wrong_credentials(self._proxy)
+
+    def logs(self) -> list[Log]:
+        refused = [Log("refused hosts", "\n".join(self.refusals()))] if self.refusals() else []
+        mask = self._worktree.secrets.mask
+        return [replace(log, output=mask(log.output)) for log in self.services.logs() + refused]
+
+
+class Environments:
+    """Opens the environment that each kind of command gets."""
+
+    def __init__(self, loop: Loop, worktree: Worktree, keep_log: KeepLog = lambda _: None) -> None:
+        self._loop = loop
+        self._worktree = worktree
+        self._keep_log = keep_log
+        self.vars = {**loop.vars, **worktree.repo.vars}
+        self.setup_network = network.for_setup(loop, worktree.repo)
+        self.work_network = network.for_work(loop, worktree.repo)
+
+    def refuse_if_unsupported(self) -> None:
+        loop, sandbox = self._loop, self._worktree.sandbox
+        networks = [self.work_network, *[self.setup_network] * bool(loop.setup or loop.prepare)]
+        has_proxy = any(isinstance(one, HostRules) for one in networks)
+        if Feature.LOOPBACK in sandbox.lacks and (loop.services or has_proxy):
+            needs = "`services`" if loop.services else "`hosts` and `credentials`"
+            remedy = "unset LOOPENG_SANDBOX" if sandbox.name == "none" else LOOPBACK_REMEDY
+            raise Refused(
+                f"{needs} need a private loopback, which the sandbox `{sandbox.name}` lacks "
+                f"here; {remedy}"
+            )
+
+    def try_credentials(self) -> None:
+        """Refuses if a host that the maker may reach does not take its credential."""
+        if isinstance(self.work_network, HostRules) and self.work_network.credentials:
+            proxy = EgressProxy(self.work_network)
+            self._worktree.deadline.wait_for(proxy.try_credentials)
+            _refuse_wrong_credentials(proxy)
+
+    def secrets(self) -> dict[str, str]:
+        """What `setup` and `prepare` get, on code that no maker has touched."""
+        is_direct = self.setup_network is Direct.WORKERS
+        proxies = workers_proxy_variables(os.environ)[1] if is_direct else {}
+        return {**proxies, **granted(self._worktree.repo.secrets)}
+
+    def for_setup(self, has_secrets: bool) -> contextlib.AbstractContextManager[Environment]:
+        return self._open(self.setup_network, self.secrets() if has_secrets else {})
+
+    def for_looking(self) -> contextlib.AbstractContextManager[Environment]:
+        """With no network and no services."""
+        return self._open(Direct.NONE, {})
+
+    @contextlib.contextmanager
+    def for_work(
+        self, env: Mapping[str, str] = {}, writable: Sequence[Path] = (), needs_port: bool = False
+    ) -> Iterator[Environment]:
+        """With the services started. If one did not start, `failed_service` says so."""
+        with self._open(self.work_network, env, writable, needs_port) as environment:
+            if failure := environment.services.start(self._loop.services):
+                environment.refuse_wrong_credentials()
+                failure = failure.noting(some(environment.refusals(), "; "))
+                environment.failed_service = failure.masked(self._worktree.secrets.mask)
+            yield environment
+
+    @contextlib.contextmanager
+    def _open(
+        self,
+        reach: Network,
+        env: Mapping[str, str],
+        writable: Sequence[Path] = (),
+        needs_port: bool = False,
+    ) -> Iterator[Environment]:
+        worktree = self._worktree
+        proxy = EgressProxy(reach) if isinstance(reach, HostRules) else None
+        access = replace(
+            worktree.access(writable), network=reach is Direct.WORKERS, needs_port=needs_port
+        )
+        with contextlib.ExitStack() as stack:
+            session = stack.enter_context(Session(worktree.sandbox, access, worktree.deadline))
+            variables = worktree.variables | self.vars
+            if proxy:
+                port = ProxyPort(session.listen(), worktree.deadline)
+                stack.enter_context(contextlib.closing(port)).open(proxy.answer)
+                variables |= proxy.variables(port.port, worktree.give)
+            elif reach is Direct.WORKERS:
+                variables = workers_proxy_variables(os.environ)[0] | variables
+            environment = Environment(session, worktree, variables | dict(env), proxy)
+            try:
+                yield environment
+            finally:
+                session.catch_up()
+                for log in environment.logs():
+                    self._keep_log(log)
+
+
+def _refuse_wrong_credentials(proxy: EgressProxy | None) -> None:
+    for host, variable in dict(proxy.rejected if proxy else {}).items():
+        raise Refused(
+            f"{host} answered 401 to the credential in {variable}; "
+            "fix that variable in the worker's environment"
+        )

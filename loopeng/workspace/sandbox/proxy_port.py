@@ -1,0 +1,97 @@
+"""A port on a sandbox's loopback that the worker answers, even when the sandbox has no network.
+
+The worker holds a listening socket within the sandbox's own network. So nothing is relayed, and
+the sandbox needs no program for it.
+"""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from loopeng.domain.errors import Refused
+from loopeng.domain.text import one_line
+from loopeng.workspace.deadline import Deadline
+
+_MOST_CALLERS = 64  # each takes one of the worker's threads
+
+
+class ProxyPort(Deadline):
+    """Also a deadline, so that whoever answers can end a command and not the run."""
+
+    def __init__(self, listener: socket.socket, run: Deadline) -> None:
+        super().__init__(within=run)
+        self.port: int = listener.getsockname()[1]
+        self._listener = listener
+        self._sockets = {listener}
+        self._places = threading.Semaphore(_MOST_CALLERS)
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def open(self, answer: Callable[[socket.socket], None]) -> None:
+        """`answer` is called for each connection, in a thread of its own."""
+        self._answer = answer
+        _in_background(self._listen)
+
+    def close(self) -> None:
+        self.stop(ConnectionAbortedError())
+        with self._lock:
+            self._is_closed = True
+            for held in self._sockets:
+                with contextlib.suppress(OSError):
+                    held.shutdown(socket.SHUT_RDWR)  # which wakes the thread that waits on it
+        self._listener.close()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(OSError):
+            while self._places.acquire():
+                _in_background(self._serve, self._listener.accept()[0])
+
+    def _serve(self, caller: socket.socket) -> None:
+        try:
+            with contextlib.suppress(OSError):  # it hung up
+                if self._keeps(caller):
+                    self._answer(caller)
+        except Exception as error:
+            self.stop(error)
+        finally:
+            with self._lock, caller:
+                self._sockets.discard(caller)
+            self._places.release()
+
+    def _keeps(self, held: socket.socket) -> bool:
+        with self._lock:
+            self._sockets.add(held)
+            return not self._is_closed
+
+
+def listen_beside(pid: int | None) -> socket.socket:
+    """A listening socket on the loopback of that process's network."""
+    if pid is None:
+        raise _cannot_listen("its processes are out of the worker's sight")
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        program = Path(__file__).with_name("netns_listener.py")
+        done = subprocess.run(
+            [sys.executable, "-IS", program, str(pid)],
+            stdin=theirs.fileno(),
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise _cannot_listen(one_line(done.stderr[-200:]))
+        return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+
+
+def _cannot_listen(why: str) -> Refused:
+    return Refused(
+        f"the worker cannot listen in the sandbox's network ({why}), as `hosts`, `credentials` "
+        "and agent CLIs need; use podman in place of Docker, and on the worker's own machine"
+    )
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, name="proxy", daemon=True).start()

@@ -1,0 +1,29 @@
+"""How the worker starts the supervisor, which is a program of its own."""
+
+import marshal
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def supervised(argv: Sequence[str | Path], **orders: object) -> list[str]:
+    """For a sandbox. `orders` are the other arguments of the supervisor's `start`."""
+    return _command("start", argv, orders)
+
+
+def watched(argv: Sequence[str | Path]) -> list[str]:
+    """For a program that is to leave no process behind."""
+    return _command("watch", argv, {"worker": os.getpid()})
+
+
+def short_temporary() -> Path:
+    """A name for the TMPDIR of a sandbox that has no /tmp of its own."""
+    return Path(tempfile.gettempdir(), f"loopeng-{secrets.token_hex(5)}")
+
+
+def _command(step: str, argv: Sequence[str | Path], orders: dict[str, object]) -> list[str]:
+    program, given = Path(__file__).with_name("supervisor.py"), marshal.dumps(orders).hex()
+    return list(map(str, [sys.executable, "-IS", program, step, given, *argv]))

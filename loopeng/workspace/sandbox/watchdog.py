@@ -1,0 +1,64 @@
+"""Holds a sandbox, with all that runs in it, to its limits on memory and processes.
+
+Control groups need privileges that a worker lacks, and the kernel's own limits count one process
+or a whole user, and spare root. So the worker looks a few times a second, which works everywhere.
+"""
+
+import re
+from pathlib import Path
+
+from loopeng.domain.fleet import Limits
+from loopeng.domain.units import show_size
+from loopeng.workspace.sandbox import process_tree
+
+# Where a container shows how often the kernel enforced each limit, in cgroups v2 and in v1.
+_OUT_OF_MEMORY = ("memory.events", "memory/memory.oom_control")
+_OUT_OF_PROCESSES = ("pids.events", "pids/pids.events")
+
+
+class Watchdog:
+    def __init__(self, shell: int, limits: Limits, has_cgroup: bool) -> None:
+        self._shell = shell
+        self._limits = limits
+        self._has_cgroup = has_cgroup
+        self._events: dict[str, int] = {}
+
+    def passed_limit(self) -> str | None:
+        """Names the limit that the sandbox has passed, if there is one."""
+        limits, family = self._limits, process_tree.descendants(self._shell)
+        if len(family) > limits.processes:  # those that were killed may wait to be reaped
+            family = list(filter(process_tree.is_alive, family))
+        if len(family) > limits.processes or self._has_new_event(_OUT_OF_PROCESSES, "max"):
+            return f"it had more than {limits.processes} processes (`limits.processes`)"
+        if _takes_more(family, limits.memory) or self._has_new_event(_OUT_OF_MEMORY, "oom_kill"):
+            return f"it took more than {show_size(limits.memory)} of memory (`limits.memory`)"
+        return None
+
+    def _has_new_event(self, files: tuple[str, ...], event: str) -> bool:
+        if not self._has_cgroup:
+            return False
+        top, before = f"{self._shell}/root/sys/fs/cgroup", self._events.get(event, 0)
+        self._events[event] = max(_number(f"{top}/{file}", event) or 0 for file in files)
+        return self._events[event] > before
+
+
+def _takes_more(family: list[int], limit: int) -> bool:
+    """Pages that processes share after a fork count once. That is slow to read, so it is last."""
+    resident = {pid: _number(f"{pid}/status", "RssAnon:") or 0 for pid in family}
+    if sum(resident.values()) * 1024 <= limit:
+        return False
+    shares = (_number(f"{pid}/smaps_rollup", "Pss_Anon:") for pid in family)
+    exact = (resident[pid] if kb is None else kb for pid, kb in zip(family, shares, strict=True))
+    return sum(exact) * 1024 > limit
+
+
+def _number(file: str, label: str) -> int | None:
+    """The number after `label` in a file under /proc. 0 if its process has gone."""
+    try:
+        text = Path("/proc", file).read_text(errors="replace")
+    except PermissionError:
+        return None
+    except OSError:
+        return 0
+    found = re.search(rf"(?m)^{label}\s+(\d+)", text)
+    return int(found[1]) if found else 0

@@ -1,0 +1,89 @@
+"""A loop's `services`: started in order within one sandbox, and ended with it."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from loopeng.domain.loop import Service
+from loopeng.domain.run import CheckResult, Log
+from loopeng.domain.text import one_line
+from loopeng.domain.units import show_duration
+from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.process import Finished
+from loopeng.workspace.sandbox.session import Session
+
+# Standard output becomes its log, and standard error gets its exit status.
+_IN_BACKGROUND = '{ /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $? >&2; } &'
+_SILENT_SECONDS = 10  # a service with no `ready` that listens nowhere is ready after so long
+
+
+@dataclass(frozen=True)
+class _Started:
+    name: str
+    outputs: Finished
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs."""
+        last = self.outputs.stderr.text.split()[-1:]
+        return int(last[0]) if last and last[0].isdecimal() else None
+
+
+class Services:
+    def __init__(self, session: Session, env: Mapping[str, str], deadline: Deadline) -> None:
+        self._session = session
+        self._env = env
+        self._deadline = deadline
+        self._started: list[_Started] = []
+
+    def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
+        """Gives the failure of the first one that does not start."""
+        for name, service in wanted.items():
+            began = time.monotonic()
+            if fault := self._start(name, service):
+                started, seconds = self._started[-1], time.monotonic() - began
+                log = started.outputs.stdout.text
+                finding = f"{fault}. Its log:\n{log}" if log.strip() else f"{fault}, with no output"
+                status = started.status or None
+                return CheckResult(
+                    f"service {name}", False, log, status, not status, seconds, finding
+                )
+        return None
+
+    def failures(self) -> Iterator[str]:
+        """Of those that have failed since they started."""
+        for one in self._started:
+            if one.status:
+                said = one_line(one.outputs.stdout.text[-300:])
+                yield f"the service `{one.name}` had exited with status {one.status}: {said}"
+
+    def logs(self) -> list[Log]:
+        return [Log(f"service {one.name}", one.outputs.stdout.text) for one in self._started]
+
+    def _start(self, name: str, service: Service) -> str | None:
+        """Gives why it did not start."""
+        session, began = self._session, time.monotonic()
+        processes, sockets = session.processes(), session.listening_sockets()
+        env = {**self._env, "LOOPENG_SERVICE": service.run}
+        self._started.append(started := _Started(name, session.run(_IN_BACKGROUND, env)))
+        timeout, said = service.timeout.total_seconds(), ""
+        while (waited := time.monotonic() - began) < timeout or not service.ready:
+            if service.ready:
+                answer = session.run(service.ready, self._env, timeout=timeout - waited)
+                is_ready, said = answer.status == 0, answer.stdout.text.strip() or said
+            else:
+                is_ready = (
+                    bool(session.listening_sockets() - sockets)
+                    or (not session.processes() - processes and started.status is not None)
+                    or waited >= min(timeout, _SILENT_SECONDS)
+                )
+            if session.passed_limit or session.has_ended:
+                return f"it was killed, because {session.passed_limit or 'its sandbox ended'}"
+            if started.status:
+                session.catch_up()
+                return "it did not start"
+            if is_ready:
+                return None
+            self._deadline.sleep(min(0.5, 0.01 + waited / 10))
+        answered = f" ({one_line(said[-300:])})" if said else ""
+        return f"`ready` did not pass within {show_duration(service.timeout)}{answered}"
