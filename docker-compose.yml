@@ -112,11 +112,10 @@ services:
     networks: [default, monitoring]
     healthcheck:
       <<: *health
+      # Through a shell, because podman 4 splits a CMD's arguments at each space.
       test:
-        - CMD
-        - python3
-        - -c
-        - import urllib.request as u; u.build_opener(u.ProxyHandler({})).open("http://127.0.0.1:8787/healthz")
+        - CMD-SHELL
+        - python3 -c 'import urllib.request as u; u.build_opener(u.ProxyHandler({})).open("http://127.0.0.1:8787/healthz")'
 
   prometheus:
     <<: *service

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import json
 import os
 import shutil
 import ssl
@@ -61,7 +60,7 @@ class Podman:
         self.folder = folder
         namespaces = Path(f"/proc/{unshare}/ns")
         enter = ["nsenter", f"--mount={namespaces}/mnt", f"--pid={namespaces}/pid_for_children"]
-        self.argv = [*enter, f"--wdns={ROOT}", need("podman"), f"--root={_STORE.resolve()}/store"]
+        self.argv = [*enter, f"--wdns={folder}", need("podman"), f"--root={_STORE.resolve()}/store"]
         (folder / "containers.conf").write_text(
             '[containers]\ndefault_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]\n'
             '[network]\nnetwork_backend = "netavark"\n'
@@ -81,7 +80,7 @@ class Podman:
     def build(self, tag, file, context, *options, **arguments):
         how = ["--isolation=chroot", "--network=host", "--pull-never", "--layers", *options]
         given = [f"--build-arg={name}={value}" for name, value in arguments.items()]
-        self("build", *how, *given, f"--file={file}", f"--tag={tag}", context)
+        self("build", *how, *given, f"--file={ROOT / file}", f"--tag={tag}", ROOT / context)
 
     def build_worker(self, toolchain=None):
         """Builds the project's image, or that of a toolchain, and returns its name."""
@@ -100,9 +99,9 @@ class Podman:
         options += [f"--read-only={service['read_only']}", f"--pids-limit={service['pids_limit']}"]
         options += [f"--memory={service['mem_limit']}"]
         options += [f"--cap-drop={each}" for each in service["cap_drop"]]
-        options += [
-            f"--security-opt={each.removesuffix(':true')}" for each in service["security_opt"]
-        ]
+        for each in service["security_opt"]:
+            option = each.removesuffix(":true").replace("=./", f"={ROOT}/")
+            options.append(f"--security-opt={option}")
         for mount in service["tmpfs"]:  # Docker's default is noexec, and podman's is exec
             options.append(f"--tmpfs={mount}{'' if 'exec' in mount.split(',') else ',noexec'}")
         options += [f"--env={name}={value}" for name, value in service["environment"].items()]
@@ -110,9 +109,6 @@ class Podman:
             bound = "{source}:{target}:ro" if volume["type"] == "bind" else "{target}"
             options.append(f"--volume={bound.format(**volume)}")
         return self("run", *options, image, *command)
-
-    def inspect(self, container):
-        return json.loads(self("inspect", container))[0]
 
 
 def _debian():

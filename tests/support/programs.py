@@ -33,6 +33,8 @@ PACKAGES = {
     "cargo": Package("cargo", "rust"),
     "podman": Package("podman", None),
     "runc": Package("runc", None),
+    "/usr/lib/podman/netavark": Package("netavark", None),
+    "/usr/lib/podman/aardvark-dns": Package("aardvark-dns", None),
     "iptables": Package("iptables", None),
     "debootstrap": Package("debootstrap", None),
     "systemd-analyze": Package("systemd", None),
