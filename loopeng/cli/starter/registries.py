@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from loopeng.cli.starter import machine
 from loopeng.cli.starter.folder import Folder, Table
 from loopeng.domain.hosts import Host
 from loopeng.workspace import process
@@ -57,9 +58,12 @@ class Registries:
     sources: tuple[str, ...]  # the files and the tools that named them
     with_login: tuple[str, ...]  # the hosts that seem to need a password
     unknown: tuple[str, ...]  # the tools whose main registry was not found
+    doubt: str | None  # why the hosts are written as a comment, if they are
 
     @property
     def advice(self) -> Iterator[str]:
+        if self.doubt:
+            yield f"`allow.hosts` is commented out, because {self.doubt}."
         for tool in self.unknown:
             yield (
                 f"No file names {tool}'s registry: add the hosts of its index and its downloads "
@@ -97,6 +101,7 @@ def find(folder: Folder, tools: Sequence[str]) -> Registries:
         tuple(source for source in found if found[source]),
         tuple(sorted(hosts.intersection(map(host_of, logins)))),
         tuple(unknown),
+        machine.loopback_fault() if hosts else None,
     )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from loopeng.cli.starter import connection
+from loopeng.cli.starter import connection, machine
 from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.recipes import RECIPES, Commands
 from loopeng.cli.starter.servers import Server
@@ -78,8 +78,10 @@ def propose(
             doubt: str | None = "`setup` installs no known client for it"
         elif not (server and server.in_ci) and (own := _own_server(kind, folder, packages)):
             doubt = own
+        elif missing := recipe.missing:
+            doubt = f"{missing} is not installed here"
         else:
-            doubt = recipe.missing and f"{recipe.missing} is not installed here"
+            doubt = machine.loopback_fault()
         reached = connection.to(kind, server)
         taken = {name for one in proposals for name in one.variables}
         variables = {name: value for name, value in reached.variables.items() if name not in taken}

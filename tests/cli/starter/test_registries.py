@@ -33,6 +33,8 @@ def npm_lock(resolved):
 
 @pytest.fixture
 def written(repo):
+    need("bwrap")
+
     def written(files):
         repo.commit(files)
         return ENTRIES["dependency-bump"].filled_in(Project.around(repo.path), "some/model")
@@ -100,6 +102,15 @@ def test_the_hosts_are_those_that_the_lock_file_and_the_settings_fetch_from(writ
     file = written(files)
     assert list(file.parse().allow.hosts) == hosts
     assert ("No file names" in file.text, "credentials" in file.text) == (False, False)
+
+
+def test_where_the_sandbox_has_no_private_loopback_the_hosts_are_commented_out(
+    written, monkeypatch
+):
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")
+    file = written(PYTHON | {"uv.lock": UV_LOCK})
+    assert (file.parse().allow.hosts, f"#     - {INDEX}\n" in file.text) == ((), True)
+    assert "because the sandbox `none` has no private loopback" in file.text
 
 
 def test_where_only_a_scope_has_a_registry_npm_is_asked_for_the_main_one(written, monkeypatch):

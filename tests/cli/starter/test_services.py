@@ -1,8 +1,10 @@
 """Which services `init` proposes. No server is started here."""
 
 import json
+import os
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from loopeng.cli.starter.catalogue import ENTRIES
 from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.project import Project
 from loopeng.cli.starter.servers import Server
+from loopeng.cli.starter.toolchain import Toolchain
 from loopeng.domain.loop import FOLDER, LoopFile
 from tests.support.programs import ROOT, need
 
@@ -61,7 +64,7 @@ FROM_COMPOSE = {
 
 @pytest.fixture(autouse=True)
 def _installed(monkeypatch):
-    for program in ("initdb", "redis-server"):
+    for program in ("initdb", "redis-server", "bwrap"):
         monkeypatch.setenv("PATH", str(need(program).parent), prepend=":")
 
 
@@ -245,14 +248,25 @@ def test_a_service_whose_program_is_missing_is_commented_out_and_the_other_stays
 ):
     repo.commit(TESTS | BOTH | {"compose.yml": COMPOSE})
     (tmp_path / "bin").mkdir()
-    for program in ("git", "initdb", "postgres", "pg_isready"):
-        (tmp_path / "bin" / program).symlink_to(need(program))
+    programs = {one.name: one for folder in os.get_exec_path() for one in Path(folder).glob("*")}
+    for name in programs.keys() - {"redis-server"}:
+        (tmp_path / "bin" / name).symlink_to(programs[name])
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     [made] = loopeng.json("init", "fix-tests")
     file = LoopFile("fix-tests.md", (repo.path / made["file"]).read_text())
     assert made["services"] == list(file.parse().services) == ["postgres"]
     assert "redis-server is not installed here" in made["notes"][1]
     assert ("CELERY_BROKER" in file.parse().vars, uncommented(file).vars) == (False, FROM_COMPOSE)
+
+
+def test_where_the_sandbox_has_no_private_loopback_the_loop_still_runs(loopeng, repo, monkeypatch):
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")
+    repo.commit({"compose.yml": COMPOSE})
+    shell = Toolchain("sh", "true", tests="true", packages={"redis": "requirements.txt"})
+    file = ENTRIES["health"].filled_in(Project(repo.path, "", (shell,)), "")
+    repo.commit({file.path: file.text})
+    assert "the sandbox `none` has no private loopback" in file.text
+    assert "tests: passed" in loopeng.run("health", expect="reported")["report"]
 
 
 def test_every_loop_that_runs_the_tests_gets_the_services(repo):

@@ -1,0 +1,17 @@
+"""Checks whether this machine's sandbox can run a loop that has `services` or `allow.hosts`."""
+
+from loopeng.domain.errors import Refused
+from loopeng.service.settings import Settings
+from loopeng.workspace.sandbox.choice import Sandboxes
+from loopeng.workspace.sandbox.interface import Feature
+
+
+def loopback_fault() -> str | None:
+    """Returns why either key would block a loop that runs here without it."""
+    settings = Settings.read()
+    try:
+        offer = Sandboxes(settings.sandbox, settings.home).offer()
+    except Refused:  # no loop runs here, so this one is for another machine
+        return None
+    lacks_it = Feature.LOOPBACK in offer.lacks
+    return f"the sandbox `{offer.name}` has no private loopback here" if lacks_it else None
