@@ -22,6 +22,7 @@ class Proposal(Stored):
     lands: bool = False  # it is to be merged with no person
     epoch: int | None = None  # of the loop's score that it counts for
     since: str | None = None
+    is_prepared: bool = False  # `prepare` made it, and no maker has touched it
     repo: UnlistedRepo | Repo
     loop_file: LoopFile
 

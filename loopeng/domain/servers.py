@@ -9,6 +9,10 @@ _NO_ANSWER = re.compile(
 _NEARBY = 200  # characters. PostgreSQL's own message has the port a line before the cause
 
 
+def has_refused_connection(output: str) -> bool:
+    return bool(_NO_ANSWER.search(output))
+
+
 def missing_server(output: str) -> str | None:
     """The server whose usual port refused a connection on this machine."""
     for found in _NO_ANSWER.finditer(output):

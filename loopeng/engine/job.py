@@ -29,6 +29,7 @@ class Start:
     conflicts: tuple[str, ...] = ()
     made_by: str | None = None  # set if it is itself a candidate, to be gated before any maker
     summary: str = ""  # of that candidate
+    is_prepared: bool = False  # `prepare` made it, and no maker has touched it
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,4 @@ class Accepted:
     attempt: int  # 0 if no maker was needed
     verdict: Verdict
     baseline: Verdict  # if the gate was open at the base too, it shows only that nothing broke
+    is_prepared: bool = False

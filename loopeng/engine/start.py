@@ -25,6 +25,8 @@ def with_start(
                 Outcome.IDLE, "nothing to do: the gate is open and `prepare` changed nothing"
             )
     if job.start:
+        if job.start.is_prepared:
+            checks.set_up_prepared(job.start.commit)
         worktree.start_from(job.start.commit)
     return job
 
@@ -39,7 +41,7 @@ def judge_start(verifier: Verifier, journal: Journal) -> Accepted | str:
     journal.made(candidate)
     journal.judged(verdict := verifier.verify(candidate, is_makers=False))
     if verdict.passed:
-        return Accepted(candidate, 0, verdict, verifier.baseline)
+        return Accepted(candidate, 0, verdict, verifier.baseline, job.start.is_prepared)
     if job.change_id:  # it was only to be rebased
         raise Halt(Outcome.REJECTED, f"after the rebase, {verdict.reason}")
     return f"{job.start.about}\n\nBut {verdict.reason}"
@@ -65,12 +67,7 @@ def _prepare(
     for edit in worktree.staging.edits(base, commit):
         if leaked := found_in(edit.after or b"") - found_in(edit.before or b""):
             raise Halt(Outcome.BLOCKED, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
-    if checks.installer:
-        journal.doing("setup")
-        with cores.turn(worktree.deadline):
-            checks.installer.after_prepare(commit)
     about = f"`{command}` has run, and its changes are in the files. They are part of your work."
     summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
-    return Start(
-        commit, (base,), about, made_by="prepare" if job.loop.gate else None, summary=summary
-    )
+    made_by = "prepare" if job.loop.gate else None
+    return Start(commit, (base,), about, made_by=made_by, summary=summary, is_prepared=True)

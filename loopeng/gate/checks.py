@@ -52,6 +52,13 @@ class Checks:
             if not result.passed:
                 raise blocked_at_base(result)
 
+    def set_up_prepared(self, commit: str) -> None:
+        """No maker has touched what `prepare` made, so `setup` may have its secrets there too."""
+        if self.installer:
+            self._doing("setup")
+            with cores.turn(self._worktree.deadline):
+                self.installer.after_prepare(commit)
+
     def lay_out(self, commit: str) -> None:
         """A checkout for a maker, with what `setup` makes of it. If that fails, the gate says."""
         self._worktree.reset(commit)

@@ -56,6 +56,8 @@ class Environment:
     def note(self) -> str:
         """What went wrong around the commands so far, which may explain why one fails."""
         notes = [*self.services.failures(), *self.refusals()]
+        if why := self.session.background_killed:
+            notes.insert(0, f"all that ran in the background was killed: {why}")
         return self._worktree.secrets.mask(some(notes, "; "))
 
     def refusals(self) -> list[str]:
@@ -95,9 +97,10 @@ class Environments:
             )
 
     def try_credentials(self) -> None:
-        """Refuses if a host that the maker may reach does not take its credential."""
-        if isinstance(self.work_network, HostRules) and self.work_network.credentials:
-            proxy = EgressProxy(self.work_network)
+        """Refuses if a host that a change will need does not take its credential."""
+        widest = self.setup_network if self._loop.setup else self.work_network
+        if isinstance(widest, HostRules) and widest.credentials:
+            proxy = EgressProxy(widest)
             self._worktree.deadline.wait_for(proxy.try_credentials)
             _refuse_wrong_credentials(proxy)
 

@@ -65,11 +65,13 @@ class Services:
         session, began = self._session, time.monotonic()
         processes, sockets = session.processes(), session.listening_sockets()
         env = {**self._env, "LOOPENG_SERVICE": service.run}
-        self._started.append(started := _Started(name, session.run(_IN_BACKGROUND, env)))
-        timeout, said = service.timeout.total_seconds(), ""
+        started = _Started(name, session.run(_IN_BACKGROUND, env, keep_stderr_apart=True))
+        self._started.append(started)
+        timeout, said, killed = service.timeout.total_seconds(), "", started.outputs.killed
         while (waited := time.monotonic() - began) < timeout or not service.ready:
             if service.ready:
                 answer = session.run(service.ready, self._env, timeout=timeout - waited)
+                killed = killed or answer.killed
                 is_ready, said = answer.status == 0, answer.stdout.text.strip() or said
             else:
                 is_ready = (
@@ -77,10 +79,10 @@ class Services:
                     or (not session.processes() - processes and started.status is not None)
                     or waited >= min(timeout, _SILENT_SECONDS)
                 )
-            if session.passed_limit or session.has_ended:
-                return f"it was killed, because {session.passed_limit or 'its sandbox ended'}"
+            if killed := killed or session.background_killed:
+                return f"it was killed: {killed}"
+            session.catch_up()
             if started.status:
-                session.catch_up()
                 return "it did not start"
             if is_ready:
                 return None

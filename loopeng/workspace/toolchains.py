@@ -62,13 +62,18 @@ def _needed_by(entry: Path, home: Path) -> frozenset[Path]:
             continue
         seen.add(folder)
         is_part = folder.name in ("bin", "sbin", "shims") and _is_installation(folder.parent, home)
-        needed.add(folder.parent if is_part else folder)
+        needed.add(_outermost_node_modules(folder) or (folder.parent if is_part else folder))
         pending.append(folder.resolve())
         # A venv's python, and what pipx and uv install, are links into other installations.
         if not any(folder.is_relative_to(system) for system in SYSTEM if system.name != "opt"):
             links = (program for program in folder.glob("*") if program.is_symlink())
             pending += {Path(os.path.normpath(folder / link.readlink())).parent for link in links}
     return frozenset(needed)
+
+
+def _outermost_node_modules(folder: Path) -> Path | None:
+    """A program of npm's loads the rest of its package, and the packages beside it."""
+    return next((up for up in reversed(folder.parents) if up.name == "node_modules"), None)
 
 
 def _is_shown(path: str | None) -> bool:

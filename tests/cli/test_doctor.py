@@ -29,6 +29,16 @@ def test_a_sound_machine_and_repository_pass_and_are_left_as_they_were(doctor, l
     assert (repo.branches(), loopeng.json("runs")) == (["main"], [])
 
 
+@pytest.mark.parametrize(
+    ("said", "verdict"), [("1 is not 2", "ok"), ("port 11211: Connection refused", "warning")]
+)
+def test_it_says_why_the_check_that_a_loop_is_to_fix_fails(doctor, repo, said, verdict):
+    repo.add_loop(gate={"tests": f"echo {said}; false"}, only_if={"fails": "tests"})
+    found = doctor(status=0)["shop/fix: gate"]
+    assert found.startswith(f"{verdict}: it fails at the base in `tests`")
+    assert found.endswith(said)
+
+
 def test_each_fault_is_named_with_its_remedy_and_stops_no_other_check(
     doctor, repo, fleet, monkeypatch
 ):
@@ -52,7 +62,7 @@ def test_each_fault_is_named_with_its_remedy_and_stops_no_other_check(
         ("shop", "failed", "ABSENT is not set"),
         ("shop/typo", "failed", "nearest valid key"),
         ("shop/red", "warning", "needs a `forge`"),
-        ("shop/red: gate", "warning", "shut at the base"),
+        ("shop/red: gate", "warning", "fails at the base"),
         ("shop/lost: gate", "failed", "install it"),
         ("shop/lost: makers", "failed", "set ANTHROPIC_API_KEY"),
         ("shop/unpriced: makers", "failed", "no known price"),

@@ -16,7 +16,6 @@ import pytest
 
 from loopeng.workspace import files
 from loopeng.workspace.staging import folder_lock
-from tests.support import images
 from tests.support.commands import PROGRAM, processes_with
 from tests.support.programs import ROOT, need
 from tests.support.repos import FIX, Repository
@@ -25,37 +24,6 @@ from tests.support.waiting import eventually
 
 KNOCK = {"agent": "knock", "model": "uncalled"}
 UNCALLED = {"uncalled": {"model": "anthropic/claude-haiku-4-5", "api_base": "http://127.0.0.1:0"}}
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with images.engine_with_image() as env:
-        yield env
-
-
-@pytest.fixture(params=["bubblewrap", "landlock", "container"])
-def fence(request, monkeypatch):
-    """The repository's entry in the fleet file, for that sandbox."""
-    monkeypatch.setenv("LOOPENG_SANDBOX", request.param)
-    if request.param != "container":
-        need("bwrap")
-        return {}
-    for name, value in request.getfixturevalue("engine").items():
-        monkeypatch.setenv(name, value)
-    return {"image": images.IMAGE}
-
-
-@pytest.fixture
-def said(loopeng, repo, fleet):
-    """What a command prints when it is a loop's maker."""
-
-    def run(command, shop=None, **keys):
-        repo.add_loop(level="L1", gate=None, maker=f"exec 2>&1; {command}; true", **keys)
-        return loopeng.run("fix", "--fleet", fleet(shop), expect="reported")["attempts"][0][
-            "summary"
-        ].strip()
-
-    return run
 
 
 @contextlib.contextmanager
@@ -104,6 +72,18 @@ def test_a_command_reaches_its_own_files_and_nothing_of_the_workers(
     with another_run(home):
         [run] = start("run", "fix", "--fleet", fleet(fence), "--json").wait().objects
     assert (run["report"], run["sandbox"]) == ("own-files", os.environ["LOOPENG_SANDBOX"])
+
+
+@pytest.mark.parametrize("call", ["mount", "unshare"])
+def test_that_holds_with_fewer_namespaces(refusing, call, start, repo, home, monkeypatch):
+    monkeypatch.setenv("WORKERS_OWN", "1")
+    worker = start("web", "--port", 0, "--json")
+    worker.started()
+    tries = trespasses(home, repo.path / "answer", worker.child.pid)
+    repo.add_loop(level="L1", gate=None, maker=tries)
+    with another_run(home):
+        [run] = refusing(call, "run", "fix").wait().objects
+    assert run["report"] == "own-files"
 
 
 def test_without_a_sandbox_each_of_those_tries_works(said, repo, home, start, monkeypatch):
@@ -178,7 +158,7 @@ def test_the_database_and_redis_are_out_of_reach_without_the_network(
                 own.recv(1)
 
 
-def through_the_door(other):
+def through_the_proxy_port(other):
     """An agent that knocks at its proxy, and at a server of the test's own."""
     tries = {
         "proxy": "bash -c 'exec 3<> /dev/tcp/127.0.0.1/${LOOPENG_PROXY##*:}; "
@@ -199,7 +179,7 @@ def knock(loopeng, repo, fleet):
             socket.socket(type=socket.SOCK_DGRAM) as udp,
         ):
             udp.bind(other.getsockname())
-            agents = {"knock": through_the_door(other.getsockname()[1])}
+            agents = {"knock": through_the_proxy_port(other.getsockname()[1])}
             repo.add_loop(level="L1", gate=None, maker=KNOCK, **keys)
             file = fleet(shop, agents=agents, models=UNCALLED)
             reached = loopeng.run("fix", "--fleet", file, expect="reported")["report"].split()
@@ -218,13 +198,13 @@ def test_without_a_sandbox_an_agent_reaches_its_proxy_and_the_rest(knock, monkey
     assert knock() == ["proxy", "other", "udp"]
 
 
-def test_an_ordinary_user_opens_the_door_too(fenced):
+def test_an_ordinary_user_gets_a_proxy_port_too(fenced):
     with (
         tempfile.TemporaryDirectory(prefix="loopeng-test-") as name,
         socket.create_server(("127.0.0.1", 0)) as other,
     ):
         folder = Path(name)
-        knocking = through_the_door(other.getsockname()[1])["run"]
+        knocking = through_the_proxy_port(other.getsockname()[1])["run"]
         script = shlex.join(
             [sys.executable, "-P", f"{ROOT}/tests/support/behind_a_port.py", knocking]
         )
@@ -233,11 +213,9 @@ def test_an_ordinary_user_opens_the_door_too(fenced):
     assert done.stdout == "proxy\n", done
 
 
-def test_landlocks_door_admits_no_socket_that_its_port_rules_miss(
-    loopeng, repo, fleet, monkeypatch
+def test_landlock_with_no_namespaces_admits_no_socket_that_its_port_rules_miss(
+    refusing, repo, fleet, python
 ):
-    monkeypatch.setenv("LOOPENG_SANDBOX", "landlock")
-    monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
     with socket.create_server(("127.0.0.1", 0)) as other:
         tries = {
             "tcp": "socket()",
@@ -251,7 +229,17 @@ def test_landlocks_door_admits_no_socket_that_its_port_rules_miss(
         agents = {"knock": {"run": f"true; {those_that_work(python)}", "format": "messages"}}
         repo.add_loop(level="L1", gate=None, maker=KNOCK)
         file = fleet(agents=agents, models=UNCALLED)
-        assert loopeng.run("fix", "--fleet", file, expect="reported")["report"] == "tcp"
+        [run] = refusing("unshare", "run", "fix", "--fleet", file).wait().objects
+        assert run["report"] == "tcp"
+
+
+def test_there_an_agent_reaches_its_proxy_and_nothing_else_too(refusing, repo, fleet):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        agents = {"knock": through_the_proxy_port(other.getsockname()[1])}
+        repo.add_loop(level="L1", gate=None, maker=KNOCK)
+        file = fleet(agents=agents, models=UNCALLED)
+        [run] = refusing("unshare", "run", "fix", "--fleet", file).wait().objects
+        assert run["report"] == "proxy"
 
 
 def test_the_fleet_file_can_grant_a_path_to_read(fence, said, tmp_path):
@@ -307,6 +295,21 @@ def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, fenc
         "cargo": "cargo new ~/hello && cd ~/hello && cargo run --offline",
     }
     assert said(those_that_work(tries)).split() == list(tries)
+
+
+def test_a_package_that_npm_installed_into_a_folder_runs(said, repo, tmp_path, monkeypatch, fenced):
+    program = f"#!{need('node').resolve()}\nconsole.log(require('../dist') + require('helper'))"
+    modules = "../tools/node_modules"
+    repo.write(
+        {
+            f"{modules}/tool/bin/tool.js": program,
+            f"{modules}/tool/dist/index.js": "module.exports = 'it '",
+            f"{modules}/helper/index.js": "module.exports = 'runs'",
+            f"{modules}/.bin/tool": Path("../tool/bin/tool.js"),
+        }
+    )
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools/node_modules/.bin", prepend=":")
+    assert said("tool") == "it runs"
 
 
 def test_auto_picks_by_trying(loopeng, repo, tmp_path, monkeypatch):

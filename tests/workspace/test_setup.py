@@ -126,3 +126,82 @@ def test_what_a_maker_adds_to_a_folder_that_setup_made_is_delivered(loopeng, rep
         setup="mkdir -p docs/api; touch docs/api/made", maker=f"{FIX}; touch docs/api/new"
     )
     assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "docs/api/new"]
+
+
+@pytest.mark.parametrize("secrets", [[], ["PATH"]])
+def test_a_setup_that_cannot_run_over_its_own_result_starts_from_nothing(
+    loopeng, repo, fleet, secrets
+):
+    repo.add_loop(setup="mkdir ~/venv deps && cp answer deps", gate={"t": "grep right deps/answer"})
+    run = loopeng.run("fix", "--fleet", fleet({"secrets": secrets}), expect="proposed")
+    assert len(run["attempts"]) == 1
+
+
+@pytest.fixture
+def with_token(fleet, model, monkeypatch):
+    monkeypatch.setenv("INDEX_TOKEN", "s3cret-token")
+    return fleet({"secrets": ["INDEX_TOKEN"]}, models={"scripted": model.entry})
+
+
+def test_a_setup_that_needs_its_secrets_each_time_blocks_before_any_model_call(
+    loopeng, repo, model, with_token
+):
+    repo.add_loop(setup="test $INDEX_TOKEN", maker={"model": "scripted"})
+    reason = loopeng.run("fix", "--fleet", with_token, expect="blocked")["reason"]
+    assert "`setup` cannot run twice" in reason
+    assert model.requests == []
+    found = loopeng("doctor", "--fleet", with_token, "--json").objects[-1]
+    assert (found["verdict"], found["detail"]) == ("failed", reason)
+
+
+def test_with_inputs_such_a_setup_blocks_only_a_change_to_them(loopeng, repo, with_token):
+    setup = {"run": "test $INDEX_TOKEN", "inputs": ["lock"]}
+    repo.add_loop(setup=setup, files={"lock": "1"})
+    repo.add_loop("bump", setup=setup, maker=f"{FIX}; echo 2 > lock")
+    loopeng.run("fix", "--fleet", with_token, expect="proposed")
+    assert (
+        "cannot run twice" in loopeng.run("bump", "--fleet", with_token, expect="blocked")["reason"]
+    )
+    found = loopeng("doctor", "--fleet", with_token, "--json").objects[-1]
+    assert (found["verdict"], "`setup.inputs`" in found["detail"]) == ("warning", True)
+
+
+# It needs the token only to fetch what it does not have, and leaves the token in its home.
+FETCHING = "cmp lock ~/got || { test $INDEX_TOKEN && cp lock ~/got && echo $INDEX_TOKEN > ~/auth; }"
+
+
+@pytest.mark.parametrize("inputs", [{}, {"inputs": ["lock"]}], ids=["always", "with inputs"])
+def test_what_prepare_locked_is_installed_with_the_secrets_which_no_maker_gets(
+    loopeng, repo, with_token, inputs
+):
+    repo.add_loop(
+        setup={"run": FETCHING, **inputs},
+        prepare="echo 2 > lock",
+        maker=f"{FIX}; echo $INDEX_TOKEN; cat ~/*",
+        gate={"installed": "cmp lock ~/got && ! test -e ~/auth", "tests": ANSWER_IS_RIGHT},
+        files={"lock": "1"},
+    )
+    run = loopeng.run("fix", "--fleet", with_token, expect="proposed")
+    assert [attempt["passed"] for attempt in run["attempts"]] == [False, True]
+    assert run["report"] == "2"
+
+
+def test_a_change_that_prepare_made_can_be_approved_after_the_branch_has_moved(
+    loopeng, repo, with_token
+):
+    keys = {"setup": FETCHING, "prepare": "echo 2 > lock", "gate": {"t": "cmp lock ~/got"}}
+    repo.add_loop(**keys, files={"lock": "1"})
+    run = loopeng.run("fix", "--fleet", with_token, expect="proposed")
+    repo.commit({"other": "x"})
+    loopeng.json("approve", run["id"])
+    assert repo.read("main", "lock") == "2"
+
+
+def test_a_lock_that_a_maker_changed_gets_no_secrets_and_the_failure_says_so(
+    loopeng, repo, with_token
+):
+    repo.add_loop(setup=FETCHING, maker=f"{FIX}; echo 2 > lock", attempts=1, files={"lock": "1"})
+    assert (
+        "use `credentials`"
+        in loopeng.run("fix", "--fleet", with_token, expect="rejected")["reason"]
+    )

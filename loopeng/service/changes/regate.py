@@ -51,6 +51,8 @@ def gate_again(
         keep_log=lambda log: record([log]),
     )
     checks.set_up(lambda result: record([result]))
+    if proposal.is_prepared:
+        checks.set_up_prepared(proposal.commit)
     verdict = checks.run(proposal.commit, proposal.summary)
     record(verdict.checks)
     return verdict

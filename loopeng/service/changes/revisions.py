@@ -114,7 +114,15 @@ def start_of(change: Change, feedback: str | None, source: Source, staging: Stag
         if merge.conflicts:
             raise Halt(Outcome.SKIPPED, "it has come to conflict, so a revision will follow")
         commit = staging.commit(merge.tree, [main], lineage.message_of(git, head) + "\n")
-        return Start(commit, (main,), "", made_by="a rebase", summary=change.proposal.summary)
+        was = change.proposal
+        return Start(
+            commit,
+            (main,),
+            "",
+            made_by="a rebase",
+            summary=was.summary,
+            is_prepared=was.is_prepared,
+        )
     parents = (head,) if git.is_ancestor(main, head) else (head, main)
     commit = staging.commit(merge.tree, parents, "Merge\n") if main in parents else head
     about = [

@@ -16,6 +16,7 @@ from loopeng.domain.errors import Invalid, Problem, Refused
 from loopeng.domain.fleet import Fleet, McpServer
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Level, Outcome
+from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.text import count, digest, one_line
 from loopeng.engine.job import Job
 from loopeng.engine.makers import Ladder
@@ -209,25 +210,24 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
                 raise Doubt(f"no change to `setup.inputs` can pass: {refusal}") from None
     # A check of the report has none to read yet.
     if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
-        raise Doubt(_why_it_fails(loop, failed))
+        return _why_it_fails(loop, failed)
     if loop.gate:
         return f"{count(len(verdict.checks), 'check')} ran at the base"
     return "`setup` ran" if loop.setup else "there is none, and its environment works"
 
 
 def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
+    """Warns, unless the one failure is what the loop is there to fix."""
     names = " and ".join(f"`{check.name}`" for check in failed)
-    is_its_work = all(loop.only_if and loop.only_if.fails == check.name for check in failed)
-    advice = (
-        "a run will have its maker fix that, so make sure that the cause is in the code"
-        if is_its_work
-        else "take out any that is not this loop's to fix, or no change can pass"
-    )
-    causes = (
-        f"`{one.name}`: {one_line((one.finding or one.output)[-300:] + ' ' + one.note, 600)}"
-        for one in failed
-    )
-    return "\n".join([f"it fails at the base in {names}; {advice}", *causes])
+    tails = (replace(one, finding=(one.finding or one.output)[-300:]) for one in failed)
+    causes = "\n".join(one_line(one.complaint, 600) for one in tails)
+    if not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
+        advice = "take out any that is not this loop's to fix, or no change can pass"
+    elif any(one.note or has_refused_connection(one.output + one.finding) for one in failed):
+        advice = "the cause may not be in the code; see `services` and `allow.hosts`"
+    else:
+        return f"it fails at the base in {names}, which a run will have its maker fix\n{causes}"
+    raise Doubt(f"it fails at the base in {names}; {advice}\n{causes}")
 
 
 @contextlib.contextmanager

@@ -38,6 +38,7 @@ def delivery_of(brief: Brief, file: LoopFile, accepted: Accepted, staging: Stagi
         lands=lands,
         epoch=brief.epoch,
         since=job.since,
+        is_prepared=accepted.is_prepared,
         repo=job.repo,
         loop_file=file,
     )

@@ -60,8 +60,8 @@ class Session:
         self._own_errors = Output(1024)
         self._watching = threading.Lock()
         self._older: list[int] | None = None  # while a command runs, the shell's other children
-        self.passed_limit = ""  # the latest that the sandbox passed
-        self._limits_passed = 0
+        self._passed_limit = ""  # by the running command
+        self.background_killed = ""  # why, if all that ran in the background was
         with contextlib.ExitStack() as undo:
             undo.callback(files.remove, access.folder)
             access.pipes.mkdir(parents=True)
@@ -123,7 +123,7 @@ class Session:
         )
         with self._watching:
             self._older = process_tree.children(self._shell) if self._shell else []
-            limits_passed = self._limits_passed
+            self._passed_limit = ""
         try:
             self._token = self._send(request)
             status = self._await_reply(deadline, timeout)
@@ -132,7 +132,7 @@ class Session:
             self._kill_command()
             self._older = None
         self._pipes.catch_up()
-        if killed := self._why_killed(status, self._limits_passed > limits_passed):
+        if killed := self._why_killed(status):
             status = status or KILLED
             (stderr if keep_stderr_apart else stdout).add(f"\n[ended: {killed}]\n".encode())
         return Finished(status, stdout, stderr, time.monotonic() - began, killed)
@@ -226,8 +226,10 @@ class Session:
             if self.has_ended or not (self._shell and self._watchdog):
                 return
             if passed := self._watchdog.passed_limit():
-                self.passed_limit = passed
-                self._limits_passed += 1
+                if self._older is None:
+                    self.background_killed = passed
+                else:
+                    self._passed_limit = passed
                 process_tree.kill_descendants(self._shell, but=self._older or ())
 
     def _kill_command(self) -> None:
@@ -240,9 +242,9 @@ class Session:
             process_tree.kill_descendants(self._shell, but=self._older or ())
             self._await_reply(Deadline(), 0.01)
 
-    def _why_killed(self, status: int | None, has_passed_limit: bool) -> str:
-        if has_passed_limit:
-            return self.passed_limit
+    def _why_killed(self, status: int | None) -> str:
+        if self._passed_limit:
+            return self._passed_limit
         if status == FILE_TOO_LARGE:
             largest = show_size(self._access.limits.file)
             return f"it wrote a file of more than {largest} (`limits.file`)"

@@ -21,7 +21,7 @@ _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIV
 # These four have the same numbers on every architecture.
 _MOUNT_SETATTR, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 442, 444, 445, 446
 _BIND_TCP, _CONNECT_TCP = 1, 2
-_NEW_MOUNTS, _NEW_USER, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
+_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 _MS_NOSUID, _MS_BIND, _MS_REC = 2, 0x1000, 0x4000
 _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 _AF_INET, _SOCK_DGRAM, _SIOCSIFFLAGS, _IFF_UP = 2, 2, 0x8914, 1
@@ -119,6 +119,8 @@ def _enter_namespaces(uid: int, gid: int, own_network: bool, mounts: Mounts | No
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+    # Or a killed PostgreSQL's shared memory would stay for ever. The rest works without it.
+    _libc.unshare(_NEW_IPC)
     if own_network:
         any_socket = _call(_libc.socket, _AF_INET, _SOCK_DGRAM | os.O_CLOEXEC, 0)
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
