@@ -1,6 +1,7 @@
 """What a long command does about signals and logs."""
 
 import logging
+import resource
 import signal
 import sys
 
@@ -54,3 +55,10 @@ def log_to_stderr(as_json: bool, level: int = logging.INFO) -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("apprise").disabled = True  # it would repeat an address, and its token
+
+
+def raise_limit_on_open_files() -> None:
+    """A run with its sandbox holds about a dozen, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # Commands inherit it, and some programs close every possible descriptor when they start.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -64,6 +64,7 @@ class Host:
         sandbox = service.sandboxes.offer()
         self._facts |= {"sandbox": sandbox.name, "sandbox_lacks": list(sandbox.lacks)}
         self._facts |= {"slots": slots, "pool": pool}
+        process.raise_limit_on_open_files()
         worker = Worker(service, slots, pool)
         self._parts |= {"worker": CeleryWorker(worker, doorbell), "upkeep": Upkeep(service)}
         self._draining = worker, grace

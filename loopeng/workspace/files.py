@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def remove(*paths: Path) -> None:
             folders = [path for path in some if path.is_dir() and not path.is_symlink()]
             process.run(["chmod", "-R", "u+rwx", *folders], Deadline())
             _must(["rm", "-rf", "--", *some], Deadline())
+
+
+def remove_small(folder: Path) -> None:
+    """The same for a folder that mostly holds little, where starting `rm` would take longer."""
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    remove(folder)
 
 
 def copy_missing(source: Path, target: Path, deadline: Deadline) -> None:

@@ -14,7 +14,7 @@ TARGETS = {  # the least and the most
     runs.large_repository: (0, 1.5),
     runs.guards: (-math.inf, 50),
     runs.throughput: (5, math.inf),
-    runs.waiting_runs: (0, 600),
+    runs.waiting_runs: (0, 700),
     runs.pick_up: (0, 0.3),
     runs.queries: (0, math.inf),
     scale.crowd: (0, 2),

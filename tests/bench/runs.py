@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import sqlalchemy as sa
 
 from loopeng.agents import library, tools
@@ -128,19 +129,28 @@ def guards(rig):
 
 
 def waiting_runs(rig):
-    """MB for 200 runs that wait on a model"""
+    """MB for 200 runs that wait on a model, each with its sandbox open"""
     arrived, answer = [], threading.Event()
+
+    def model(request):
+        if request["messages"][-1]["role"] != "tool":
+            return bash("true")
+        arrived.append(1)
+        return answer.wait() and DONE
+
     rig.remote(39, {"wait": loop_text(maker=AGENT, level="L1", gate=None, concurrency=200)})
-    rig.apply(
-        rig.enter_context(scripted_model(lambda _: arrived.append(1) or (answer.wait() and DONE)))
-    )
-    worker = rig.start("worker", "--slots", 200)
+    rig.apply(rig.enter_context(scripted_model(model)))
+    started = rig.start("worker", "--slots", 200)
     queued = rig.trigger(*["wait"] * 200)
     eventually(lambda: len(arrived) == 200, 120, about=lambda: f"{len(arrived)} arrived")
-    pages = int(Path(f"/proc/{worker.child.pid}/statm").read_text().split()[1])
+    worker = psutil.Process(started.child.pid)
+    own, below = worker.memory_info().rss / 1e6, worker.children(recursive=True)
+    # A page that processes share, such as one of the C library, is divided among them.
+    theirs = sum(one.memory_full_info().pss for one in below) / 1e6
     answer.set()
     rig.finished(queued, "reported")
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6, "resident, in one process with no children"
+    about = f"{own:.0f} in the worker, and {theirs:.0f} in {len(below)} processes"
+    return own + theirs, f"{about} of {started.facts['sandbox']}"
 
 
 def pick_up(rig):

@@ -128,5 +128,7 @@ def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     if not (within := [one for one in hidden if one.is_relative_to(real)]):
         yield from {path, real}
     elif real not in within:
+        leading = {one.relative_to(real).parts[0] for one in within}
         for child in real.iterdir():
-            yield from () if child.is_symlink() else _without(child, within)
+            if not child.is_symlink():
+                yield from _without(child, within) if child.name in leading else [child]

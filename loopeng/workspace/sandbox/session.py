@@ -63,7 +63,7 @@ class Session:
         self._passed_limit = ""  # by the running command
         self.background_killed = ""  # why, if all that ran in the background was
         with contextlib.ExitStack() as undo:
-            undo.callback(files.remove, access.folder)
+            undo.callback(files.remove_small, access.folder)
             access.pipes.mkdir(parents=True)
             access.tmp.mkdir()
             self._launch = launch = sandbox.launch(access)

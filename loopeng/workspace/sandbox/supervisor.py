@@ -1,9 +1,9 @@
 """Starts a program, and later ends all of its processes, even if the worker is killed.
 
-This file is a program: `python -IS supervisor.py STEP ORDERS ARGUMENT…`, where STEP is `start`,
-`end` or `watch`. It starts twice for each sandbox, so it imports little, and nothing of loopeng's.
-Between the two it is a shell, which takes a fraction of Python's memory. Namespaces and Landlock
-bind a process for good, which is why the worker cannot apply them itself.
+This file is a program: `python -IS supervisor.py start|watch ORDERS COMMAND…`. It runs for each
+sandbox, so it imports little, and nothing of loopeng's. It then becomes a shell, which takes a
+fraction of Python's memory. Namespaces and Landlock bind a process for good, which is why the
+worker cannot apply them itself.
 """
 
 import ctypes
@@ -26,7 +26,14 @@ _MS_NOSUID, _MS_BIND, _MS_REC = 2, 0x1000, 0x4000
 _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 _AF_INET, _SOCK_DGRAM, _SIOCSIFFLAGS, _IFF_UP = 2, 2, 0x8914, 1
 # Standard error is a socket, whose other end the worker closes, or leaves by dying.
-_WAIT = 'exec <&2 >/dev/null 2>&1; trap : HUP INT TERM; read -r _; exec "$@"'
+_WAIT = "exec <&2 >/dev/null 2>&1; trap : HUP INT TERM; read -r _"
+# Each child that dies hands its own children to this shell, which reaps them as it waits for `(:)`.
+_END = """
+while read -r children </proc/$$/task/$$/children; test "$children"; do
+    for pid in $children; do kill -9 $pid -$pid 2>&-; done; (:)
+done
+exec "$@"
+"""
 _REMOVE = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
 
 Mounts = tuple[str, int, dict[str, bool]]  # the arguments of `_mount_own`
@@ -57,8 +64,7 @@ def start(
         os.mkdir(temporary, 0o700)
         remove = ["/bin/sh", "-c", _REMOVE, temporary]
     _spawn(argv, prepare)
-    ending = [sys.executable, "-IS", __file__, "end", marshal.dumps({}).hex(), *(remove or ())]
-    os.execv("/bin/sh", ["sh", "-c", _WAIT, "sh", *ending])
+    os.execv("/bin/sh", ["sh", "-c", _WAIT + _END, "sh", *(remove or ())])
 
 
 def watch(argv: list[str], worker: int) -> None:
@@ -71,26 +77,8 @@ def watch(argv: list[str], worker: int) -> None:
     while ended != child and os.getppid() == worker and signal.sigwait(awaited) != signal.SIGTERM:
         while ended != child and (ended := os.waitpid(-1, os.WNOHANG)[0]):
             pass
-    end([])
-
-
-def end(remove: list[str]) -> None:
-    """Each child that dies hands its own children to us, until there are none."""
-    while doomed := _children():
-        for pid in (*doomed, *(-pid for pid in doomed)):
-            try:  # noqa: SIM105 (importing contextlib would slow every sandbox)
-                os.kill(pid, signal.SIGKILL)
-            except OSError:
-                pass
-        for pid in doomed:
-            os.waitpid(pid, 0)
-    if remove:
-        os.execv(remove[0], remove)
-
-
-def _children() -> list[int]:
-    with open(f"/proc/self/task/{os.getpid()}/children") as children:
-        return [int(pid) for pid in children.read().split()]
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGTERM})
+    os.execv("/bin/sh", ["sh", "-c", _END])
 
 
 def _spawn(argv: list[str], prepare: Callable[[], object]) -> int:
@@ -184,6 +172,5 @@ def _call(function: Callable[..., int], *arguments: bytes | int) -> int:
 
 
 if __name__ == "__main__":
-    steps: dict[str, Callable[..., None]] = {"start": start, "end": end, "watch": watch}
-    steps[sys.argv[1]](sys.argv[3:], **marshal.loads(bytes.fromhex(sys.argv[2])))
-    os._exit(0)
+    step = start if sys.argv[1] == "start" else watch
+    step(sys.argv[3:], **marshal.loads(bytes.fromhex(sys.argv[2])))

@@ -38,13 +38,12 @@ class OnThisMachine:
 
     def _hidden_files(self, access: Access) -> list[Path]:
         """Under a root worker, commands are still root to the file system."""
+        granted = [path for path in (self._home, *access.readable) if path.is_relative_to("/etc")]
         return [
             path
             for path in (_for_root_only() if os.geteuid() == 0 else ())
-            if not any(
-                path.is_relative_to(one) or one.is_relative_to(path) for one in access.readable
-            )
-            if not self._home.is_relative_to(path) and path.exists()
+            if not any(path.is_relative_to(one) or one.is_relative_to(path) for one in granted)
+            if path.exists()
         ]
 
     def _shell(self) -> Path:
@@ -77,7 +76,10 @@ def _for_root_only() -> list[Path]:
 def _unreadable_by_others(folder: Path) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         for path in folder.iterdir():
-            if not (mode := path.lstat().st_mode) & (stat.S_IROTH | stat.S_IXOTH):
-                yield path
-            elif stat.S_ISDIR(mode):
+            about = path.lstat()
+            # Each hidden path costs a mount, and another user's file is closed to commands anyway.
+            is_roots = about.st_uid == 0 or about.st_gid in (os.getegid(), *os.getgroups())
+            if not about.st_mode & (stat.S_IROTH | stat.S_IXOTH):
+                yield from [path] if is_roots and about.st_size else ()
+            elif stat.S_ISDIR(about.st_mode):
                 yield from _unreadable_by_others(path)
