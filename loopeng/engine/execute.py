@@ -42,14 +42,19 @@ def _make(job: Job, maker: Maker, assignment: Assignment, checks: Checks) -> tup
     worktree, memory = assignment.worktree, assignment.notebook.folder
     env = {"LOOPENG_ATTEMPT": str(assignment.number), "LOOPENG_MEMORY": str(memory)}
     needs_port = job.loop.maker_for(assignment.number).agent is not None
+    before = _untracked(job, worktree)
     with checks.environments.for_work(env, [memory], needs_port) as environment:
         # On any other commit, a service that does not start may be what the maker is to fix.
         if environment.failed_service and not job.start:
             raise blocked_at_base(environment.failed_service)
         if job.loop.services:
-            made = worktree.untracked("--exclude-standard", "--directory")
-            worktree.leave_out([*made, _SAVED_BY_REDIS])
+            worktree.leave_out([*_untracked(job, worktree) - before, _SAVED_BY_REDIS])
         return maker.make(assignment, environment), environment.note
+
+
+def _untracked(job: Job, worktree: Worktree) -> set[str]:
+    """Whole folders, since a service goes on adding to its own."""
+    return set(worktree.untracked("--directory") if job.loop.services else ())
 
 
 def candidate_of(commit: str, account: Account, worktree: Worktree) -> Candidate:

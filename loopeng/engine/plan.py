@@ -106,6 +106,6 @@ def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Jour
         answer = environment.run(command).as_check("only_if")
     journal.checked(answer)
     if answer.status == 1:
-        raise Halt(Outcome.IDLE, "nothing to do: `only_if` found no work")
+        raise Halt(Outcome.IDLE, f"nothing to do: `only_if` found no work {answer.note}".strip())
     if not answer.passed:
         raise Halt(Outcome.BLOCKED, answer.complaint)

@@ -145,8 +145,8 @@ class Environments:
         with contextlib.ExitStack() as stack:
             session = stack.enter_context(Session(worktree.sandbox, access, worktree.deadline))
             variables = worktree.variables | self.vars
-            if proxy:
-                port = ProxyPort(session.listen(), worktree.deadline)
+            port = ProxyPort(session.listen(), worktree.deadline) if proxy else None
+            if proxy and port:
                 stack.enter_context(contextlib.closing(port)).open(proxy.answer)
                 variables |= proxy.variables(port.port, worktree.give)
             elif reach is Direct.WORKERS:
@@ -154,6 +154,8 @@ class Environments:
             environment = Environment(session, worktree, variables | dict(env), proxy)
             try:
                 yield environment
+                if port:
+                    port.check()  # raises a fault of the proxy's own
             finally:
                 session.catch_up()
                 for log in environment.logs():

@@ -44,10 +44,11 @@ def test_postgresql_starts_whoever_the_worker_is_and_its_files_join_no_change(
     repo.add_loop(
         services={"db": {"run": start, "ready": "pg_isready"}},
         vars={"PGHOST": "127.0.0.1", "PGUSER": "app"},
-        maker=f"{query} && {FIX}",
+        setup="mkdir -p docs; touch docs/made",
+        maker=f"{query} && {FIX} && touch docs/new",
         gate={"tests": f"{query} && {ANSWER_IS_RIGHT}"},
     )
-    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer"]
+    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "docs/new"]
 
 
 def test_services_start_in_order_after_setup_and_end_with_their_sandbox(fence, said, long_sleep):
