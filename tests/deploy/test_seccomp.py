@@ -9,6 +9,7 @@ from tests.support.images import IMAGE, engine_with_image
 from tests.support.programs import ROOT, need
 
 USER, NETWORK, MOUNT, PID, UTS = 0x10000000, 0x40000000, 0x20000, 0x20000000, 0x4000000
+IPC = 0x8000000
 # Prints what each call gives. Each is made in a process of its own.
 TRY = """
 import ctypes, errno, json, os, sys
@@ -17,6 +18,8 @@ arm = os.uname().machine == "aarch64"
 numbers = {"clone": 220 if arm else 56, "clone3": 435}
 def result(name, *given):
     if not (child := os.fork()):
+        if name == "unshare" and not given[0] & 0x10000000:  # the others need a user namespace
+            libc.unshare(0x10000000)
         given = [numbers[name], *given, 0, 0, 0, 0] if name in numbers else given
         failed = getattr(libc, "syscall" if name in numbers else name)(*given) < 0
         os._exit(ctypes.get_errno() if failed else 0)
@@ -29,6 +32,8 @@ CALLS = {
         ("unshare", USER | more): ("works", "works")
         for more in (0, NETWORK, MOUNT, NETWORK | MOUNT)
     },
+    ("unshare", IPC): ("works", "works"),
+    ("unshare", NETWORK): ("EPERM", "works"),
     ("setns", -1, 0): ("EBADF", "EBADF"),
     ("mount", 0, 0, 0, 0, 0): ("EFAULT", "EFAULT"),
     ("clone", 17): ("works", "works"),
