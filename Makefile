@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-model programs chaos bench lint monitoring reference constraints
+.PHONY: demo test test-model programs chaos bench suites lint monitoring reference constraints
 
 demo: .venv/ready
 	@$(BIN)/loopeng demo
@@ -26,6 +26,12 @@ chaos: .venv/ready
 bench: .venv/ready
 	$(BIN)/python -m tests.support.programs initdb redis-server bwrap
 	$(BIN)/python -m tests.bench $(ARGS)
+
+# Public projects' suites, outside any sandbox, under bubblewrap and in the worker's container.
+suites: .venv/ready
+	$(BIN)/python -m tests.support.programs initdb redis-server bwrap ip bc npm \
+		podman runc debootstrap docker-compose
+	$(BIN)/python -m tests.suites $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ PACKAGES = {
     "redis-server": Package("redis-server", "redis-server"),
     "bwrap": Package("bubblewrap", "bubblewrap"),
     "ip": Package("iproute2", None),
+    "bc": Package("bc", None),
     "prometheus": Package("prometheus", None),
     "prometheus-alertmanager": Package("prometheus-alertmanager", None),
     "chromium": Package("chromium", None),
