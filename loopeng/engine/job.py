@@ -12,6 +12,7 @@ from loopeng.domain.memory import Memory
 from loopeng.domain.quoting import plain
 from loopeng.domain.run import Level, Verdict
 from loopeng.domain.text import excerpt
+from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.lineage import TRAILER
 from loopeng.workspace.mirror import Base
 from loopeng.workspace.sandbox.interface import Sandbox
@@ -41,6 +42,7 @@ class Job:
     base: Base
     since: str | None
     fleet: Fleet
+    fetcher: Fetcher
     memory: Memory = field(default_factory=Memory)
     is_remembered: bool = False
     item: Item | None = None
@@ -67,7 +69,8 @@ class Job:
 
     def worktree(self, staging: Staging, sandbox: Sandbox) -> Worktree:
         item = self.item.text + "\n" if self.item else ""
-        return Worktree(staging, self.base, sandbox, self.repo, self.variables, item)
+        without = self.loop.without
+        return Worktree(staging, self.base, sandbox, self.fetcher, self.variables, item, without)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ def drill(
         raise Invalid(
             f"{order.file.path} has no `{'checker' if loop.gate else 'gate'}` to measure; add one"
         )
-    job = Job("drill", loop, order.level, source.repo, source.base, None, source.fleet)
+    job = Job(
+        "drill", loop, order.level, source.repo, source.base, None, source.fleet, source.fetcher
+    )
     with staging_for(source.mirror, loop.name) as staging:
         sandbox = service.sandboxes.for_image(job.repo.image)
         worktree = job.worktree(staging, sandbox)

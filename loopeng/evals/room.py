@@ -39,6 +39,7 @@ class Room:
         self.deadline = vault.git.deadline
         self._today = Tree(vault.mirror.git, source.base.commit)
         self._fleet = source.fleet
+        self._fetcher = source.fetcher
         self._branch = source.base.branch
         self._skills = tuple(f"{skill.folder}/" for skill in skills)
         # A home of its own too: a `setup` that was kept from a later commit may hold the solution.
@@ -72,6 +73,7 @@ class Room:
             base=self.base,
             since=None,
             fleet=self._fleet,
+            fetcher=self._fetcher,
         )
 
     @contextlib.contextmanager

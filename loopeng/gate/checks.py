@@ -12,7 +12,6 @@ from loopeng.gate import reports
 from loopeng.gate.tracing import Reach, trace
 from loopeng.workspace import cores, gathering
 from loopeng.workspace.environment import Environment, Environments, KeepLog
-from loopeng.workspace.gaps import refuse_gaps
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.setup import Installer
 from loopeng.workspace.worktree import Worktree
@@ -40,7 +39,7 @@ class Checks:
 
     def set_up(self, record: Callable[[CheckResult], None] = lambda _: None) -> None:
         """Runs `setup` at the base, which must come before any verdict."""
-        refuse_gaps(self._worktree.base_tree, self._loop.without)
+        self._worktree.fetch()
         self.environments.refuse_if_unsupported()
         if not self.installer:
             return

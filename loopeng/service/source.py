@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from loopeng.domain.change import Proposal
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo
+from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
 from loopeng.domain.schema import nearest
 from loopeng.forges.choice import forge_for
@@ -13,6 +15,7 @@ from loopeng.forges.forge import Forge
 from loopeng.service.context import Service
 from loopeng.store.loops import LoopKey
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base, Listing, Mirror
 from loopeng.workspace.tree import Tree
 
@@ -54,6 +57,10 @@ class Source:
     def forge(self) -> Forge:
         return forge_for(self.repo.url, self.repo.forge, self.mirror.git.deadline)
 
+    @property
+    def fetcher(self) -> Fetcher:
+        return Fetcher(self.mirror.home, self.repo, self.fleet, _login_at)
+
     def latest_of(self, file: LoopFile) -> LoopFile:
         """A loop file as it is now, or as it was if it has gone."""
         shared = self.fleet.loops_over(self.name).get(file.name)
@@ -82,7 +89,9 @@ class Source:
 
 
 def mirror_of(service: Service, repo: Repo, deadline: Deadline) -> Mirror:
-    def login() -> Mapping[str, str]:
-        return forge_for(repo.url, repo.forge, Deadline()).git_login()
+    login = partial(_login_at, repo.url, repo.forge)
+    return Mirror(service.home, repo.url, deadline, login)
 
-    return Mirror(service.home, repo.url, deadline, login if repo.url.startswith("http") else dict)
+
+def _login_at(url: str, forge: ForgeEntry | None) -> Mapping[str, str]:
+    return forge_for(url, forge, Deadline()).git_login() if url.startswith("http") else {}

@@ -23,9 +23,9 @@ def clear_abandoned(home: Path) -> None:
 
 
 def shrink(home: Path, limit: int, deadline: Deadline) -> int:
-    """Drops the mirrors and kept setups used longest ago, down to `limit` bytes. Gives the rest."""
+    """Drops the caches used longest ago, down to `limit` bytes. Returns the size of the rest."""
     kept = {}
-    for path in (*home.glob("mirrors/*"), *home.glob("setups/*")):
+    for path in (*home.glob("mirrors/*"), *home.glob("lfs/*"), *home.glob("setups/*")):
         with contextlib.suppress(FileNotFoundError):
             kept[path] = path.stat().st_mtime, _size(path, deadline)
     total = sum(size for _, size in kept.values())
@@ -43,8 +43,8 @@ def shrink(home: Path, limit: int, deadline: Deadline) -> int:
 
 @contextlib.contextmanager
 def _if_unused(path: Path) -> Iterator[bool]:
-    is_mirror = path.parent.name == "mirrors"
-    locks = (fetch_lock(path), use_lock(path)) if is_mirror else (folder_lock(path),)
+    is_fetched = path.parent.name in ("mirrors", "lfs")
+    locks = (fetch_lock(path), use_lock(path)) if is_fetched else (folder_lock(path),)
     with contextlib.ExitStack() as stack:
         held = all(stack.enter_context(files.try_lock(lock)) for lock in locks)
         yield held and path.exists() and time.time() - path.stat().st_mtime > _JUST_USED_SECONDS

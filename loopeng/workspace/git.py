@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,8 @@ _NO_SETTINGS = {
     "GIT_COMMITTER_NAME": NAME,
     "GIT_COMMITTER_EMAIL": EMAIL,
 }
+_NO_UPKEEP = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_NOT_CREDENTIALS = ("PATH", "GIT_EXEC_PATH", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 
 Argument = str | Path
 Login = Callable[[], Mapping[str, str]]  # gives the variables that let git use a forge's token
@@ -73,9 +75,24 @@ class Git:
 
     def with_operator_settings(self, *args: Argument) -> process.Finished:
         """For what needs the operator's credentials and proxies, and touches no maker's file."""
-        quiet = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
         env = {"GIT_TERMINAL_PROMPT": "0", **self.login()}
-        return self._run((*quiet, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
+        return self._run((*_NO_UPKEEP, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
+
+    def anonymously(self, proxy: str, *args: Argument) -> process.Finished:
+        """Runs it over http(s) through `proxy`, with none of the operator's settings or secrets."""
+        env = {name: os.environ[name] for name in _NOT_CREDENTIALS if name in os.environ}
+        env |= _NO_SETTINGS | {"HOME": os.devnull, "GIT_TERMINAL_PROMPT": "0"}  # so no .netrc
+        env |= {"GIT_ALLOW_PROTOCOL": "http:https"}
+        if authorities := env.get("SSL_CERT_FILE"):
+            env.setdefault("GIT_SSL_CAINFO", authorities)
+        options = (*_NO_UPKEEP, "-c", f"http.proxy={proxy}")
+        return self._run((*options, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS, os.environ)
+
+    def settings(self, *source: Argument) -> dict[str, str]:
+        """Returns the keys of a file in git's config format. Empty if it cannot be read."""
+        listed = self.attempt("config", *source, "--no-includes", "--list", "-z")
+        records = os.fsdecode(bytes(listed.stdout.data)).split("\0")[:-1]
+        return dict(record.partition("\n")[::2] for record in records if listed.status == 0)
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", older, newer).status == 0
@@ -87,10 +104,11 @@ class Git:
         stdin: bytes,
         keep: int,
         timeout: float | None,
+        hidden: Iterable[str] = _INHERITED,
     ) -> process.Finished:
         self.deadline.check()
         # GitPython adds to the environment and cannot take from it.
-        unset = [f"-u{name}" for name in _INHERITED if name in os.environ and name not in env]
+        unset = [f"-u{name}" for name in hidden if name in os.environ and name not in env]
         argv = [_program(os.environ.get("PATH")), f"--git-dir={self.directory}", *map(str, args)]
         with process.as_file(stdin) as source:
             handle = _gitpython().execute(

@@ -37,10 +37,18 @@ class Listing:
 
 
 class Mirror:
-    def __init__(self, home: Path, url: str, deadline: Deadline, login: Login = dict) -> None:
+    def __init__(
+        self,
+        home: Path,
+        url: str,
+        deadline: Deadline,
+        login: Login = dict,
+        key: tuple[object, ...] = (),
+    ) -> None:
+        """`key` keeps it apart from other mirrors of the same URL."""
         self.home = home
         self.url = url
-        self.path = home / "mirrors" / f"{digest(url)}.git"
+        self.path = home / "mirrors" / f"{digest(url, *key)}.git"
         self.git = Git(self.path, deadline, login)
 
     def unstoppable(self) -> "Mirror":
@@ -73,7 +81,7 @@ class Mirror:
             if stamp.exists() and stamp.read_text() == digest(listing.base.commit, tags):
                 self.path.touch()  # the least recently used mirror is the first to go
                 return listing.base
-            self._make_ready()
+            self.make_ready()
             stamp.unlink(missing_ok=True)
             theirs, ours = f"refs/heads/{branch}" if branch else "HEAD", f"refs/{digest(branch)}"
             fetched = self.git.with_operator_settings(
@@ -82,9 +90,7 @@ class Mirror:
             )
             if fetched.status != 0:
                 raise self.unreachable(fetched)
-            packed = self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-            (self.path / "tags.new").write_bytes(packed)
-            (self.path / "tags.new").replace(self.path / "tags")
+            self.save_tags()
             commit = self.git.line("rev-parse", ours)
             stamp.write_text(digest(commit, tags))
             return Base(commit, branch)
@@ -110,6 +116,11 @@ class Mirror:
     def tags(self) -> bytes:
         """In the format of `packed-refs`."""
         return (self.path / "tags").read_bytes()
+
+    def save_tags(self) -> None:
+        packed = self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        (self.path / "tags.new").write_bytes(packed)
+        (self.path / "tags.new").replace(self.path / "tags")
 
     def start_borrower(
         self, directory: Path, *more: Path, branch: str = "main", config: str = ""
@@ -150,7 +161,7 @@ class Mirror:
             refs[key] = value.removeprefix("ref: ")
         return refs
 
-    def _make_ready(self) -> None:
+    def make_ready(self) -> None:
         # A fetch that was killed leaves git's own locks, and would fail every later one.
         files.remove(*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock"))
         if not (self.path / "objects/info").exists():

@@ -151,9 +151,14 @@ class Installer:
         inputs = {path: base.entry(path) for path in self._inputs_among(base)}
         if self._setup.inputs and not inputs:
             raise Refused("`setup.inputs` matches no committed file; fix it in the loop file")
+        # `inputs` cannot name a file within a submodule, so any other version of one counts.
+        parts = self._worktree.fetch()
+        pins = [(part.path, part.commit) for part in parts[1:]]
+        fetched = [*pins, *(part.path for part in parts if part.lfs_files)]
         made_from = digest(
             *(self._setup.run, inputs, self._environments.vars, self._repo.secrets),
             *(self._environments.setup_network, staging.folder, sandbox.name, sandbox.tools),
+            *fetched,
         )
         return staging.mirror.home / "setups" / staging.folder.name / made_from
 

@@ -4,8 +4,10 @@ A program can set a file's modification time but not its change time, which ever
 link and rename moves forward. A file with the same path, inode and change time is as it was.
 """
 
+import contextlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from loopeng.workspace import files
@@ -21,8 +23,7 @@ class Snapshot:
     def of(cls, top: Path, clock: Path) -> "Snapshot":
         """`clock` is a file beside `top`, touched to read the file system's own time."""
         snapshot, pending = cls(), [str(top)]
-        clock.touch()
-        now = clock.stat().st_ctime_ns
+        now = _now(clock)
         while pending:
             for entry in list(os.scandir(pending.pop())):
                 about = entry.stat(follow_symlinks=False)
@@ -32,6 +33,21 @@ class Snapshot:
                 elif about.st_ctime_ns < now:  # a change within the same tick would not show
                     snapshot._files[entry.path] = about.st_ino, about.st_ctime_ns
         return snapshot
+
+    @classmethod
+    def of_files(cls, paths: Iterable[Path], clock: Path) -> "Snapshot":
+        snapshot, now = cls(), _now(clock)
+        for path in paths:
+            if (about := path.lstat()).st_ctime_ns < now:
+                snapshot._files[str(path)] = about.st_ino, about.st_ctime_ns
+        return snapshot
+
+    def holds(self, path: Path) -> bool:
+        """Whether the file is known to be as it was."""
+        with contextlib.suppress(FileNotFoundError):
+            about = path.lstat()
+            return self._files.get(str(path)) == (about.st_ino, about.st_ctime_ns)
+        return False
 
     def remove_the_rest(self, top: Path, deadline: Deadline) -> None:
         """Leaves below `top` only what is exactly as it was."""
@@ -50,3 +66,8 @@ class Snapshot:
                 else:
                     strange.append(Path(entry.path))
         files.remove(*strange)
+
+
+def _now(clock: Path) -> int:
+    clock.touch()
+    return clock.stat().st_ctime_ns

@@ -25,7 +25,15 @@ class Staging:
         self.mirror = mirror
         self.git = replace(mirror.git, directory=folder / "git")
         self._changed: dict[tuple[str, str], dict[str, list[str]]] = {}
+        self._held: set[Path] = set()
+        self.locks = contextlib.ExitStack()
         mirror.start_borrower(self.git.directory, config="\tbare = true\n")
+
+    def hold(self, lock: Path) -> None:
+        """Takes a shared lock until the run ends, so that a cache it reads is not removed."""
+        if lock not in self._held:
+            self.locks.enter_context(files.lock(lock, self.git.deadline, shared=True))
+            self._held.add(lock)
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         options = [option for parent in parents for option in ("-p", parent)]
@@ -149,7 +157,9 @@ def staging_for(mirror: Mirror, loop: str) -> Iterator[Staging]:
             with files.lock(use_lock(mirror.path), mirror.git.deadline, shared=True):
                 files.remove(folder)  # what a killed process left
                 try:
-                    yield Staging(folder, mirror)
+                    staging = Staging(folder, mirror)
+                    with staging.locks:
+                        yield staging
                 finally:
                     files.remove(folder)
             return

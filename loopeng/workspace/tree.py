@@ -54,6 +54,10 @@ class Tree:
         """Through any links. Empty if there is no such file."""
         return _text(self.git, self.entry(real)[1]) if (real := self.real(path)) in self else ""
 
+    def settings(self, path: str) -> Mapping[str, str]:
+        """The keys of a file in git's config format. Empty if it is missing or invalid."""
+        return _settings(self.git, self.entry(path)[1]) if path in self else {}
+
     def real(self, path: str) -> str:
         """Where `path` is once links are followed. Empty if they lead out of the repository."""
         return follow(path, self.links()) or ""
@@ -131,6 +135,11 @@ def _links(tree: Tree) -> dict[str, str]:
 @lru_cache(maxsize=256)
 def _text(git: Git, blob: str) -> str:
     return _as_typed(git.attempt("cat-file", "blob", blob, keep=1024 * 1024).stdout.text)
+
+
+@lru_cache(maxsize=256)
+def _settings(git: Git, blob: str) -> dict[str, str]:
+    return git.settings("--blob", blob)
 
 
 def _as_typed(text: str) -> str:

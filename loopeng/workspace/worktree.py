@@ -6,21 +6,22 @@ settings in it are a maker's to write. It works from the staging directory inste
 
 import itertools
 import os
-import re
 import shutil
 import stat
-import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from loopeng.domain.fleet import Repo
-from loopeng.workspace import files, git
+from loopeng.workspace import files, lfs, submodules
+from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base
+from loopeng.workspace.parts import EMPTY_TREE, Part, Parts
 from loopeng.workspace.sandbox.interface import Access, Sandbox
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.snapshot import Snapshot
 from loopeng.workspace.staging import Staging
 from loopeng.workspace.tree import Tree
+from loopeng.workspace.working_copy import WorkingCopy
 
 
 class Worktree:
@@ -29,21 +30,25 @@ class Worktree:
         staging: Staging,
         base: Base,
         sandbox: Sandbox,
-        repo: Repo,
+        fetcher: Fetcher,
         variables: Mapping[str, str],
         item: str = "",
+        without: Sequence[str] = (),
     ) -> None:
         self.staging = staging
         self.base = base
         self.sandbox = sandbox
         self.base_tree = Tree(staging.mirror.git, base.commit)
-        self.secrets = Secrets.of_worker(repo.all_secrets)
-        self.repo = repo
+        self.repo = fetcher.repo
+        self.secrets = Secrets.of_worker(self.repo.all_secrets)
         self.deadline = staging.git.deadline
         self.box = staging.folder / "box"  # all that commands can write to
         self.path = self.box / "tree"
         self.home = self.box / "home"
-        self._index = staging.folder / "index"  # of what git itself checked out
+        self._parts = Parts(staging, fetcher, without)
+        self._top = WorkingCopy(staging, self.path)
+        self._submodules: list[WorkingCopy] = []  # of the commit that is checked out
+        self._copies: dict[tuple[str, Path], WorkingCopy] = {}  # by path and mirror
         self._given = staging.folder / "given"
         self._given.mkdir(exist_ok=True)
         self._item = self.give("item", item)
@@ -65,6 +70,10 @@ class Worktree:
         self._foundation: Path | None = None
         self._excluded: Sequence[str] = ()
 
+    def fetch(self) -> list[Part]:
+        """Fetches the base's submodules and LFS files, or refuses."""
+        return self._parts.of(self.base_tree)
+
     def stand_on(self, foundation: Path, untracked: Sequence[str]) -> None:
         """Every later checkout starts as a copy of `foundation`, whose files join no commit."""
         self._foundation, self._excluded = foundation, untracked
@@ -83,18 +92,19 @@ class Worktree:
     def leave_out_untracked(self) -> None:
         """What is in the checkout now, and is not in its commit, joins no later one."""
         self.leave_out(self.untracked("--exclude-standard"))
-        self._exclude(self.path / ".git")
+        self._top.exclude(self._excluded, self.path / ".git")
 
     def reset(self, commit: str) -> None:
         """A clean checkout and a clean home, with nothing that an earlier command left."""
         if self._untouched and commit == self._checked_out:
             return
-        if self._changes_attributes(self._checked_out) or self._changes_attributes(commit):
-            self._pristine = Snapshot()  # they say how the unchanged files are written, too
+        parts = self._parts_of(commit)
+        if self._changes_layout(self._checked_out) or self._changes_layout(commit):
+            self._pristine = Snapshot()
         self.box.mkdir(exist_ok=True)
         if self.path.exists():
             self.path.chmod(stat.S_IRWXU)
-            self._discard(self.path / ".git")
+            self._discard_git_directories()
         self._pristine.remove_the_rest(self.box, self.deadline)
         for folder in (self.path, self.home):
             folder.mkdir(exist_ok=True)
@@ -102,19 +112,21 @@ class Worktree:
             given.unlink()
         if self._foundation:
             files.copy_missing(self._foundation, self.box, self.deadline)
-        if self._index.exists():
-            # Git reads again each file as young as its index. Those left are known to be intact.
-            os.utime(self._index, (time.time() + 2,) * 2)
         self._checked_out = commit
-        self._git("read-tree", "-u", "--reset", commit)
+        self._submodules = [self._copy_for(part) for part in parts[1:]]
+        for copy, part in zip(self._all, parts, strict=True):
+            copy.trust_remaining_files()
+            copy.check_out(part)
         if commit == self.base.commit:
             self._pristine = Snapshot.of(self.box, self.staging.folder / "clock")
-        self._give_git_directory()
+        self._give_git_directories()
         self._untouched = True
 
     def restore_tracked(self) -> None:
-        self._git("read-tree", "-u", "--reset", self._checked_out)
-        self._give_git_directory()
+        self._discard_git_directories()
+        for copy in self._all:
+            copy.check_out(copy.part)
+        self._give_git_directories()
 
     def give(self, name: str, text: str) -> Path:
         """A file that commands can read but not change, until the next reset."""
@@ -125,7 +137,8 @@ class Worktree:
     def access(self, also_writable: Sequence[Path] = ()) -> Access:
         """For a sandbox over this checkout. Close that before a reset or a commit."""
         self._untouched = False
-        own = (self.staging.mirror.path / "objects", self._given, *self._own_objects())
+        mirrors = {copy.staging.mirror.path / "objects" for copy in self._all}
+        own = (*sorted(mirrors), self._given, *self._own_objects())
         return Access(
             folder=self.staging.folder / f"sandbox-{next(self._numbers)}",
             directory=self.path,
@@ -142,28 +155,52 @@ class Worktree:
         return bool(self._foundation and os.path.lexists(self._foundation / "tree" / path))
 
     def untracked(self, *options: str) -> list[str]:
-        listed = self._git("ls-files", "-z", "--others", *options)
-        return [path.rstrip("/") for path in os.fsdecode(listed).split("\0")[:-1]]
+        """Those within submodules too."""
+        return [path for copy in self._all for path in copy.untracked(*options)]
 
     def commit(self, message: str, parents: Sequence[str] | None = None) -> str:
-        """A commit of the files as they are. The base itself if they are as in the base."""
+        """A commit of the files as they are. The base itself if they are as in the base.
+
+        Raises `ReadOnly` if a submodule or an LFS file has been changed.
+        """
+
+        def commit_of(tree: str) -> str:
+            if tree == self.staging.mirror.tree_of(self.base.commit):
+                return self.base.commit
+            return self.staging.commit(tree, parents or [self.base.commit], message)
+
         self._untouched = False
         self._disarm()
-        self._exclude(self.staging.git.directory)
-        draft = Path(shutil.copy2(self._index, self._index.with_name("draft-index")))
-        self._git("add", "--all", index=draft)
-        tree = self._git("write-tree", index=draft).decode().strip()
-        if tree == self.staging.mirror.tree_of(self.base.commit):
-            return self.base.commit
-        return self.staging.commit(tree, parents or [self.base.commit], message)
+        self._discard_git_directories()
+        commit = self._top.commit(self._excluded, commit_of)
+        self._top.refuse_read_only_edits(commit)
+        for copy in self._submodules:
+            copy.refuse_read_only_edits(copy.commit(self._excluded, lambda tree: tree))
+        return commit
 
-    def _git(self, *args: str, index: Path | None = None) -> bytes:
-        place = ("-C", self.path, f"--work-tree={self.path}")
-        return self.staging.git(*place, *args, GIT_INDEX_FILE=str(index or self._index))
+    @property
+    def _all(self) -> list[WorkingCopy]:
+        return [self._top, *self._submodules]
 
-    def _changes_attributes(self, commit: str) -> bool:
-        changed = self.staging.changed(self.base.commit, commit)
-        return any(path.endswith(".gitattributes") for path in changed)
+    def _parts_of(self, commit: str) -> list[Part]:
+        """A person's commit, or a case of `eval`, may pin other versions than the base does."""
+        top, *others = self.fetch()
+        if commit != self.base.commit and (top.has_lfs_patterns or self._changes_layout(commit)):
+            return self._parts.of(Tree(self.staging.git, commit))
+        return [replace(top, commit=commit), *others]
+
+    def _copy_for(self, part: Part) -> WorkingCopy:
+        if (key := (part.path, part.mirror.path)) not in self._copies:
+            folder = self.staging.folder / f"submodule-{next(self._numbers)}"
+            self._copies[key] = WorkingCopy(Staging(folder, part.mirror), self.path, part.path)
+        return self._copies[key]
+
+    def _changes_layout(self, commit: str) -> bool:
+        """Whether files that it leaves unchanged may be written differently than at the base."""
+        return any(
+            lfs.is_attributes(path) or path == submodules.SETTINGS or submodules.GITLINK in about
+            for path, about in self.staging.changed(self.base.commit, commit).items()
+        )
 
     def _own_objects(self) -> tuple[Path, ...]:
         """A candidate's objects are shown to its gate. A maker never sees an earlier attempt's."""
@@ -171,22 +208,27 @@ class Worktree:
         own = () if is_makers else (self.staging.git.directory / "objects",)
         return (*own, *self._starts.values())
 
-    def _give_git_directory(self) -> None:
+    def _give_git_directories(self) -> None:
         directory, branch = self.path / ".git", self.base.branch or "main"
-        self._discard(directory)
-        author = f"[user]\n\tname = {git.NAME}\n\temail = {git.EMAIL}\n"
-        mirror = self.staging.mirror
-        mirror.start_borrower(directory, *self._own_objects(), branch=branch, config=author)
+        mirror, own = self.staging.mirror, self._own_objects()
+        mirror.start_borrower(directory, *own, branch=branch, config=self._top.git_settings)
         head = os.fsencode(f"{self._checked_out} refs/heads/{branch}\n")
         (directory / "packed-refs").write_bytes(head + self._tags)
-        shutil.copy2(self._index, directory / "index")  # git needs its time, to spot quick edits
-        self._exclude(directory)
+        filled = [copy for copy in self._submodules if copy.part.commit != EMPTY_TREE]
+        for copy in filled:
+            directory, mirror = copy.path / ".git", copy.part.mirror
+            mirror.start_borrower(directory, config=copy.git_settings)
+            (directory / "HEAD").write_text(f"{copy.part.commit}\n")
+            (directory / "packed-refs").write_bytes(mirror.tags())
+        for copy in (self._top, *filled):
+            # Git needs the index's time, to spot quick edits.
+            shutil.copy2(copy.index, copy.path / ".git/index")
+            copy.exclude(self._excluded, copy.path / ".git")
 
-    def _exclude(self, directory: Path) -> None:
-        literal = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in self._excluded)
-        patterns = ["__pycache__/", *("/" + path.replace("\n", "?") for path in literal)]
-        (directory / "info").mkdir(exist_ok=True)
-        (directory / "info/exclude").write_bytes(os.fsencode("\n".join([*patterns, ""])))
+    def _discard_git_directories(self) -> None:
+        for copy in self._all:
+            if copy.open_folder():
+                self._discard(copy.path / ".git")
 
     def _discard(self, path: Path) -> None:
         """Out of every command's sight, to be removed with the rest when the run ends."""

@@ -20,6 +20,7 @@ from loopeng.gate.gate import Gate
 from loopeng.service.running.worker import Worker
 from loopeng.store.tables import runs
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Mirror
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
@@ -113,11 +114,12 @@ def guards(rig):
     rig.remote(39, {"fix": loop_text()})
     loop = LoopFile("fix.md", loop_text()).parse()
     mirror = Mirror(rig.service.home, str(rig.folder / "shop.git"), Deadline())
-    base, repo, added = mirror.fetch(mirror.look(None)), Repo(url=mirror.url), []
+    base, added = mirror.fetch(mirror.look(None)), []
+    fetcher = Fetcher(mirror.home, Repo(url=mirror.url))
     for _ in range(30):
         with staging_for(mirror, "fix") as staging:
             began = time.perf_counter()
-            worktree = Worktree(staging, base, rig.service.sandboxes.for_image(None), repo, {})
+            worktree = Worktree(staging, base, rig.service.sandboxes.for_image(None), fetcher, {})
             checks = Checks(loop, worktree)
             making = time.perf_counter() - began
             gate = Gate(loop, worktree, checks, checks.run(base.commit))

@@ -11,15 +11,16 @@ LOGIN = "bot:the-git-password"
 
 
 @contextlib.contextmanager
-def serving_git(folder):
-    """Yields the `host:port` at which the repositories in `folder` are served."""
+def serving_git(folder, login=LOGIN):
+    """Yields the `host:port` at which the repositories in `folder` are served.
+
+    With no `login` they are public.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            if (
-                self.headers["Authorization"]
-                != f"Basic {base64.b64encode(LOGIN.encode()).decode()}"
-            ):
+            wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
+            if wanted and self.headers["Authorization"] != wanted:
                 self.wfile.write(b"HTTP/1.0 401 No\r\nWWW-Authenticate: Basic\r\n\r\n")
                 return
             path, _, query = self.path.partition("?")

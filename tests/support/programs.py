@@ -44,6 +44,7 @@ PACKAGES = {
     "kube-apiserver": Package(None, "kubernetes-server"),
     "etcd": Package(None, "etcd"),
     "sshd": Package("openssh-server", "openssh"),
+    "git-lfs": Package("git-lfs", "git-lfs"),
     "gitea": Package(None, "gitea"),
     "claude": Package(None, None, "@anthropic-ai/claude-code@2.1.358"),
     "codex": Package(None, None, "@openai/codex@0.177.3"),

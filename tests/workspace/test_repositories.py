@@ -11,24 +11,34 @@ from tests.support.git_server import LOGIN, serving_git
 from tests.support.programs import need
 from tests.support.repos import FIX, Repository, loop_text
 
+STORED_AS = {
+    "*.bat text eol=crlf": b"echo one\r\necho two\r\n",
+    "*.bat text": b"echo one\r\necho two\n",
+    "*.bat ident": b"$Id: from another system $\n",
+    "*.bat working-tree-encoding=UTF-16": "echo one\n".encode("utf-16"),
+    "*.bat working-tree-encoding=UTF-32": b"caf\xe9\n",
+}
 
-def test_submodules_are_refused_unless_the_loop_can_do_without(loopeng, repo):
-    (repo.path / "vendor/lib").mkdir(parents=True)
-    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.tip()},vendor/lib")
-    repo.add_loop()
-    assert "submodules (vendor/lib)" in loopeng.run(expect="blocked")["reason"]
-    repo.add_loop(without="submodules")
+
+@pytest.mark.parametrize("rule", STORED_AS)
+def test_a_file_whose_bytes_are_as_they_were_checked_out_joins_no_change(loopeng, repo, rule):
+    maker = f"sed -i s/shop/note/ *; {FIX}"
+    repo.add_loop(maker=maker, files={"start.bat": STORED_AS[rule], "name": "shop\n"})
+    repo.write({".gitattributes": rule})
+    repo.git("add", ".gitattributes")
+    repo.git("commit", "-qm", "Add a rule")
     loopeng.run(expect="proposed")
-    assert repo.changed("loopeng/fix") == ["answer"]
+    assert repo.changed("loopeng/fix") == ["answer", "name"]
 
 
-def test_lfs_is_refused_unless_the_loop_can_do_without(loopeng, repo):
-    rules = "# *.old filter=lfs\n*.psd filter=lfs diff=lfs merge=lfs -text\n"
-    repo.add_loop(files={"art/.gitattributes": rules, "art/logo.psd": "a pointer\n"})
-    assert "Git LFS (*.psd)" in loopeng.run(expect="blocked")["reason"]
-    repo.add_loop(without=["lfs"])
+def test_a_makers_new_rule_converts_only_the_files_that_it_edits(loopeng, repo):
+    maker = f"echo '* text' > .gitattributes; sed -i s/shop/note/ *; chmod +x run; {FIX}"
+    files = {"same": "a\r\n", "run": "b\r\n", "name": "shop\r\n"}
+    repo.add_loop(maker=maker, files=files, allow={"gate_edits": True})
     loopeng.run(expect="proposed")
-    assert repo.changed("loopeng/fix") == ["answer"]
+    assert repo.changed("loopeng/fix") == [".gitattributes", "answer", "name", "run"]
+    assert repo.git("cat-file", "-s", "loopeng/fix:name") == "5"
+    assert repo.git("ls-tree", "loopeng/fix", "run").split()[:3:2] == ["100755", repo.tip("@:run")]
 
 
 def test_a_shallow_clone_with_another_default_branch_and_an_odd_name(loopeng, repo, tmp_path):

@@ -2,15 +2,18 @@
 
 import pytest
 
-from loopeng.domain.fleet import Repo
+from loopeng.domain.fleet import UnlistedRepo
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Mirror
 from loopeng.workspace.sandbox.choice import Sandboxes
 from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
+from tests.support.repos import Repository
+from tests.support.submodules import pin
 
-FIND = "find . -path ./tree/.git -prune -o -printf '%p %y %m %n %l\\n' -type f -exec cksum {} +"
+FIND = "find . -name .git -prune -o -printf '%p %y %m %n %l\\n' -type f -exec cksum {} +"
 LOOK = f"cd ..; {FIND} | sort"
 
 
@@ -32,8 +35,9 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
     repo.commit(
         {"a/x": "1\n", "b/x": "3\n", "a/y": "same\n", "b/y": "same\n", ".gitignore": "hidden"}
     )
-    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.tip()},module")
-    repo.git("commit", "-qm", "Add a submodule")
+    library = Repository(tmp_path / "library")
+    pin(repo, "module", "../library", library.commit({".gitignore": "inside", "code": "1\n"}))
+    fetcher = Fetcher(home, UnlistedRepo(url=str(repo.path), unlisted=True))
     for tool in (tmp_path / "made/home/tool", tmp_path / "made/tree/deps/tool"):
         tool.parent.mkdir(parents=True)
         tool.write_text("tool")
@@ -49,7 +53,7 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
         return shell(worktree, LOOK).stdout.text
 
     with staging_for(mirror, "fix") as staging:
-        worktree = Worktree(staging, base, sandbox, Repo(url="."), {})
+        worktree = Worktree(staging, base, sandbox, fetcher, {})
         worktree.stand_on(tmp_path / "made", ["deps/tool"])
         clean = seen(worktree, base.commit)
         assert shell(worktree, f"set -e; {mischief}").status == 0
@@ -59,6 +63,6 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
         pack = staging.pack(base.commit, commit)
     with staging_for(mirror, "fix") as staging:
         staging.unpack(pack)
-        worktree = Worktree(staging, base, sandbox, Repo(url="."), {})
+        worktree = Worktree(staging, base, sandbox, fetcher, {})
         worktree.stand_on(tmp_path / "made", ["deps/tool"])
         assert seen(worktree, commit) == in_place

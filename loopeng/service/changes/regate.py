@@ -41,7 +41,9 @@ def gate_again(
     with service.db.transaction(read_only=True) as db:
         item = runs.item_of(db, run_id)
     job = Job(
-        run_id, loop, loop.level, source.repo, source.base, proposal.since, source.fleet, item=item
+        *(run_id, loop, loop.level, source.repo, source.base, proposal.since, source.fleet),
+        fetcher=source.fetcher,
+        item=item,
     )
     worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
     checks = Checks(

@@ -232,7 +232,9 @@ def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
 
 @contextlib.contextmanager
 def _worktree(service: Service, source: Source, loop: Loop) -> Iterator[tuple[Job, Worktree]]:
-    job = Job("doctor", loop, loop.level, source.repo, source.base, None, source.fleet)
+    job = Job(
+        "doctor", loop, loop.level, source.repo, source.base, None, source.fleet, source.fetcher
+    )
     mirror = mirror_of(service, source.repo, Deadline(within=source.mirror.git.deadline))
     with staging_for(mirror, loop.name) as staging:
         yield job, job.worktree(staging, service.sandboxes.for_image(source.repo.image))

@@ -55,6 +55,7 @@ def _recall(claim: Claim, order: Order, sandbox: str, db: sa.Connection) -> Brie
     runs.update(db, claim.run_id, level=level, **where)
     job = Job(
         *(claim.run_id, loop, level, source.repo, source.base, claim.since, source.fleet),
+        fetcher=source.fetcher,
         memory=memories.read(db, claim.loop_id),
         is_remembered=not claim.dry_run,
         item=item,

@@ -1,0 +1,91 @@
+"""Reaches the servers that a repository's own files name, with only the rights that it has."""
+
+import contextlib
+import os
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loopeng.domain import origins
+from loopeng.domain.errors import Problem, Refused, Unavailable
+from loopeng.domain.fleet import Fleet, Repo, is_path
+from loopeng.domain.forge import ForgeEntry
+from loopeng.domain.hosts import HostRules
+from loopeng.domain.origins import HOW_TO_TRUST, Origin, hide_login
+from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.egress.proxy import EgressProxy
+from loopeng.workspace.git import Login
+from loopeng.workspace.sandbox.proxy_port import ProxyPort
+
+_DENIED = re.compile(
+    r"(?i)could not read (username|password)|authenticat|authoriz|permission denied|not found"
+    r"|does not (appear to be a git|exist)|(error:|answered) 40[134]\b"
+)
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    home: Path  # holds the caches
+    repo: Repo
+    fleet: Fleet = field(default_factory=Fleet)
+    login_at: Callable[[str, ForgeEntry | None], Mapping[str, str]] = lambda _url, _forge: {}
+
+    def origin_for(self, url: str) -> Origin:
+        # The fleet's paths are stored with their links resolved.
+        is_whole_path = url.startswith("/") and "\0" not in url
+        return origins.origin_for(
+            os.path.realpath(url) if is_whole_path else url, self.repo, self.fleet
+        )
+
+    def login(self, origin: Origin) -> Login:
+        return lambda: self.login_at(origin.url, origin.forge)
+
+
+def git_directory_at(url: str) -> Path | None:
+    """Returns the git directory of a repository on this machine. None for any other URL."""
+    if not is_path(url):
+        return None
+    return Path(url, ".git") if Path(url, ".git").is_dir() else Path(url)
+
+
+@contextlib.contextmanager
+def proxy_for(origin: Origin, deadline: Deadline) -> Iterator[str]:
+    """Yields the URL of a proxy that applies the rule on addresses.
+
+    If the block fails and the proxy refused a host, the error says that instead.
+    """
+    proxy = EgressProxy(HostRules(private=origin.hosts))
+    with contextlib.closing(ProxyPort(socket.create_server(("127.0.0.1", 0)), deadline)) as port:
+        port.open(proxy.answer)
+        try:
+            yield f"http://127.0.0.1:{port.port}"
+        except (Refused, Unavailable):
+            for host, why in dict(proxy.refused).items():
+                if "is not public" in why:
+                    raise Refused(f"{host} is refused: {why}, or {HOW_TO_TRUST}") from None
+                raise Unavailable(f"cannot reach {host}: {why}") from None
+            raise
+
+
+def failure(origin: Origin, said: str) -> Problem:
+    """Returns the error for a failed fetch: a refusal if the server said no, or else an outage."""
+    url, said = hide_login(origin.url), hide_login(said)
+    if not _DENIED.search(said):
+        return Unavailable(f"cannot reach {url} ({said}); check its address")
+    if origin.is_trusted:
+        return Refused(f"cannot read {url} ({said}); check its address and credentials")
+    return Refused(f"cannot read {url} anonymously ({said}); if it is private, {HOW_TO_TRUST}")
+
+
+@contextlib.contextmanager
+def naming(what: str, key: str) -> Iterator[None]:
+    """Adds to an error what was being fetched, and the value of `without` that skips it."""
+    try:
+        yield
+    except Refused as error:
+        skip = f"If the loop does not need it, add `without: {key}` to its file"
+        raise Refused(f"{what}: {error}. {skip}") from None
+    except Unavailable as error:
+        raise Unavailable(f"{what}: {error}") from None

@@ -1,0 +1,204 @@
+"""Finds a commit's Git LFS files, and fetches their content into a cache."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from loopeng.domain.errors import Refused
+from loopeng.domain.origins import Origin, hide_login, is_http
+from loopeng.domain.text import digest, some
+from loopeng.workspace import files
+from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
+from loopeng.workspace.git import Git, complaint
+from loopeng.workspace.mirror import fetch_lock, use_lock
+from loopeng.workspace.staging import Staging
+from loopeng.workspace.tree import Tree, read_blobs
+
+SETTINGS = ".lfsconfig"
+_ENDPOINT = "/info/lfs"
+_LARGEST_POINTER = 1024
+_POINTER = re.compile(
+    rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?P<extension>ext-.*\n)*"
+    rb"oid sha256:(?P<oid>[0-9a-f]{64})\r?\nsize (?P<size>[0-9]+)\s*"
+)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """What git stores in place of an LFS file."""
+
+    oid: str  # the SHA-256 of the content
+    size: int
+    blob: str
+    is_executable: bool
+
+    def matches(self, path: Path) -> bool:
+        if path.is_symlink() or not path.is_file() or path.stat().st_size != self.size:
+            return False
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == self.oid
+
+
+@dataclass(frozen=True)
+class LfsFile:
+    pointer: Pointer
+    cached: Path
+
+
+def is_attributes(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitattributes"
+
+
+@lru_cache(maxsize=256)
+def has_patterns(tree: Tree) -> bool:
+    rules = (tree.text(path) for path in tree if is_attributes(path))
+    return any(re.search(r"(?m)^[ \t]*[^#\s].*\sfilter=lfs\b", text) for text in rules)
+
+
+def under_patterns(git: Git, index: Path, paths: Collection[str]) -> set[str]:
+    """Returns the paths to which the `.gitattributes` files of that index give `filter=lfs`."""
+    asked = os.fsencode("".join(f"{path}\0" for path in paths))
+    options = ("--cached", "-z", "--stdin", "filter")
+    answer = git("check-attr", *options, stdin=asked, GIT_INDEX_FILE=str(index))
+    fields = os.fsdecode(answer).split("\0")[:-1]
+    return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
+
+
+@lru_cache(maxsize=32)
+def pointers_in(tree: Tree) -> Mapping[str, Pointer]:
+    """By path. A file that was committed whole under an LFS pattern is not among them."""
+    if not has_patterns(tree):
+        return {}
+    small = tree.files_up_to(_LARGEST_POINTER)
+    with tempfile.TemporaryDirectory() as folder:
+        tree.git("read-tree", tree.commit, GIT_INDEX_FILE=f"{folder}/index")
+        paths = under_patterns(tree.git, Path(folder, "index"), small)
+    blobs, pointers = read_blobs(tree.git, {small[path] for path in paths}), {}
+    for path in sorted(paths):
+        if found := _POINTER.fullmatch(blobs[small[path]]):
+            if found["extension"]:
+                raise Refused(f"{path} needs an LFS extension, and loopeng runs none")
+            mode, blob = tree.entry(path)
+            pointers[path] = Pointer(
+                found["oid"].decode(), int(found["size"]), blob, mode == "100755"
+            )
+    return pointers
+
+
+def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dict[str, LfsFile]:
+    """Returns the commit's LFS files by path. They are kept for as long as `staging` is."""
+    if not (pointers := pointers_in(tree)):
+        return {}
+    server = _server_of(tree, origin, fetcher)
+    # What a repository on this machine holds itself need not be downloaded.
+    is_local = git_directory_at(origin.url) is not None
+    servers = dict.fromkeys([_Server(origin), server] if is_local else [server])
+    cache = fetcher.home / "lfs" / digest(*(one.origin.cache_key for one in servers))
+    staging.hold(use_lock(cache))
+
+    def missing() -> dict[str, Pointer]:
+        return {path: one for path, one in pointers.items() if not (cache / one.oid).exists()}
+
+    if missing():
+        with files.lock(fetch_lock(cache), staging.git.deadline):
+            for one in servers:
+                try:
+                    _add_to(cache, missing(), one, tree, fetcher)
+                except Refused:
+                    if one == server:
+                        raise
+    cache.touch()  # the least recently used one is the first to go
+    return {path: LfsFile(pointer, cache / pointer.oid) for path, pointer in pointers.items()}
+
+
+@dataclass(frozen=True)
+class _Server:
+    origin: Origin
+    is_endpoint: bool = False  # its URL is the LFS API's own, and not a repository's
+
+    @property
+    def endpoint(self) -> str:
+        url = self.origin.url.rstrip("/")
+        return url if self.is_endpoint else f"{url.removesuffix('.git')}.git{_ENDPOINT}"
+
+
+def _server_of(tree: Tree, origin: Origin, fetcher: Fetcher) -> _Server:
+    settings = tree.settings(SETTINGS)
+    if not (url := settings.get("lfs.url") or settings.get("remote.origin.lfsurl")):
+        return _Server(origin)
+    if (url := url.rstrip("/")).endswith(f".git{_ENDPOINT}"):
+        return _Server(fetcher.origin_for(url.removesuffix(_ENDPOINT)))
+    return _Server(named := fetcher.origin_for(url), is_endpoint=is_http(named.url))
+
+
+def _add_to(
+    cache: Path, wanted: Mapping[str, Pointer], server: _Server, tree: Tree, fetcher: Fetcher
+) -> None:
+    """Downloads the files, and moves each into the cache if it has the right hash."""
+    if not wanted:
+        return
+    origin, deadline, draft = server.origin, tree.git.deadline, cache / "draft"
+    files.remove(draft)  # what a killed process left
+    draft.mkdir(parents=True)
+    objects = {one.oid: one for one in wanted.values()}
+    try:
+        if origin.is_trusted:
+            _run_git_lfs(objects.values(), server, tree, draft, fetcher)
+        else:
+            from loopeng.workspace.lfs_client import download  # httpx is slow to import
+
+            sizes = {oid: one.size for oid, one in objects.items()}
+            with proxy_for(origin, deadline) as proxy:
+                download(sizes, origin, server.endpoint, proxy, draft, deadline)
+    finally:  # what did arrive is not downloaded again
+        for path in list(draft.rglob("*")):
+            if path.name in objects and objects[path.name].matches(path):
+                path.rename(cache / path.name)
+        files.remove(draft)
+    if absent := [path for path, one in wanted.items() if not (cache / one.oid).exists()]:
+        is_local = git_directory_at(origin.url)
+        remedy = "run `git lfs fetch` there" if is_local else "run `git lfs push --all`"
+        raise Refused(
+            f"{hide_login(origin.url)} has no content with the right hash for {some(absent)}; "
+            + remedy
+        )
+
+
+def _run_git_lfs(
+    pointers: Collection[Pointer], server: _Server, tree: Tree, draft: Path, fetcher: Fetcher
+) -> None:
+    """Runs it on a commit of only these pointers, so it reads none of the repository's settings."""
+    if not shutil.which("git-lfs"):
+        raise Refused("git-lfs was not found on PATH; install it on the worker")
+    origin, local = server.origin, git_directory_at(server.origin.url)
+    login = fetcher.login(replace(origin, url=server.endpoint.removesuffix(_ENDPOINT)))
+    git = Git(draft, tree.git.deadline, login)
+    git("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+    (draft / "objects/info/alternates").write_bytes(os.fsencode(tree.git.directory / "objects"))
+    listing = "".join(f"100644 blob {one.blob}\t{one.oid}\n" for one in pointers)
+    commit = git.line("commit-tree", "-mPointers", git.line("mktree", stdin=listing.encode()))
+    settings = {
+        "remote.origin.url": f"file://{local}" if local else origin.url,
+        "lfs.storage": "lfs",  # within `draft`, whatever the operator has set
+        "lfs.fetchrecentalways": "false",
+        "lfs.transfer.maxretries": 2,
+        **({"lfs.url": origin.url} if server.is_endpoint else {}),
+        # A forge's token is given for one repository's path, which git-lfs leaves out by default.
+        **({"credential.useHttpPath": "true"} if login() else {}),
+    }
+    options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+    fetched = git.with_operator_settings(
+        "-C", draft, *options, "lfs", "fetch", "--include=", "--exclude=", "origin", commit
+    )
+    # An error about one object starts with its id. The caller names the files that are missing.
+    is_about_objects = re.search(
+        r"(?m)^\[[0-9a-f]{64}\].*\[4(04|10)\]|(?i:expected OID)", fetched.stderr.text
+    )
+    if fetched.status != 0 and not local and not is_about_objects:
+        raise failure(origin, complaint(fetched))

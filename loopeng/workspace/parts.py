@@ -1,0 +1,72 @@
+"""Fetches all that a checkout of one commit holds: the repository, its submodules and LFS files."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+from loopeng.domain import origins
+from loopeng.domain.errors import Refused
+from loopeng.domain.origins import Origin
+from loopeng.workspace import lfs, submodules
+from loopeng.workspace.fetcher import Fetcher, naming
+from loopeng.workspace.mirror import Mirror
+from loopeng.workspace.staging import Staging
+from loopeng.workspace.tree import Tree
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # every git directory knows it
+_MOST_SUBMODULES = 1000  # nesting multiplies them
+
+
+@dataclass(frozen=True)
+class Part:
+    """One repository within a checkout."""
+
+    path: str  # from the top of the checkout; empty for the top itself
+    commit: str  # `EMPTY_TREE` for a submodule that is not fetched
+    mirror: Mirror
+    has_submodules: bool = False  # that are fetched
+    has_lfs_patterns: bool = False
+    lfs_files: Mapping[str, lfs.LfsFile] = field(default_factory=dict)
+
+
+class Parts:
+    def __init__(self, staging: Staging, fetcher: Fetcher, without: Collection[str]) -> None:
+        self._staging = staging
+        self._fetcher = fetcher
+        self._without = without
+        self._fetched: dict[str, list[Part]] = {}  # by commit
+
+    def of(self, tree: Tree) -> list[Part]:
+        """Returns the top first, and each submodule before those within it."""
+        if tree.commit not in self._fetched:
+            self._fetched[tree.commit] = self._fetch(tree)
+        return self._fetched[tree.commit]
+
+    def _fetch(self, tree: Tree) -> list[Part]:
+        origin = origins.own_origin(self._fetcher.repo)
+        found = self._below("", tree, self._staging.mirror, origin)
+        parts = list(islice(found, _MOST_SUBMODULES + 1))
+        if next(found, None):
+            raise Refused(
+                f"the repository has more than {_MOST_SUBMODULES} submodules; "
+                "add `without: submodules` to the loop file"
+            )
+        return parts
+
+    def _below(self, path: str, tree: Tree, mirror: Mirror, origin: Origin) -> Iterator[Part]:
+        fetcher, staging, lfs_files = self._fetcher, self._staging, {}
+        if "lfs" not in self._without:
+            with naming(f"Git LFS in the submodule {path}" if path else "Git LFS", "lfs"):
+                lfs_files = lfs.fetch(tree, origin, fetcher, staging)
+        pins, is_skipped = submodules.pins_in(tree), "submodules" in self._without
+        has_submodules = bool(pins) and not is_skipped
+        yield Part(path, tree.commit, mirror, has_submodules, lfs.has_patterns(tree), lfs_files)
+        for folder, commit in pins.items():
+            inner = f"{path}/{folder}" if path else folder
+            with naming(f"the submodule {inner}", "submodules"):
+                if is_skipped or not (entry := submodules.submodule_at(tree, folder)).is_wanted:
+                    yield Part(inner, EMPTY_TREE, mirror)
+                    continue
+                source = submodules.origin_of(entry, commit, origin, fetcher, staging.git.deadline)
+                cached = submodules.fetch(source, commit, fetcher, staging)
+            yield from self._below(inner, Tree(cached.git, commit), cached, source)

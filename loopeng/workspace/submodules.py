@@ -1,0 +1,114 @@
+"""Reads a commit's submodules, and fetches each into a mirror at its pinned commit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+from loopeng.domain import origins
+from loopeng.domain.errors import Refused
+from loopeng.domain.fleet import UnlistedRepo
+from loopeng.domain.origins import Origin, hide_login
+from loopeng.workspace import files
+from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
+from loopeng.workspace.git import Git, complaint
+from loopeng.workspace.mirror import Mirror, fetch_lock, use_lock
+from loopeng.workspace.process import Finished
+from loopeng.workspace.staging import Staging
+from loopeng.workspace.tree import Tree
+
+GITLINK = "160000"
+SETTINGS = ".gitmodules"
+_FETCH = ("fetch", "--quiet", "--update-shallow", "--no-recurse-submodules", "--")
+
+
+@dataclass(frozen=True)
+class Submodule:
+    name: str
+    url: str  # as it is written
+    is_wanted: bool  # git itself skips one with `update = none`
+
+
+@lru_cache(maxsize=256)
+def pins_in(tree: Tree) -> Mapping[str, str]:
+    """Returns the pinned commit of each submodule, by its path."""
+    return {path: tree.entry(path)[1] for path in tree if tree.entry(path)[0] == GITLINK}
+
+
+def submodule_at(tree: Tree, path: str) -> Submodule:
+    settings = tree.settings(SETTINGS)
+    for key, value in settings.items():
+        section = key.removesuffix(".path")
+        is_its_path = key.startswith("submodule.") and key != section and value.rstrip("/") == path
+        if is_its_path and (url := settings.get(f"{section}.url")):
+            name = section.removeprefix("submodule.")
+            if {"", "..", ".git"} & {*path.lower().split("/"), *name.split("/")}:
+                raise Refused(f"its path or name leads out of its folder; fix it in {SETTINGS}")
+            return Submodule(name, url, settings.get(f"{section}.update") != "none")
+    raise Refused(f"{SETTINGS} gives it no URL; add one, or remove it with `git rm --cached`")
+
+
+def origin_of(
+    submodule: Submodule, commit: str, parent: Origin, fetcher: Fetcher, deadline: Deadline
+) -> Origin:
+    """Returns where to fetch it from. A person's own checkout is read as their git would."""
+    base = parent.url
+    if isinstance(fetcher.repo, UnlistedRepo) and (directory := git_directory_at(base)):
+        base = _upstream_of(Git(directory, deadline)) or base
+        origin = fetcher.origin_for(origins.resolve(submodule.url, base))
+        # Their clone of it may have a commit that they have not pushed.
+        clone = directory / "modules" / submodule.name
+        has_it = clone.is_dir() and _has(Git(clone, deadline), commit)
+        return fetcher.origin_for(str(clone)) if has_it else origin
+    return fetcher.origin_for(origins.resolve(submodule.url, base))
+
+
+def fetch(origin: Origin, commit: str, fetcher: Fetcher, staging: Staging) -> Mirror:
+    """Returns a mirror that has the commit, and that is kept for as long as `staging` is."""
+    deadline = staging.git.deadline
+    mirror = Mirror(fetcher.home, origin.url, deadline, fetcher.login(origin), origin.cache_key)
+    staging.hold(use_lock(mirror.path))
+    stamp = mirror.path / f"pinned-{commit}"
+    if not stamp.exists():
+        with files.lock(fetch_lock(mirror.path), deadline):
+            if not stamp.exists():  # another run may have fetched it meanwhile
+                mirror.make_ready()
+                if origin.is_trusted:
+                    _download(mirror.git.with_operator_settings, mirror, origin, commit)
+                else:
+                    with proxy_for(origin, deadline) as proxy:
+                        _download(partial(mirror.git.anonymously, proxy), mirror, origin, commit)
+                mirror.save_tags()
+                stamp.touch()
+    mirror.path.touch()  # the least recently used mirror is the first to go
+    return mirror
+
+
+def _download(run: Callable[..., Finished], mirror: Mirror, origin: Origin, commit: str) -> None:
+    pin = f"refs/pins/{commit}"  # keeps it from `git gc`
+    fetched = run(*_FETCH, origin.url, f"+{commit}:{pin}")
+    if fetched.status not in (0, None):
+        # Some servers give only what a ref points at. The commit may be in the history of one.
+        everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        fetched = run(_FETCH[0], "--prune", *_FETCH[1:], origin.url, *everything)
+    if fetched.status != 0:
+        raise failure(origin, complaint(fetched))
+    if not _has(mirror.git, commit):
+        raise Refused(
+            f"{hide_login(origin.url)} does not have the pinned commit {commit}; push it there, "
+            "or pin another"
+        )
+    mirror.git("update-ref", pin, commit)
+
+
+def _has(git: Git, commit: str) -> bool:
+    """Whether the commit is there with all its files, which a killed fetch may not have left."""
+    listing = ("rev-list", "--quiet", "--objects", "--no-walk", f"{commit}^{{commit}}")
+    return git.attempt(*listing).status == 0
+
+
+def _upstream_of(git: Git) -> str:
+    """Returns the URL of a checkout's `origin`. Empty if it has none, or is a bare repository."""
+    settings = git.settings("--file", Path(git.directory, "config"))
+    return "" if settings.get("core.bare") == "true" else settings.get("remote.origin.url", "")
