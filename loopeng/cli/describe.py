@@ -9,7 +9,7 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain.run import FAILURES, SUCCESSES, ChangeState, Outcome, Stage, State
 from loopeng.domain.text import count, excerpt, one_line
 from loopeng.domain.units import show_dollars
-from loopeng.service.views import View, name_of
+from loopeng.service.views import View, log_place, name_of
 
 _BRIEF_LINES, _CHECK_LINES = 8, 25
 _BRIEF_WIDTH = 300
@@ -173,9 +173,8 @@ def _logs(run: View, in_full: bool) -> None:
     if run["logs"]:
         say("\n", ("Logs", "bold"))
     for log in run["logs"]:
-        when = log["stage"] if log["attempt"] is None else f"attempt {log['attempt']}"
         short = brief(log["output"], _BRIEF_LINES, "[… --transcript shows all …]")
-        _section(f"{log['name']} ({when})", log["output"] if in_full else short)
+        _section(f"{log['name']} ({log_place(log)})", log["output"] if in_full else short)
 
 
 def _check(check: View, in_full: bool) -> None:

@@ -30,7 +30,7 @@ def examine(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
             terminal.say(
                 _MARKS[found.verdict],
                 (f" {found.what}", "bold"),
-                f"  {describe.brief(found.detail)}",
+                "  " + describe.brief(found.detail).replace("\n", "\n    "),
             )
     raise typer.Exit(has_failed)
 

@@ -207,7 +207,7 @@ class FrontMatter(Section):
     guard: Guard = Guard()
     checker: Checker | None = None
     allow: Allow = Allow()
-    without: OneOrMany[Literal["submodules", "lfs"]] = ()
+    without: OneOrMany[Literal["submodules", "lfs", "postgresql", "redis"]] = ()
     report: Literal["issue"] | None = None
     pull_request: PullRequest = PullRequest()
     attempts: Annotated[int, Field(ge=1, le=100)] = 3

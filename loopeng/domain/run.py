@@ -87,6 +87,7 @@ class Stage(StrEnum):
     """When a check ran."""
 
     PLAN = "plan"
+    MAKER = "maker"  # only for a log: a maker's own sandbox has no checks
     ATTEMPT = "attempt"
     APPROVAL = "approval"
     LANDING = "landing"  # after a rebase at L3

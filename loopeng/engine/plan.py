@@ -70,12 +70,15 @@ def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
         fault = f"has `improve`, but printed no number ({said}); fix the command"
     elif settings.junit and check.status == 0 and check.tests is None:
         fault = f"passed, but {check.finding}; fix `junit` or the command"
-    elif not (check.passed or loop.services) and (
-        server := missing_server(f"{check.output}\n{check.finding}")
+    elif (
+        not check.passed
+        and (server := missing_server(check))
+        and server.lower() not in loop.without
     ):
         fault = (
             f"fails at the base, where nothing answers on {server}'s port; add {server} under "
-            f"`services` in the loop file (see docs/services.md). It said: {said}"
+            f"`services` in the loop file (see docs/services.md), or `without: {server.lower()}` "
+            f"if the tests do not need it. It said: {said}"
         )
     else:
         return

@@ -86,14 +86,16 @@ class Checks:
             env = {"LOOPENG_REPORT": str(self._worktree.give("report.md", report))}
             self._doing("starting services" if self._loop.services else "starting the sandbox")
             with self.environments.for_work(env) as environment:
-                if failure := environment.failed_service:
-                    if commit == self._worktree.base.commit:
-                        raise blocked_at_base(failure)
-                    return Verdict((failure,))
-                wanted = names or self._loop.gate
-                return Verdict(
-                    tuple(self._noting_sandbox(self._one(name, environment)) for name in wanted)
-                )
+                verdict = self._all(names or self._loop.gate, environment)
+                lacks_service = environment.failed_service or environment.has_lost_a_service
+        if lacks_service and not verdict.passed and commit == self._worktree.base.commit:
+            raise blocked_at_base(verdict.failures[-1])
+        return verdict
+
+    def _all(self, names: Iterable[str], environment: Environment) -> Verdict:
+        if environment.failed_service:
+            return Verdict((environment.failed_service,))
+        return Verdict(tuple(self._noting_sandbox(self._one(name, environment)) for name in names))
 
     def _trace(self, command: str) -> Reach:
         return trace(command, self._worktree.base_tree, self.environments.vars)

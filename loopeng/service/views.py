@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopeng.domain import budget
+from loopeng.domain.run import Stage
 from loopeng.domain.units import show_instant
 from loopeng.service import lookup
 from loopeng.service.context import Service
@@ -105,6 +106,13 @@ def find_loop(service: Service, name: str) -> fleet_status.LoopStanding:
 def name_of(view: View) -> str:
     """Of a loop, or of a run's loop."""
     return f"{view['repo']}/{view['loop']}"
+
+
+def log_place(log: View) -> str:
+    """Which sandbox a log is from, in words."""
+    if log["attempt"] is None:
+        return "at the base" if log["stage"] == Stage.PLAN else f"at {log['stage']}"
+    return f"attempt {log['attempt']}, the {'maker' if log['stage'] == Stage.MAKER else 'gate'}"
 
 
 def loop_view(loop: fleet_status.LoopStanding) -> View:

@@ -17,6 +17,7 @@ from loopeng.domain.health import MEANINGS
 from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, one_line, printable
 from loopeng.domain.units import show_dollars, show_instant
+from loopeng.service.views import log_place
 
 _STYLE, _SCRIPT = (
     (files("loopeng.web") / "templates" / name).read_text(encoding="utf-8")
@@ -95,6 +96,7 @@ _TEMPLATES.filters |= {
     "counted": count,
     "json": partial(json.dumps, indent=2, ensure_ascii=False),
     "line": one_line,
+    "log_place": log_place,
     "instant": _instant,
     "span": _span,
     "when": _when,

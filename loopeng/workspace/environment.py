@@ -55,10 +55,17 @@ class Environment:
     @property
     def note(self) -> str:
         """What went wrong around the commands so far, which may explain why one fails."""
-        notes = [*self.services.failures(), *self.refusals()]
+        notes = [*self.services.notes(), *self.refusals()]
         if why := self.session.background_killed:
             notes.insert(0, f"all that ran in the background was killed: {why}")
         return self._worktree.secrets.mask(some(notes, "; "))
+
+    @property
+    def has_lost_a_service(self) -> bool:
+        """One that had started has failed since, or was killed for a limit."""
+        return any(self.services.failures()) or bool(
+            self.session.background_killed and self.services.logs()
+        )
 
     def refusals(self) -> list[str]:
         refused = dict(self._proxy.refused) if self._proxy else {}

@@ -12,8 +12,8 @@ from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.session import Session
 
-# Standard output becomes its log, and standard error gets its exit status.
-_IN_BACKGROUND = '{ /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $? >&2; } &'
+# Standard output becomes its log, and standard error gets its exit status, even after `kill 0`.
+_IN_BACKGROUND = '{ trap : HUP TERM; /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $? >&2; } &'
 _SILENT_SECONDS = 10  # a service with no `ready` that listens nowhere is ready after so long
 
 
@@ -35,6 +35,7 @@ class Services:
         self._env = env
         self._deadline = deadline
         self._started: list[_Started] = []
+        self._doubts: list[str] = []
 
     def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
         """Gives the failure of the first one that does not start."""
@@ -57,6 +58,10 @@ class Services:
                 said = one_line(one.outputs.stdout.text[-300:])
                 yield f"the service `{one.name}` had exited with status {one.status}: {said}"
 
+    def notes(self) -> list[str]:
+        """What may explain why a command fails."""
+        return [*self.failures(), *self._doubts]
+
     def logs(self) -> list[Log]:
         return [Log(f"service {one.name}", one.outputs.stdout.text) for one in self._started]
 
@@ -74,11 +79,12 @@ class Services:
                 killed = killed or answer.killed
                 is_ready, said = answer.status == 0, answer.stdout.text.strip() or said
             else:
-                is_ready = (
-                    bool(session.listening_sockets() - sockets)
-                    or (not session.processes() - processes and started.status is not None)
-                    or waited >= min(timeout, _SILENT_SECONDS)
-                )
+                is_done = not session.processes() - processes and started.status is not None
+                is_ready = is_done or bool(session.listening_sockets() - sockets)
+                if not is_ready and waited >= min(timeout, _SILENT_SECONDS):
+                    doubt = f"the service `{name}` listens nowhere, and may not have been ready"
+                    self._doubts.append(f"{doubt}; give it a `ready` command")
+                    is_ready = True
             if killed := killed or session.background_killed:
                 return f"it was killed: {killed}"
             session.catch_up()

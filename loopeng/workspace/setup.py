@@ -56,6 +56,7 @@ class Installer:
         result = self._run_again(commit)
         if not result.passed and self._environments.secrets():
             self.refuse_unless_repeatable()  # or the maker would be blamed for it
+            self._worktree.reset(commit)
             return result.noting("on a maker's change `setup` has no secrets; use `credentials`")
         return result
 

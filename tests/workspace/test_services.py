@@ -30,10 +30,14 @@ def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(loope
     )
     run = loopeng.run(expect="proposed")
     assert repo.changed(run["commit"]) == ["answer"]
-    assert logs(run) == [("service cache", "plan", None), *[("service cache", "attempt", 1)] * 2]
+    assert logs(run) == [
+        ("service cache", "plan", None),
+        ("service cache", "maker", 1),
+        ("service cache", "attempt", 1),
+    ]
     assert all("Ready to accept connections" in log["output"] for log in run["logs"])
     assert [check["name"] for check in run["checks"]] == ["empty", "tests"]
-    assert "service cache (attempt 1)" in loopeng("show", run["id"]).out
+    assert "service cache (attempt 1, the maker)" in loopeng("show", run["id"]).out
 
 
 def test_postgresql_starts_whoever_the_worker_is_and_its_files_join_no_change(
@@ -69,6 +73,7 @@ def test_services_start_in_order_after_setup_and_end_with_their_sandbox(fence, s
     ("service", "told"),
     [
         ("no-such-server", "not found"),
+        ("trap 'kill 0' EXIT; no-such-server", "not found"),
         ("redis-server --no-such-option", "Bad directive"),
         ({"run": "echo warming up; sleep 60", "ready": "false", "timeout": "1s"}, "warming up"),
     ],
@@ -103,17 +108,30 @@ def test_a_change_that_breaks_a_service_is_rejected_with_its_log(loopeng, repo):
     assert "`service app` failed with exit status 1: it did not start. Its log:\nright" in reason
 
 
-def test_a_failing_check_names_a_service_that_has_died(loopeng, repo):
-    service = {
-        "run": "until test -e /tmp/go; do sleep .02; done; echo lost; exit 3",
-        "ready": "true",
-    }
-    gate = {"tests": "touch /tmp/go; sleep 1; false"}
-    repo.add_loop(services={"db": service}, gate=gate, maker="true", attempts=1)
-    assert (
-        "the service `db` had exited with status 3: lost"
-        in loopeng.run(expect="rejected")["reason"]
+def test_a_failing_check_names_a_service_that_a_change_has_killed(loopeng, repo):
+    dies = "until test -e /tmp/go; do sleep .02; done; echo lost; exit 3"
+    gate = {"tests": "grep right answer && touch /tmp/go && sleep 1; false"}
+    repo.add_loop(services={"db": {"run": dies, "ready": "true"}}, gate=gate, attempts=1)
+    reason = loopeng.run(expect="rejected")["reason"]
+    assert "the service `db` had exited with status 3: lost" in reason
+
+
+def test_a_service_that_dies_at_the_base_blocks(loopeng, repo):
+    repo.add_loop(
+        services={
+            "db": {"run": "until test -e /tmp/go; do sleep .02; done; exit 3", "ready": "true"}
+        },
+        gate={"tests": "touch /tmp/go; sleep 1; false"},
     )
+    run = loopeng.run(expect="blocked")
+    assert "the service `db` had exited with status 3" in run["reason"]
+    assert run["attempts"] == []
+
+
+def test_a_failing_check_names_a_service_that_may_not_have_been_ready(loopeng, repo):
+    services = {"migrate": {"run": "sleep 60", "timeout": "0.1s"}}
+    repo.add_loop(services=services, maker="true", attempts=1)
+    assert "`migrate` listens nowhere" in loopeng.run(expect="rejected")["reason"]
 
 
 def test_a_services_script_is_protected(loopeng, repo):
@@ -169,6 +187,25 @@ def test_a_server_that_the_loop_does_not_start_is_found_before_any_model_call(
     assert model.requests == []
     found = loopeng("doctor", "--fleet", model.fleet, "--json").objects[-1]
     assert (found["verdict"], found["detail"]) == ("failed", reason)
+
+
+def test_so_is_one_that_is_missing_beside_another_unless_the_loop_does_without(loopeng, repo):
+    gate = {"tests": f"psql -h localhost; {ANSWER_IS_RIGHT}"}
+    repo.add_loop(services=REDIS, gate=gate)
+    assert "`without: postgresql`" in loopeng.run(expect="blocked")["reason"]
+    repo.add_loop(services=REDIS, gate=gate, without="postgresql")
+    loopeng.run(expect="proposed")
+
+
+def test_a_service_that_passes_a_limit_is_not_taken_for_the_makers_failure(loopeng, repo, fleet):
+    hog = (
+        "until test -e /tmp/go; do sleep .02; done; bash -c 'printf -v a %150000000s; sleep 60; :'"
+    )
+    repo.add_loop(
+        services={"db": {"run": hog, "ready": "true"}}, gate={"t": "touch /tmp/go; sleep 60"}
+    )
+    run = loopeng.run("fix", "--fleet", fleet({"limits": {"memory": "100MB"}}), expect="blocked")
+    assert "in the background was killed: it took more than 100MB" in run["reason"]
 
 
 def test_an_agent_is_told_of_the_services(loopeng, repo, model):

@@ -205,3 +205,15 @@ def test_a_lock_that_a_maker_changed_gets_no_secrets_and_the_failure_says_so(
         "use `credentials`"
         in loopeng.run("fix", "--fleet", with_token, expect="rejected")["reason"]
     )
+
+
+def test_a_maker_starts_from_its_own_files_though_setup_fails_on_them(loopeng, repo, with_token):
+    repo.add_loop(
+        setup="grep 1 lock",
+        prepare="echo 2 > lock",
+        maker="cat lock",
+        attempts=1,
+        files={"lock": "1"},
+    )
+    run = loopeng.run("fix", "--fleet", with_token, expect="rejected")
+    assert run["attempts"][-1]["summary"] == "2\n"

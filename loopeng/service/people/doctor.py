@@ -221,10 +221,10 @@ def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
     names = " and ".join(f"`{check.name}`" for check in failed)
     tails = (replace(one, finding=(one.finding or one.output)[-300:]) for one in failed)
     causes = "\n".join(one_line(one.complaint, 600) for one in tails)
-    if not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
-        advice = "take out any that is not this loop's to fix, or no change can pass"
-    elif any(one.note or has_refused_connection(one.output + one.finding) for one in failed):
+    if any(one.note or has_refused_connection(one) for one in failed):
         advice = "the cause may not be in the code; see `services` and `allow.hosts`"
+    elif not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
+        advice = "take out any that is not this loop's to fix, or no change can pass"
     else:
         return f"it fails at the base in {names}, which a run will have its maker fix\n{causes}"
     raise Doubt(f"it fails at the base in {names}; {advice}\n{causes}")

@@ -63,7 +63,7 @@ class RunJournal:
         self._stopwatch = stopwatch
         self._purse = Purse(lease, loop.budget, fleet.budget)
         self._run = lease.claim.run_id
-        self._attempt, self._has_attempt = 0, False
+        self._attempt, self._stage = 0, Stage.PLAN
         self._summary = ""
 
     @property
@@ -77,8 +77,8 @@ class RunJournal:
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
 
     def logged(self, log: Log) -> None:
-        number = self._attempt if self._has_attempt else None
-        stage = Stage.PLAN if number is None else Stage.ATTEMPT
+        stage = self._stage
+        number = None if stage is Stage.PLAN else self._attempt
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, stage, [log], number))
 
     def baseline(self, key: str) -> Verdict | None:
@@ -106,7 +106,7 @@ class RunJournal:
         return self._lease.write(lambda db: attempts.rejections(db, self._run))
 
     def begin_attempt(self, number: int, maker: str) -> None:
-        self._attempt, self._has_attempt, self._summary = number, True, ""
+        self._attempt, self._stage, self._summary = number, Stage.MAKER, ""
         self._stopwatch.enter(Station.EXECUTE)
         if self._lease.claim.number > 1:
             self._lease.write(lambda db: attempts.forget(db, self._run, number))
@@ -121,7 +121,7 @@ class RunJournal:
         self._note(memory_edit=edit.to_json())
 
     def made(self, candidate: Candidate) -> None:
-        self._summary = candidate.summary
+        self._stage, self._summary = Stage.ATTEMPT, candidate.summary
         self._stopwatch.enter(Station.VERIFY)
         self._note(summary=candidate.summary, diff=candidate.diff)
 

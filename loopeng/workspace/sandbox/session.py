@@ -169,16 +169,17 @@ class Session:
         return path
 
     def _enforce_limits(self) -> None:
-        """Kills the running command, or if none runs, all that is in the background."""
+        """Kills the running command, and all in the background if that alone passes a limit."""
         with self._watching:
             if self._is_empty or not self._watchdog or not (shell := self._pid()):
                 return
             if passed := self._watchdog.passed_limit():
-                if self._older is None:
-                    self.background_killed = passed
-                else:
+                spared = self._older
+                if spared is not None:
                     self._passed_limit = passed
-                process_tree.kill_descendants(shell, but=self._older or ())
+                if spared is None or self._watchdog.is_passed_by(spared):
+                    self.background_killed, spared = passed, []
+                process_tree.kill_descendants(shell, but=spared)
 
     def _kill_command(self) -> None:
         """If it is still running, with all that it started. If that fails, ends the sandbox."""

@@ -5,6 +5,7 @@ or a whole user, and spare root. So the worker looks a few times a second, which
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from loopeng.domain.fleet import Limits
@@ -25,12 +26,26 @@ class Watchdog:
 
     def passed_limit(self) -> str | None:
         """Names the limit that the sandbox has passed, if there is one."""
-        limits, family = self._limits, process_tree.descendants(self._shell)
+        return self._passed(
+            process_tree.descendants(self._shell),
+            was_out_of_processes=self._has_new_event(_OUT_OF_PROCESSES, "max"),
+            was_out_of_memory=self._has_new_event(_OUT_OF_MEMORY, "oom_kill"),
+        )
+
+    def is_passed_by(self, children: Sequence[int]) -> bool:
+        """Whether these children of the shell, with all below them, pass a limit by themselves."""
+        below = (pid for child in children for pid in process_tree.descendants(child))
+        return bool(self._passed([*children, *below]))
+
+    def _passed(
+        self, family: list[int], was_out_of_processes: bool = False, was_out_of_memory: bool = False
+    ) -> str | None:
+        limits = self._limits
         if len(family) > limits.processes:  # those that were killed may wait to be reaped
             family = list(filter(process_tree.is_alive, family))
-        if len(family) > limits.processes or self._has_new_event(_OUT_OF_PROCESSES, "max"):
+        if was_out_of_processes or len(family) > limits.processes:
             return f"it had more than {limits.processes} processes (`limits.processes`)"
-        if _takes_more(family, limits.memory) or self._has_new_event(_OUT_OF_MEMORY, "oom_kill"):
+        if was_out_of_memory or _takes_more(family, limits.memory):
             return f"it took more than {show_size(limits.memory)} of memory (`limits.memory`)"
         return None
 
