@@ -184,7 +184,7 @@ def _run_git_lfs(
     listing = "".join(f"100644 blob {one.blob}\t{one.oid}\n" for one in pointers)
     commit = git.line("commit-tree", "-mPointers", git.line("mktree", stdin=listing.encode()))
     settings = {
-        "remote.origin.url": f"file://{local}" if local else origin.url,
+        "remote.origin.url": local.absolute().as_uri() if local else origin.url,
         "lfs.storage": "lfs",  # within `draft`, whatever the operator has set
         "lfs.fetchrecentalways": "false",
         "lfs.transfer.maxretries": 2,

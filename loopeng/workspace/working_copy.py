@@ -15,7 +15,7 @@ from pathlib import Path
 from loopeng.domain.errors import Refused
 from loopeng.domain.text import some
 from loopeng.workspace import files, lfs, submodules
-from loopeng.workspace.git import EMAIL, NAME, GitFailed
+from loopeng.workspace.git import GitFailed
 from loopeng.workspace.parts import Part
 from loopeng.workspace.snapshot import Snapshot
 from loopeng.workspace.staging import Staging
@@ -45,18 +45,8 @@ class WorkingCopy:
         if self.index.exists():
             os.utime(self.index, (time.time() + 2,) * 2)
 
-    @property
-    def git_settings(self) -> str:
-        """The config file of the `.git` that commands get."""
-        settings = f"[user]\n\tname = {NAME}\n\temail = {EMAIL}\n"
-        if self.part.has_submodules:
-            settings += "[submodule]\n\tactive = .\n"  # as after `git submodule init`
-        if self._lfs_files:
-            settings += "[lfs]\n\tfetchexclude = *\n"  # `git lfs pull` has nothing left to do
-        return settings
-
     def open_folder(self) -> bool:
-        """Undoes any `chmod` that locks the service out. False if the folder is gone or a link."""
+        """Makes its folder writable again. Returns False if that is gone, or is behind a link."""
         return _open_folder(self._top, self.path)
 
     def check_out(self, part: Part) -> None:

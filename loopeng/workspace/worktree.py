@@ -6,16 +6,15 @@ settings in it are a maker's to write. It works from the staging directory inste
 
 import itertools
 import os
-import shutil
 import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from loopeng.workspace import files, lfs, submodules
+from loopeng.workspace import disposable_git, files, lfs, submodules
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base
-from loopeng.workspace.parts import EMPTY_TREE, Part, Parts
+from loopeng.workspace.parts import Part, Parts
 from loopeng.workspace.sandbox.interface import Access, Sandbox
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.snapshot import Snapshot
@@ -209,21 +208,10 @@ class Worktree:
         return (*own, *self._starts.values())
 
     def _give_git_directories(self) -> None:
-        directory, branch = self.path / ".git", self.base.branch or "main"
-        mirror, own = self.staging.mirror, self._own_objects()
-        mirror.start_borrower(directory, *own, branch=branch, config=self._top.git_settings)
-        head = os.fsencode(f"{self._checked_out} refs/heads/{branch}\n")
-        (directory / "packed-refs").write_bytes(head + self._tags)
-        filled = [copy for copy in self._submodules if copy.part.commit != EMPTY_TREE]
-        for copy in filled:
-            directory, mirror = copy.path / ".git", copy.part.mirror
-            mirror.start_borrower(directory, config=copy.git_settings)
-            (directory / "HEAD").write_text(f"{copy.part.commit}\n")
-            (directory / "packed-refs").write_bytes(mirror.tags())
-        for copy in (self._top, *filled):
-            # Git needs the index's time, to spot quick edits.
-            shutil.copy2(copy.index, copy.path / ".git/index")
-            copy.exclude(self._excluded, copy.path / ".git")
+        branch, own = self.base.branch or "main", self._own_objects()
+        disposable_git.write_for_top(self._top, self._excluded, branch, self._tags, own)
+        for copy in self._submodules:
+            disposable_git.write_for_submodule(copy, self._excluded)
 
     def _discard_git_directories(self) -> None:
         for copy in self._all:

@@ -64,6 +64,13 @@ def test_content_that_is_missing_or_has_another_hash_blocks_the_run(loopeng, rep
     loopeng.run(expect="proposed")
 
 
+def test_a_path_with_characters_that_a_url_escapes_supplies_its_lfs_files(loopeng, tmp_path):
+    odd = Repository(tmp_path / "Café #1 50%")
+    store_in_lfs(odd, "art/logo.bin", "real\n")
+    odd.add_loop(level="L1", only_if=IS_REAL, gate=None)
+    loopeng.run("fix", "--repo", odd.path, expect="reported")
+
+
 def test_a_worker_without_git_lfs_says_so(loopeng, repo, logo, tmp_path, monkeypatch):
     (programs := tmp_path / "bin").mkdir()
     for name in ("git", "rm", "env", "sh"):

@@ -85,6 +85,16 @@ def test_a_makers_edit_of_a_submodule_is_refused_and_gone_from_the_next_attempt(
     assert repo.changed("loopeng/fix") == ["answer"]
 
 
+def test_the_service_runs_no_filter_that_a_maker_sets_in_a_submodule(
+    loopeng, repo, library, tmp_path
+):
+    trap = f"git config filter.own.clean 'touch {tmp_path}/ran; cat'"
+    rule = "echo '* filter=own' > .git/info/attributes"
+    repo.add_loop(maker=f"(cd vendor/lib && {trap} && {rule} && touch code) && {FIX}")
+    loopeng.run(expect="proposed")
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_prepare_that_edits_a_submodule_is_blocked(loopeng, repo, library):
     repo.add_loop(prepare="echo new > vendor/lib/code")
     assert "vendor/lib is read-only" in loopeng.run(expect="blocked")["reason"]
