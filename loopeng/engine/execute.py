@@ -1,6 +1,7 @@
 """The second station, and the fourth: a fresh maker works, and after a no says why it failed."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from loopeng.agents.maker import Account, Assignment, Maker
@@ -10,10 +11,11 @@ from loopeng.domain.text import one_line
 from loopeng.engine.job import Candidate, Job
 from loopeng.engine.journal import Journal
 from loopeng.gate.checks import Checks, blocked_at_base
+from loopeng.workspace.environment import Environment
 from loopeng.workspace.git import GitFailed
+from loopeng.workspace.service_files import ServiceFiles
+from loopeng.workspace.working_copy import ReadOnly
 from loopeng.workspace.worktree import Worktree
-
-_SAVED_BY_REDIS = "dump.rdb"  # in its working folder, at times that no loop controls
 
 
 def execute(
@@ -23,38 +25,37 @@ def execute(
     worktree, start = assignment.worktree, job.start
     journal.begin_attempt(assignment.number, maker.name)
     checks.lay_out(start.commit if start else job.base.commit)
+    of_services = ServiceFiles(worktree) if job.loop.services else None
     try:
-        account, note = _make(job, maker, assignment, checks)
+        with _environment(job, assignment, checks) as environment:
+            if of_services:
+                of_services.record()
+            account, note = maker.make(assignment, environment), environment.note
     finally:
         assignment.toolbox.close()
         if edit := assignment.notebook.edit():
             journal.remembered(edit)
     message = job.message(worktree.secrets.mask(account.summary))
     try:
+        if of_services:
+            of_services.restore()
         commit = worktree.commit(message, start.parents if start else None)
-    except (GitFailed, OSError) as error:
+    except (GitFailed, ReadOnly, OSError) as error:
         raise GaveUp(f"the maker's files cannot be committed: {one_line(str(error))}") from None
     return replace(candidate_of(commit, account, worktree), note=note)
 
 
-def _make(job: Job, maker: Maker, assignment: Assignment, checks: Checks) -> tuple[Account, str]:
-    """Runs the maker in the attempt's sandbox. Also gives what went wrong around it."""
-    worktree, memory = assignment.worktree, assignment.notebook.folder
+@contextlib.contextmanager
+def _environment(job: Job, assignment: Assignment, checks: Checks) -> Iterator[Environment]:
+    """The attempt's sandbox, with its services started."""
+    memory = assignment.notebook.folder
     env = {"LOOPENG_ATTEMPT": str(assignment.number), "LOOPENG_MEMORY": str(memory)}
     needs_port = job.loop.maker_for(assignment.number).agent is not None
-    before = _untracked(job, worktree)
     with checks.environments.for_work(env, [memory], needs_port) as environment:
         # On any other commit, a service that does not start may be what the maker is to fix.
         if environment.failed_service and not job.start:
             raise blocked_at_base(environment.failed_service)
-        if job.loop.services:
-            worktree.leave_out([*_untracked(job, worktree) - before, _SAVED_BY_REDIS])
-        return maker.make(assignment, environment), environment.note
-
-
-def _untracked(job: Job, worktree: Worktree) -> set[str]:
-    """Whole folders, since a service goes on adding to its own."""
-    return set(worktree.untracked("--directory") if job.loop.services else ())
+        yield environment
 
 
 def candidate_of(commit: str, account: Account, worktree: Worktree) -> Candidate:

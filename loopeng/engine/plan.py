@@ -37,7 +37,7 @@ def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal
     key = digest(
         *(job.base.commit, loop.gate, loop.setup, loop.services, checks.environments.vars),
         *(checks.environments.work_network, job.repo.secrets, job.repo.readable, job.repo.limits),
-        *(sandbox.name, sandbox.tools),
+        *(sandbox.name, sandbox.tools, loop.without),
         job.item and job.item.text,  # a check may read it
     )
     known = journal.baseline(key)

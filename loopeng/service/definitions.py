@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from loopeng.domain import document
 from loopeng.domain.errors import Invalid
-from loopeng.domain.fleet import Fleet, FleetFile, is_path
+from loopeng.domain.fleet import Fleet, FleetFile, Repo, is_path
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.schema import validate
 
@@ -27,10 +27,7 @@ def read_fleet(path: Path) -> Fleet:
             message = f"there is no file {file}; give a path from the fleet file's folder"
             raise source.error(("loops", index, "file"), message)
         loops.append((read_loop_file(file), shared.repos))
-    repos = {
-        name: repo.model_copy(update={"url": locate(repo.url, path.parent)})
-        for name, repo in written.repos.items()
-    }
+    repos = {name: _located(repo, path.parent) for name, repo in written.repos.items()}
     return Fleet(**dict(written) | {"repos": repos, "loops": loops})
 
 
@@ -39,6 +36,11 @@ def locate(url: str, folder: Path) -> str:
     if url.startswith("file:///"):
         url = unquote(url.removeprefix("file://"))
     return str((folder / Path(url).expanduser()).resolve()) if is_path(url) else url
+
+
+def _located(repo: Repo, folder: Path) -> Repo:
+    submodules = repo.submodules and tuple(locate(url, folder) for url in repo.submodules)
+    return repo.model_copy(update={"url": locate(repo.url, folder), "submodules": submodules})
 
 
 def _read(path: Path) -> str:

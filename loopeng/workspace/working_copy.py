@@ -23,7 +23,7 @@ from loopeng.workspace.staging import Staging
 _ABSENT = "000000"
 
 
-class ReadOnly(GitFailed, Refused):
+class ReadOnly(Refused):
     """A command changed what no change may touch, so its files cannot be committed."""
 
 
@@ -77,6 +77,16 @@ class WorkingCopy:
         patterns = ["__pycache__/", *("/" + path.replace("\n", "?") for path in literal)]
         (directory / "info").mkdir(exist_ok=True)
         (directory / "info/exclude").write_bytes(os.fsencode("\n".join([*patterns, ""])))
+
+    def modified(self) -> list[str]:
+        """Returns the tracked files that are changed or gone."""
+        listed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules")
+        return os.fsdecode(listed).split("\0")[:-1]
+
+    def restore(self, paths: Sequence[str]) -> None:
+        """Writes these tracked files as they were checked out."""
+        if paths:
+            self._git("checkout-index", "--force", "-z", "--stdin", stdin="\0".join([*paths, ""]))
 
     def commit(self, excluded: Sequence[str], commit_of: Callable[[str], str]) -> str:
         """Returns `commit_of` the tree of the files as they are. Remove every `.git` first.

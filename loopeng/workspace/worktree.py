@@ -127,6 +127,13 @@ class Worktree:
             copy.check_out(copy.part)
         self._give_git_directories()
 
+    def modified(self) -> list[str]:
+        """The tracked files that are changed or gone, but for those in submodules."""
+        return self._top.modified()
+
+    def restore(self, paths: Sequence[str]) -> None:
+        self._top.restore(paths)
+
     def give(self, name: str, text: str) -> Path:
         """A file that commands can read but not change, until the next reset."""
         self._untouched = False

@@ -56,3 +56,9 @@ def test_an_error_names_the_line_and_repeats_no_secret(tmp_path, clean, wrong, l
     with pytest.raises(Invalid, match=f"fleet.yml:{line}: .*{remedy}") as caught:
         read(tmp_path, WHOLE.replace(clean, wrong))
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_submodules_path_counts_from_the_fleet_files_folder(fleet, tmp_path):
+    file = fleet({"submodules": ["libs/one", "https://git.example/two"]})
+    found = read_fleet(file).repos["shop"].submodules
+    assert found == (f"{tmp_path}/libs/one", "https://git.example/two")

@@ -55,6 +55,13 @@ def test_postgresql_starts_whoever_the_worker_is_and_its_files_join_no_change(
     assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "docs/new"]
 
 
+def test_a_tracked_file_that_a_service_rewrites_joins_only_if_the_maker_changes_it(loopeng, repo):
+    services = {"migrate": "echo new | tee schema notes; rm gone"}
+    files = dict.fromkeys(["schema", "notes", "gone"], "old\n")
+    repo.add_loop(services=services, maker=f"{FIX}; echo own >> notes", files=files)
+    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "notes"]
+
+
 def test_services_start_in_order_after_setup_and_end_with_their_sandbox(fence, said, long_sleep):
     sleep, mark = long_sleep
     services = {

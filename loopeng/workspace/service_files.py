@@ -1,0 +1,39 @@
+"""Keeps what an attempt's services write to the worktree out of the maker's change."""
+
+import hashlib
+
+from loopeng.workspace import contained
+from loopeng.workspace.worktree import Worktree
+
+_SAVED_BY_REDIS = "dump.rdb"  # in its working folder, at times that no loop controls
+_COMPARED_BYTES = 64 * 1024 * 1024
+
+
+class ServiceFiles:
+    """Make one before the services start."""
+
+    def __init__(self, worktree: Worktree) -> None:
+        self._worktree = worktree
+        self._before = self._untracked()
+        self._rewritten: dict[str, bytes | None] = {}
+
+    def record(self) -> None:
+        """Call it once the services are ready, and before the maker starts."""
+        self._worktree.leave_out([*self._untracked() - self._before, _SAVED_BY_REDIS])
+        self._rewritten = {path: self._digest(path) for path in self._worktree.modified()}
+
+    def restore(self) -> None:
+        """Puts back each tracked file that a service changed, unless the maker changed it too."""
+        same = [path for path, digest in self._rewritten.items() if self._digest(path) == digest]
+        self._worktree.restore(same)
+
+    def _untracked(self) -> set[str]:
+        """Whole folders, since a service goes on adding to its own."""
+        return set(self._worktree.untracked("--directory"))
+
+    def _digest(self, path: str) -> bytes | None:
+        top = self._worktree.path
+        try:
+            return hashlib.sha256(contained.read(top / path, top, _COMPARED_BYTES)).digest()
+        except OSError:
+            return None
