@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
 from pathspec import GitIgnoreSpec
@@ -110,6 +110,10 @@ class Setup(Section):
 class Service(Section):
     EXAMPLE = "db: {run: ./scripts/start-postgres, ready: pg_isready -h 127.0.0.1, timeout: 60s}"
     SHORTHAND = "run"
+    MISTAKES: ClassVar = {
+        **dict.fromkeys(("image", "command"), "a service is a command; give it as `run`"),
+        **dict.fromkeys(("env", "environment"), "set variables under the loop's `vars`"),
+    }
 
     run: Text
     ready: Text | None = None
@@ -188,6 +192,7 @@ class Budget(Section):
 
 class FrontMatter(Section):
     EXAMPLE = "maker: {command: ./fix}"
+    MISTAKES: ClassVar = {"env": "write `vars`", "hosts": "write `allow: {hosts: […]}`"}
 
     schedule: Annotated[Text, AfterValidator(_schedule)] | None = None
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"

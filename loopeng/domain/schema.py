@@ -50,6 +50,7 @@ class Section(BaseModel):
 
     EXAMPLE: ClassVar[str]
     SHORTHAND: ClassVar[str | None] = None  # the key that a bare value stands for
+    MISTAKES: ClassVar[dict[str, str]] = {}  # keys that people expect here, each with its remedy
 
     @model_validator(mode="before")
     @classmethod
@@ -64,7 +65,8 @@ class Section(BaseModel):
         for key, value in data.items():
             if key not in cls.model_fields:
                 guess = nearest(key, cls.model_fields)
-                raise WrongKey(f"unknown key; the nearest valid key is `{guess}`", key)
+                remedy = cls.MISTAKES.get(key, f"the nearest valid key is `{guess}`")
+                raise WrongKey(f"unknown key; {remedy}", key)
             if value is None:  # an `only_if:` or `paths:` left blank must not lift the limit
                 raise WrongKey("this key has no value; give it one, or remove it", key)
         return data

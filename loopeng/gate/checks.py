@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
+from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.units import last_number
 from loopeng.gate import reports
 from loopeng.gate.tracing import Reach, trace
@@ -95,16 +96,23 @@ class Checks:
     def _all(self, names: Iterable[str], environment: Environment) -> Verdict:
         if environment.failed_service:
             return Verdict((environment.failed_service,))
-        return Verdict(tuple(self._noting_sandbox(self._one(name, environment)) for name in names))
+        return Verdict(
+            tuple(self._explained(self._one(name, environment), environment) for name in names)
+        )
 
     def _trace(self, command: str) -> Reach:
         return trace(command, self._worktree.base_tree, self.environments.vars)
 
-    def _noting_sandbox(self, result: CheckResult) -> CheckResult:
+    def _explained(self, result: CheckResult, environment: Environment) -> CheckResult:
+        """Adds to a failure what its sandbox or its services did not give it."""
         sandbox = self._worktree.sandbox
-        if result.passed or sandbox.name == "none" or Feature.LOOPBACK not in sandbox.lacks:
+        if result.passed:
             return result
-        return result.noting(f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why")
+        if Feature.LOOPBACK in sandbox.lacks and sandbox.name != "none":
+            return result.noting(f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why")
+        for name in environment.services.never_listened if has_refused_connection(result) else ():
+            result = result.noting(f"the service `{name}` ended, and listens nowhere")
+        return result
 
     def _one(self, name: str, environment: Environment) -> CheckResult:
         check, worktree = self._loop.gate[name], self._worktree

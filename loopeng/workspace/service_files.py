@@ -1,5 +1,6 @@
 """Keeps what an attempt's services write to the worktree out of the maker's change."""
 
+import contextlib
 import hashlib
 
 from loopeng.workspace import contained
@@ -19,7 +20,8 @@ class ServiceFiles:
 
     def record(self) -> None:
         """Call it once the services are ready, and before the maker starts."""
-        self._worktree.leave_out([*self._untracked() - self._before, _SAVED_BY_REDIS])
+        made = map(self._narrowed, self._untracked() - self._before)
+        self._worktree.leave_out([*made, _SAVED_BY_REDIS])
         self._rewritten = {path: self._digest(path) for path in self._worktree.modified()}
 
     def restore(self) -> None:
@@ -30,6 +32,16 @@ class ServiceFiles:
     def _untracked(self) -> set[str]:
         """Whole folders, since a service goes on adding to its own."""
         return set(self._worktree.untracked("--directory"))
+
+    def _narrowed(self, path: str) -> str:
+        """`data/db` for `data`, if that is all it holds. The maker may want `data` too."""
+        with contextlib.suppress(OSError):
+            while not (folder := self._worktree.path / path).is_symlink():
+                inside = list(folder.iterdir())
+                if len(inside) != 1 or not inside[0].is_dir():
+                    break
+                path = f"{path}/{inside[0].name}"
+        return path
 
     def _digest(self, path: str) -> bytes | None:
         top = self._worktree.path

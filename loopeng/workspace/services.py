@@ -36,6 +36,7 @@ class Services:
         self._deadline = deadline
         self._started: list[_Started] = []
         self._doubts: list[str] = []
+        self.never_listened: list[str] = []  # as a migration does, or a daemon that failed
 
     def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
         """Gives the failure of the first one that does not start."""
@@ -81,6 +82,7 @@ class Services:
             else:
                 is_done = not session.processes() - processes and started.status is not None
                 is_ready = is_done or bool(session.listening_sockets() - sockets)
+                self.never_listened += [name] if is_done else []
                 if not is_ready and waited >= min(timeout, _SILENT_SECONDS):
                     doubt = f"the service `{name}` listens nowhere, and may not have been ready"
                     self._doubts.append(f"{doubt}; give it a `ready` command")

@@ -3,6 +3,7 @@
 import glob
 import mmap
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from loopeng.workspace import files
 from loopeng.workspace.environment import Environments
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.worktree import Worktree
+
+_LOGIN_REFUSED = re.compile(
+    r"(?i)(?<![\w./-])E?401(?![\w.-]\w)|unauthori[sz]ed|authentication failed"
+)
 
 
 class Installer:
@@ -46,7 +51,12 @@ class Installer:
             if (result := self._run_and_keep(commit, kept)).passed:
                 self._kept_for = commit
                 self._stand_on(kept)
-            else:
+            elif _LOGIN_REFUSED.search(result.output):
+                raise Refused(
+                    f"after `prepare`, a server refused a login; check the repository's `secrets`. "
+                    f"With them, {result.complaint}"
+                )
+            else:  # a version that does not install may be the maker's to fix
                 self._failures[commit] = result
 
     def on_candidate(self, commit: str) -> CheckResult | None:

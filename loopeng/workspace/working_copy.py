@@ -109,11 +109,15 @@ class WorkingCopy:
         """Raises if the files that `commit` was just made of change a submodule or an LFS file."""
         changed = self.staging.changed(self.part.commit, commit)
         edited_lfs = [path for path in self._lfs_files if not self._has_lfs_content(path)]
-        if self.prefix and (edited := [*changed, *edited_lfs]):
-            raise ReadOnly(
-                f"the submodule {self.part.path} is read-only to a change, and these files differ "
-                f"in it: {some(edited)}; leave it as it is, and remove what a tool left there"
-            )
+        if self.prefix:
+            # A new file is most often what a build left. It reaches no gate and no commit.
+            tracked = (path for path, about in changed.items() if about[0] != _ABSENT)
+            if edited := [*tracked, *edited_lfs]:
+                raise ReadOnly(
+                    f"the submodule {self.part.path} is read-only to a change, and these files "
+                    f"differ in it: {some(edited)}; leave it as it is"
+                )
+            return
         if modules := [
             path
             for path, about in changed.items()

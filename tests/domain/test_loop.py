@@ -78,6 +78,8 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(clean, typed):
     ("line", "remedy"),
     [
         ("atempts: 3", "nearest valid key is `attempts`"),
+        ("services: {db: {image: postgres}}", "give it as `run`"),
+        ("env: {A: b}", "write `vars`"),
         ("allow: {path: [src]}", "nearest valid key is `paths`"),
         ("maker: {command: again}", "on line 2 too"),
         ("\tlevel: L2", "use spaces"),

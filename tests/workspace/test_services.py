@@ -43,16 +43,20 @@ def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(loope
 def test_postgresql_starts_whoever_the_worker_is_and_its_files_join_no_change(
     loopeng, repo, fenced
 ):
-    start = "initdb -N -A trust -U app data && pg_ctl -D data -o \"-F -k ''\" start"
+    start = "initdb -N -A trust -U app data/db && pg_ctl -D data/db -o \"-F -k ''\" start"
     query = "psql -c 'create table t (n int)' postgres"
     repo.add_loop(
         services={"db": {"run": start, "ready": "pg_isready"}},
         vars={"PGHOST": "127.0.0.1", "PGUSER": "app"},
         setup="mkdir -p docs; touch docs/made",
-        maker=f"{query} && {FIX} && touch docs/new",
+        maker=f"{query} && {FIX} && touch docs/new data/seed",
         gate={"tests": f"{query} && {ANSWER_IS_RIGHT}"},
     )
-    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "docs/new"]
+    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == [
+        "answer",
+        "data/seed",
+        "docs/new",
+    ]
 
 
 def test_a_tracked_file_that_a_service_rewrites_joins_only_if_the_maker_changes_it(loopeng, repo):
@@ -139,6 +143,12 @@ def test_a_failing_check_names_a_service_that_may_not_have_been_ready(loopeng, r
     services = {"migrate": {"run": "sleep 60", "timeout": "0.1s"}}
     repo.add_loop(services=services, maker="true", attempts=1)
     assert "`migrate` listens nowhere" in loopeng.run(expect="rejected")["reason"]
+
+
+def test_a_refused_connection_names_a_daemon_that_ended_without_listening(loopeng, repo):
+    services = {"cache": "redis-server --daemonize yes --port 0"}
+    repo.add_loop(services=services, gate={"t": "redis-cli -p 6400 ping"}, attempts=1)
+    assert "`cache` ended, and listens nowhere" in loopeng.run(expect="rejected")["reason"]
 
 
 def test_a_services_script_is_protected(loopeng, repo):

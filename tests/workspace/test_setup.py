@@ -217,3 +217,15 @@ def test_a_maker_starts_from_its_own_files_though_setup_fails_on_them(loopeng, r
     )
     run = loopeng.run("fix", "--fleet", with_token, expect="rejected")
     assert run["attempts"][-1]["summary"] == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("said", "outcome"), [("error: 401 for index", "blocked"), ("no lib 1.401.0", "rejected")]
+)
+def test_a_secret_that_is_refused_after_prepare_is_not_the_makers_failure(
+    loopeng, repo, with_token, said, outcome
+):
+    setup = {"run": f"test ! -s lock || {{ echo {said}; false; }}", "inputs": ["lock"]}
+    repo.add_loop(setup=setup, prepare="echo 2 > lock", attempts=1, files={"lock": ""})
+    run = loopeng.run("fix", "--fleet", with_token, expect=outcome)
+    assert bool(run["attempts"]) == (outcome == "rejected")

@@ -70,7 +70,7 @@ def test_what_setup_builds_in_a_submodule_is_kept_until_the_pin_moves(loopeng, r
     ("edit", "reason"),
     [
         ("echo more >> vendor/lib/code", "vendor/lib is read-only to a change"),
-        ("touch vendor/lib/new", "differ in it: new"),
+        ("rm vendor/lib/code", "differ in it: code"),
         ("rm -rf vendor; ln -s $HOME vendor", "may not add, move or remove a submodule"),
         ("echo '# a' >> .gitmodules", "leave .gitmodules as it was"),
     ],
@@ -83,6 +83,12 @@ def test_a_makers_edit_of_a_submodule_is_refused_and_gone_from_the_next_attempt(
     first, _ = loopeng.show(loopeng.run(expect="proposed"))["attempts"]
     assert reason in first["checks"][0]["output"]
     assert repo.changed("loopeng/fix") == ["answer"]
+
+
+def test_what_a_build_leaves_in_a_submodule_reaches_no_gate_and_no_change(loopeng, repo, library):
+    gate = {"tests": "grep right answer && ! test -e vendor/lib/built"}
+    repo.add_loop(maker=f"{FIX}; touch vendor/lib/built", gate=gate)
+    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer"]
 
 
 def test_the_service_runs_no_filter_that_a_maker_sets_in_a_submodule(
