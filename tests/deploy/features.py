@@ -7,6 +7,7 @@ _CHECKS = {
     "terminal": "python -c 'import os; assert os.isatty(os.openpty()[1])'",
     "runs-from-tmpdir": 'cp /bin/true "$TMPDIR" && "$TMPDIR/true"',
     "own-tmp": "touch /tmp/file && test ! -e /tmp/of-the-worker",
+    "own-shared-memory": 'test "$(wc -l < /proc/sysvipc/shm)" = 1',  # only the heading
 }
 
 

@@ -37,7 +37,7 @@ class Worker:
 
     def run(self):
         run = f"loopeng run fix --repo http://{self.address}/shop --json"
-        return json.loads(self(f"touch /tmp/of-the-worker; {run} || true"))
+        return json.loads(self(f"touch /tmp/of-the-worker; ipcmk --shmem=1 >&2; {run} || true"))
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_a_loop_can_compile_in_the_c_image(worker, repo):
         (("mount",), {"own-tmp"}, ("private /tmp",)),
         (
             ("mount", "mount_setattr", "setns", "unshare"),
-            {"loopback", "terminal", "own-tmp"},
+            {"loopback", "terminal", "own-tmp", "own-shared-memory"},
             ("private loopback", "terminals", "private /tmp"),
         ),
     ],
