@@ -1,5 +1,6 @@
 """A loop's named commands, on a clean checkout of one commit."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -16,6 +17,8 @@ from loopeng.workspace.environment import Environment, Environments, KeepLog
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.setup import Installer
 from loopeng.workspace.worktree import Worktree
+
+_DENIED = re.compile(r"Permission denied|Operation not permitted|EACCES|EPERM")
 
 
 class Checks:
@@ -108,7 +111,8 @@ class Checks:
         sandbox = self._worktree.sandbox
         if result.passed:
             return result
-        if Feature.LOOPBACK in sandbox.lacks and sandbox.name != "none":
+        may_matter = Feature.LOOPBACK in sandbox.lacks or _DENIED.search(result.output)
+        if may_matter and sandbox.lacks and sandbox.name != "none":
             return result.noting(f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why")
         for name in environment.services.never_listened if has_refused_connection(result) else ():
             result = result.noting(f"the service `{name}` ended, and listens nowhere")

@@ -53,13 +53,14 @@ def test_tests_get_sockets_terminals_and_signals(loopeng, repo, fenced, python):
 
 
 def test_they_get_those_where_the_worker_may_not_mount(refusing, repo, python):
-    gate = PYTEST | {"where": "echo $TMPDIR"}
+    gate = PYTEST | {"where": "echo $TMPDIR", "by name": "touch /tmp/loopeng-test-by-name"}
     repo.add_loop(gate=gate, only_if={"fails": "tests"}, files={"test_it.py": LIKE_A_LAPTOP})
     [run] = refusing("mount", "run", "fix").wait().objects
     assert (run["outcome"], run["checks"][0]["tests"]) == ("idle", 6), run
     temporary = Path(run["checks"][1]["output"].strip())
     assert temporary.name.startswith("loopeng-")
     assert not temporary.exists()
+    assert "the sandbox lacks a private /tmp" in run["checks"][2]["finding"]
 
 
 def test_with_no_namespaces_all_say_what_the_sandbox_lacks(refusing, repo, python):
