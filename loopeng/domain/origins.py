@@ -34,7 +34,7 @@ class Origin:
     @property
     def cache_key(self) -> tuple[object, ...]:
         """A cache is shared only by repositories that could each have fetched it themselves."""
-        return self.url, self.is_trusted, sorted(self.hosts)
+        return self.url, self.is_trusted, sorted(self.hosts), self.forge and self.forge.variables
 
 
 def is_http(url: str) -> bool:

@@ -47,7 +47,9 @@ def git_directory_at(url: str) -> Path | None:
     """Returns the git directory of a repository on this machine. None for any other URL."""
     if not is_path(url):
         return None
-    return Path(url, ".git") if Path(url, ".git").is_dir() else Path(url)
+    if (own := Path(url, ".git")).is_file():  # in a linked worktree, or a submodule's checkout
+        return Path(url, os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+    return own if own.is_dir() else Path(url)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from loopeng.domain.errors import Refused
 from loopeng.domain.loop import Setup
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
-from loopeng.workspace import files
+from loopeng.workspace import files, submodules
 from loopeng.workspace.environment import Environments
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.worktree import Worktree
@@ -86,7 +86,10 @@ class Installer:
 
     def _is_affected_by(self, commit: str) -> bool:
         changed = self._worktree.staging.changed(self._kept_for, commit)
-        return bool(changed if self._setup.inputs is None else self._inputs_among(changed))
+        if self._setup.inputs is None:
+            return bool(changed)
+        moves_a_pin = any(submodules.GITLINK in about[:2] for about in changed.values())
+        return moves_a_pin or bool(self._inputs_among(changed))
 
     def _run_and_keep(self, commit: str, kept: Path) -> CheckResult:
         self._worktree.reset(commit)
@@ -164,8 +167,9 @@ class Installer:
             raise Refused("`setup.inputs` matches no committed file; fix it in the loop file")
         # `inputs` cannot name a file within a submodule, so any other version of one counts.
         parts = self._worktree.fetch()
-        pins = [(part.path, part.commit) for part in parts[1:]]
-        fetched = [*pins, *(part.path for part in parts if part.lfs_files)]
+        filled = [(part.path, part.commit) for part in parts[1:]]
+        with_lfs = [part.path for part in parts if part.lfs_files]
+        fetched = [*submodules.pins_in(base).items(), *filled, *with_lfs]
         made_from = digest(
             *(self._setup.run, inputs, self._environments.vars, self._repo.secrets),
             *(self._environments.setup_network, staging.folder, sandbox.name, sandbox.tools),

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from pathlib import Path
 
 from loopeng.domain import origins
 from loopeng.domain.errors import Refused
@@ -59,7 +58,8 @@ def origin_of(
         origin = fetcher.origin_for(origins.resolve(submodule.url, base))
         # Their clone of it may have a commit that they have not pushed.
         clone = directory / "modules" / submodule.name
-        has_it = clone.is_dir() and _has(Git(clone, deadline), commit)
+        is_whole = clone.is_dir() and not any(clone.glob("objects/pack/*.promisor"))
+        has_it = is_whole and _has(Git(clone, deadline), commit)
         return fetcher.origin_for(str(clone)) if has_it else origin
     return fetcher.origin_for(origins.resolve(submodule.url, base))
 
@@ -109,6 +109,8 @@ def _has(git: Git, commit: str) -> bool:
 
 
 def _upstream_of(git: Git) -> str:
-    """Returns the URL of a checkout's `origin`. Empty if it has none, or is a bare repository."""
-    settings = git.settings("--file", Path(git.directory, "config"))
-    return "" if settings.get("core.bare") == "true" else settings.get("remote.origin.url", "")
+    """Returns the URL of a checkout's remote. Empty if it has none, or is a bare repository."""
+    settings = git.settings("--local")
+    branch = git.attempt("symbolic-ref", "--short", "HEAD").stdout.text.strip()
+    remote = settings.get(f"branch.{branch}.remote", "origin")
+    return "" if settings.get("core.bare") == "true" else settings.get(f"remote.{remote}.url", "")

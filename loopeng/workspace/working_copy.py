@@ -79,14 +79,18 @@ class WorkingCopy:
         (directory / "info/exclude").write_bytes(os.fsencode("\n".join([*patterns, ""])))
 
     def modified(self) -> list[str]:
-        """Returns the tracked files that are changed or gone."""
+        """Returns the tracked files that are changed or gone, from the top of the worktree."""
         listed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules")
-        return os.fsdecode(listed).split("\0")[:-1]
+        paths = [*os.fsdecode(listed).split("\0")[:-1], *self._edited_lfs_files()]
+        return [self.prefix + path for path in paths]
 
     def restore(self, paths: Sequence[str]) -> None:
-        """Writes these tracked files as they were checked out."""
-        if paths:
-            self._git("checkout-index", "--force", "-z", "--stdin", stdin="\0".join([*paths, ""]))
+        """Writes as they were checked out those of `modified` that are among `paths`."""
+        own = [path.removeprefix(self.prefix) for path in {*paths} & {*self.modified()}]
+        if plain := [path for path in own if path not in self._lfs_files]:
+            self._git("checkout-index", "--force", "-z", "--stdin", stdin="\0".join([*plain, ""]))
+        for name in self._lfs_files.keys() & own:
+            self._write_lfs_file(name)
 
     def commit(self, excluded: Sequence[str], commit_of: Callable[[str], str]) -> str:
         """Returns `commit_of` the tree of the files as they are. Remove every `.git` first.
@@ -108,7 +112,7 @@ class WorkingCopy:
     def refuse_read_only_edits(self, commit: str) -> None:
         """Raises if the files that `commit` was just made of change a submodule or an LFS file."""
         changed = self.staging.changed(self.part.commit, commit)
-        edited_lfs = [path for path in self._lfs_files if not self._has_lfs_content(path)]
+        edited_lfs = self._edited_lfs_files()
         if self.prefix:
             # A new file is most often what a build left. It reaches no gate and no commit.
             tracked = (path for path, about in changed.items() if about[0] != _ABSENT)
@@ -147,17 +151,25 @@ class WorkingCopy:
             yield from (before ^ after) | (before & plain)
 
     def _write_lfs_files(self) -> None:
-        for name, file in self._lfs_files.items():
+        for name in self._lfs_files:
             self.staging.git.deadline.check()
             _make_folder(self._top, (path := self.path / name).parent)
             if not self._lfs_as_written.holds(path):
-                if path.is_dir() and not path.is_symlink():
-                    files.remove(path)
-                path.unlink(missing_ok=True)
-                path.touch(0o777 if file.pointer.is_executable else 0o666)
-                shutil.copyfile(file.cached, path)
+                self._write_lfs_file(name)
         paths = (self.path / name for name in self._lfs_files)
         self._lfs_as_written = Snapshot.of_files(paths, self.staging.folder / "clock")
+
+    def _write_lfs_file(self, name: str) -> None:
+        path, file = self.path / name, self._lfs_files[name]
+        _make_folder(self._top, path.parent)
+        if path.is_dir() and not path.is_symlink():
+            files.remove(path)
+        path.unlink(missing_ok=True)
+        path.touch(0o777 if file.pointer.is_executable else 0o666)
+        shutil.copyfile(file.cached, path)
+
+    def _edited_lfs_files(self) -> list[str]:
+        return [path for path in self._lfs_files if not self._has_lfs_content(path)]
 
     def _has_lfs_content(self, name: str) -> bool:
         path, pointer = self.path / name, self._lfs_files[name].pointer

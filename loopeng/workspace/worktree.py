@@ -128,11 +128,14 @@ class Worktree:
         self._give_git_directories()
 
     def modified(self) -> list[str]:
-        """The tracked files that are changed or gone, but for those in submodules."""
-        return self._top.modified()
+        """The tracked files that are changed or gone, within submodules too."""
+        return [path for copy in self._all if copy.open_folder() for path in copy.modified()]
 
     def restore(self, paths: Sequence[str]) -> None:
-        self._top.restore(paths)
+        """Writes these modified files as they were checked out. Close the sandbox first."""
+        for copy in self._all if paths else ():
+            if copy.open_folder():
+                copy.restore(paths)
 
     def give(self, name: str, text: str) -> Path:
         """A file that commands can read but not change, until the next reset."""

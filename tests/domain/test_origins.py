@@ -79,3 +79,10 @@ def test_a_repositorys_token_goes_to_no_other_server():
     urls = ["https://forge.test/a/lib", "https://other.test/a/lib", "https://forge.test:81/a/lib"]
     shop = Repo(url=SHOP, forge=FORGE, submodules=urls)
     assert [bool(origin_for(url, shop, Fleet()).forge) for url in urls] == [True, False, False]
+
+
+def test_two_repositories_with_different_tokens_share_no_cache_of_a_submodule():
+    listed = "https://forge.test/acme/deep.git"
+    repos = (Repo(url=SHOP, submodules=listed, forge=FORGE | {"token": name}) for name in "ABA")
+    first, second, third = (origin_for(listed, repo, Fleet()).cache_key for repo in repos)
+    assert first == third != second

@@ -91,6 +91,44 @@ def test_what_a_build_leaves_in_a_submodule_reaches_no_gate_and_no_change(loopen
     assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer"]
 
 
+def test_what_a_service_rewrites_in_a_submodule_or_in_lfs_is_not_the_makers(loopeng, repo, library):
+    store_in_lfs(repo, "data.bin", "stored")
+    repo.add_loop(services={"db": "echo more | tee -a data.bin vendor/lib/code"})
+    assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer"]
+
+
+def test_a_kept_setup_that_fills_a_submodule_runs_again_when_its_pin_moves(loopeng, repo, library):
+    setup = {"run": "git rev-parse HEAD:vendor/lib > vendor/lib/pin", "inputs": ".gitmodules"}
+    keys = {"level": "L1", "maker": "cat vendor/lib/pin", "gate": None, "without": "submodules"}
+    repo.add_loop(setup=setup, **keys)
+    assert loopeng.run(expect="reported")["report"] == library.pinned
+    pin(repo, "vendor/lib", "../lib", library.tip())
+    assert loopeng.run(expect="reported")["report"] == library.tip()
+
+
+def test_a_pin_that_a_person_moves_on_the_change_is_built_before_the_merge(loopeng, repo, library):
+    setup = {"run": "cp vendor/lib/code built", "inputs": []}
+    repo.add_loop(setup=setup, gate={"built": "grep one built", "tests": ANSWER_IS_RIGHT})
+    run = loopeng.run(expect="proposed")
+    repo.git("switch", "--quiet", run["branch"])
+    pin(repo, "vendor/lib", "../lib", library.tip())
+    repo.git("switch", "--quiet", "main")
+    assert "`built` failed" in loopeng("approve", run["id"]).refusal(1)
+
+
+def test_a_relative_url_counts_from_the_remote_of_a_linked_worktree(
+    loopeng, repo, library, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")  # so that no LFS filter runs in the test's clone
+    store_in_lfs(repo, "data.bin", "stored")
+    repo.add_loop(level="L1", maker="cat vendor/lib/code data.bin", gate=None)
+    repo.git("clone", "--quiet", "--origin=upstream", repo.path, tmp_path / "far/clone")
+    shutil.copytree(repo.path / ".git/lfs", tmp_path / "far/clone/.git/lfs", dirs_exist_ok=True)
+    linked = tmp_path / "far/linked"
+    Repository(tmp_path / "far/clone").git("worktree", "add", "-b", "own", linked, "upstream/main")
+    assert loopeng.run("fix", "--repo", linked, expect="reported")["report"] == "one\nstored"
+
+
 def test_the_service_runs_no_filter_that_a_maker_sets_in_a_submodule(
     loopeng, repo, library, tmp_path
 ):
