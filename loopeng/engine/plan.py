@@ -88,7 +88,9 @@ def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
 def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
     """Finds, before a maker is paid, the faults that would otherwise count as the maker's."""
     checks.environments.try_credentials()
-    if checks.installer and job.loop.gate and job.level is not Level.L1:
+    # A command costs nothing, so for it the first candidate's `setup` is soon enough to find out.
+    is_paid = any(entry.model for entry in job.loop.maker)
+    if checks.installer and is_paid and job.loop.gate and job.level is not Level.L1:
         with cores.turn(worktree.deadline):
             checks.installer.refuse_if_no_change_can_pass()
 

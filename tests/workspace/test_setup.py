@@ -154,6 +154,12 @@ def test_a_setup_that_needs_its_secrets_each_time_blocks_before_any_model_call(
     assert (found["verdict"], found["detail"]) == ("failed", reason)
 
 
+def test_with_a_command_for_a_maker_it_blocks_at_the_first_change(loopeng, repo, with_token):
+    repo.add_loop(setup="test $INDEX_TOKEN")
+    run = loopeng.run("fix", "--fleet", with_token, expect="blocked")
+    assert ("cannot run twice" in run["reason"], len(run["attempts"])) == (True, 1)
+
+
 def test_with_inputs_such_a_setup_blocks_only_a_change_to_them(loopeng, repo, with_token):
     setup = {"run": "test $INDEX_TOKEN", "inputs": ["lock"]}
     repo.add_loop(setup=setup, files={"lock": "1"})

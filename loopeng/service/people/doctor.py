@@ -99,7 +99,12 @@ def _of_loop(
     if loop.gate or loop.setup or loop.services or loop.allow.hosts:
         key = digest(
             *(loop.gate, loop.setup, loop.services, loop.vars, loop.without, loop.only_if),
-            *(loop.allow.network, loop.allow.hosts, loop.level is Level.L1),
+            *(
+                loop.allow.network,
+                loop.allow.hosts,
+                loop.level,
+                any(entry.model for entry in loop.maker),
+            ),
         )
         gates[key] = gates.get(key) or finding("", partial(_gate, service, source, loop))
         yield replace(gates[key], what=f"{what}: gate")
@@ -203,11 +208,12 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
             with at_base(worktree, checks):
                 pass
         refuse_if_no_change_can_pass(job, worktree, checks)
-        if checks.installer and loop.setup and loop.setup.inputs and checks.environments.secrets():
+        if checks.installer and loop.level is not Level.L1 and checks.environments.secrets():
             try:
                 checks.installer.refuse_unless_repeatable()
             except Refused as refusal:
-                raise Doubt(f"no change to `setup.inputs` can pass: {refusal}") from None
+                inputs = "`setup.inputs`" if loop.setup and loop.setup.inputs else "any file"
+                raise Doubt(f"a change to {inputs} would be blocked: {refusal}") from None
     # A check of the report has none to read yet.
     if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
         return _why_it_fails(loop, failed)

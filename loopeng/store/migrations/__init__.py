@@ -21,13 +21,14 @@ def revision(db: sa.Connection) -> str | None:
 
 
 def upgrade(db: sa.Connection) -> None:
+    if db.dialect.name == "postgresql":
+        db.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))  # two may start at once
+    revision(db)
+    # Only now: on a busy machine the import can outlast the limit on an idle transaction.
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    if db.dialect.name == "postgresql":
-        db.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))  # two may start at once
-    revision(db)
     command.upgrade(config, "head")

@@ -197,7 +197,7 @@ def test_the_proxy_is_gone_after_the_attempt(calls, monkeypatch):
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     [port] = calls("chat", "echo ${LOOPENG_PROXY##*:}")["replies"]
     socket.create_server(("127.0.0.1", int(port))).close()
-    eventually(lambda: "door" not in [thread.name for thread in threading.enumerate()])
+    eventually(lambda: "proxy" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_a_run_that_is_cancelled_ends_its_agent_in_mid_call(calls, vendor, start, long_sleep):
