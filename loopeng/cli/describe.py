@@ -11,7 +11,7 @@ from loopeng.domain.text import count, excerpt, one_line
 from loopeng.domain.units import show_dollars
 from loopeng.service.views import View, log_place, name_of
 
-_BRIEF_LINES, _CHECK_LINES = 8, 25
+_BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
 _BRIEF_WIDTH = 300
 _SHOWN_DIFF = 4000  # characters; `show` has the rest
 
@@ -173,7 +173,7 @@ def _logs(run: View, in_full: bool) -> None:
     if run["logs"]:
         say("\n", ("Logs", "bold"))
     for log in run["logs"]:
-        short = brief(log["output"], _BRIEF_LINES, "[… --transcript shows all …]")
+        short = brief(log["output"], _LOG_LINES, "[… --transcript shows all …]")
         _section(f"{log['name']} ({log_place(log)})", log["output"] if in_full else short)
 
 

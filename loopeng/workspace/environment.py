@@ -10,7 +10,7 @@ from typing import Any
 from loopeng.domain import network
 from loopeng.domain.errors import Refused
 from loopeng.domain.hosts import HostRules
-from loopeng.domain.loop import Loop
+from loopeng.domain.loop import Loop, Service
 from loopeng.domain.network import Direct, Network
 from loopeng.domain.run import CheckResult, Log
 from loopeng.domain.text import some
@@ -48,7 +48,7 @@ class Environment:
     def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
         """The options are those of `Session.run`."""
         finished = self.session.run(command, {**self._env, **env}, **options)
-        self.refuse_wrong_credentials()
+        _refuse_wrong_credentials(self._proxy)
         finished.stdout.mask = finished.stderr.mask = self._worktree.secrets.mask
         return replace(finished, note=self.note)
 
@@ -71,8 +71,11 @@ class Environment:
         refused = dict(self._proxy.refused) if self._proxy else {}
         return [f"the proxy refused {host}: {why}" for host, why in refused.items()]
 
-    def refuse_wrong_credentials(self) -> None:
-        _refuse_wrong_credentials(self._proxy)
+    def start_services(self, wanted: Mapping[str, Service]) -> None:
+        if failure := self.services.start(wanted):
+            _refuse_wrong_credentials(self._proxy)
+            failure = failure.noting(some(self.refusals(), "; "))
+            self.failed_service = failure.masked(self._worktree.secrets.mask)
 
     def logs(self) -> list[Log]:
         refused = [Log("refused hosts", "\n".join(self.refusals()))] if self.refusals() else []
@@ -111,11 +114,14 @@ class Environments:
             self._worktree.deadline.wait_for(proxy.try_credentials)
             _refuse_wrong_credentials(proxy)
 
+    @property
+    def has_secrets(self) -> bool:
+        """Asks for no value, so it works in a process that has only a kept `setup`."""
+        return bool(self._worktree.repo.secrets or self._secret_proxies())
+
     def secrets(self) -> dict[str, str]:
         """What `setup` and `prepare` get, on code that no maker has touched."""
-        is_direct = self.setup_network is Direct.WORKERS
-        proxies = workers_proxy_variables(os.environ)[1] if is_direct else {}
-        return {**proxies, **granted(self._worktree.repo.secrets)}
+        return self._secret_proxies() | granted(self._worktree.repo.secrets)
 
     def for_setup(self, has_secrets: bool) -> contextlib.AbstractContextManager[Environment]:
         return self._open(self.setup_network, self.secrets() if has_secrets else {})
@@ -130,11 +136,12 @@ class Environments:
     ) -> Iterator[Environment]:
         """With the services started. If one did not start, `failed_service` says so."""
         with self._open(self.work_network, env, writable, needs_port) as environment:
-            if failure := environment.services.start(self._loop.services):
-                environment.refuse_wrong_credentials()
-                failure = failure.noting(some(environment.refusals(), "; "))
-                environment.failed_service = failure.masked(self._worktree.secrets.mask)
+            environment.start_services(self._loop.services)
             yield environment
+
+    def _secret_proxies(self) -> dict[str, str]:
+        is_direct = self.setup_network is Direct.WORKERS
+        return workers_proxy_variables(os.environ)[1] if is_direct else {}
 
     @contextlib.contextmanager
     def _open(

@@ -46,7 +46,7 @@ class Installer:
 
     def after_prepare(self, commit: str) -> None:
         """Runs it with the secrets on a commit that no maker has touched, and builds on that."""
-        if self._environments.secrets() and self._is_affected_by(commit):
+        if self._environments.has_secrets and self._is_affected_by(commit):
             kept = self._worktree.staging.folder / "prepared" / "setup"
             if (result := self._run_and_keep(commit, kept)).passed:
                 self._kept_for = commit
@@ -64,7 +64,7 @@ class Installer:
         if commit in self._failures or not self._is_affected_by(commit):
             return self._failures.get(commit)
         result = self._run_again(commit)
-        if not result.passed and self._environments.secrets():
+        if not result.passed and self._environments.has_secrets:
             self.refuse_unless_repeatable()  # or the maker would be blamed for it
             self._worktree.reset(commit)
             return result.noting("on a maker's change `setup` has no secrets; use `credentials`")
@@ -72,7 +72,7 @@ class Installer:
 
     def refuse_if_no_change_can_pass(self) -> None:
         """Without `inputs` it runs on every candidate, and there it has no secrets."""
-        if self._setup.inputs is None and self._environments.secrets():
+        if self._setup.inputs is None and self._environments.has_secrets:
             self.refuse_unless_repeatable()
 
     def refuse_unless_repeatable(self) -> None:
@@ -118,7 +118,7 @@ class Installer:
         if over_kept and result.passed:
             self._can_run_twice = False
         # From nothing it may only have failed for lack of the secrets.
-        lacks_secrets = self._environments.secrets() and not has_secrets
+        lacks_secrets = self._environments.has_secrets and not has_secrets
         return over_kept if over_kept and lacks_secrets and not result.passed else result
 
     def _stand_on(self, kept: Path) -> None:
@@ -134,7 +134,7 @@ class Installer:
         worktree, staging = self._worktree, self._worktree.staging
         changed = staging.changed(worktree.base.commit, commit)
         deleted = [path for path, (_, mode, *_) in changed.items() if not mode.strip("0")]
-        if deleted and not self._environments.secrets():
+        if deleted and not self._environments.has_secrets:
             self._clear()
         elif deleted:  # what the secrets fetched cannot be had again, so only plain copies go
             for path in deleted:

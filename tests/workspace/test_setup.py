@@ -160,6 +160,17 @@ def test_with_a_command_for_a_maker_it_blocks_at_the_first_change(loopeng, repo,
     assert ("cannot run twice" in run["reason"], len(run["attempts"])) == (True, 1)
 
 
+def test_a_kept_setup_serves_a_process_that_lacks_the_secrets(
+    loopeng, repo, with_token, monkeypatch
+):
+    repo.add_loop(
+        setup={"run": "true", "inputs": ["answer"]}, maker=f"{FIX}; rm old", files={"old": ""}
+    )
+    loopeng.run("fix", "--fleet", with_token, "--dry-run", expect="reported")
+    monkeypatch.delenv("INDEX_TOKEN")
+    loopeng.run("fix", "--fleet", with_token, expect="proposed")
+
+
 def test_with_inputs_such_a_setup_blocks_only_a_change_to_them(loopeng, repo, with_token):
     setup = {"run": "test $INDEX_TOKEN", "inputs": ["lock"]}
     repo.add_loop(setup=setup, files={"lock": "1"})

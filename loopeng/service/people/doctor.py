@@ -208,7 +208,7 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
             with at_base(worktree, checks):
                 pass
         refuse_if_no_change_can_pass(job, worktree, checks)
-        if checks.installer and loop.level is not Level.L1 and checks.environments.secrets():
+        if checks.installer and loop.level is not Level.L1 and checks.environments.has_secrets:
             try:
                 checks.installer.refuse_unless_repeatable()
             except Refused as refusal:
