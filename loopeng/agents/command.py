@@ -1,7 +1,7 @@
 """The maker that is any command."""
 
 from loopeng.agents.maker import Account, Assignment, give_up_if_killed
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import NOT_RUNNABLE
 from loopeng.domain.text import one_line
 from loopeng.workspace.environment import Environment
@@ -20,7 +20,9 @@ class CommandMaker:
         give_up_if_killed(finished)
         said = one_line(finished.stderr.text[-300:]) or "it said nothing"
         if finished.status in NOT_RUNNABLE:
-            raise Refused(f"the maker could not start ({said}); install it, or fix the command")
+            raise ActionRequired(
+                f"the maker could not start ({said}); install it, or fix the command"
+            )
         trouble = f"its exit status was {finished.status} ({said})" if finished.status else ""
         return Account(finished.stdout.text, trouble)
 

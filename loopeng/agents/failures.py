@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from loopeng.agents.library import litellm
-from loopeng.domain.errors import Problem, Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.text import one_line
 from loopeng.workspace.secrets import Secrets
 
@@ -41,10 +41,12 @@ class RequestFailed(Exception):
         """A refusal is free. After a timeout or a crash the model may well have answered."""
         return self.may_pass and self.status is not None and not self.is_busy
 
-    def for_good(self, model: str) -> Problem:
+    def for_good(self, model: str) -> LoopengError:
         if self.may_pass:
             return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
-        return Refused(f"the model {model!r} refused ({self}); check its name, key and account")
+        return ActionRequired(
+            f"the model {model!r} refused ({self}); check its name, key and account"
+        )
 
 
 def explain(error: Exception) -> RequestFailed:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from loopeng.domain.errors import Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_duration
@@ -31,7 +31,7 @@ class Connection:
     def __init__(self, name: str, server: McpServer, deadline: Deadline) -> None:
         for variable in server.variables:
             if not os.environ.get(variable):
-                raise Refused(
+                raise ActionRequired(
                     f"the MCP server {name!r} needs {variable}, which is not set here; export it"
                 )
         self._name = name

@@ -7,7 +7,7 @@ from typing import Any
 
 from loopeng.agents.library import litellm
 from loopeng.domain.budget import NANODOLLAR, Bill, Rates
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Price
 
 _RATE = re.compile(
@@ -29,7 +29,7 @@ class Prices:
         ]
         plain = self.dearest(0)
         if not (given or (plain.input and plain.output)):  # LiteLLM has zero for some it lacks
-            raise Refused(
+            raise ActionRequired(
                 f"the model {model!r} has no known price; give it one under `models` in the fleet "
                 "file, as in `price: {input: 1.00, output: 5.00}`"
             )

@@ -11,7 +11,7 @@ from loopeng.agents import failures
 from loopeng.agents.library import anthropic_client, litellm
 from loopeng.agents.prices import Prices
 from loopeng.domain.budget import Bill
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import ModelEntry
 from loopeng.domain.text import storable
 
@@ -115,7 +115,7 @@ class Provider:
         """None leaves the key to the vendor's usual variable."""
         if variable := self.entry.key:
             if not os.environ.get(variable):
-                raise Refused(f"the model {self.model!r} needs a key; set {variable}")
+                raise ActionRequired(f"the model {self.model!r} needs a key; set {variable}")
             return os.environ[variable]
         # Others' servers speak these two formats, and must not get the vendor's key.
         return NO_KEY if self.entry.api_base and self.vendor in ("openai", "anthropic") else None
@@ -124,7 +124,7 @@ class Provider:
         missing = litellm().validate_environment(self.model)["missing_keys"]
         keys = [name for name in missing if name.endswith("_API_KEY")]
         if keys and not (self.key or self.entry.api_base):
-            raise Refused(f"the model {self.model!r} needs a key; set {' or '.join(keys)}")
+            raise ActionRequired(f"the model {self.model!r} needs a key; set {' or '.join(keys)}")
         options = {
             "client": anthropic_client() if self.vendor == "anthropic" else None,
             "api_base": self.entry.api_base,
@@ -137,7 +137,7 @@ def _vendor(model: str) -> str:
     try:
         return str(litellm().get_llm_provider(model)[1])
     except litellm().BadRequestError:
-        raise Refused(
+        raise ActionRequired(
             f"the model {model!r} is unknown; write it as PROVIDER/MODEL, "
             "or define it under `models` in the fleet file"
         ) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from loopeng.cli import describe, process, terminal
-from loopeng.domain.errors import Invalid, Problem
+from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.fleet import Fleet
 from loopeng.service import definitions
 from loopeng.service.context import Service
@@ -54,7 +54,7 @@ def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
 
 def _applied(service: Service) -> Fleet:
     # What is wrong with the database has been said.
-    with contextlib.suppress(Problem), service.db.transaction(read_only=True) as db:
+    with contextlib.suppress(LoopengError), service.db.transaction(read_only=True) as db:
         return service.fleet(db)
     return Fleet()
 

@@ -16,7 +16,7 @@ def measure(
 ) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    order = local.order_for(
+    order = local.spec_for(
         service, local.Request(loop, repo, fleet), progress.Progress(quiet=True), deadline
     )
     with progress.bar() as bar:

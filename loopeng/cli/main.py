@@ -9,7 +9,7 @@ from typer import Option
 
 from loopeng.cli.commands import serving, starting, tending
 from loopeng.cli.reference.examples import epilog
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 
 app = typer.Typer(
     help="Run coding agents unattended, behind a deterministic gate. Try `demo`, then `init`.",
@@ -49,6 +49,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="loopeng")
-    except (Problem, Halt, OSError) as problem:
+    except (LoopengError, Halt, OSError) as problem:
         terminal.complain(str(problem))
         sys.exit(terminal.exit_status([problem]))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopeng.cli import terminal
 from loopeng.domain import document
-from loopeng.domain.errors import Invalid, Problem, Refused
+from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.memory import PLAN, STATE
 from loopeng.service.context import Service
 from loopeng.service.people import memory as memories
@@ -48,10 +48,10 @@ def _edit(service: Service, seen: View, here: str | None) -> View:
         # As git does: the variable may hold arguments.
         command = f"{editor} {shlex.join(str(folder / file) for file in _KEYS)}"
         if status := subprocess.run(command, shell=True).returncode:
-            raise Refused(f"the editor {editor!r} ended with status {status}; check $EDITOR")
+            raise ActionRequired(f"the editor {editor!r} ended with status {status}; check $EDITOR")
         files = {file: document.decode((folder / file).read_bytes(), file) for file in _KEYS}
         kept = memories.edit(service, seen, files, here)
-    except Problem as problem:
+    except LoopengError as problem:
         raise type(problem)(f"{problem} (nothing was saved; your text is in {folder})") from None
     shutil.rmtree(folder)
     return kept

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from loopeng.cli import describe, process, terminal
-from loopeng.domain.errors import Problem, Refused
+from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count
 from loopeng.service import definitions, roster, views
@@ -26,7 +26,7 @@ def migrate(as_json: bool) -> None:
 
 def apply(file: Path, tolerant: bool, as_json: bool) -> None:
     fleet = definitions.read_fleet(file)
-    deadline = process.stopped_by_signals(Refused("stopped; nothing was applied"))
+    deadline = process.stopped_by_signals(ActionRequired("stopped; nothing was applied"))
     service = Service.open()
     survey = roster.apply(service, fleet, deadline)
     for name, problem in survey.problems.items():
@@ -59,5 +59,5 @@ def trigger(names: list[str], as_json: bool) -> None:
 
         try:
             Doorbell(service.settings.broker_url).ring(waiting)
-        except Problem as problem:
+        except LoopengError as problem:
             terminal.warn(f"the runs stay queued, but {problem}")

@@ -14,7 +14,7 @@ from loopeng.cli import describe, terminal
 from loopeng.domain.run import Verdict
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_dollars
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 
 LONG_STEP_SECONDS = 10.0
 
@@ -27,7 +27,7 @@ def bar() -> rich.progress.Progress:
     )
 
 
-class Progress(Watcher):
+class Progress(ProgressListener):
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._doing = "starting"

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import structlog
 
 from loopeng.cli import process, terminal
-from loopeng.domain.errors import Invalid, Problem, Unavailable
+from loopeng.domain.errors import Invalid, LoopengError, Unavailable
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import DEFAULT_POOL, POOL_NAME
 from loopeng.queue.beat import Beat
@@ -37,7 +37,7 @@ class Part(Protocol):
     def stop(self) -> None: ...
 
 
-class _Stop(Problem):
+class _Stop(LoopengError):
     """The process was told to stop."""
 
 
@@ -107,7 +107,7 @@ class Host:
                 with contextlib.suppress(OSError):  # a full disk then fails the probe
                     file.touch()
             self.deadline.sleep(1)
-        raise Problem(f"the {dead[0]} has died; the log above says why")
+        raise LoopengError(f"the {dead[0]} has died; the log above says why")
 
     def _announce(self) -> None:
         if self._as_json:

@@ -1,11 +1,11 @@
 """Failures that a person can act on. Each message is a sentence: what, where, and what next."""
 
 
-class Problem(Exception):
+class LoopengError(Exception):
     """Shown as it is, with no traceback."""
 
 
-class Invalid(Problem):
+class Invalid(LoopengError):
     """The call or a file is wrong."""
 
 
@@ -13,9 +13,9 @@ class NotFound(Invalid):
     """The call names a run or a loop that there is not."""
 
 
-class Refused(Problem):
+class ActionRequired(LoopengError):
     """The request is well formed, but a person has to do something first."""
 
 
-class Unavailable(Problem):
+class Unavailable(LoopengError):
     """Something that loopeng depends on did not answer."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.schema import Section, Text, Variable, WrongKey, matching, parsed
 
 _NAME = r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+"
@@ -59,7 +59,9 @@ class ForgeEntry(Section):
         path = re.sub(r"^[\w+]+://[^/]*|^[^/:]+:", "", url)
         name = self.repo or "/".join(re.sub(r"/*(\.git)?/*$", "", path).split("/")[-2:])
         if not re.fullmatch(_NAME, name):
-            raise Refused(f"{url} does not end in OWNER/NAME; give that as `repo` under `forge`")
+            raise ActionRequired(
+                f"{url} does not end in OWNER/NAME; give that as `repo` under `forge`"
+            )
         return name
 
     def api_at(self, url: str) -> str:
@@ -68,7 +70,9 @@ class ForgeEntry(Section):
         address = _ADDRESS.fullmatch(url)
         host = address and (address["host"] or address["scp_host"] or "").lower()
         if not address or not host:
-            raise Refused(f"{url} names no host; give the API's address as `api` under `forge`")
+            raise ActionRequired(
+                f"{url} names no host; give the API's address as `api` under `forge`"
+            )
         site = f"https://{host}"  # an ssh port says nothing of where the API listens
         if address["scheme"] in ("http", "https"):
             above = "/".join(address["path"].rstrip("/").split("/")[:-2])

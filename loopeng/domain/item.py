@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Self
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, EventKind, Issue
 from loopeng.domain.schema import Stored
 from loopeng.domain.text import digest, excerpt, fenced, one_line
@@ -30,11 +30,13 @@ class Item(Stored):
     def of_line(cls, line: str) -> Self:
         """Text, which is its own id, or a JSON object with an `id`."""
         if len(line.encode()) > LARGEST:
-            raise Refused(f"`items` gave a line of over 1 MiB ({one_line(line, 40)}); shorten it")
+            raise ActionRequired(
+                f"`items` gave a line of over 1 MiB ({one_line(line, 40)}); shorten it"
+            )
         fields = _fields(line)
         key = line if fields is None else fields.get("id")
         if isinstance(key, bool) or not isinstance(key, str | int) or not str(key).strip():
-            raise Refused(f'`items` gave JSON with no "id" ({one_line(line, 60)}); add one')
+            raise ActionRequired(f'`items` gave JSON with no "id" ({one_line(line, 60)}); add one')
         title = str((fields or {}).get("title") or key)
         return cls(
             id=_short(str(key)),
@@ -105,7 +107,7 @@ def read_items(output: str) -> list[Item]:
     """Of two with one id, the first counts."""
     lines = [line.strip() for line in output.split("\n") if line.strip()]
     if len(lines) > MOST:
-        raise Refused(f"`items` gave over {MOST} lines; narrow it")
+        raise ActionRequired(f"`items` gave over {MOST} lines; narrow it")
     found: dict[str | None, Item] = {}
     for item in map(Item.of_line, lines):
         found.setdefault(item.id, item)

@@ -8,7 +8,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path
 from loopeng.domain.forge import ForgeEntry
 
@@ -58,7 +58,7 @@ def resolve(url: str, parent: str) -> str:
             elif ":" in base:
                 base, joint = base.rpartition(":")[0], ":"
             else:
-                raise Refused(f"its URL has too many `../` for {hide_login(parent)}; fix it")
+                raise ActionRequired(f"its URL has too many `../` for {hide_login(parent)}; fix it")
     return base + joint + url.removesuffix("/")
 
 
@@ -69,7 +69,7 @@ def own_origin(repo: Repo) -> Origin:
 def origin_for(url: str, repo: Repo, fleet: Fleet) -> Origin:
     """Returns how `repo` may fetch a URL that its own files name, or refuses."""
     if not (wanted := _identity(url)):
-        raise Refused(
+        raise ActionRequired(
             f"{hide_login(url)!r} is not a valid URL; use an http(s), SSH or git URL, a whole "
             "path, or one that starts with `../`"
         )
@@ -82,7 +82,7 @@ def origin_for(url: str, repo: Repo, fleet: Fleet) -> Origin:
     if isinstance(repo, UnlistedRepo):
         return Origin(url, is_trusted=True)
     if not is_http(url):
-        raise Refused(
+        raise ActionRequired(
             f"{url} is not an http(s) URL, so it cannot be fetched anonymously; {HOW_TO_TRUST}"
         )
     return Origin(url, is_trusted=False, hosts=repo.hosts or ())

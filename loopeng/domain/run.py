@@ -93,7 +93,7 @@ class Stage(StrEnum):
     LANDING = "landing"  # after a rebase at L3
 
 
-class Station(StrEnum):
+class Phase(StrEnum):
     """Where a run spends its time."""
 
     PLAN = "plan"

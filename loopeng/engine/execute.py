@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from loopeng.agents.maker import Account, Assignment, Maker
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import GaveUp, Halt, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine.job import Candidate, Job
@@ -73,7 +73,7 @@ def reflect(
         return maker.reflect(*about)
     # The last one is for the memory alone, and the run is rejected whatever becomes of it.
     try:
-        with contextlib.suppress(Problem):
+        with contextlib.suppress(LoopengError):
             return maker.reflect(*about) if job.is_remembered else ""
     except Halt as halt:
         if halt.outcome is Outcome.CANCELLED:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.item import Item, read_items
 from loopeng.domain.text import storable
 from loopeng.engine.job import Job
@@ -33,7 +33,7 @@ def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> 
     journal.checked(result)
     # As with grep, 1 with nothing said means that nothing was found.
     if not result.passed and (result.status != 1 or heard or result.output):
-        raise Refused(result.complaint)
+        raise ActionRequired(result.complaint)
     if len(heard) >= gathering.LARGEST:
-        raise Refused(f"`items` gave over {gathering.LARGEST >> 20} MiB; narrow it")
+        raise ActionRequired(f"`items` gave over {gathering.LARGEST >> 20} MiB; narrow it")
     return read_items(storable(worktree.secrets.mask(heard.decode("utf-8-sig", errors="replace"))))

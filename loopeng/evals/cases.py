@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 from loopeng.domain.loop import Loop
 from loopeng.evals.room import Room
 
@@ -12,7 +12,7 @@ _TELLING = 12  # characters; a shorter line, such as `return None`, could stand 
 _ENOUGH = 3  # lines
 
 
-class Unfit(Problem):
+class Unfit(LoopengError):
     """The case cannot tell a right result from a wrong one here, and is left out."""
 
 

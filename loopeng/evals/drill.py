@@ -8,7 +8,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from loopeng.domain import odds
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Halt, Outcome, Verdict
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
@@ -20,7 +20,7 @@ from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
 from loopeng.service.running.dry_runs import rehearsal
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.jobs import RunSpec
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.tree import Edit, read_blobs
@@ -50,7 +50,7 @@ class Trial:
 
 
 def drill(
-    service: Service, order: Order, plan: Plan, deadline: Deadline, progress: Progress
+    service: Service, order: RunSpec, plan: Plan, deadline: Deadline, progress: Progress
 ) -> dict[str, Any]:
     source, loop = order.source, order.loop
     if not loop.gate or (plan.asks_checker and not loop.checker):
@@ -103,7 +103,7 @@ class _Bench:
         sources = self._sources()
         chosen = faults.choose(sources, plan.faults, plan.seed)
         if not chosen:
-            raise Refused(
+            raise ActionRequired(
                 "there is no source code that the loop may change, and so nowhere to plant a fault"
                 "; widen `allow.paths`"
             )
@@ -133,7 +133,7 @@ class _Bench:
             if baseline.passed:
                 return baseline
         shut = ", ".join(f"`{check.name}`" for check in baseline.failures)
-        raise Refused(
+        raise ActionRequired(
             f"{shut} fails at the base, so every fault would seem caught; mend that first"
         )
 

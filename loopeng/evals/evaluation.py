@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from loopeng.agents import skills
-from loopeng.domain.errors import Invalid, Problem, Refused
+from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.run import Halt
 from loopeng.domain.text import digest, one_line
 from loopeng.evals import sitting
@@ -15,7 +15,7 @@ from loopeng.evals.cases import Case, Unfit
 from loopeng.evals.results import Result, Results
 from loopeng.evals.room import room_for
 from loopeng.service.context import Service
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.jobs import RunSpec
 from loopeng.store.claims import LeaseLost
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.secrets import Secrets
@@ -40,7 +40,7 @@ Progress = Callable[[Case], None]  # a case is done with
 
 class Evaluation:
     def __init__(
-        self, service: Service, orders: Sequence[Order], cases: Sequence[Case], results: Results
+        self, service: Service, orders: Sequence[RunSpec], cases: Sequence[Case], results: Results
     ) -> None:
         self._service = service
         self._orders = orders
@@ -92,12 +92,12 @@ class Evaluation:
             return False
         try:
             self._examine(case, Deadline(within=stop))
-        except (Invalid, Refused) as why:
+        except (Invalid, ActionRequired) as why:
             stop.stop(why)
             raise
         except Unfit as why:
             self._pass_over(case, why, is_unfit=True)
-        except (Halt, Problem, OSError, LeaseLost) as why:
+        except (Halt, LoopengError, OSError, LeaseLost) as why:
             self._pass_over(case, why, is_unfit=False)
         else:
             self._in_a_row = 0
@@ -117,7 +117,7 @@ class Evaluation:
             self._unscored[case.id] = Unscored(case.id, reason, is_unfit)
             self._in_a_row += not is_unfit
 
-    def _key(self, order: Order, case: Case) -> str:
+    def _key(self, order: RunSpec, case: Case) -> str:
         """All that bears on a result. A day's budget does not, so it can be raised to go on."""
         loop, fleet = sitting.loop_for(case, order.loop), order.source.fleet
         models = [*(entry.model for entry in loop.maker), loop.checker and loop.checker.model]

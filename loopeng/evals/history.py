@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Loop
 from loopeng.domain.text import storable
 from loopeng.evals import cases
@@ -33,7 +33,7 @@ class Commit:
 def latest(source: Source, examiner: Examiner, number: int) -> list[Commit]:
     if found := list(itertools.islice(_commits(source, examiner), number)):
         return found
-    raise Refused(
+    raise ActionRequired(
         f"no commit of {source.name} changed both code and tests; "
         "if its tests have unusual names, list them under `guard.tests`"
     )

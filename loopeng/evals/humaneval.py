@@ -12,7 +12,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Check, Guard, Loop
 from loopeng.domain.schema import matching
 from loopeng.evals import cases, examples
@@ -50,7 +50,7 @@ class Exercise(Entry):
         asserted = [f"assert {call} == {value}" for call, value in said]
         passes, *holds = self._try(room, reference, [self._hidden, *asserted])
         if not passes and room.shell("python3 -V", "", _TIMEOUT).status != 0:
-            raise Refused("HumanEval needs `python3`; put it on PATH, or in the `image`")
+            raise ActionRequired("HumanEval needs `python3`; put it on PATH, or in the `image`")
         if not passes:
             raise Unfit("its tests fail with its own solution")
         if self._try(room, self._stub, [self._hidden])[0]:

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import one_line
@@ -19,7 +19,7 @@ from loopeng.gate.checks import Checks
 from loopeng.gate.judges import Judges
 from loopeng.gate.layout import Layout, layout_for
 from loopeng.gate.reports import Status
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.jobs import RunSpec
 from loopeng.workspace.tree import TooLarge, Tree
 from loopeng.workspace.worktree import Worktree
 
@@ -62,7 +62,7 @@ class Examiner:
         try:
             edits = room.vault.edits(change.base, change.solution)
             judge = _Judge(self.loop, room, change, choose)
-        except (TooLarge, Refused) as why:
+        except (TooLarge, ActionRequired) as why:
             raise Unfit(str(why)) from None
         except Halt as halt:
             if halt.outcome is Outcome.CANCELLED:
@@ -72,7 +72,7 @@ class Examiner:
         return Exam(judge.is_right, cases.leaks(change.statement, (edit.texts for edit in code)))
 
 
-def refuse_if_it_cannot_replay(order: Order) -> None:
+def refuse_if_it_cannot_replay(order: RunSpec) -> None:
     if fault := order.loop.fault_at(Level.L2):
         raise Invalid(f"{order.file.path}: these cases are run at L2, and {fault}")
 

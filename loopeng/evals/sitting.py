@@ -14,8 +14,8 @@ from loopeng.evals.cases import Case, Exam, Unfit
 from loopeng.evals.results import Marks, Result
 from loopeng.evals.room import Room
 from loopeng.service.context import Service
-from loopeng.service.running.dry_runs import Rehearsal, dry_run
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.dry_runs import DryRunJournal, dry_run
+from loopeng.service.running.jobs import RunSpec
 
 # A case is work, so a maker that changes nothing has failed, even where the gate is open.
 _ALWAYS = OnlyIf(run="true")
@@ -26,7 +26,7 @@ def loop_for(case: Case, loop: Loop) -> Loop:
     return case.adapt(loop).model_copy(update=fixed)
 
 
-def sit(service: Service, order: Order, case: Case, exam: Exam, room: Room) -> Result:
+def sit(service: Service, order: RunSpec, case: Case, exam: Exam, room: Room) -> Result:
     """Whatever is not the loop's own doing is raised, and so is never scored."""
     loop, fleet = loop_for(case, order.loop), order.source.fleet
     what = f"the eval case {case.id}"
@@ -54,7 +54,7 @@ def sit(service: Service, order: Order, case: Case, exam: Exam, room: Room) -> R
     )
 
 
-def _run(job: Job, room: Room, journal: Rehearsal) -> Ending:
+def _run(job: Job, room: Room, journal: DryRunJournal) -> Ending:
     with room.worktree(job) as worktree:
         try:
             with room.within(job.loop.timeout):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.fleet import is_path
 from loopeng.domain.text import digest
 from loopeng.evals import datasets, history, humaneval, replay, swebench
@@ -14,8 +14,8 @@ from loopeng.evals.cases import Case
 from loopeng.evals.room import room_for
 from loopeng.service.context import Service
 from loopeng.service.running import local
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener
 from loopeng.workspace import checkout, files
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git
@@ -38,15 +38,17 @@ class Request:
 
 @dataclass(frozen=True)
 class Syllabus:
-    orders: list[Order]
+    orders: list[RunSpec]
     cases: list[Case]
     results: Path  # unless the operator names another file
     warnings: list[str]
 
 
-def draw_up(service: Service, request: Request, watcher: Watcher, deadline: Deadline) -> Syllabus:
+def draw_up(
+    service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
+) -> Syllabus:
     orders = [
-        local.order_for(
+        local.spec_for(
             service,
             local.Request(loop=name, repo=_repo(service, request, deadline), fleet=request.fleet),
             watcher,
@@ -64,7 +66,7 @@ def draw_up(service: Service, request: Request, watcher: Watcher, deadline: Dead
     return Syllabus(orders, cases, results, warnings)
 
 
-def _cases(request: Request, orders: list[Order], warnings: list[str]) -> list[Case]:
+def _cases(request: Request, orders: list[RunSpec], warnings: list[str]) -> list[Case]:
     if request.humaneval:
         return [*datasets.read(request.humaneval, humaneval.Exercise)]
     for order in orders:
@@ -75,7 +77,7 @@ def _cases(request: Request, orders: list[Order], warnings: list[str]) -> list[C
     instances = datasets.read(request.swe_bench, swebench.Instance)
     issues = swebench.within(source, instances, examiner)
     if not issues:
-        raise Refused(
+        raise ActionRequired(
             f"no `base_commit` of {request.swe_bench} is in {source.name}; "
             "give --repo a whole clone of the instances' repository"
         )
@@ -105,7 +107,7 @@ def _repo(service: Service, request: Request, deadline: Deadline) -> str | None:
 
 
 def _ways_to_peek(
-    service: Service, request: Request, orders: list[Order], deadline: Deadline
+    service: Service, request: Request, orders: list[RunSpec], deadline: Deadline
 ) -> Iterator[str]:
     """What the operator has opened to commands, a case's own repository cannot shut."""
     source, looks = orders[0].source, {}

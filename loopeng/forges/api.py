@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from loopeng.domain.errors import Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.text import digest, one_line
 from loopeng.forges import etags, payloads
 from loopeng.workspace.deadline import Deadline
@@ -36,7 +36,7 @@ _silent_until: dict[str, float] = {}
 T = TypeVar("T")
 
 
-class Denied(Refused):
+class Denied(ActionRequired):
     """The forge understood, and said no."""
 
     def __init__(self, message: str, status: int, reason: str) -> None:
@@ -173,7 +173,9 @@ class Api:
         try:
             return payloads.loads(reply.content or b"null")
         except ValueError:
-            raise Refused(f"{self.root} is no forge's API; mend `api` under `forge`") from None
+            raise ActionRequired(
+                f"{self.root} is no forge's API; mend `api` under `forge`"
+            ) from None
 
     def _limited(self, seconds: float) -> Unavailable:
         return Unavailable(f"{self.root} limits {self.token_name} for {seconds:.0f} seconds more")

@@ -1,6 +1,6 @@
 """What loopeng asks of the place where a repository lives.
 
-Any method may raise `Unavailable`, for what may pass, or `Refused`, for what needs a person.
+Any method may raise `Unavailable`, for what may pass, or `ActionRequired`, for what needs a person.
 Each may be called again after either, and doubles nothing.
 """
 

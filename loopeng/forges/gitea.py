@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from itertools import count, islice
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, EventKind, Failure
 from loopeng.forges import payloads
 from loopeng.forges.api import Denied
@@ -37,7 +37,7 @@ class Gitea(Hosted):
         except Denied as error:
             if error.status != 403 or "admins" not in error.reason:
                 raise
-            raise Refused(
+            raise ActionRequired(
                 f"Gitea tells only a repository's administrators who may write to it; "
                 f"make {self.me()} an administrator of {self._repo}"
             ) from None

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from loopeng.domain.errors import Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.event import Event, Failure, Issue
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.text import printable
@@ -99,7 +99,7 @@ class Hosted(ABC):
             field = "team_reviewers" if "/" in name else "reviewers"
             wishes.append((f"/pulls/{pull.number}/requested_reviewers", field, name.split("/")[-1]))
         for path, field, value in wishes:
-            with suppress(Refused, Unavailable):
+            with suppress(ActionRequired, Unavailable):
                 self._write("POST", path, {field: [value]})
         return pull
 
@@ -168,7 +168,7 @@ class Hosted(ABC):
         if may_pass and not _NEEDS_A_PERSON.search(failure.reason):
             return None
         why = f"({failure.reason}){if_unsigned(failure.reason)}"
-        raise Refused(f"{pull.url} needs a person before it can be merged {why}")
+        raise ActionRequired(f"{pull.url} needs a person before it can be merged {why}")
 
     def _merge_somehow(self, number: int, commit: str) -> None:
         *others, last = self._merge_methods(self._get("")) or ["merge"]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import App
 from loopeng.domain.text import digest
 from loopeng.forges.api import Api, Denied
@@ -34,7 +34,9 @@ class TokenLogin:
     def _token(self) -> str:
         token = _secret(self._variable)
         if not re.fullmatch(r"[!-~]+", token):
-            raise Refused(f"{self._variable} holds more than a token; set it to the token alone")
+            raise ActionRequired(
+                f"{self._variable} holds more than a token; set it to the token alone"
+            )
         return token
 
 
@@ -73,7 +75,7 @@ class AppLogin:
             if error.status != 404:
                 raise
             message = f"App {self._app.id} is not installed on {self._repo}; install it there"
-            raise Refused(message) from None
+            raise ActionRequired(message) from None
 
     def _forget(self) -> None:
         _app_tokens.pop(self._cache_key, None)
@@ -87,7 +89,7 @@ class AppLogin:
         try:
             return jwt.encode(claims, key, algorithm="RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
-            raise Refused(
+            raise ActionRequired(
                 f"{self._app.key} holds no RSA private key; set it to the App's .pem text"
             ) from None
 
@@ -109,4 +111,6 @@ def for_git(url: str, api: Api) -> Mapping[str, str]:
 def _secret(variable: str) -> str:
     if value := os.environ.get(variable, "").strip():
         return value
-    raise Refused(f"{variable} is not set; give it to every loopeng process, as `forge` names it")
+    raise ActionRequired(
+        f"{variable} is not set; give it to every loopeng process, as `forge` names it"
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, Failure, Issue
 from loopeng.forges.checks import described
 from loopeng.forges.forge import Ci, CiState, Comment, Labeling, Permissions, Pull, Review
@@ -85,5 +85,7 @@ class PlainGit:
         return [event]
 
 
-def _no_forge(number: int) -> Refused:
-    return Refused(f"#{number} is on a forge; give the repository its `forge` in the fleet file")
+def _no_forge(number: int) -> ActionRequired:
+    return ActionRequired(
+        f"#{number} is on a forge; give the repository its `forge` in the fleet file"
+    )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from loopeng.domain.errors import Problem, Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.fleet import is_path
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.text import one_line
@@ -23,7 +23,7 @@ def if_unsigned(refusal: str) -> str:
     return remedy if re.search(r"(?i)\b(un)?sign(ed|ature|:)|unverified", refusal) else ""
 
 
-class InTheWay(Refused):
+class InTheWay(ActionRequired):
     """A person's checkout has work that a merge would disturb."""
 
 
@@ -45,7 +45,7 @@ class Remote:
 
     def withdraw(self, branch: str, commit: str) -> None:
         """Deletes `branch` if it can, and if it is still at `commit`."""
-        with contextlib.suppress(Problem):
+        with contextlib.suppress(LoopengError):
             self._push(branch, None, commit, if_checked_out="refuse")
 
     def try_pushing(self, commit: str) -> None:
@@ -53,7 +53,7 @@ class Remote:
         url, ref = self._mirror.url, f"{commit}:refs/heads/{BRANCHES}trial--push"
         tried = self._git.with_operator_settings("push", "--dry-run", "--no-verify", "--", url, ref)
         if tried.status != 0:
-            raise Refused(
+            raise ActionRequired(
                 f"cannot push to {url} ({complaint(tried)}); give its credentials that right"
             )
 
@@ -84,7 +84,7 @@ class Remote:
             raise InTheWay(f"{url} has uncommitted changes; commit or stash them, and try again")
         if verdicts and "remote: " in pushed.stderr.text:
             why = one_line(f"{why}: {complaint(pushed)}")
-        raise Refused(f"{url} refused the push to {branch} ({why}){if_unsigned(why)}")
+        raise ActionRequired(f"{url} refused the push to {branch} ({why}){if_unsigned(why)}")
 
 
 @contextlib.contextmanager

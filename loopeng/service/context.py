@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Fleet
 from loopeng.service.settings import Settings
 from loopeng.store import fleet as fleets
@@ -41,7 +41,9 @@ class Service:
         if found is None and may_create:
             service.migrate()
         elif found != migrations.LATEST:
-            raise Refused(f"the database {service.db.name} is not ready; run `loopeng migrate`")
+            raise ActionRequired(
+                f"the database {service.db.name} is not ready; run `loopeng migrate`"
+            )
         return service
 
     def migrate(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import structlog
 
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 
 log = structlog.get_logger()
 
@@ -23,7 +23,7 @@ class Outage:
             yield
         except Exception as error:
             if not self._failing:
-                expected = isinstance(error, Problem)
+                expected = isinstance(error, LoopengError)
                 log.error(f"{self._work} fails", why=str(error), exc_info=not expected)
             self._failing = True
         else:

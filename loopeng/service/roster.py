@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopeng.domain import autonomy, hosts
-from loopeng.domain.errors import Invalid, Problem
+from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
@@ -36,11 +36,11 @@ class Survey:
 
     loops: dict[LoopKey, Loop | Invalid] = field(default_factory=dict)
     read: dict[str, Source] = field(default_factory=dict)
-    unread: dict[str, Problem] = field(default_factory=dict)
+    unread: dict[str, LoopengError] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # the last fleet's repositories
 
     @property
-    def problems(self) -> Mapping[str, Problem]:
+    def problems(self) -> Mapping[str, LoopengError]:
         found = {str(key): loop for key, loop in self.loops.items() if isinstance(loop, Invalid)}
         return {**self.unread, **found}
 
@@ -111,7 +111,7 @@ def _survey(service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[s
                 for loop in source.loop_names():
                     survey.loops[LoopKey(name, loop, repo.url)] = _load(source, loop)
                 survey.read[name] = source
-        except Problem as problem:
+        except LoopengError as problem:
             survey.unread[name] = problem
 
     with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
@@ -148,7 +148,7 @@ def _record(db: sa.Connection, fleet: Fleet, survey: Survey, forgiven: Container
     for (name, loop_name), row in known.items():
         if (repo := fleet.repos.get(name)) and repo.url != row.url:
             known[name, loop_name] = loops.move(db, row, repo.url)
-    found: dict[LoopKey, Loop | Problem] = dict(survey.loops)
+    found: dict[LoopKey, Loop | LoopengError] = dict(survey.loops)
     for name, problem in survey.unread.items():
         marks.remove(db, _READ + name)
         if name not in forgiven:
@@ -160,7 +160,7 @@ def _record(db: sa.Connection, fleet: Fleet, survey: Survey, forgiven: Container
             if (key.repo, key.name) in known
             else loops.lock(db, key)
         )
-        if isinstance(loop, Problem):
+        if isinstance(loop, LoopengError):
             _write(db, row, _IN_FLEET | {"problem": str(loop), "schedule": None, "next_due": None})
         else:
             keep(db, row, loop, survey.read[key.repo], **_IN_FLEET, **_timing(row, loop, instant))

@@ -11,7 +11,7 @@ from loopeng.service.context import Service
 from loopeng.service.incoming import polling
 from loopeng.service.outage import Outage
 from loopeng.store import changes, loops, marks
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 
 EVERY = timedelta(seconds=25)
@@ -60,5 +60,5 @@ class Rounds:
                 action()
             except Exception as error:
                 # The sweep says so if the database is away.
-                if not (self._deadline.has_passed or isinstance(error, DatabaseAway)):
+                if not (self._deadline.has_passed or isinstance(error, DatabaseUnavailable)):
                     raise

@@ -16,7 +16,7 @@ from loopeng.service.outage import Outage
 from loopeng.service.rounds import Rounds
 from loopeng.service.watching import health, notify
 from loopeng.store import events, marks, pruning, workers
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace import disk
 from loopeng.workspace.deadline import Deadline
 
@@ -77,7 +77,7 @@ class Upkeep:
         with contextlib.suppress(_Stopped):
             while True:
                 # The sweep says so if the database is away.
-                with outage.ridden_out(), contextlib.suppress(DatabaseAway, _Stopped):
+                with outage.ridden_out(), contextlib.suppress(DatabaseUnavailable, _Stopped):
                     if not job.for_the_fleet or self._is_our_turn(job):
                         job.work()
                 pause = min(job.every, _ASKING_SECONDS) if job.for_the_fleet else job.every

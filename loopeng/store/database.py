@@ -30,7 +30,7 @@ _TRUSTED_SECONDS = 0.5
 _NOW = sa.select(sa.func.clock_timestamp())
 
 
-class DatabaseAway(Unavailable):
+class DatabaseUnavailable(Unavailable):
     """Whether the transaction was committed is not known."""
 
 
@@ -54,7 +54,7 @@ class Database:
             raise  # a fault of ours, and not of the database
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = one_line(str(getattr(error, "orig", error)).partition("\n")[0])
-            raise DatabaseAway(
+            raise DatabaseUnavailable(
                 f"cannot use the database {self.name} ({cause}); check LOOPENG_DATABASE_URL"
             ) from error
 

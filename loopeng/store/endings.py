@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import FAILURES, SUCCESSES, Ending, Intervention, Outcome, State, Station
+from loopeng.domain.run import FAILURES, SUCCESSES, Ending, Intervention, Outcome, Phase, State
 from loopeng.store import attempts, deliveries, interventions, ledger, loops, remembering, totals
 from loopeng.store.database import Row, clock
 from loopeng.store.tables import runs
@@ -18,7 +18,7 @@ _AT_ONCE = 5000
 
 
 def finish(
-    db: sa.Connection, run_id: str, ending: Ending, seconds: Mapping[Station, float] | None = None
+    db: sa.Connection, run_id: str, ending: Ending, seconds: Mapping[Phase, float] | None = None
 ) -> None:
     made, shut = attempts.close(db, run_id, ending.reason)
     tried = sum(attempt.number > 0 for attempt in made)
@@ -78,7 +78,7 @@ def _update_loop(db: sa.Connection, run: Row, ending: Ending) -> None:
 
 
 def _figures(
-    run: Row, outcome: Outcome, tried: int, seconds: Mapping[Station, float]
+    run: Row, outcome: Outcome, tried: int, seconds: Mapping[Phase, float]
 ) -> Iterator[Entry]:
     yield Entry(Subject.OUTCOME, outcome)
     # Firings that found nothing to do would drown out what a real run takes.

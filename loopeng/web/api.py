@@ -12,7 +12,7 @@ from loopeng.service.changes import autonomy
 from loopeng.service.context import Service
 from loopeng.service.incoming import schedule
 from loopeng.service.people import decide, digest, inbox, intervene, memory
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.views import View
 from loopeng.store.runs import Filter
 from loopeng.web import shapes
@@ -66,7 +66,7 @@ def show_run(service: Served, run: str) -> View:
 @router.post("/runs/{run}/approve", response_model=shapes.WholeRun)
 def approve(service: Served, who: Who, run: str) -> View:
     """Merges the change, or makes the call with that id. The answer may wait for the gate."""
-    return decide.approve(service, run, who, Watcher(), Deadline()).run
+    return decide.approve(service, run, who, ProgressListener(), Deadline()).run
 
 
 @router.post("/runs/{run}/reject", response_model=shapes.WholeRun)

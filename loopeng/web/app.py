@@ -11,12 +11,12 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
-from loopeng.domain.errors import Invalid, NotFound, Problem, Unavailable
+from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
 from loopeng.domain.text import storable
 from loopeng.service.context import Service
 from loopeng.service.incoming import intake
 from loopeng.service.watching import fleet_status
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.web import api, pages, rendering
 from loopeng.web.access import Access
 from loopeng.web.metrics import scrape
@@ -32,7 +32,7 @@ _STATUSES = (
     (NotFound, 404),
     (Invalid, 400),
     (Unavailable, 503),
-    (Problem, 409),
+    (LoopengError, 409),
 )
 
 
@@ -47,7 +47,7 @@ def create_app(service: Service, token: str) -> FastAPI:
 
     app.state.service, app.state.access = service, Access(token, operators)
     app.middleware("http")(_guard)
-    for kind in (Problem, HTTPException, RequestValidationError):
+    for kind in (LoopengError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
     @app.get("/metrics", include_in_schema=False)
@@ -58,7 +58,7 @@ def create_app(service: Service, token: str) -> FastAPI:
     @app.get("/healthz", include_in_schema=False)
     def health() -> dict[str, str]:
         deadline = Deadline()  # a database that is frozen neither answers nor hangs up
-        deadline.limit(PING_SECONDS, DatabaseAway("the database does not answer"))
+        deadline.limit(PING_SECONDS, DatabaseUnavailable("the database does not answer"))
         deadline.wait_for(service.db.ping)
         return {"status": "ok"}
 
@@ -82,7 +82,7 @@ async def _guard(request: Request, handle: Callable[[Request], Awaitable[Respons
     request.state.who = None
     try:
         request.state.who = None if is_open or is_hook else await run_in_threadpool(_who, request)
-    except DatabaseAway as away:
+    except DatabaseUnavailable as away:
         return _explain(request, away)
     if not (request.state.who or is_open or is_hook):
         response = _refusal(request, 401, "give the token, as `Authorization: Bearer TOKEN`")
@@ -108,7 +108,7 @@ def _explain(request: Request, error: Exception) -> Response:
         return _refusal(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
     if isinstance(error, HTTPException):
         return _refusal(request, error.status_code, error.detail)
-    if isinstance(error, DatabaseAway):
+    if isinstance(error, DatabaseUnavailable):
         log.warning("request failed", why=str(error))
         # Some routes are open, so the answer does not say where the database is.
         return _refusal(request, 503, "the database does not answer")

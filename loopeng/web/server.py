@@ -4,7 +4,7 @@ import socket
 
 import uvicorn
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.service.context import Service
 from loopeng.web.access import kept_token
 from loopeng.web.app import create_app
@@ -18,7 +18,7 @@ class WebServer:
             self._socket = socket.create_server((host, port), family=family)
         except OSError as error:
             why = str(error.strerror).partition(" (")[0]
-            raise Refused(
+            raise ActionRequired(
                 f"cannot listen on {host}:{port} ({why}); choose another with --host or --port"
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from loopeng.domain import network
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.hosts import HostRules
 from loopeng.domain.loop import Loop, Service
 from loopeng.domain.network import Direct, Network
@@ -101,7 +101,7 @@ class Environments:
         if Feature.LOOPBACK in sandbox.lacks and (loop.services or has_proxy):
             needs = "`services`" if loop.services else "`hosts` and `credentials`"
             remedy = "unset LOOPENG_SANDBOX" if sandbox.name == "none" else LOOPBACK_REMEDY
-            raise Refused(
+            raise ActionRequired(
                 f"{needs} need a private loopback, which the sandbox `{sandbox.name}` lacks "
                 f"here; {remedy}"
             )
@@ -178,7 +178,7 @@ class Environments:
 
 def _refuse_wrong_credentials(proxy: EgressProxy | None) -> None:
     for host, variable in dict(proxy.rejected if proxy else {}).items():
-        raise Refused(
+        raise ActionRequired(
             f"{host} answered 401 to the credential in {variable}; "
             "fix that variable in the worker's environment"
         )

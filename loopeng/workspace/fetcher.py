@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopeng.domain import origins
-from loopeng.domain.errors import Problem, Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.fleet import Fleet, Repo, is_path
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import HostRules
@@ -63,22 +63,24 @@ def proxy_for(origin: Origin, deadline: Deadline) -> Iterator[str]:
         port.open(proxy.answer)
         try:
             yield f"http://127.0.0.1:{port.port}"
-        except (Refused, Unavailable):
+        except (ActionRequired, Unavailable):
             for host, why in dict(proxy.refused).items():
                 if "is not public" in why:
-                    raise Refused(f"{host} is refused: {why}, or {HOW_TO_TRUST}") from None
+                    raise ActionRequired(f"{host} is refused: {why}, or {HOW_TO_TRUST}") from None
                 raise Unavailable(f"cannot reach {host}: {why}") from None
             raise
 
 
-def failure(origin: Origin, said: str) -> Problem:
+def failure(origin: Origin, said: str) -> LoopengError:
     """Returns the error for a failed fetch: a refusal if the server said no, or else an outage."""
     url, said = hide_login(origin.url), hide_login(said)
     if not _DENIED.search(said):
         return Unavailable(f"cannot reach {url} ({said}); check its address")
     if origin.is_trusted:
-        return Refused(f"cannot read {url} ({said}); check its address and credentials")
-    return Refused(f"cannot read {url} anonymously ({said}); if it is private, {HOW_TO_TRUST}")
+        return ActionRequired(f"cannot read {url} ({said}); check its address and credentials")
+    return ActionRequired(
+        f"cannot read {url} anonymously ({said}); if it is private, {HOW_TO_TRUST}"
+    )
 
 
 @contextlib.contextmanager
@@ -86,8 +88,8 @@ def naming(what: str, key: str) -> Iterator[None]:
     """Adds to an error what was being fetched, and the value of `without` that skips it."""
     try:
         yield
-    except Refused as error:
+    except ActionRequired as error:
         skip = f"If the loop does not need it, add `without: {key}` to its file"
-        raise Refused(f"{what}: {error}. {skip}") from None
+        raise ActionRequired(f"{what}: {error}. {skip}") from None
     except Unavailable as error:
         raise Unavailable(f"{what}: {error}") from None

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
@@ -49,7 +49,7 @@ def install(source: Path, target: Path, mode: int) -> None:
 def _must(argv: list[str | Path], deadline: Deadline) -> None:
     finished = process.run(argv, deadline)
     if finished.status != 0:
-        raise Problem(f"the worker's disk refused: {one_line(finished.stdout.text)}")
+        raise LoopengError(f"the worker's disk refused: {one_line(finished.stdout.text)}")
 
 
 @contextlib.contextmanager

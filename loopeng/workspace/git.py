@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from loopeng.domain.errors import Problem, Refused
+from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
@@ -42,7 +42,7 @@ Argument = str | Path
 Login = Callable[[], Mapping[str, str]]  # gives the variables that let git use a forge's token
 
 
-class GitFailed(Problem):
+class GitFailed(LoopengError):
     pass
 
 
@@ -125,7 +125,7 @@ class Git:
 def _program(path: str | None) -> str:
     if found := shutil.which("git", path=path):
         return found
-    raise Refused("git was not found on PATH; install git 2.38 or later")
+    raise ActionRequired("git was not found on PATH; install git 2.38 or later")
 
 
 @cache

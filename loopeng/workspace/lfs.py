@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.origins import Origin, hide_login, is_http
 from loopeng.domain.text import digest, some
 from loopeng.workspace import files
@@ -83,7 +83,7 @@ def pointers_in(tree: Tree) -> Mapping[str, Pointer]:
     for path in sorted(paths):
         if found := _POINTER.fullmatch(blobs[small[path]]):
             if found["extension"]:
-                raise Refused(f"{path} needs an LFS extension, and loopeng runs none")
+                raise ActionRequired(f"{path} needs an LFS extension, and loopeng runs none")
             mode, blob = tree.entry(path)
             pointers[path] = Pointer(
                 found["oid"].decode(), int(found["size"]), blob, mode == "100755"
@@ -110,7 +110,7 @@ def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dic
             for one in servers:
                 try:
                     _add_to(cache, missing(), one, tree, fetcher)
-                except Refused:
+                except ActionRequired:
                     if one == server:
                         raise
     cache.touch()  # the least recently used one is the first to go
@@ -164,7 +164,7 @@ def _add_to(
     if absent := [path for path, one in wanted.items() if not (cache / one.oid).exists()]:
         is_local = git_directory_at(origin.url)
         remedy = "run `git lfs fetch` there" if is_local else "run `git lfs push --all`"
-        raise Refused(
+        raise ActionRequired(
             f"{hide_login(origin.url)} has no content with the right hash for {some(absent)}; "
             + remedy
         )
@@ -175,7 +175,7 @@ def _run_git_lfs(
 ) -> None:
     """Runs it on a commit of only these pointers, so it reads none of the repository's settings."""
     if not shutil.which("git-lfs"):
-        raise Refused("git-lfs was not found on PATH; install it on the worker")
+        raise ActionRequired("git-lfs was not found on PATH; install it on the worker")
     origin, local = server.origin, git_directory_at(server.origin.url)
     login = fetcher.login(replace(origin, url=server.endpoint.removesuffix(_ENDPOINT)))
     git = Git(draft, tree.git.deadline, login)

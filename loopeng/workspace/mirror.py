@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from loopeng.domain import document, loop
-from loopeng.domain.errors import Invalid, Problem, Unavailable
+from loopeng.domain.errors import Invalid, LoopengError, Unavailable
 from loopeng.domain.fleet import is_path
 from loopeng.domain.text import digest
 from loopeng.workspace import files, lineage
@@ -138,7 +138,7 @@ class Mirror:
         if (self.path / "shallow").exists():
             (directory / "shallow").write_bytes((self.path / "shallow").read_bytes())
 
-    def unreachable(self, finished: Finished) -> Problem:
+    def unreachable(self, finished: Finished) -> LoopengError:
         if is_path(self.url) and "does not appear to be a git" in finished.stderr.text:
             if top := next((up for up in Path(self.url).parents if (up / ".git").exists()), None):
                 remedy = "name that, and keep a loop to the subfolder with `allow.paths`"

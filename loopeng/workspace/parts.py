@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from loopeng.domain import origins
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.origins import Origin
 from loopeng.workspace import lfs, submodules
 from loopeng.workspace.fetcher import Fetcher, naming
@@ -47,7 +47,7 @@ class Parts:
         found = self._below("", tree, self._staging.mirror, origin)
         parts = list(islice(found, _MOST_SUBMODULES + 1))
         if next(found, None):
-            raise Refused(
+            raise ActionRequired(
                 f"the repository has more than {_MOST_SUBMODULES} submodules; "
                 "add `without: submodules` to the loop file"
             )

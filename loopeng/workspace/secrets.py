@@ -8,7 +8,7 @@ from contextlib import suppress
 from mmap import mmap
 from urllib.parse import quote, unquote
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
 _SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
@@ -58,7 +58,9 @@ class Secrets:
 def granted(names: Iterable[str]) -> dict[str, str]:
     """The values of those that the fleet file gives to `setup` and `prepare`."""
     if missing := [name for name in names if name not in os.environ]:
-        raise Refused(f"the secret {missing[0]} is not set; put it in the worker's environment")
+        raise ActionRequired(
+            f"the secret {missing[0]} is not set; put it in the worker's environment"
+        )
     return {name: os.environ[name] for name in names}
 
 

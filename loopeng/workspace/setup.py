@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Setup
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
@@ -52,7 +52,7 @@ class Installer:
                 self._kept_for = commit
                 self._stand_on(kept)
             elif _LOGIN_REFUSED.search(result.output):
-                raise Refused(
+                raise ActionRequired(
                     f"after `prepare`, a server refused a login; check the repository's `secrets`. "
                     f"With them, {result.complaint}"
                 )
@@ -79,7 +79,7 @@ class Installer:
         """Runs it as on a candidate, but on a commit where it has passed."""
         self._worktree.reset(self._kept_for)
         if not (result := self._run_again(self._kept_for)).passed:
-            raise Refused(
+            raise ActionRequired(
                 "`setup` cannot run twice, as it must for a change, when it has no secrets; "
                 f"make it repeatable, or use `credentials`. The second time, {result.complaint}"
             )
@@ -164,7 +164,9 @@ class Installer:
         base = self._worktree.base_tree
         inputs = {path: base.entry(path) for path in self._inputs_among(base)}
         if self._setup.inputs and not inputs:
-            raise Refused("`setup.inputs` matches no committed file; fix it in the loop file")
+            raise ActionRequired(
+                "`setup.inputs` matches no committed file; fix it in the loop file"
+            )
         # `inputs` cannot name a file within a submodule, so any other version of one counts.
         parts = self._worktree.fetch()
         filled = [(part.path, part.commit) for part in parts[1:]]

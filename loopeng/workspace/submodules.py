@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from loopeng.domain import origins
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import UnlistedRepo
 from loopeng.domain.origins import Origin, hide_login
 from loopeng.workspace import files
@@ -43,9 +43,13 @@ def submodule_at(tree: Tree, path: str) -> Submodule:
         if is_its_path and (url := settings.get(f"{section}.url")):
             name = section.removeprefix("submodule.")
             if {"", "..", ".git"} & {*path.lower().split("/"), *name.split("/")}:
-                raise Refused(f"its path or name leads out of its folder; fix it in {SETTINGS}")
+                raise ActionRequired(
+                    f"its path or name leads out of its folder; fix it in {SETTINGS}"
+                )
             return Submodule(name, url, settings.get(f"{section}.update") != "none")
-    raise Refused(f"{SETTINGS} gives it no URL; add one, or remove it with `git rm --cached`")
+    raise ActionRequired(
+        f"{SETTINGS} gives it no URL; add one, or remove it with `git rm --cached`"
+    )
 
 
 def origin_of(
@@ -95,7 +99,7 @@ def _download(run: Callable[..., Finished], mirror: Mirror, origin: Origin, comm
     if fetched.status != 0:
         raise failure(origin, complaint(fetched))
     if not _has(mirror.git, commit):
-        raise Refused(
+        raise ActionRequired(
             f"{hide_login(origin.url)} does not have the pinned commit {commit}; push it there, "
             "or pin another"
         )

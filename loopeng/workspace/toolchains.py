@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 
 SYSTEM = tuple(
     map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"))
@@ -50,7 +50,7 @@ class Toolchains:
     def find(self, program: str) -> str:
         if found := shutil.which(program, path=self.variables["PATH"]):
             return found
-        raise Refused(f"{program} is not on PATH")
+        raise ActionRequired(f"{program} is not on PATH")
 
 
 @cache

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import some
 from loopeng.workspace import files, lfs, submodules
 from loopeng.workspace.git import GitFailed
@@ -23,7 +23,7 @@ from loopeng.workspace.staging import Staging
 _ABSENT = "000000"
 
 
-class ReadOnly(Refused):
+class ReadOnly(ActionRequired):
     """A command changed what no change may touch, so its files cannot be committed."""
 
 

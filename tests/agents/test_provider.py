@@ -7,7 +7,7 @@ import pytest
 from loopeng.agents.history import History
 from loopeng.agents.provider import Provider, Reply, ToolCall
 from loopeng.domain.budget import Bill
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import ModelEntry
 from tests.support.models import DONE, PRICE, bash, verdict
 from tests.support.repos import FIX
@@ -52,7 +52,7 @@ def test_another_server_gets_only_the_key_that_its_alias_names(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-vendors")
     local = {"model": "openai/qwen", "api_base": "http://127.0.0.1:1/v1", "price": PRICE}
     assert provider(**local).key == "none"
-    with pytest.raises(Refused, match="set LOCAL_API_KEY"):
+    with pytest.raises(ActionRequired, match="set LOCAL_API_KEY"):
         provider(**local, key="LOCAL_API_KEY")
     monkeypatch.setenv("LOCAL_API_KEY", "its-own")
     assert provider(**local, key="LOCAL_API_KEY").key == "its-own"

@@ -12,12 +12,12 @@ import threading
 
 import sqlalchemy as sa
 
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import Level
 from loopeng.service import definitions, roster
 from loopeng.service.changes import autonomy, review
 from loopeng.service.context import Service
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.settings import Settings
 from loopeng.store import changes, tables
 from loopeng.store.database import clock
@@ -118,13 +118,13 @@ class Cluster(contextlib.ExitStack):
 
     def count(self, condition):
         """Of the rows of the condition's table. None while the database is away."""
-        with contextlib.suppress(Problem), self.service.db.transaction(read_only=True) as db:
+        with contextlib.suppress(LoopengError), self.service.db.transaction(read_only=True) as db:
             return db.execute(sa.select(sa.func.count()).where(condition)).scalar()
         return None
 
     def hurry_posts(self):
         """What a dead worker was about to tell the forge would wait half a minute or more."""
-        with contextlib.suppress(Problem), self.service.db.transaction() as db:
+        with contextlib.suppress(LoopengError), self.service.db.transaction() as db:
             db.execute(sa.update(tables.posts).values(next_try=clock(db)))
 
     def stop_firing(self):
@@ -173,15 +173,17 @@ class Cluster(contextlib.ExitStack):
     def _review(self):
         """Decides on each change, so that its loop makes another."""
         while not self._over.wait(0.3):
-            with contextlib.suppress(Problem):
+            with contextlib.suppress(LoopengError):
                 with self.service.db.transaction(read_only=True) as db:
                     waiting = [changes.get(db, row.run_id) for row in changes.all_open(db)]
                 for change in waiting:
                     self._decide(change)
 
     def _decide(self, change):
-        with contextlib.suppress(Problem):
+        with contextlib.suppress(LoopengError):
             if change.loop.repo == "trusted":  # two rejections would demote it
-                review.approve(self.service, change.run_id, verdict.PERSON, Watcher(), Deadline())
+                review.approve(
+                    self.service, change.run_id, verdict.PERSON, ProgressListener(), Deadline()
+                )
             else:
                 review.reject(self.service, change.run_id, verdict.PERSON, "not today")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.intake import addresses
 from loopeng.domain.item import LARGEST, Item, as_branch, read_items
 
@@ -23,7 +23,7 @@ def test_a_line_is_text_or_json_with_an_id():
     ids=["no id", "null", "too long"],
 )
 def test_a_line_that_will_not_do_is_named(line, said):
-    with pytest.raises(Refused, match=said):
+    with pytest.raises(ActionRequired, match=said):
         read_items(line)
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo
 from loopeng.domain.origins import origin_for, resolve
 from tests.support.repos import Repository
@@ -38,7 +38,7 @@ def test_a_relative_url_is_resolved_as_git_resolves_it(parent, url):
         repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},m")
         try:
             ours = resolve(url, parent)
-        except Refused:
+        except ActionRequired:
             # Git has then nothing left of the parent, and either fails or gives a relative path.
             assert url.count("../") > parent.rstrip("/").count("/")
             return
@@ -54,7 +54,7 @@ def test_a_relative_url_is_resolved_as_git_resolves_it(parent, url):
     ],
 )
 def test_a_url_that_could_run_a_command_is_refused_even_with_no_fleet(url):
-    with pytest.raises(Refused, match="is not a valid URL"):
+    with pytest.raises(ActionRequired, match="is not a valid URL"):
         origin_for(url, UnlistedRepo(url=SHOP, unlisted=True), Fleet())
 
 

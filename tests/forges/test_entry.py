@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import ForgeEntry
 from loopeng.forges.choice import forge_for
 
@@ -32,10 +32,10 @@ def test_what_a_url_does_not_tell_is_asked_for():
     entry = ForgeEntry(kind="github", token="TOKEN")
     for path in ("/srv/acme/shop.git", "file:///srv/acme/shop/.git"):
         assert entry.repo_at(path) == "acme/shop"
-        with pytest.raises(Refused, match="as `api`"):
+        with pytest.raises(ActionRequired, match="as `api`"):
             entry.api_at(path)
     for url in ("https://example.com/shop.git", "../shop", "shop"):
-        with pytest.raises(Refused, match="as `repo`"):
+        with pytest.raises(ActionRequired, match="as `repo`"):
             entry.repo_at(url)
     told = ForgeEntry(kind="gitea", token="TOKEN", api="http://gitea/api/v1/", repo="a/b")
     assert (told.api_at("shop"), told.repo_at("shop")) == ("http://gitea/api/v1", "a/b")
@@ -66,7 +66,7 @@ def test_plain_git_has_no_pull_requests_and_vouches_for_nobody(entry, deadline):
         False,
         [],
     )
-    with pytest.raises(Refused, match="give the repository its `forge`"):
+    with pytest.raises(ActionRequired, match="give the repository its `forge`"):
         forge.merge(1, "0" * 40)
 
 

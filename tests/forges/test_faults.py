@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopeng.domain.errors import Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.forge import ForgeEntry
 from loopeng.forges.choice import forge_for
 from tests.support.forge_server import DROP, MAINTAINER, TOKEN_VARIABLE, Reply, error
@@ -48,7 +48,7 @@ def test_a_merge_that_was_not_answered_is_not_sent_again_and_may_be_under_way(fo
 @on_github
 def test_a_422_is_refused_with_its_reason_and_later_there_is_one_pull_request(forge, hosted, wire):
     wire.fail("POST .*/pulls$", error(422, "Validation Failed", errors=[{"message": "No commits"}]))
-    with pytest.raises(Refused, match="422 Validation Failed: No commits"):
+    with pytest.raises(ActionRequired, match="422 Validation Failed: No commits"):
         forge.open_pull("loopeng/fix", "main", "Title", "Body")
     assert hosted.pulls() == []
     wire.fail("POST .*/labels$", 500, times=9)
@@ -132,10 +132,10 @@ def test_a_wrong_token_or_repository_is_named_and_the_token_is_not(
     forge, hosted, wire, deadline, monkeypatch
 ):
     elsewhere = forge_for(hosted.url, ForgeEntry(**hosted.entry, repo="acme/none"), deadline)
-    with pytest.raises(Refused, match=r"404.*can see the repository"):
+    with pytest.raises(ActionRequired, match=r"404.*can see the repository"):
         elsewhere.may_write(MAINTAINER)
     wire.fail("GET", error(403, f"No use: {hosted.env[TOKEN_VARIABLE]}"))
-    with pytest.raises(Refused, match=r"403 No use: \[token\]\).*permissions"):
+    with pytest.raises(ActionRequired, match=r"403 No use: \[token\]\).*permissions"):
         forge.pull(1)
     remedies = {
         "hunter2": "401.*FORGE_TOKEN; give it a valid",
@@ -144,7 +144,7 @@ def test_a_wrong_token_or_repository_is_named_and_the_token_is_not(
     }
     for token, remedy in remedies.items():
         monkeypatch.setenv(TOKEN_VARIABLE, token)
-        with pytest.raises(Refused, match=remedy) as refusal:
+        with pytest.raises(ActionRequired, match=remedy) as refusal:
             forge.pull(1)
         assert "hunter2" not in str(refusal.value)
 
@@ -152,7 +152,7 @@ def test_a_wrong_token_or_repository_is_named_and_the_token_is_not(
 @on_github
 def test_the_token_follows_neither_a_redirect_nor_a_link(forge, wire, receiver):
     wire.fail("GET", Reply(301, b"", {"location": receiver.url}))
-    with pytest.raises(Refused, match="has moved"):
+    with pytest.raises(ActionRequired, match="has moved"):
         forge.pull(1)
     wire.fail("GET", Reply(200, [], {"link": f'<{receiver.url}/issues?page=2>; rel="next"'}))
     assert list(forge.issues("agent")) == []
@@ -165,7 +165,7 @@ def test_an_address_that_is_no_forge_is_told_from_one_that_is_down(hosted, recei
         return forge_for(hosted.url, ForgeEntry(**hosted.entry | {"api": api}), deadline)
 
     receiver.fail("GET", Reply(200, b"<html>"))
-    with pytest.raises(Refused, match="no forge's API"):
+    with pytest.raises(ActionRequired, match="no forge's API"):
         at(receiver.url).me()
     with pytest.raises(Unavailable, match="did not answer"):
         at(f"http://127.0.0.1:{free_port()}").me()

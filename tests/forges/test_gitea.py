@@ -6,7 +6,7 @@ import subprocess
 import httpx
 import pytest
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import EventKind
 from loopeng.domain.forge import ForgeEntry
 from loopeng.forges import hooks
@@ -51,7 +51,7 @@ def test_git_gets_the_token_for_this_url_alone_and_saves_it_nowhere(
 
 def test_a_bot_that_is_no_administrator_is_told_why_it_must_be(forge, hosted):
     hosted.grant(BOT, "write")
-    with pytest.raises(Refused, match=f"make {BOT} an administrator of {hosted.name}"):
+    with pytest.raises(ActionRequired, match=f"make {BOT} an administrator of {hosted.name}"):
         forge.may_write(MAINTAINER)
 
 
@@ -205,5 +205,5 @@ def test_giteas_own_ci_tells_of_a_failed_job_with_its_log_and_not_of_a_cancelled
 
 def test_a_rule_that_merges_be_signed_is_named(forge, hosted, pull):
     hosted.call("POST", "/branch_protections", rule_name="main", require_signed_commits=True)
-    with pytest.raises(Refused, match="loopeng does not sign commits"):
+    with pytest.raises(ActionRequired, match="loopeng does not sign commits"):
         eventually(lambda: forge.merge(pull.number, pull.head))

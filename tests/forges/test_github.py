@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import ForgeEntry
 from loopeng.forges import hooks, logins
 from loopeng.forges.choice import forge_for
@@ -26,11 +26,11 @@ def test_an_app_keeps_its_token_until_it_is_old_or_refused(hosted, github, deadl
 
     key = github.add_app(42, "loops")
     monkeypatch.setenv("APP_KEY", key[:200])
-    with pytest.raises(Refused, match="APP_KEY holds no RSA private key"):
+    with pytest.raises(ActionRequired, match="APP_KEY holds no RSA private key"):
         app().me()
     monkeypatch.setenv("APP_KEY", key.replace("\n", "\\n"))
     github.app["is_installed"] = False
-    with pytest.raises(Refused, match="App 42 is not installed on acme/shop0"):
+    with pytest.raises(ActionRequired, match="App 42 is not installed on acme/shop0"):
         app().pull(1)
     github.app["is_installed"] = True
 

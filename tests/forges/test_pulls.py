@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.forges.forge import CiState, Permissions, Pull, PullState
 from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR
 from tests.support.waiting import eventually
@@ -34,9 +34,9 @@ def test_a_branch_has_one_pull_request_which_is_kept_up_to_date(forge, hosted, r
     assert [label["name"] for label in shown["labels"]] == ["bot"]
     assert [each["login"] for each in shown["requested_reviewers"]] == [MAINTAINER]
     assert forge.latest_pull("loopeng/fi") is None
-    with pytest.raises(Refused, match=r"draft|(?i:work in progress)"):
+    with pytest.raises(ActionRequired, match=r"draft|(?i:work in progress)"):
         merged(forge, first)
-    with pytest.raises(Refused, match=r"POST /repos/acme/\w+/pulls \(4"):
+    with pytest.raises(ActionRequired, match=r"POST /repos/acme/\w+/pulls \(4"):
         forge.open_pull("loopeng/never-pushed", "main", "Title", "Body")
 
 
@@ -77,7 +77,7 @@ def test_a_merge_waits_for_required_checks_and_needs_a_required_review(forge, ho
     hosted.protect("main", checks=["tests"], approvals=1)
     assert forge.permissions("main") == Permissions(True, True, ("tests",))
     hosted.set_status(pull.head, "tests", "success")
-    with pytest.raises(Refused, match=r"needs a person .*approv"):
+    with pytest.raises(ActionRequired, match=r"needs a person .*approv"):
         merged(forge, pull)
 
     hosted.review(pull.number, "approve", "Good.")

@@ -8,9 +8,9 @@ import pytest
 import sqlalchemy as sa
 
 from loopeng.service.context import Service
-from loopeng.service.running.lease import Keeper, Lease
+from loopeng.service.running.lease import Heartbeat, Lease
 from loopeng.store import attempts, claims
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 from tests.support.waiting import eventually
 
@@ -23,7 +23,7 @@ def lease(postgres, loopeng, repo, fleet):
     service = Service.open()
     with service.db.transaction() as db:
         claim = claims.take_next(db, "default", timedelta(minutes=1))
-    yield Lease(Keeper(service), claim, Deadline())
+    yield Lease(Heartbeat(service), claim, Deadline())
     service.db.close()
 
 
@@ -49,7 +49,7 @@ def test_a_write_that_is_cut_off_is_made_again(lease):
 
 
 def test_a_write_whose_commit_got_no_answer_is_not_made_twice(lease, monkeypatch):
-    real, silences = lease.service.db.transaction, [DatabaseAway("no answer")]
+    real, silences = lease.service.db.transaction, [DatabaseUnavailable("no answer")]
 
     @contextlib.contextmanager
     def unanswered():
@@ -66,12 +66,12 @@ def test_a_write_whose_commit_got_no_answer_is_not_made_twice(lease, monkeypatch
 
 def test_a_write_that_always_fails_is_left_to_recovery(lease):
     for work in (cut_off, lambda _: None):
-        with pytest.raises(DatabaseAway):
+        with pytest.raises(DatabaseUnavailable):
             lease.write(work)
 
 
 def test_a_run_that_has_ended_is_not_taken_for_lost(lease):
-    keeper, deadline = Keeper(lease.service), Deadline()
+    keeper, deadline = Heartbeat(lease.service), Deadline()
     with keeper.holding(lease.claim, deadline) as held:
         held.end(lambda db: claims.hand_back(db, lease.claim.run_id))
         with keeper.holding(replace(lease.claim, number=7), stale := Deadline()):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.hosts import HostRules
 from loopeng.workspace.egress.proxy import EgressProxy
 from tests.support.sites import Site, company_proxy, names_on_loopback, sites_authority
@@ -395,7 +395,9 @@ def test_a_credential_does_not_open_a_host_that_the_loop_does_not_allow(site, se
 
 @pytest.mark.parametrize("value", [None, " ", "Bearer abc\r\nX: 1", "Bearer abc\xe9"])
 def test_a_missing_or_invalid_credential_is_refused_without_showing_it(value):
-    with pytest.raises(Refused, match=r"AUTH, the credential for index\.test, is not") as error:
+    with pytest.raises(
+        ActionRequired, match=r"AUTH, the credential for index\.test, is not"
+    ) as error:
         EgressProxy(HostRules(credentials={"index.test": "AUTH"}), {"AUTH": value} if value else {})
     assert "abc" not in str(error.value)
 

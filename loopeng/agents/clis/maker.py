@@ -18,7 +18,7 @@ from loopeng.agents.maker import Account, Assignment, give_up_if_killed
 from loopeng.agents.provider import Provider
 from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.agent_cli import AgentCli
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import NOT_RUNNABLE
 from loopeng.domain.text import count, one_line
 from loopeng.workspace.environment import Environment
@@ -42,14 +42,14 @@ class CliMaker(ModelMaker):
         super().__init__(provider)
         self.name = f"{agent} with {provider.model}"
         if agent not in (known := {**built_in(), **defined}):
-            raise Refused(
+            raise ActionRequired(
                 f"there is no agent {agent!r}; use {', '.join(known)}, "
                 "or define it under `agents` in the fleet file"
             )
         self._agent, self._cli, self._turns = agent, known[agent], turns
         wire = FORMATS[self._cli.format]
         if provider.vendor != wire.VENDOR:
-            raise Refused(
+            raise ActionRequired(
                 f"the agent {agent!r} speaks the format `{self._cli.format}`, and the model "
                 f"{provider.model!r} is not known to; give it a model written {wire.VENDOR}/NAME, "
                 "with an `api_base` in the fleet file if another server speaks that format"
@@ -59,7 +59,7 @@ class CliMaker(ModelMaker):
     def look_for_program(self, environment: Environment) -> None:
         """In the sandbox: an image, or `setup`, may provide what the worker lacks."""
         if environment.run(f"command -v {self._cli.program}").status:
-            raise Refused(
+            raise ActionRequired(
                 f"the agent {self._agent!r} needs the program `{self._cli.program}`; "
                 "install it on the worker's PATH, or in the repository's `image`"
             )
@@ -106,7 +106,7 @@ class CliMaker(ModelMaker):
         last_words = finished.stderr.text.strip() or finished.stdout.text
         said = one_line(last_words[-300:]) or "it said nothing"
         if finished.status in NOT_RUNNABLE:
-            raise Refused(
+            raise ActionRequired(
                 f"the agent {self._agent!r} could not start ({said}); install what it lacks"
             )
         if (failure := meter.failure) and (

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from loopeng.cli.demo.scripted import Script, scripted_model
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.service.context import Service
 from loopeng.service.settings import Settings
 from loopeng.workspace.deadline import Deadline
@@ -49,7 +49,7 @@ def _service(home: Path) -> Service:
     service = Service.open(settings)
     try:
         service.sandboxes.for_image(None)
-    except Refused:
+    except ActionRequired:
         if settings.sandbox != "auto":
             raise
         return Service.open(replace(settings, sandbox="none"))

@@ -11,7 +11,7 @@ from loopeng.cli import terminal
 from loopeng.cli.starter import catalogue
 from loopeng.cli.starter.catalogue import ENTRIES, MODELS, Entry
 from loopeng.cli.starter.project import Project
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.text import some
 
@@ -65,7 +65,9 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
     below = some(project.others, " or ")
     if lacks := entry.lacks(project):
         remedy = f"run `loopeng init` in {below}" if below else "add that"
-        raise Refused(f"{entry.name} cannot work here: {lacks}; {remedy}, or choose another loop")
+        raise ActionRequired(
+            f"{entry.name} cannot work here: {lacks}; {remedy}, or choose another loop"
+        )
     path = _write(entry.filled_in(project, model), project.top)
     for program in (one.program for one in project.toolchains if not shutil.which(one.program)):
         terminal.warn(f"{program} is not on PATH; install it before the loop runs")
@@ -126,7 +128,7 @@ def _write(file: LoopFile, top: Path) -> str:
         with path.open("x", encoding="utf-8") as new:
             new.write(file.text)
     except FileExistsError:
-        raise Refused(
+        raise ActionRequired(
             f"{shown} is there already, and was left alone; run it with "
             f"`loopeng run {file.name}`, or see the others with `loopeng init --list`"
         ) from None

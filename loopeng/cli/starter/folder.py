@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from pathspec import GitIgnoreSpec
 
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git, complaint
@@ -109,5 +109,5 @@ def _listed(top: Path, *options: str) -> list[str]:
     git = Git(top / ".git", Deadline())
     listing = git.with_operator_settings("-C", top, "ls-files", "-z", *options)
     if listing.status != 0:
-        raise Refused(f"git cannot list the files of {top}: {complaint(listing)}")
+        raise ActionRequired(f"git cannot list the files of {top}: {complaint(listing)}")
     return os.fsdecode(bytes(listing.stdout.data)).split("\0")[:-1]

@@ -1,6 +1,6 @@
 """Checks whether this machine's sandbox can run a loop that has `services` or `allow.hosts`."""
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.service.settings import Settings
 from loopeng.workspace.sandbox.choice import Sandboxes
 from loopeng.workspace.sandbox.interface import Feature
@@ -11,7 +11,7 @@ def loopback_fault() -> str | None:
     settings = Settings.read()
     try:
         offer = Sandboxes(settings.sandbox, settings.home).offer()
-    except Refused:  # no loop runs here, so this one is for another machine
+    except ActionRequired:  # no loop runs here, so this one is for another machine
         return None
     lacks_it = Feature.LOOPBACK in offer.lacks
     return f"the sandbox `{offer.name}` has no private loopback here" if lacks_it else None

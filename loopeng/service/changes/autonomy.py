@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from loopeng.domain import autonomy as rules
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.odds import interval
 from loopeng.domain.run import Intervention, Level
 from loopeng.domain.units import show_instant
@@ -20,7 +20,7 @@ from loopeng.store.database import Row, now
 NO_LONGER_L3 = "the loop is no longer at L3"
 
 
-class NotEarned(Refused):
+class NotEarned(ActionRequired):
     def __init__(self, message: str, evidence: View) -> None:
         super().__init__(message)
         self.evidence = evidence
@@ -52,7 +52,7 @@ def demote(service: Service, name: str, level: Level, who: str, why: str) -> Vie
     with service.db.transaction() as db:
         loop = loops.lock_by_id(db, lookup.loop(db, name)[-1].id)
         if level >= loop.earned:
-            raise Refused(f"{name} has earned only {loop.earned}, so {level} is no lower")
+            raise ActionRequired(f"{name} has earned only {loop.earned}, so {level} is no lower")
         scores.set_level(db, loop, level, who, why)
         return _evidence(db, loop.id)
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from functools import partial
 
-from loopeng.domain.errors import Problem, Refused
+from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import ChangeState, Trigger
 from loopeng.forges.forge import Ci, CiState
 from loopeng.service.changes import autonomy, detection, fates, merging, posts, revisions
@@ -34,7 +34,7 @@ def follow(service: Service, repo: str, url: str, deadline: Deadline) -> None:
 
 def look(
     service: Service, repo: str, url: str, deadline: Deadline
-) -> tuple[list[Wanted], list[Problem]]:
+) -> tuple[list[Wanted], list[LoopengError]]:
     """At all of one repository's changes. A fault with one holds up no other."""
     with service.db.transaction(read_only=True) as db:
         opened, watched = changes.open_at(db, repo, url), changes.watched_at(db, repo, url)
@@ -49,12 +49,12 @@ def look(
                     wanted.append(
                         _tend(service, detection.look_at(service, change, source), source)
                     )
-                except Problem as fault:
+                except LoopengError as fault:
                     faults.append(fault)
             with service.db.transaction(read_only=True) as db:
                 merged = [row for row in changes.watched_at(db, repo, url) if row.target == target]
             detection.look_for_reverts(service, merged, source)
-        except Problem as fault:
+        except LoopengError as fault:
             faults.append(fault)
     return list(filter(None, wanted)), faults
 
@@ -95,9 +95,9 @@ def _land(service: Service, change: Change, source: Source, ci: Ci) -> Wanted | 
     rebases = [key for key in row.heard if key.startswith("behind ")]
     try:
         if not autonomy.may_land(row.epoch, loop):
-            raise Refused(autonomy.NO_LONGER_L3)
+            raise ActionRequired(autonomy.NO_LONGER_L3)
         if ci.state is not CiState.GREEN and age > _CI_ENDS_WITHIN:
-            raise Refused("its checks have not passed in a day")
+            raise ActionRequired("its checks have not passed in a day")
         if (
             is_paused
             or ci.state is not CiState.GREEN
@@ -106,14 +106,14 @@ def _land(service: Service, change: Change, source: Source, ci: Ci) -> Wanted | 
             return None
         if main != change.proposal.base:
             if f"behind {row.head}" in rebases or len(rebases) >= _MOST_REBASES:
-                raise Refused(f"it could not be brought up to date with {row.target}")
+                raise ActionRequired(f"it could not be brought up to date with {row.target}")
             return Wanted(change, {f"behind {row.head}": ""})
         push = partial(merging.on_the_forge, change, source, row.head)
         if merging.hold_and_merge(service, change, fates.ITSELF, push):
             with service.db.transaction() as db:
                 fates.withdraw(service, db, change, "")
             posts.send_waiting(service, change.run_id)
-    except Refused as why:
+    except ActionRequired as why:
         _leave_to_a_person(service, change, str(why))
     return None
 

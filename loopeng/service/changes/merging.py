@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.service.changes import fates
 from loopeng.service.context import Service
 from loopeng.service.source import Source
@@ -23,7 +23,7 @@ def hold_and_merge(
     """A rejection comes either before the push, and stops it, or too late."""
     with service.db.transaction() as db:
         if not changes.hold_open(db, change.run_id, who, _LONGEST_PUSH):
-            raise Refused("someone else has decided on it meanwhile")
+            raise ActionRequired("someone else has decided on it meanwhile")
     commit = None
     try:
         commit = push()
@@ -39,7 +39,7 @@ def hold_and_merge(
 def on_the_forge(change: Change, source: Source, head: str) -> str | None:
     """A forge pins the head and not the base, so that is looked at in the last moment."""
     if (target := source.forge.pull(change.row.pull).target) != change.row.target:
-        raise Refused(
+        raise ActionRequired(
             f"its pull request now goes to {target}, and it was gated on {change.row.target}; "
             "point it back, or reject it"
         )

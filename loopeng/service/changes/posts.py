@@ -5,7 +5,7 @@ from typing import Literal
 import sqlalchemy as sa
 import structlog
 
-from loopeng.domain.errors import Problem
+from loopeng.domain.errors import LoopengError
 from loopeng.domain.fleet import Repo
 from loopeng.domain.schema import Stored
 from loopeng.forges.choice import forge_for
@@ -44,7 +44,7 @@ def send_waiting(service: Service, run_id: str | None = None) -> list[str]:
             return faults
         try:
             url, is_done = _send(service, Post.from_json(row.content)), True
-        except Problem as problem:
+        except LoopengError as problem:
             url, is_done = None, row.tries + 1 >= outbox.MOST_TRIES
             log.warning(
                 "the forge was not told", run=row.run_id, why=str(problem), for_good=is_done

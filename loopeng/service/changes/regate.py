@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from loopeng.domain.change import Proposal
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Verdict
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.gate.checks import Checks
 from loopeng.service.context import Service
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.source import Source
 from loopeng.store import runs
 from loopeng.workspace.staging import Staging
@@ -24,7 +24,7 @@ def gate_again(
     run_id: str,
     proposal: Proposal,
     record: Record,
-    watcher: Watcher,
+    watcher: ProgressListener,
 ) -> Verdict:
     """Of the proposal's commit, by the loop as it is now.
 
@@ -33,7 +33,7 @@ def gate_again(
     file = source.latest_of(proposal.loop_file)
     loop = file.parse()
     if not loop.gate:
-        raise Refused(
+        raise ActionRequired(
             f"{file.path} no longer has a gate to judge the merge by; restore it, or merge by hand"
         )
     late = f"the gate passed the loop's `timeout` of {show_duration(loop.timeout)}"

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 
-from loopeng.domain.errors import Problem, Refused
+from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import ChangeState, CheckResult, Halt, Log, Stage
 from loopeng.domain.text import some
 from loopeng.forges.remote import Remote
@@ -11,7 +11,7 @@ from loopeng.service import lookup
 from loopeng.service.changes import detection, fates, forge_text, merging, posts
 from loopeng.service.changes.regate import gate_again
 from loopeng.service.context import Service
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.source import Source, mirror_of
 from loopeng.store import attempts, changes
 from loopeng.store.changes import Change
@@ -23,7 +23,9 @@ _TRIES = 4  # the target may move again while the gate runs, and a forge may nee
 _PAUSE_SECONDS = 2
 
 
-def approve(service: Service, run: str, who: str, watcher: Watcher, deadline: Deadline) -> str:
+def approve(
+    service: Service, run: str, who: str, watcher: ProgressListener, deadline: Deadline
+) -> str:
     """Merges the run's change, and gives the run's id. Only a gated commit is ever pushed."""
     run_id, change = _open_change(service, run)
     try:
@@ -38,29 +40,31 @@ def approve(service: Service, run: str, who: str, watcher: Watcher, deadline: De
             elif change.state is ChangeState.MERGED:
                 return run_id
             else:
-                raise Refused(f"it is {change.state}: {change.row.why}")
+                raise ActionRequired(f"it is {change.state}: {change.row.why}")
             deadline.sleep(_PAUSE_SECONDS if change.row.pull else 0)
         if change.row.pull:
-            raise Refused(f"the forge will not merge it yet; see its checks at {change.row.url}")
-        raise Refused("the branch that it is to join keeps moving; try again")
-    except (Refused, Halt) as why:
-        raise Refused(f"{change.proposal.branch} was not merged: {why}") from None
+            raise ActionRequired(
+                f"the forge will not merge it yet; see its checks at {change.row.url}"
+            )
+        raise ActionRequired("the branch that it is to join keeps moving; try again")
+    except (ActionRequired, Halt) as why:
+        raise ActionRequired(f"{change.proposal.branch} was not merged: {why}") from None
 
 
 def reject(service: Service, run: str, who: str, why: str) -> tuple[str, bool]:
     """Closes the run's change. Gives the run's id, and whether its branch is gone."""
     _, change = _open_change(service, run)
-    with contextlib.suppress(Problem):  # it can be closed while its repository is out of reach
+    with contextlib.suppress(LoopengError):  # it can be closed while its repository is out of reach
         detection.look_at(
             service, change, Source.of_proposal(service, change.loop, change.proposal, Deadline())
         )
     run_id, change = _open_change(service, run)
     with service.db.transaction() as db:
         if not fates.close(service, db, change, who, why):
-            raise Refused(f"someone else is merging or has just decided on run {run_id}")
+            raise ActionRequired(f"someone else is merging or has just decided on run {run_id}")
         fates.withdraw(service, db, change, forge_text.closing(who, why))
     posts.send_waiting(service, change.run_id)
-    with contextlib.suppress(Problem):
+    with contextlib.suppress(LoopengError):
         return run_id, not mirror_of(service, change.proposal.repo, Deadline()).tip(
             change.row.branch
         )
@@ -74,14 +78,18 @@ def _merge(
     who: str,
     source: Source,
     staging: Staging,
-    watcher: Watcher,
+    watcher: ProgressListener,
 ) -> bool:
     """False if something moved meanwhile."""
     proposal, base, git = change.proposal, source.base, staging.git
     if base.branch is None:
-        raise Refused("the repository's HEAD is detached; check out the branch that it is to join")
+        raise ActionRequired(
+            "the repository's HEAD is detached; check out the branch that it is to join"
+        )
     if not git.is_ancestor(proposal.base, base.commit):
-        raise Refused(f"{base.branch} was rewritten since; `loopeng reject` lets the loop redo it")
+        raise ActionRequired(
+            f"{base.branch} was rewritten since; `loopeng reject` lets the loop redo it"
+        )
     # A person may have added to the branch. That is merged too, and so is gated too.
     detection.unpack(service, change, staging)
     if (tip := staging.fetch(proposal.branch)) != (change.row.their_tip or proposal.commit):
@@ -96,7 +104,7 @@ def _merge(
         candidate = proposal.model_copy(update={"commit": merged})
         verdict = gate_again(service, source, staging, run_id, candidate, record, watcher)
         if not verdict.passed:
-            raise Refused(f"together with what is on {base.branch} now, {verdict.reason}")
+            raise ActionRequired(f"together with what is on {base.branch} now, {verdict.reason}")
     watcher.doing("merging")
     is_amended = tip != proposal.commit and lineage.is_amended(
         git, proposal.base, proposal.commit, merged
@@ -118,7 +126,7 @@ def _together(staging: Staging, main: str, tip: str, change: Change) -> str:
     merge = lineage.merge(staging.git, main, tip)
     if merge.conflicts:
         remedy = "let the loop revise it, or mend its branch"
-        raise Refused(f"it conflicts in {some(merge.conflicts)}; {remedy}")
+        raise ActionRequired(f"it conflicts in {some(merge.conflicts)}; {remedy}")
     message = f"Merge branch '{change.row.branch}'\n\n{lineage.TRAILER}: {change.run_id}\n"
     return staging.commit(merge.tree, [main, tip], message)
 
@@ -128,9 +136,9 @@ def _open_change(service: Service, run: str) -> tuple[str, Change]:
         found = lookup.run(db, run)
         change = changes.get(db, found.change_id) if found.change_id else None
     if change is None:
-        raise Refused(
+        raise ActionRequired(
             f"run {found.id} has no change to decide on: it is {found.outcome or found.state}"
         )
     if change.state is not ChangeState.OPEN:
-        raise Refused(f"the change of run {found.id} is already {change.state}")
+        raise ActionRequired(f"the change of run {found.id} is already {change.state}")
     return found.id, change

@@ -7,7 +7,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 import structlog
 
-from loopeng.domain.errors import NotFound, Problem, Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, LoopengError, NotFound, Unavailable
 from loopeng.domain.event import Event, EventKind
 from loopeng.domain.fleet import Repo, is_path
 from loopeng.domain.intake import Wanted
@@ -20,7 +20,7 @@ from loopeng.service import rounds
 from loopeng.service.context import Service
 from loopeng.service.incoming import queueing
 from loopeng.store import changes, events, loops, outbox
-from loopeng.store.database import DatabaseAway, Row
+from loopeng.store.database import DatabaseUnavailable, Row
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ _NEED_NO_FORGE = (EventKind.PUSH, EventKind.PLAIN)
 _A_MOMENT = timedelta(seconds=2)
 
 
-class Unsigned(Refused):
+class Unsigned(ActionRequired):
     pass
 
 
@@ -68,9 +68,9 @@ def take_in(service: Service, deadline: Deadline, key: str | None = None) -> Non
             return
         try:
             _take_in(service, row, fleet.repos.get(row.repo), deadline)
-        except DatabaseAway:
+        except DatabaseUnavailable:
             raise
-        except Problem as problem:
+        except LoopengError as problem:
             gives_up = row.tries + 1 >= outbox.MOST_TRIES
             log.warning(
                 "an event was not taken in", repo=row.repo, why=str(problem), for_good=gives_up

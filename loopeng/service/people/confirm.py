@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopeng.agents.mcp_client import Connection, ServerFailed
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.fleet import McpServer
 from loopeng.domain.run import ChangeState, Intervention, Trigger
 from loopeng.domain.text import excerpt
@@ -62,7 +62,7 @@ def approve(service: Service, call: Row, who: str, deadline: Deadline) -> None:
         server = service.fleet(db).mcp.get(call.server)
     server = server or McpServer.model_validate_json(call.definition)
     if call.tool not in (*server.confirm, *server.tools):
-        raise Refused(f"the fleet file no longer lists {call.tool}; reject the call")
+        raise ActionRequired(f"the fleet file no longer lists {call.tool}; reject the call")
     with contextlib.closing(Connection(call.server, server, deadline)) as connection:
         connection.tools()  # while the server is away, the call goes on waiting
         _decide(service, call, Step.CALLING, Intervention.APPROVE, who)
@@ -82,7 +82,7 @@ def reject(service: Service, call: Row, who: str, why: str) -> None:
 
 def _must_wait(call: Row) -> None:
     if call.state != Step.WAITING:
-        raise Refused(f"the call {call.id} of {call.tool} is already {call.state}")
+        raise ActionRequired(f"the call {call.id} of {call.tool} is already {call.state}")
 
 
 def _decide(
@@ -92,7 +92,7 @@ def _decide(
     told = ": ".join(filter(None, (f"{who} {word} the call of {call.tool}", why)))
     with service.db.transaction() as db:
         if not confirmations.advance(db, call.id, Step.WAITING, step):
-            raise Refused(f"someone else has just decided on the call {call.id}")
+            raise ActionRequired(f"someone else has just decided on the call {call.id}")
         line, at = f"for run {call.run_id[:8]}, {told}", now(db)
         memories.change(db, call.loop_id, lambda memory: memory.with_line(at, line))
         interventions.record(db, call.run_id, kind, who, why or f"the call of {call.tool}")

@@ -7,7 +7,7 @@ from loopeng.service import views
 from loopeng.service.changes import review
 from loopeng.service.context import Service
 from loopeng.service.people import confirm
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.views import View
 from loopeng.workspace.deadline import Deadline
 
@@ -19,7 +19,9 @@ class Decided:
     is_branch_gone: bool = True
 
 
-def approve(service: Service, key: str, who: str, watcher: Watcher, deadline: Deadline) -> Decided:
+def approve(
+    service: Service, key: str, who: str, watcher: ProgressListener, deadline: Deadline
+) -> Decided:
     if call := confirm.meant_by(service, key):
         confirm.approve(service, call, who, deadline)
         return _of_call(service, call.run_id, call.id)

@@ -12,7 +12,7 @@ from typing import Literal
 from loopeng.agents import skills, toolbox
 from loopeng.agents.mcp_client import Connection
 from loopeng.agents.provider import Provider
-from loopeng.domain.errors import Invalid, Problem, Refused
+from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.fleet import Fleet, McpServer
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Level, Outcome
@@ -38,7 +38,7 @@ from loopeng.workspace.worktree import Worktree
 _OLDEST_GIT = (2, 38)
 
 
-class Doubt(Problem):
+class Doubt(LoopengError):
     """It works, but perhaps not as its owner thinks."""
 
 
@@ -56,7 +56,7 @@ def finding(what: str, check: Callable[[], str]) -> Finding:
         if halt.outcome is Outcome.CANCELLED:
             raise
         return Finding(what, "failed", halt.reason)
-    except (Problem, OSError) as problem:
+    except (LoopengError, OSError) as problem:
         return Finding(what, "warning" if isinstance(problem, Doubt) else "failed", str(problem))
 
 
@@ -72,7 +72,7 @@ def of_fleet(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Fin
     for name, repo in fleet.repos.items():
         try:
             source = Source.fetch(service, fleet, name, repo, deadline)
-        except Problem as problem:
+        except LoopengError as problem:
             yield Finding(name, "failed", str(problem))
             continue
         yield finding(name, partial(_repository, source))
@@ -113,7 +113,7 @@ def _of_loop(
 def _git() -> str:
     said = Git(Path(os.devnull), Deadline()).line("version")
     if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST_GIT:
-        raise Refused(f"this is {said}; install 2.38 or later")
+        raise ActionRequired(f"this is {said}; install 2.38 or later")
     return said.removeprefix("git ")
 
 
@@ -156,11 +156,13 @@ def _repository(source: Source) -> str:
 def _forge(source: Source) -> str:
     entry, forge = source.repo.forge, source.forge
     if entry and entry.webhook_secret and not os.environ.get(entry.webhook_secret):
-        raise Refused(f"{entry.webhook_secret} is not set; the web server needs it for webhooks")
+        raise ActionRequired(
+            f"{entry.webhook_secret} is not set; the web server needs it for webhooks"
+        )
     if not (allowed := forge.permissions(str(source.base.branch))):
         return "signed webhooks only"
     if not allowed.may_push:
-        raise Refused(f"{forge.me()} may not push; give that account write access")
+        raise ActionRequired(f"{forge.me()} may not push; give that account write access")
     forge.may_write(str(entry and entry.repo_at(source.repo.url)).partition("/")[0])
     return f"{forge.me()} may push, and may ask who else can"
 
@@ -211,7 +213,7 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
         if checks.installer and loop.level is not Level.L1 and checks.environments.has_secrets:
             try:
                 checks.installer.refuse_unless_repeatable()
-            except Refused as refusal:
+            except ActionRequired as refusal:
                 inputs = "`setup.inputs`" if loop.setup and loop.setup.inputs else "any file"
                 raise Doubt(f"a change to {inputs} would be blocked: {refusal}") from None
     # A check of the report has none to read yet.

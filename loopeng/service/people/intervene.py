@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import Intervention, State
 from loopeng.service import lookup
 from loopeng.service.context import Service
@@ -19,9 +19,9 @@ def cancel(service: Service, run: str, who: str) -> str:
     with service.db.transaction() as db:
         found = runs.lock(db, lookup.run(db, run).id)
         if found.state == State.FINISHED:
-            raise Refused(f"run {found.id} has already ended, as {found.outcome}")
+            raise ActionRequired(f"run {found.id} has already ended, as {found.outcome}")
         if deliveries.promised(db, found.id):
-            raise Refused(
+            raise ActionRequired(
                 f"run {found.id} is being delivered; `loopeng reject` will close its change"
             )
         runs.update(db, found.id, cancelled_by=who)

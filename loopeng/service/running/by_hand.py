@@ -16,10 +16,10 @@ from loopeng.service.changes import autonomy, following, posts, revisions
 from loopeng.service.context import Service, operator
 from loopeng.service.incoming import schedule
 from loopeng.service.running.conduct import conduct
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import Watcher
-from loopeng.service.running.lease import Keeper, reclaim_expired
-from loopeng.service.running.local import Request, order_for
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener
+from loopeng.service.running.lease import Heartbeat, reclaim_expired
+from loopeng.service.running.local import Request, spec_for
 from loopeng.service.source import mirror_of
 from loopeng.service.views import View
 from loopeng.service.watching import health
@@ -33,10 +33,10 @@ _AT_ONCE = 5000
 
 
 def run_now(
-    service: Service, request: Request, watcher: Watcher, deadline: Deadline
+    service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
 ) -> Iterator[View]:
     """Each run as it finishes. A request that is wrong is refused before there is one."""
-    order = order_for(service, request, watcher, deadline)
+    order = spec_for(service, request, watcher, deadline)
     runner = _Runner(service, order, request.dry_run, watcher, deadline)
     for wanted in (revising := [] if request.dry_run else runner.follow()):
         yield from runner.run(partial(revisions.queue, wanted=wanted, trigger=Trigger.LOCAL))
@@ -56,14 +56,19 @@ def run_now(
 
 class _Runner:
     def __init__(
-        self, service: Service, order: Order, is_dry: bool, watcher: Watcher, deadline: Deadline
+        self,
+        service: Service,
+        order: RunSpec,
+        is_dry: bool,
+        watcher: ProgressListener,
+        deadline: Deadline,
     ) -> None:
         self._service = service
         self._order = order
         self._is_dry = is_dry
         self._watcher = watcher
         self._deadline = deadline
-        self._keeper = Keeper(service, patience=service.settings.lease.total_seconds())
+        self._keeper = Heartbeat(service, patience=service.settings.lease.total_seconds())
         self.items: Sequence[Item] = ()
         source, loop = order.source, order.loop
         with service.db.transaction() as db:
@@ -137,7 +142,7 @@ class _Runner:
             interventions.record(db, run_id, Intervention.OVERRIDE, operator(), why)
         return claims.take(db, known, run_id, self._service.settings.lease)
 
-    def _order_for(self, claim: Claim, deadline: Deadline) -> Order:
+    def _order_for(self, claim: Claim, deadline: Deadline) -> RunSpec:
         """An earlier run of this process may have moved the repository on."""
         source = self._order.source
         source = replace(source, mirror=mirror_of(self._service, source.repo, deadline))

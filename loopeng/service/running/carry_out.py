@@ -11,8 +11,8 @@ from loopeng.engine import survey
 from loopeng.service.changes import detection, fates, revisions
 from loopeng.service.running import deliver, issue_check, jobs, results
 from loopeng.service.running.deliver import Delivered
-from loopeng.service.running.jobs import Brief, Order
-from loopeng.service.running.journal import RunJournal, Stopwatch, Watcher
+from loopeng.service.running.jobs import Brief, RunSpec
+from loopeng.service.running.journal import ProgressListener, RunJournal, Stopwatch
 from loopeng.service.running.lease import Lease
 from loopeng.service.running.stored_commit import gives_way_to
 from loopeng.store import changes
@@ -24,7 +24,9 @@ Result = Ending | Delivered | list[Item]
 
 
 class Run:
-    def __init__(self, lease: Lease, order: Order, watcher: Watcher, stopwatch: Stopwatch) -> None:
+    def __init__(
+        self, lease: Lease, order: RunSpec, watcher: ProgressListener, stopwatch: Stopwatch
+    ) -> None:
         self._lease = lease
         self._order = order
         self._watcher = watcher

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import structlog
 
-from loopeng.domain.errors import Invalid, Problem, Refused
-from loopeng.domain.run import Ending, Halt, Outcome, Station
+from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
+from loopeng.domain.run import Ending, Halt, Outcome, Phase
 from loopeng.domain.text import one_line
 from loopeng.service.changes import posts
 from loopeng.service.running import deliver
 from loopeng.service.running.carry_out import Result, Run
 from loopeng.service.running.finishing import Finished, finish
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import Stopwatch, Watcher
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener, Stopwatch
 from loopeng.service.running.lease import Lease
 from loopeng.store import claims, deliveries
 from loopeng.store.claims import LeaseLost
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.secrets import Secrets
 
 log = structlog.get_logger()
@@ -27,7 +27,9 @@ class HandBack(Exception):
     """This worker is stopping, and another is to carry on with the run."""
 
 
-def conduct(lease: Lease, get_order: Callable[[], Order], watcher: Watcher) -> Finished | None:
+def conduct(
+    lease: Lease, get_order: Callable[[], RunSpec], watcher: ProgressListener
+) -> Finished | None:
     """None if the run was handed back."""
     claim, stopwatch, order = lease.claim, Stopwatch(), None
     result: Result
@@ -35,11 +37,11 @@ def conduct(lease: Lease, get_order: Callable[[], Order], watcher: Watcher) -> F
         if promised := claim.number > 1 and lease.write(
             lambda db: deliveries.promised(db, claim.run_id)
         ):
-            stopwatch.enter(Station.DELIVER)
+            stopwatch.enter(Phase.DELIVER)
             result = deliver.finish_delivery(lease, promised, watcher)
         else:
             result = Run(lease, order := get_order(), watcher, stopwatch).carry_out()
-    except (LeaseLost, DatabaseAway):
+    except (LeaseLost, DatabaseUnavailable):
         raise
     except HandBack:
         try:
@@ -65,9 +67,9 @@ def ending_of(error: Exception, secrets: Secrets) -> Ending:
 def _unmasked(error: Exception) -> Ending:
     if isinstance(error, Halt):
         return error.ending
-    if isinstance(error, Invalid | Refused):
+    if isinstance(error, Invalid | ActionRequired):
         return Ending(Outcome.BLOCKED, str(error))
-    if isinstance(error, Problem | OSError):
+    if isinstance(error, LoopengError | OSError):
         return Ending(Outcome.ERROR, str(error))
     log.error("a fault in loopeng itself", exc_info=error)
     return Ending(Outcome.ERROR, f"a fault in loopeng itself: {one_line(repr(error))}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from loopeng.domain.errors import Problem, Refused, Unavailable
+from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.run import Halt, Outcome
 from loopeng.forges.choice import forge_for
 from loopeng.forges.forge import Pull, PullState
@@ -15,11 +15,11 @@ from loopeng.service import views
 from loopeng.service.changes import forge_text, posts
 from loopeng.service.running import faults, stored_commit
 from loopeng.service.running.faults import Point
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.running.lease import Lease
 from loopeng.service.source import Source
 from loopeng.store import changes, runs
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.store.deliveries import Delivery
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Mirror
@@ -63,7 +63,7 @@ def deliver(
     return _send(lease, delivery, staging, tip) or delivery
 
 
-def finish_delivery(lease: Lease, delivery: Delivery, watcher: Watcher) -> Delivered:
+def finish_delivery(lease: Lease, delivery: Delivery, watcher: ProgressListener) -> Delivered:
     """For a run whose main branch has moved, or whose last worker went away."""
     for rebases in range(_MOST_REBASES + 1):
         proposal = delivery.proposal
@@ -89,7 +89,9 @@ def finish_delivery(lease: Lease, delivery: Delivery, watcher: Watcher) -> Deliv
                     delivery = stored_commit.rebased(lease, delivery, source, staging, watcher)
             if sent := _send(lease, delivery, staging, tip):
                 return sent
-    raise Refused(f"{delivery.proposal.target} keeps moving; run the loop again when it is quieter")
+    raise ActionRequired(
+        f"{delivery.proposal.target} keeps moving; run the loop again when it is quieter"
+    )
 
 
 def check_replaceable(
@@ -105,7 +107,7 @@ def check_replaceable(
         return
     if lease.claim.change_id:
         raise Halt(Outcome.SKIPPED, f"a person has pushed to {branch}, so the change is theirs now")
-    raise Refused(
+    raise ActionRequired(
         f"the branch {branch} has a commit that this loop did not make ({tip[:12]}); "
         "merge, rename or delete the branch"
     )
@@ -172,8 +174,8 @@ def _persist(lease: Lease, action: Callable[[bool], T]) -> T:
                 time.sleep(pause)
                 lease.check()  # a worker that slept through a recovery stops here
             return action(bool(pause))
-        except DatabaseAway:
+        except DatabaseUnavailable:
             raise
         except Unavailable as away:
-            fault: Problem = away
+            fault: LoopengError = away
     raise fault

@@ -10,9 +10,9 @@ from loopeng.domain.run import Ending, Outcome, Trigger, Verdict
 from loopeng.engine.job import Candidate
 from loopeng.service.context import Service
 from loopeng.service.running.conduct import ending_of
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import RunJournal, Stopwatch, Watcher
-from loopeng.service.running.lease import Keeper, Lease, reclaim_expired
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener, RunJournal, Stopwatch
+from loopeng.service.running.lease import Heartbeat, Lease, reclaim_expired
 from loopeng.store import claims, endings, ledger, loops, runs
 from loopeng.store.loops import LoopKey
 from loopeng.workspace.deadline import Deadline
@@ -25,15 +25,15 @@ class Attempt:
     verdict: Verdict | None = None
 
 
-class Rehearsal(RunJournal):
+class DryRunJournal(RunJournal):
     """Also keeps what each attempt came to, which the engine tells of the last one alone."""
 
-    def __init__(self, lease: Lease, order: Order, what: str) -> None:
+    def __init__(self, lease: Lease, order: RunSpec, what: str) -> None:
         super().__init__(
             lease=lease,
             loop=order.loop,
             fleet=order.source.fleet,
-            watcher=Watcher(),
+            watcher=ProgressListener(),
             stopwatch=Stopwatch(),
         )
         self.run_id = lease.claim.run_id
@@ -55,7 +55,9 @@ class Rehearsal(RunJournal):
 
 
 @contextlib.contextmanager
-def dry_run(service: Service, order: Order, deadline: Deadline, what: str) -> Iterator[Rehearsal]:
+def dry_run(
+    service: Service, order: RunSpec, deadline: Deadline, what: str
+) -> Iterator[DryRunJournal]:
     """A run in the ledger, for whoever calls the engine by itself."""
     source, loop = order.source, order.loop
     with service.db.transaction() as db:
@@ -65,7 +67,7 @@ def dry_run(service: Service, order: Order, deadline: Deadline, what: str) -> It
         run_id = runs.queue(db, known.id, Trigger.LOCAL, dry_run=True)
         claim = claims.take(db, known, run_id, service.settings.lease)
     with _keeper(service).holding(claim, deadline) as lease:
-        journal = Rehearsal(lease, order, what)
+        journal = DryRunJournal(lease, order, what)
         try:
             yield journal
         except claims.LeaseLost:  # no fault, and the ending is no longer ours to write
@@ -81,7 +83,7 @@ def dry_run(service: Service, order: Order, deadline: Deadline, what: str) -> It
 
 @contextlib.contextmanager
 def rehearsal(
-    service: Service, order: Order, deadline: Deadline, what: str
+    service: Service, order: RunSpec, deadline: Deadline, what: str
 ) -> Iterator[RunJournal]:
     """A dry run for model calls made outside the engine, as its one attempt."""
     with dry_run(service, order, deadline, what) as journal:
@@ -90,6 +92,6 @@ def rehearsal(
 
 
 @lru_cache(maxsize=1)
-def _keeper(service: Service) -> Keeper:
+def _keeper(service: Service) -> Heartbeat:
     """One heartbeat, however many cases are under way."""
-    return Keeper(service, patience=service.settings.lease.total_seconds())
+    return Heartbeat(service, patience=service.settings.lease.total_seconds())

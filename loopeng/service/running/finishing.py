@@ -15,7 +15,7 @@ from loopeng.service.context import operator
 from loopeng.service.incoming import dispatch
 from loopeng.service.running.carry_out import Result
 from loopeng.service.running.deliver import Delivered
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.jobs import RunSpec
 from loopeng.service.running.journal import Stopwatch
 from loopeng.service.running.lease import Lease
 from loopeng.service.watching import notify
@@ -30,7 +30,7 @@ class Finished:
 
 
 def finish(
-    lease: Lease, order: Order | None, result: Result, stopwatch: Stopwatch, db: sa.Connection
+    lease: Lease, order: RunSpec | None, result: Result, stopwatch: Stopwatch, db: sa.Connection
 ) -> Finished:
     claim, repo = lease.claim, order.source.repo if order else None
     items: Sequence[Item] = ()

@@ -2,12 +2,12 @@
 
 from loopeng.domain.item import Item
 from loopeng.domain.run import Halt, Outcome
-from loopeng.service.running.jobs import Order
+from loopeng.service.running.jobs import RunSpec
 from loopeng.service.running.lease import Lease
 from loopeng.store import resting
 
 
-def vet(lease: Lease, item: Item, number: int, order: Order) -> None:
+def vet(lease: Lease, item: Item, number: int, order: RunSpec) -> None:
     forge, items = order.source.forge, order.loop.items
     if not forge.is_open(number):
         raise Halt(Outcome.SKIPPED, f"issue {number} has been closed")

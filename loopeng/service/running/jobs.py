@@ -18,7 +18,7 @@ from loopeng.store.claims import Claim
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     """Which loop to run, on what, and how far it may go."""
 
     source: Source
@@ -36,11 +36,11 @@ class Brief:
     epoch: int | None  # None if what becomes of its change says nothing about the loop
 
 
-def brief(lease: Lease, order: Order, sandbox: str) -> Brief:
+def brief(lease: Lease, order: RunSpec, sandbox: str) -> Brief:
     return lease.write(partial(_recall, lease.claim, order, sandbox))
 
 
-def _recall(claim: Claim, order: Order, sandbox: str, db: sa.Connection) -> Brief:
+def _recall(claim: Claim, order: RunSpec, sandbox: str, db: sa.Connection) -> Brief:
     source, loop, item = order.source, order.loop, claim.item
     known, definition = loops.by_id(db, claim.loop_id), autonomy.definition(loop)
     if known.definition != definition and claim.trigger is not Trigger.LOCAL:

@@ -12,20 +12,20 @@ from loopeng.domain.budget import Ask, Bill, Grant
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Edit
-from loopeng.domain.run import CheckResult, Log, Rejection, Stage, Station, Verdict
+from loopeng.domain.run import CheckResult, Log, Phase, Rejection, Stage, Verdict
 from loopeng.domain.text import excerpt
 from loopeng.engine.job import Candidate
 from loopeng.service.people import confirm
 from loopeng.service.running.lease import Lease
-from loopeng.service.running.spending import Purse
+from loopeng.service.running.spending import BudgetGuard
 from loopeng.store import attempts, baselines, runs
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.process import KEPT_BYTES
 
 _LONGEST_MESSAGE = 2 * KEPT_BYTES
 
 
-class Watcher:
+class ProgressListener:
     """Hears how a run is going. This one does nothing about it."""
 
     def doing(self, what: str) -> None: ...
@@ -39,14 +39,14 @@ class Watcher:
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._seconds: dict[Station, float] = defaultdict(float)
-        self._station, self._since = Station.PLAN, time.monotonic()
+        self._seconds: dict[Phase, float] = defaultdict(float)
+        self._station, self._since = Phase.PLAN, time.monotonic()
 
-    def enter(self, station: Station) -> None:
+    def enter(self, station: Phase) -> None:
         self.read()
         self._station = station
 
-    def read(self) -> dict[Station, float]:
+    def read(self) -> dict[Phase, float]:
         since, self._since = self._since, time.monotonic()
         self._seconds[self._station] += self._since - since
         return self._seconds
@@ -54,14 +54,19 @@ class Stopwatch:
 
 class RunJournal:
     def __init__(
-        self, lease: Lease, loop: Loop, fleet: Fleet, watcher: Watcher, stopwatch: Stopwatch
+        self,
+        lease: Lease,
+        loop: Loop,
+        fleet: Fleet,
+        watcher: ProgressListener,
+        stopwatch: Stopwatch,
     ) -> None:
         self._lease = lease
         self._loop = loop
         self._fleet = fleet
         self._watcher = watcher
         self._stopwatch = stopwatch
-        self._purse = Purse(lease, loop.budget, fleet.budget)
+        self._purse = BudgetGuard(lease, loop.budget, fleet.budget)
         self._run = lease.claim.run_id
         self._attempt, self._stage = 0, Stage.PLAN
         self._summary = ""
@@ -83,7 +88,7 @@ class RunJournal:
 
     def baseline(self, key: str) -> Verdict | None:
         with (
-            contextlib.suppress(DatabaseAway),
+            contextlib.suppress(DatabaseUnavailable),
             self._lease.service.db.transaction(read_only=True) as db,
         ):
             return baselines.find(db, self._lease.claim.loop_id, key)
@@ -107,7 +112,7 @@ class RunJournal:
 
     def begin_attempt(self, number: int, maker: str) -> None:
         self._attempt, self._stage, self._summary = number, Stage.MAKER, ""
-        self._stopwatch.enter(Station.EXECUTE)
+        self._stopwatch.enter(Phase.EXECUTE)
         if self._lease.claim.number > 1:
             self._lease.write(lambda db: attempts.forget(db, self._run, number))
         self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
@@ -122,14 +127,14 @@ class RunJournal:
 
     def made(self, candidate: Candidate) -> None:
         self._stage, self._summary = Stage.ATTEMPT, candidate.summary
-        self._stopwatch.enter(Station.VERIFY)
+        self._stopwatch.enter(Phase.VERIFY)
         self._note(summary=candidate.summary, diff=candidate.diff)
 
     def judged(self, verdict: Verdict) -> None:
         number = self._attempt
         self._lease.defer(lambda db: attempts.judge(db, self._run, number, verdict))
         self._watcher.judged(self._which, self._summary, verdict)
-        self._stopwatch.enter(Station.DELIVER if verdict.passed else Station.REFLECT)
+        self._stopwatch.enter(Phase.DELIVER if verdict.passed else Phase.REFLECT)
         self.doing("delivering" if verdict.passed else "reflecting")
 
     def reflected(self, reflection: str) -> None:

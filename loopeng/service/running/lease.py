@@ -15,7 +15,7 @@ from loopeng.domain.run import Ending, Halt, Outcome, Trigger
 from loopeng.service.context import Service
 from loopeng.store import attempts, claims, endings
 from loopeng.store.claims import Claim, LeaseLost
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 
 MAX_LOST_LEASES = 3
@@ -29,7 +29,7 @@ Write = Callable[[sa.Connection], object]
 class Lease:
     now: datetime  # the database's time, within a write
 
-    def __init__(self, keeper: "Keeper", claim: Claim, deadline: Deadline) -> None:
+    def __init__(self, keeper: "Heartbeat", claim: Claim, deadline: Deadline) -> None:
         self.service = keeper.service
         self.claim = claim
         self.deadline = deadline
@@ -39,7 +39,7 @@ class Lease:
         self._deferred: list[Write] = []
         self._lines: list[tuple[int, str, str]] = []
         self._timer: threading.Timer | None = None
-        self._in_doubt: DatabaseAway | None = None
+        self._in_doubt: DatabaseUnavailable | None = None
         self._lock = threading.Lock()
 
     def write(self, work: Callable[[sa.Connection], T], *, even_if_cancelled: bool = False) -> T:
@@ -87,7 +87,7 @@ class Lease:
 
     def _flush(self) -> None:
         # The run meets either of these itself, at its next write.
-        with contextlib.suppress(LeaseLost, DatabaseAway):
+        with contextlib.suppress(LeaseLost, DatabaseUnavailable):
             self.write(lambda _: None, even_if_cancelled=True)
 
     def _insist(self, work: Callable[[sa.Connection], T], even_if_cancelled: bool) -> T:
@@ -102,7 +102,7 @@ class Lease:
                         self._catch_up(db)
                         results.append(work(db))
                 return results[-1]
-            except DatabaseAway as away:
+            except DatabaseUnavailable as away:
                 if tries >= _MOST_TRIES or time.monotonic() - began >= self._keeper.patience:
                     # Recovery goes on from whatever the database holds.
                     self._in_doubt = away if tries else None
@@ -122,7 +122,7 @@ class Lease:
             attempts.say(db, self.claim.run_id, self._lines)
 
 
-class Keeper:
+class Heartbeat:
     """One thread renews all of a process's leases, and stops a run that is lost or cancelled."""
 
     def __init__(self, service: Service, patience: float = math.inf) -> None:
@@ -152,7 +152,7 @@ class Keeper:
         lease, renewed = self.service.settings.lease, time.monotonic()
         while held := self._after_a_pause():
             is_time = time.monotonic() - renewed >= lease.total_seconds() / 4
-            with contextlib.suppress(DatabaseAway):  # the sweep says so
+            with contextlib.suppress(DatabaseUnavailable):  # the sweep says so
                 with self.service.db.transaction(read_only=not is_time) as db:
                     if is_time:
                         claims.renew(db, held, lease)

@@ -10,8 +10,8 @@ from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_pas
 from loopeng.domain.run import Level
 from loopeng.service import definitions
 from loopeng.service.context import Service
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.source import Source
 from loopeng.workspace import checkout
 from loopeng.workspace.deadline import Deadline
@@ -26,7 +26,9 @@ class Request:
     dry_run: bool = False
 
 
-def order_for(service: Service, request: Request, watcher: Watcher, deadline: Deadline) -> Order:
+def spec_for(
+    service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
+) -> RunSpec:
     if request.fleet:
         fleet = definitions.read_fleet(request.fleet)
     else:
@@ -52,7 +54,7 @@ def order_for(service: Service, request: Request, watcher: Watcher, deadline: De
         raise Invalid(f"--level {request.level} with {file.path}: {fault}")
     service.sandboxes.for_image(repo.image)
     level = rules.ceiling(loop, repo, request.level)
-    return Order(source, file, loop, level, is_override=request.level is not None)
+    return RunSpec(source, file, loop, level, is_override=request.level is not None)
 
 
 def repository(given: str, fleet: Fleet) -> tuple[str, Repo]:

@@ -26,7 +26,7 @@ class _Reservation:
     grant: Grant
 
 
-class Purse:
+class BudgetGuard:
     """Only the holder of a run spends for it, so what the run has cost is kept here."""
 
     def __init__(self, lease: Lease, own: Budget, fleet: FleetBudget) -> None:

@@ -16,7 +16,7 @@ from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Stage
 from loopeng.domain.text import some
 from loopeng.service.changes.autonomy import NO_LONGER_L3, may_land
 from loopeng.service.changes.regate import gate_again
-from loopeng.service.running.journal import Watcher
+from loopeng.service.running.journal import ProgressListener
 from loopeng.service.running.lease import Lease
 from loopeng.service.source import Source
 from loopeng.store import attempts, changes, deliveries, loops, runs
@@ -47,7 +47,7 @@ def promise(claim: Claim, delivery: Delivery, db: sa.Connection) -> Delivery:
 
 
 def rebased(
-    lease: Lease, delivery: Delivery, source: Source, staging: Staging, watcher: Watcher
+    lease: Lease, delivery: Delivery, source: Source, staging: Staging, watcher: ProgressListener
 ) -> Delivery:
     proposal, main, run_id = delivery.proposal, source.base.commit, lease.claim.run_id
     lease.write(partial(deliveries.withdraw, run_id=run_id))

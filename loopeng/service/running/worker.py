@@ -18,13 +18,13 @@ from loopeng.domain.run import Halt, Outcome
 from loopeng.domain.text import one_line
 from loopeng.service.context import Service
 from loopeng.service.running.conduct import HandBack, conduct
-from loopeng.service.running.jobs import Order
-from loopeng.service.running.journal import Watcher
-from loopeng.service.running.lease import Keeper, Lease, reclaim_expired
+from loopeng.service.running.jobs import RunSpec
+from loopeng.service.running.journal import ProgressListener
+from loopeng.service.running.lease import Heartbeat, Lease, reclaim_expired
 from loopeng.service.source import Source
 from loopeng.store import claims, loops, workers
 from loopeng.store.claims import LeaseLost
-from loopeng.store.database import DatabaseAway
+from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
@@ -41,7 +41,7 @@ class Worker:
         self.slots = slots
         self.pool = pool
         self._name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-        self._keeper = Keeper(service)
+        self._keeper = Heartbeat(service)
         self._busy: set[Deadline] = set()
         self._lock = threading.Lock()
         self._claiming = threading.Lock()  # or its own threads would skip the loops each other hold
@@ -50,7 +50,7 @@ class Worker:
 
     def run_waiting(self) -> None:
         """Claims and runs until nothing waits. A call too many finds nothing, and does no harm."""
-        with contextlib.suppress(DatabaseAway):  # the sweep says so
+        with contextlib.suppress(DatabaseUnavailable):  # the sweep says so
             while self._run_next():
                 pass
 
@@ -80,7 +80,7 @@ class Worker:
         self._wait(clearing)
 
     def sign_off(self) -> None:
-        with contextlib.suppress(DatabaseAway), self.service.db.transaction() as db:
+        with contextlib.suppress(DatabaseUnavailable), self.service.db.transaction() as db:
             workers.forget(db, self._name)
 
     def _may_reclaim(self) -> bool:
@@ -114,10 +114,10 @@ class Worker:
     def _run(self, lease: Lease, fleet: Fleet) -> None:
         log.info("run started", claim=lease.claim.number)
         try:
-            finished = conduct(lease, partial(self._order, lease, fleet), Watcher())
+            finished = conduct(lease, partial(self._order, lease, fleet), ProgressListener())
         except LeaseLost:
             log.warning("run dropped: it is no longer this worker's")
-        except DatabaseAway:
+        except DatabaseUnavailable:
             log.warning("run dropped, to be recovered once its lease runs out")
         else:
             if finished:
@@ -128,7 +128,7 @@ class Worker:
             else:
                 log.info("run handed back")
 
-    def _order(self, lease: Lease, fleet: Fleet) -> Order:
+    def _order(self, lease: Lease, fleet: Fleet) -> RunSpec:
         key = lease.claim.loop
         if (repo := fleet.repo_at(key.repo, key.url)) is None:
             raise Halt(Outcome.SKIPPED, "the repository has left the fleet")
@@ -140,7 +140,7 @@ class Worker:
         if loop.pool != self.pool:  # its file has changed since upkeep last read it
             lease.defer(lambda db: loops.update(db, lease.claim.loop_id, pool=loop.pool))
             raise HandBack
-        return Order(source, file, loop, autonomy.ceiling(loop, repo))
+        return RunSpec(source, file, loop, autonomy.ceiling(loop, repo))
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[Deadline | None]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 
 LATEST = "0001"  # stated here so that a command need not import Alembic to see that all is well
 _LOCK = 0x6C6F6F70
@@ -16,7 +16,9 @@ def revision(db: sa.Connection) -> str | None:
         return None
     found: str | None = db.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
     if found and not (found.isdigit() and found <= LATEST):
-        raise Refused(f"the database's schema ({found}) is not this version's; upgrade loopeng")
+        raise ActionRequired(
+            f"the database's schema ({found}) is not this version's; upgrade loopeng"
+        )
     return found
 
 

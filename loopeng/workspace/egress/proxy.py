@@ -11,7 +11,7 @@ from pathlib import Path
 
 import h11
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.hosts import HTTPS_PORT, HostRules, split
 from loopeng.workspace.egress import messages
 from loopeng.workspace.egress.connector import Connector, HostConnection, reaching
@@ -191,11 +191,11 @@ def _upload(client: Peer, host: HostConnection) -> None:
 
 def _header_value(host: str, variable: str, environ: Mapping[str, str]) -> str:
     if not (value := environ.get(variable, "").strip()):
-        raise Refused(
+        raise ActionRequired(
             f"{variable}, the credential for {host}, is not set; put it in the worker's environment"
         )
     if not re.fullmatch(r"[ -~]+", value):
-        raise Refused(
+        raise ActionRequired(
             f"{variable}, the credential for {host}, is not a valid Authorization header; "
             "set it to one line of ASCII, such as `Bearer TOKEN` or `Basic BASE64`"
         )

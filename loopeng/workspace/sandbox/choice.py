@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopeng.domain.errors import Invalid, Refused
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.bubblewrap import Bubblewrap
@@ -45,13 +45,13 @@ class Sandboxes:
         """Refuses if no sandbox works."""
         try:
             sandbox = self.for_image(None)
-        except Refused as refusal:
+        except ActionRequired as refusal:
             if self._asked not in ("auto", "container"):
                 raise
             try:
                 Engine(self._toolchains)
-            except Refused as fault:
-                raise Refused(str(refusal).replace(_NEEDS_AN_IMAGE, str(fault))) from None
+            except ActionRequired as fault:
+                raise ActionRequired(str(refusal).replace(_NEEDS_AN_IMAGE, str(fault))) from None
             return Offer(Container.name)
         return Offer(sandbox.name, sandbox.lacks)
 
@@ -63,7 +63,7 @@ class Sandboxes:
 
     def _choose(self, image: str | None) -> Sandbox:
         if image and self._asked not in ("auto", "container"):
-            raise Refused(
+            raise ActionRequired(
                 f"the repository has an `image`, but LOOPENG_SANDBOX is {self._asked}; unset one"
             )
         strongest_first = (
@@ -73,14 +73,14 @@ class Sandboxes:
         for kind in ("container",) if image else strongest_first:
             try:
                 return self._make(kind, image)
-            except Refused as fault:
+            except ActionRequired as fault:
                 faults.append(f"{kind}: {fault}")
         remedy = (
             "check the image, and podman or Docker"
             if image
             else "install bubblewrap, or set LOOPENG_SANDBOX=none to run with no sandbox"
         )
-        raise Refused(f"no sandbox works here ({'; '.join(faults)}); {remedy}")
+        raise ActionRequired(f"no sandbox works here ({'; '.join(faults)}); {remedy}")
 
     def _make(self, kind: str, image: str | None) -> Sandbox:
         machine = self._toolchains, self._home
@@ -88,13 +88,13 @@ class Sandboxes:
             return self._working(Bubblewrap(*machine))
         if kind == "landlock":
             for namespaces in (Namespaces.MOUNTS, Namespaces.NETWORK):
-                with contextlib.suppress(Refused):
+                with contextlib.suppress(ActionRequired):
                     return self._working(Landlock(*machine, namespaces))
             return self._working(Landlock(*machine, Namespaces.NONE))
         if kind == "none":
             return self._working(NoSandbox(*machine))
         if not image:
-            raise Refused(_NEEDS_AN_IMAGE)
+            raise ActionRequired(_NEEDS_AN_IMAGE)
         return self._working(Container(Engine(self._toolchains), image))
 
     def _working(self, sandbox: Sandbox) -> Sandbox:
@@ -102,5 +102,5 @@ class Sandboxes:
         with Session(sandbox, Access(folder, Path("/")), Deadline()) as session:
             trial = session.run("true", {"HOME": "/"}, timeout=60)
         if trial.status != 0:
-            raise Refused(one_line(trial.stdout.text))
+            raise ActionRequired(one_line(trial.stdout.text))
         return sandbox

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
@@ -26,16 +26,16 @@ class Engine:
                 self.program, self.is_podman = toolchains.find(name), name == "podman"
                 self.ask("version")
                 return
-            except Refused as fault:
+            except ActionRequired as fault:
                 faults.append(str(fault))
-        raise Refused(", and ".join(faults))
+        raise ActionRequired(", and ".join(faults))
 
     def ask(self, *words: str) -> str:
         said = process.run(
             [self.program, *words], Deadline(), timeout=_PULL_SECONDS, keep_stderr_apart=True
         )
         if said.status != 0:
-            raise Refused(one_line(said.stderr.text[-300:]))
+            raise ActionRequired(one_line(said.stderr.text[-300:]))
         return said.stdout.text.strip()
 
     def image_id(self, image: str) -> str:
@@ -43,7 +43,7 @@ class Engine:
         inspect = ("image", "inspect", "--format={{.Id}}", image)
         try:
             return self.ask(*inspect)
-        except Refused:
+        except ActionRequired:
             self.ask("pull", image)
             return self.ask(*inspect)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.sandbox import seccomp
 from loopeng.workspace.sandbox.interface import Access, Feature, Launch
 from loopeng.workspace.sandbox.supervised import short_temporary, supervised
@@ -47,7 +47,9 @@ class Landlock(OnThisMachine):
         is_known = platform.machine() in seccomp.MACHINES
         self._version = version = ctypes.CDLL(None).syscall(444, None, 0, 1) if is_known else 0
         if version < 3:  # before it, any file of the worker's could be truncated
-            raise Refused("it needs Linux 6.2 or later, with Landlock on, on x86-64 or arm64")
+            raise ActionRequired(
+                "it needs Linux 6.2 or later, with Landlock on, on x86-64 or arm64"
+            )
         self._everything = _IOCTL - 1 | _IOCTL * (version >= 5) | _REACH_SOCKET * (version >= 9)
         has = {
             Feature.LOOPBACK: namespaces >= Namespaces.NETWORK,
@@ -92,7 +94,7 @@ class Landlock(OnThisMachine):
     def _only_listener(self) -> socket.socket:
         """On the worker's own loopback. Its port is the only one that commands may connect to."""
         if self._version < 4:
-            raise Refused(
+            raise ActionRequired(
                 "before Linux 6.7, Landlock cannot let an agent CLI reach its proxy alone; "
                 "install bubblewrap, or set `allow.network`"
             )

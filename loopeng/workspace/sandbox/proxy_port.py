@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 
@@ -86,8 +86,8 @@ def listen_beside(pid: int | None) -> socket.socket:
         return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
 
 
-def _cannot_listen(why: str) -> Refused:
-    return Refused(
+def _cannot_listen(why: str) -> ActionRequired:
+    return ActionRequired(
         f"the worker cannot listen in the sandbox's network ({why}), as `hosts`, `credentials` "
         "and agent CLIs need; use podman in place of Docker, and on the worker's own machine"
     )

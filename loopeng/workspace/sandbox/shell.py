@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from loopeng.domain.errors import Refused
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
@@ -56,7 +56,7 @@ class Shell:
         if self.await_status(deadline, _START_SECONDS) is None or self.has_ended:
             self._pipes.catch_up()
             said = one_line(self._errors.text + self._replies.text) or "it gave no answer"
-            raise Refused(f"the sandbox could not start: {said}")
+            raise ActionRequired(f"the sandbox could not start: {said}")
         self.pid, self.has_started = self._launch.find_shell(self._program.pid), True
 
     def send(self, script: str) -> None:
