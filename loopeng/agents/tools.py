@@ -8,7 +8,7 @@ from loopeng.agents.files import TextFile
 from loopeng.agents.maker import Assignment, give_up_if_killed
 from loopeng.agents.permitted import Permitted
 from loopeng.agents.provider import ToolCall, tool
-from loopeng.domain.run import NEEDS_A_PERSON, Halt, Outcome
+from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import excerpt
 from loopeng.workspace.environment import Environment
 
@@ -106,4 +106,4 @@ class Tools:
 
     def need_person(self, reason: str) -> NoReturn:
         said = excerpt(reason.strip(), 2000) or "it did not say why"
-        raise Halt(Outcome.BLOCKED, f"{NEEDS_A_PERSON}: {said}")
+        raise Halt(Cause.AGENT_ASKED, f"the agent needs a person: {said}")

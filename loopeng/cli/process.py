@@ -7,7 +7,7 @@ import sys
 
 import structlog
 
-from loopeng.domain.run import Halt, Outcome
+from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import printable
 from loopeng.workspace.deadline import Deadline
 
@@ -29,7 +29,7 @@ def stopped_by_signals(why: Exception) -> Deadline:
 
 
 def cancelled_by_signals() -> Deadline:
-    return stopped_by_signals(Halt(Outcome.CANCELLED, "stopped by the operator"))
+    return stopped_by_signals(Halt(Cause.CANCELLED, "stopped by the operator"))
 
 
 def log_to_stderr(as_json: bool, level: int = logging.INFO) -> None:

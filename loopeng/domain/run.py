@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 from loopeng.domain.text import excerpt
 
 NOT_RUNNABLE = (126, 127)  # the shell's statuses for a command that it could not start
-NEEDS_A_PERSON = "the agent needs a person"
 _QUOTED_OUTPUT = 4000
 
 
@@ -55,11 +55,86 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
     CANCELLED = "cancelled"
 
+    @property
+    def succeeded(self) -> bool | None:
+        """None if the outcome counts as neither a success nor a failure."""
+        return _MEANINGS[self].succeeded
 
-SUCCESSES = frozenset({Outcome.REPORTED, Outcome.PROPOSED, Outcome.LANDED})
-FAILURES = frozenset(
-    {Outcome.REJECTED, Outcome.OVER_BUDGET, Outcome.TIMED_OUT, Outcome.BLOCKED, Outcome.ERROR}
-)
+    @property
+    def is_makers_failure(self) -> bool:
+        """Whether the work was tried and not done. An item is skipped after a few of these."""
+        return _MEANINGS[self].is_makers_failure
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self].text
+
+
+class _Meaning(NamedTuple):
+    succeeded: bool | None
+    is_makers_failure: bool
+    text: str
+
+
+_MEANINGS = {
+    Outcome.REPORTED: _Meaning(True, False, "it produced a report"),
+    Outcome.PROPOSED: _Meaning(True, False, "it opened or revised a change"),
+    Outcome.LANDED: _Meaning(True, False, "it pushed its change to the base branch"),
+    Outcome.REJECTED: _Meaning(False, True, "no attempt passed the gate"),
+    Outcome.OVER_BUDGET: _Meaning(False, True, "the next model call could have passed a budget"),
+    Outcome.TIMED_OUT: _Meaning(False, True, "it passed the loop's `timeout`"),
+    Outcome.BLOCKED: _Meaning(False, False, "a person has to do something first"),
+    Outcome.ERROR: _Meaning(False, False, "loopeng, or something that it depends on, failed"),
+    Outcome.IDLE: _Meaning(None, False, "there was nothing to do"),
+    Outcome.DISPATCHED: _Meaning(None, False, "it queued a run for each item that it found"),
+    Outcome.SKIPPED: _Meaning(None, False, "it was not allowed to start, or is no longer needed"),
+    Outcome.CANCELLED: _Meaning(None, False, "a person stopped it"),
+}
+SUCCESSES = frozenset(outcome for outcome in Outcome if outcome.succeeded)
+FAILURES = frozenset(outcome for outcome in Outcome if outcome.succeeded is False)
+
+
+class Cause(StrEnum):
+    """Why a run ended. Code branches on this; the reason beside it is only for people."""
+
+    outcome: Outcome
+
+    def __new__(cls, value: str, outcome: Outcome) -> Self:
+        cause = str.__new__(cls, value)
+        cause._value_, cause.outcome = value, outcome
+        return cause
+
+    REPORTED = "reported", Outcome.REPORTED
+    PROPOSED = "proposed", Outcome.PROPOSED
+    LANDED = "landed", Outcome.LANDED
+    GATE_FAILED = "gate_failed", Outcome.REJECTED
+    CONFLICT = "conflict", Outcome.REJECTED
+    RUN_BUDGET = "run_budget", Outcome.OVER_BUDGET
+    SHARED_BUDGET = "shared_budget", Outcome.OVER_BUDGET  # of a day or a month
+    TIMEOUT = "timeout", Outcome.TIMED_OUT
+    BROKEN_BASE = "broken_base", Outcome.BLOCKED  # a command of the loop cannot work at the base
+    AGENT_ASKED = "agent_asked", Outcome.BLOCKED
+    INVALID = "invalid", Outcome.BLOCKED
+    ACTION_REQUIRED = "action_required", Outcome.BLOCKED
+    UNAVAILABLE = "unavailable", Outcome.ERROR
+    WORKER_LOST = "worker_lost", Outcome.ERROR
+    INTERNAL = "internal", Outcome.ERROR
+    NO_WORK = "no_work", Outcome.IDLE
+    DISPATCHED = "dispatched", Outcome.DISPATCHED
+    PAUSED = "paused", Outcome.SKIPPED
+    OVERLAP = "overlap", Outcome.SKIPPED
+    NO_BUDGET = "no_budget", Outcome.SKIPPED  # a shared budget was spent before its first call
+    MAX_OPEN = "max_open", Outcome.SKIPPED
+    LOOP_REMOVED = "loop_removed", Outcome.SKIPPED
+    ONLY_REPORTS = "only_reports", Outcome.SKIPPED  # a revision, of a loop that is now at L1
+    ITEM_SUPPRESSED = "item_suppressed", Outcome.SKIPPED
+    ISSUE_CLOSED = "issue_closed", Outcome.SKIPPED
+    ISSUE_UNTRUSTED = "issue_untrusted", Outcome.SKIPPED
+    CHANGE_OPEN = "change_open", Outcome.SKIPPED
+    CHANGE_DECIDED = "change_decided", Outcome.SKIPPED
+    CHANGE_AMENDED = "change_amended", Outcome.SKIPPED
+    CHANGE_CONFLICTS = "change_conflicts", Outcome.SKIPPED
+    CANCELLED = "cancelled", Outcome.CANCELLED
 
 
 class ChangeState(StrEnum):
@@ -106,14 +181,15 @@ class Phase(StrEnum):
 class Halt(Exception):
     """Ends a run from wherever it is."""
 
-    def __init__(self, outcome: Outcome, reason: str) -> None:
+    def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
-        self.outcome = outcome
+        self.cause = cause
+        self.outcome = cause.outcome
         self.reason = reason
 
     @property
     def ending(self) -> "Ending":
-        return Ending(self.outcome, self.reason)
+        return Ending(self.cause, self.reason)
 
 
 class GaveUp(Exception):
@@ -122,10 +198,14 @@ class GaveUp(Exception):
 
 @dataclass(frozen=True)
 class Ending:
-    outcome: Outcome
+    cause: Cause
     reason: str
     report: str | None = None
     handled: bool = False  # the base is dealt with, and is the next run's LOOPENG_SINCE
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.cause.outcome
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import NOT_RUNNABLE, CheckResult, Halt, Level, Outcome, Verdict
+from loopeng.domain.run import NOT_RUNNABLE, Cause, CheckResult, Halt, Level, Verdict
 from loopeng.domain.servers import missing_server
 from loopeng.domain.text import digest, one_line
 from loopeng.domain.units import last_number
@@ -28,7 +28,7 @@ def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verd
     if condition and condition.run:
         ask_for_work(condition.run, worktree, checks, journal)
     elif condition and condition.fails not in {check.name for check in baseline.failures}:
-        raise Halt(Outcome.IDLE, f"nothing to do: `{condition.fails}` passes")
+        raise Halt(Cause.NO_WORK, f"nothing to do: `{condition.fails}` passes")
     return baseline
 
 
@@ -82,7 +82,7 @@ def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
         )
     else:
         return
-    raise Halt(Outcome.BLOCKED, f"the check `{check.name}` {fault}")
+    raise Halt(Cause.BROKEN_BASE, f"the check `{check.name}` {fault}")
 
 
 def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
@@ -111,6 +111,6 @@ def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Jour
         answer = environment.run(command).as_check("only_if")
     journal.checked(answer)
     if answer.status == 1:
-        raise Halt(Outcome.IDLE, f"nothing to do: `only_if` found no work {answer.note}".strip())
+        raise Halt(Cause.NO_WORK, f"nothing to do: `only_if` found no work {answer.note}".strip())
     if not answer.passed:
-        raise Halt(Outcome.BLOCKED, answer.complaint)
+        raise Halt(Cause.BROKEN_BASE, answer.complaint)

@@ -3,7 +3,7 @@
 from loopeng.agents import skills
 from loopeng.agents.maker import Assignment, Briefing
 from loopeng.agents.toolbox import Toolbox
-from loopeng.domain.run import CheckResult, Ending, GaveUp, Outcome, Verdict
+from loopeng.domain.run import Cause, CheckResult, Ending, GaveUp, Verdict
 from loopeng.domain.text import count
 from loopeng.engine.execute import execute, reflect
 from loopeng.engine.job import Accepted, Candidate, Job
@@ -51,7 +51,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
             journal.made(candidate)
             if verifier.finds_nothing_to_do(candidate):
                 reason = "nothing to do: the gate is open and the maker changed nothing"
-                return Ending(Outcome.IDLE, reason, handled=True)
+                return Ending(Cause.NO_WORK, reason, handled=True)
             verdict = verifier.verify(candidate)
         journal.judged(verdict)
         if verdict.passed:
@@ -61,4 +61,4 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
         journal.reflected(reflect(job, maker, assignment, candidate, verdict))
 
     tried = count(len(rejections), "attempt")
-    return Ending(Outcome.REJECTED, f"after {tried}, {rejections[-1].reason}")
+    return Ending(Cause.GATE_FAILED, f"after {tried}, {rejections[-1].reason}")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loopeng.agents.maker import Account
-from loopeng.domain.run import Halt, Level, Outcome, Verdict
+from loopeng.domain.run import Cause, Halt, Level, Verdict
 from loopeng.domain.text import excerpt
 from loopeng.engine.execute import candidate_of
 from loopeng.engine.job import Accepted, Job, Start
@@ -22,7 +22,7 @@ def with_start(
         job = replace(job, start=_prepare(job.loop.prepare, job, worktree, checks, journal))
         if not job.start and baseline.passed and not job.claims_work and job.level is not Level.L1:
             raise Halt(
-                Outcome.IDLE, "nothing to do: the gate is open and `prepare` changed nothing"
+                Cause.NO_WORK, "nothing to do: the gate is open and `prepare` changed nothing"
             )
     if job.start:
         if job.start.is_prepared:
@@ -43,7 +43,7 @@ def judge_start(verifier: Verifier, journal: Journal) -> Accepted | str:
     if verdict.passed:
         return Accepted(candidate, 0, verdict, verifier.baseline, job.start.is_prepared)
     if job.change_id:  # it was only to be rebased
-        raise Halt(Outcome.REJECTED, f"after the rebase, {verdict.reason}")
+        raise Halt(Cause.GATE_FAILED, f"after the rebase, {verdict.reason}")
     return f"{job.start.about}\n\nBut {verdict.reason}"
 
 
@@ -61,12 +61,12 @@ def _prepare(
         done = environment.run(command)
     journal.checked(result := done.as_check("prepare"))
     if not result.passed:
-        raise Halt(Outcome.BLOCKED, result.complaint)
+        raise Halt(Cause.BROKEN_BASE, result.complaint)
     if (commit := worktree.commit(job.message(f"Ran {command}"))) == base:
         return None
     for edit in worktree.staging.edits(base, commit):
         if leaked := found_in(edit.after or b"") - found_in(edit.before or b""):
-            raise Halt(Outcome.BLOCKED, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
+            raise Halt(Cause.BROKEN_BASE, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
     about = f"`{command}` has run, and its changes are in the files. They are part of your work."
     summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
     made_by = "prepare" if job.loop.gate else None

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from loopeng.domain import odds
 from loopeng.domain.errors import ActionRequired, Invalid
-from loopeng.domain.run import Halt, Outcome, Verdict
+from loopeng.domain.run import Cause, Halt, Verdict
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
@@ -91,11 +91,11 @@ class _Bench:
         self.unsteady: set[str] = set()
 
         late = f"the gate passed the loop's `timeout` of {show_duration(job.loop.timeout)}"
-        worktree.deadline.limit(job.loop.timeout.total_seconds(), Halt(Outcome.TIMED_OUT, late))
+        worktree.deadline.limit(job.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
         self._checks = Checks(job.loop, worktree)
         self._checks.set_up()
         baseline = self._open_baseline(job)
-        worktree.deadline.limit(float("inf"), Halt(Outcome.TIMED_OUT, late))
+        worktree.deadline.limit(float("inf"), Halt(Cause.TIMEOUT, late))
         self._checks.hurry(baseline)  # a fault may well be an endless loop
         self._gate = Gate(job.loop, worktree, self._checks, baseline)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from loopeng.agents.skills import Skill
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Halt, Level, Outcome
+from loopeng.domain.run import Cause, Halt, Level
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.service.context import Service
@@ -83,7 +83,7 @@ class Room:
 
     @contextlib.contextmanager
     def within(self, timeout: timedelta) -> Iterator[None]:
-        late = Halt(Outcome.TIMED_OUT, f"it passed the `timeout` of {show_duration(timeout)}")
+        late = Halt(Cause.TIMEOUT, f"it passed the `timeout` of {show_duration(timeout)}")
         self.deadline.limit(timeout.total_seconds(), late)
         try:
             yield

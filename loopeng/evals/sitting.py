@@ -3,10 +3,9 @@
 from dataclasses import replace
 from functools import cache
 
-from loopeng.domain.budget import Period
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop, OnlyIf
-from loopeng.domain.run import Ending, Halt, Level, Outcome, Verdict
+from loopeng.domain.run import Cause, Ending, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine import run as engine
 from loopeng.engine.job import Job
@@ -32,7 +31,7 @@ def sit(service: Service, order: RunSpec, case: Case, exam: Exam, room: Room) ->
     what = f"the eval case {case.id}"
     with dry_run(service, replace(order, loop=loop), room.deadline, what) as journal:
         ending = _run(room.job(journal.run_id, loop), room, journal)
-        journal.ending = Ending(ending.outcome, f"{what}: {ending.reason}")
+        journal.ending = Ending(ending.cause, f"{what}: {ending.reason}")
 
     @cache
     def is_right(commit: str | None) -> bool:
@@ -69,14 +68,12 @@ def _run(job: Job, room: Room, journal: DryRunJournal) -> Ending:
             room.vault.unpack(worktree.staging.pack(job.base.commit, str(commit)))
     if isinstance(result, Ending):
         return result
-    return Ending(Outcome.REPORTED, f"attempt {result.attempt} was accepted")
+    return Ending(Cause.REPORTED, f"attempt {result.attempt} was accepted")
 
 
 def _is_its_own(halt: Halt) -> bool:
     """The budget of a run is part of the loop. Those of a day are only its circumstances."""
-    if halt.outcome is Outcome.OVER_BUDGET:
-        return Period.RUN in halt.reason
-    return halt.outcome in (Outcome.TIMED_OUT, Outcome.BLOCKED)
+    return halt.cause in (Cause.RUN_BUDGET, Cause.TIMEOUT) or halt.outcome is Outcome.BLOCKED
 
 
 def _marks(loop: Loop, fleet: Fleet, number: int, verdict: Verdict, is_right: bool) -> Marks:

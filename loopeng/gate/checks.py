@@ -7,7 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
+from loopeng.domain.run import Cause, CheckResult, Halt, Verdict
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.units import last_number
 from loopeng.gate import reports
@@ -154,7 +154,7 @@ class Checks:
 
 def blocked_at_base(failure: CheckResult) -> Halt:
     """For `setup` or a service, whose failure there is no maker's."""
-    return Halt(Outcome.BLOCKED, f"at the base commit {failure.complaint}")
+    return Halt(Cause.BROKEN_BASE, f"at the base commit {failure.complaint}")
 
 
 def against_base(

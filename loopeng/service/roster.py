@@ -13,7 +13,7 @@ from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Ending, Outcome
+from loopeng.domain.run import Cause, Ending
 from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.incoming import polling
@@ -169,7 +169,7 @@ def _record(db: sa.Connection, fleet: Fleet, survey: Survey, forgiven: Container
     for row in (row for row in known.values() if row.repo not in kept):
         loops.retire(db, row.id)
         for run_id in claims.lock_never_started(db, row.id):
-            endings.finish(db, run_id, Ending(Outcome.SKIPPED, "the loop has left the fleet"))
+            endings.finish(db, run_id, Ending(Cause.LOOP_REMOVED, "the loop has left the fleet"))
     for name, source in survey.read.items():
         marks.put(db, _READ + name, source.base.commit)
     polling.keep_marks(db, {name: source.base.commit for name, source in survey.read.items()})

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from loopeng.cli.demo.scripted import scripted_model
-from loopeng.domain.run import CheckResult, Ending, Outcome, Stage, Trigger
+from loopeng.domain.run import Cause, CheckResult, Ending, Stage, Trigger
 from loopeng.service.running.worker import Worker
 from loopeng.service.watching import health, notify
 from loopeng.store import attempts, endings, loops, runs, tables
@@ -50,7 +50,9 @@ def after(service, listener, scrape):
                     attempts.add_checks(
                         db, run, Stage.ATTEMPT, [CheckResult("t", attempt > shut, "")], attempt
                     )
-                endings.finish(db, run, Ending(Outcome(outcome), "so"))
+                endings.finish(
+                    db, run, Ending(next(c for c in Cause if c.outcome == outcome), "so")
+                )
                 runs.update(db, run, cost=Decimal(cost))
             health.watch(service)
         health.watch(service)

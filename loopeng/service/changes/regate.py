@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from loopeng.domain.change import Proposal
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Verdict
+from loopeng.domain.run import Cause, CheckResult, Halt, Log, Verdict
 from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.gate.checks import Checks
@@ -37,7 +37,7 @@ def gate_again(
             f"{file.path} no longer has a gate to judge the merge by; restore it, or merge by hand"
         )
     late = f"the gate passed the loop's `timeout` of {show_duration(loop.timeout)}"
-    staging.git.deadline.limit(loop.timeout.total_seconds(), Halt(Outcome.TIMED_OUT, late))
+    staging.git.deadline.limit(loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
     with service.db.transaction(read_only=True) as db:
         item = runs.item_of(db, run_id)
     job = Job(

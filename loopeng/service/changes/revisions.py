@@ -6,7 +6,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from loopeng.domain.intake import addresses
-from loopeng.domain.run import Halt, Outcome, Trigger
+from loopeng.domain.run import Cause, Halt, Outcome, Trigger
 from loopeng.domain.text import excerpt, fenced, some
 from loopeng.engine.job import Start
 from loopeng.forges.forge import Ci
@@ -109,10 +109,10 @@ def start_of(change: Change, feedback: str | None, source: Source, staging: Stag
     head, main, git = change.row.head, source.base.commit, staging.git
     merge = lineage.merge(git, head, main)
     if merge.tree == source.mirror.tree_of(main):
-        raise Halt(Outcome.IDLE, f"nothing to do: {change.row.target} has the change already")
+        raise Halt(Cause.NO_WORK, f"nothing to do: {change.row.target} has the change already")
     if feedback is None:
         if merge.conflicts:
-            raise Halt(Outcome.SKIPPED, "it has come to conflict, so a revision will follow")
+            raise Halt(Cause.CHANGE_CONFLICTS, "it has come to conflict, so a revision will follow")
         commit = staging.commit(merge.tree, [main], lineage.message_of(git, head) + "\n")
         was = change.proposal
         return Start(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from loopeng.domain.item import Item
-from loopeng.domain.run import Ending, Outcome, State, Trigger
+from loopeng.domain.run import Cause, Ending, State, Trigger
 from loopeng.domain.text import count
 from loopeng.service.changes import fates
 from loopeng.service.context import Service
@@ -30,8 +30,8 @@ def spread(
     split = ", ".join(f"{number} {word}" for word, number in parts.items() if number)
     found = f"found {count(len(items), 'item')}" + (f": {split}" if split else "")
     if not due:
-        return Ending(Outcome.IDLE, f"nothing to do: {found}", handled=True), []
-    return Ending(Outcome.DISPATCHED, found, handled=True), due
+        return Ending(Cause.NO_WORK, f"nothing to do: {found}", handled=True), []
+    return Ending(Cause.DISPATCHED, found, handled=True), due
 
 
 def _refresh_queue(db: sa.Connection, claim: Claim, listed: dict[str | None, Item]) -> list[str]:

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from loopeng.domain.item import Item
-from loopeng.domain.run import Ending, Outcome, State, Trigger
+from loopeng.domain.run import Cause, Ending, State, Trigger
 from loopeng.service.incoming import schedule
 from loopeng.store import endings, loops, marks, resting, runs
 
@@ -20,6 +20,6 @@ def offer(db: sa.Connection, loop_id: int, item: Item, trigger: Trigger) -> None
     run_id = runs.queue(db, loop_id, trigger, item)
     ending = schedule.obstacle(loop, marks.get(db, marks.PAUSED), others=())
     if not item.is_insistent and (item.id, item.version) in resting.of_loop(db, loop_id):
-        ending = Ending(Outcome.SKIPPED, f"item {item.id}: {RESTS}")
+        ending = Ending(Cause.ITEM_SUPPRESSED, f"item {item.id}: {RESTS}")
     if ending:
         endings.finish(db, run_id, ending)

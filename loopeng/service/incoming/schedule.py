@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from loopeng.domain.errors import Invalid
-from loopeng.domain.run import Ending, Outcome, State, Trigger
+from loopeng.domain.run import Cause, Ending, State, Trigger
 from loopeng.domain.schedule import Schedule
 from loopeng.service import lookup
 from loopeng.service.context import Service
@@ -67,9 +67,10 @@ def obstacle(loop: Row, fleet_pause: Row | None, others: Sequence[Row]) -> Endin
         reason = f"paused by {loop.paused_by}; `loopeng resume {loops.name_of(loop)}` ends that"
     elif len(others) >= loop.concurrency:
         reason = f"overlap: run {others[0].id} of this loop is still {others[0].state}"
+        return Ending(Cause.OVERLAP, reason)
     else:
         return None
-    return Ending(Outcome.SKIPPED, reason)
+    return Ending(Cause.PAUSED, reason)
 
 
 def _fire(db: sa.Connection, due: Sequence[Row], instant: datetime) -> Counter[str]:

@@ -15,7 +15,7 @@ from loopeng.agents.provider import Provider
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.fleet import Fleet, McpServer
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import CheckResult, Halt, Level, Outcome
+from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.text import count, digest, one_line
 from loopeng.engine.job import Job
@@ -197,9 +197,7 @@ def _makers(service: Service, source: Source, loop: Loop) -> str:
 
 def _gate(service: Service, source: Source, loop: Loop) -> str:
     with _worktree(service, source, loop) as (job, worktree):
-        late = Halt(
-            Outcome.TIMED_OUT, "it passed the loop's `timeout`; raise that, or fix the check"
-        )
+        late = Halt(Cause.TIMEOUT, "it passed the loop's `timeout`; raise that, or fix the check")
         worktree.deadline.limit(loop.timeout.total_seconds(), late)
         checks = Checks(loop, worktree)
         checks.set_up()

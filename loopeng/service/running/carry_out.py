@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loopeng.domain.errors import Invalid
 from loopeng.domain.item import Item
-from loopeng.domain.run import ChangeState, Ending, Halt, Level, Outcome
+from loopeng.domain.run import Cause, ChangeState, Ending, Halt, Level, Outcome
 from loopeng.domain.units import show_duration
 from loopeng.engine import run as engine
 from loopeng.engine import survey
@@ -36,7 +36,7 @@ class Run:
     def carry_out(self) -> Result:
         lease, claim, loop = self._lease, self._lease.claim, self._order.loop
         late = f"the run passed its `timeout` of {show_duration(loop.timeout)}"
-        lease.deadline.limit(loop.timeout.total_seconds(), Halt(Outcome.TIMED_OUT, late))
+        lease.deadline.limit(loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
         brief = jobs.brief(lease, self._order, self._sandbox.name)
         if loop.items and not (claim.item and claim.item.id) and not claim.change_id:
             items = self._list(brief)
@@ -86,7 +86,7 @@ class Run:
         revises = lease.claim.change_id
         if brief.job.level is Level.L1 or lease.claim.dry_run:
             if revises:
-                raise Halt(Outcome.SKIPPED, "the loop now only reports, so it revises nothing")
+                raise Halt(Cause.ONLY_REPORTS, "the loop now only reports, so it revises nothing")
             return replace(brief, change=None)
         if (
             change
@@ -96,7 +96,7 @@ class Run:
             brief = jobs.brief(lease, self._order, self._sandbox.name)
             change = brief.change
         if revises and not (change and change.run_id == revises):
-            raise Halt(Outcome.SKIPPED, "its change has been decided")
+            raise Halt(Cause.CHANGE_DECIDED, "its change has been decided")
         if change and not revises:
             if not self._order.loop.only_if or change.proposal.base == source.base.commit:
                 raise gives_way_to(change.run_id)

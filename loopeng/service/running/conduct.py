@@ -6,7 +6,7 @@ from dataclasses import replace
 import structlog
 
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
-from loopeng.domain.run import Ending, Halt, Outcome, Phase
+from loopeng.domain.run import Cause, Ending, Halt, Phase
 from loopeng.domain.text import one_line
 from loopeng.service.changes import posts
 from loopeng.service.running import deliver
@@ -68,8 +68,8 @@ def _unmasked(error: Exception) -> Ending:
     if isinstance(error, Halt):
         return error.ending
     if isinstance(error, Invalid | ActionRequired):
-        return Ending(Outcome.BLOCKED, str(error))
+        return Ending(Cause.ACTION_REQUIRED, str(error))
     if isinstance(error, LoopengError | OSError):
-        return Ending(Outcome.ERROR, str(error))
+        return Ending(Cause.UNAVAILABLE, str(error))
     log.error("a fault in loopeng itself", exc_info=error)
-    return Ending(Outcome.ERROR, f"a fault in loopeng itself: {one_line(repr(error))}")
+    return Ending(Cause.INTERNAL, f"a fault in loopeng itself: {one_line(repr(error))}")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
-from loopeng.domain.run import Halt, Outcome
+from loopeng.domain.run import Cause, Halt
 from loopeng.forges.choice import forge_for
 from loopeng.forges.forge import Pull, PullState
 from loopeng.forges.remote import InTheWay, Remote
@@ -106,7 +106,9 @@ def check_replaceable(
     ):
         return
     if lease.claim.change_id:
-        raise Halt(Outcome.SKIPPED, f"a person has pushed to {branch}, so the change is theirs now")
+        raise Halt(
+            Cause.CHANGE_AMENDED, f"a person has pushed to {branch}, so the change is theirs now"
+        )
     raise ActionRequired(
         f"the branch {branch} has a commit that this loop did not make ({tip[:12]}); "
         "merge, rename or delete the branch"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 
-from loopeng.domain.run import Ending, Outcome, Trigger, Verdict
+from loopeng.domain.run import Cause, Ending, Trigger, Verdict
 from loopeng.engine.job import Candidate
 from loopeng.service.context import Service
 from loopeng.service.running.conduct import ending_of
@@ -38,7 +38,7 @@ class DryRunJournal(RunJournal):
         )
         self.run_id = lease.claim.run_id
         self.attempts: list[Attempt] = []
-        self.ending = Ending(Outcome.REPORTED, what)  # unless its user knows better
+        self.ending = Ending(Cause.REPORTED, what)  # unless its user knows better
         self.cost = Decimal(0)  # once it has ended
 
     def begin_attempt(self, number: int, maker: str) -> None:

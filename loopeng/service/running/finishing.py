@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.fleet import Repo
 from loopeng.domain.item import Item
-from loopeng.domain.run import NEEDS_A_PERSON, Ending, Outcome, Trigger
+from loopeng.domain.run import Cause, Ending, Outcome, Trigger
 from loopeng.service import views
 from loopeng.service.changes import fates, forge_text, posts, revisions
 from loopeng.service.changes.posts import Post
@@ -81,15 +81,15 @@ def _keep_change(lease: Lease, delivered: Delivered, db: sa.Connection) -> Endin
         )
     if not delivery.proposal.lands and claim.trigger is not Trigger.LOCAL:
         notify.change_waits(lease.service, db, str(claim.loop), claim.run_id)
-    outcome = Outcome.LANDED if delivered.has_landed else Outcome.PROPOSED
-    return Ending(outcome, delivery.reason, delivery.proposal.summary.strip(), handled=True)
+    cause = Cause.LANDED if delivered.has_landed else Cause.PROPOSED
+    return Ending(cause, delivery.reason, delivery.proposal.summary.strip(), handled=True)
 
 
 def _rest(db: sa.Connection, loop_id: int, item: Item, ending: Ending) -> None:
     is_answered = item.issue and ending.outcome is Outcome.REPORTED
-    if is_answered or ending.reason.startswith(NEEDS_A_PERSON):
+    if is_answered or ending.cause is Cause.AGENT_ASKED:
         resting.strike(db, loop_id, item, resting.ENOUGH)
-    elif ending.outcome in (Outcome.REJECTED, Outcome.TIMED_OUT, Outcome.OVER_BUDGET):
+    elif ending.outcome.is_makers_failure:
         resting.strike(db, loop_id, item)
 
 

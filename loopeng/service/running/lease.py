@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import Ending, Halt, Outcome, Trigger
+from loopeng.domain.run import Cause, Ending, Halt, Trigger
 from loopeng.service.context import Service
 from loopeng.store import attempts, claims, endings
 from loopeng.store.claims import Claim, LeaseLost
@@ -173,7 +173,7 @@ class Heartbeat:
 
 
 def cancellation(who: str) -> Halt:
-    return Halt(Outcome.CANCELLED, f"cancelled by {who}")
+    return Halt(Cause.CANCELLED, f"cancelled by {who}")
 
 
 def reclaim_expired(db: sa.Connection) -> list[str]:
@@ -185,10 +185,12 @@ def reclaim_expired(db: sa.Connection) -> list[str]:
         if run.cancelled_by:
             endings.finish(db, run.id, cancellation(run.cancelled_by).ending)
         elif run.trigger == Trigger.LOCAL:
-            endings.finish(db, run.id, Ending(Outcome.ERROR, "the `loopeng run` that had it died"))
+            endings.finish(
+                db, run.id, Ending(Cause.WORKER_LOST, "the `loopeng run` that had it died")
+            )
         elif run.lost_leases + 1 >= most:
             reason = f"{most} workers in turn died or froze while they had this run"
-            endings.finish(db, run.id, Ending(Outcome.ERROR, reason))
+            endings.finish(db, run.id, Ending(Cause.WORKER_LOST, reason))
         else:
             claims.hand_back(db, run.id)
         claims.count_lost(db, run)

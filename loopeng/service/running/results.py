@@ -2,7 +2,7 @@
 
 from loopeng.domain.change import Proposal
 from loopeng.domain.loop import LoopFile
-from loopeng.domain.run import Ending, Level, Outcome
+from loopeng.domain.run import Cause, Ending, Level
 from loopeng.domain.text import count
 from loopeng.engine.job import Accepted, Job
 from loopeng.service.running.jobs import Brief
@@ -17,7 +17,7 @@ def report_of(job: Job, accepted: Accepted, is_dry: bool) -> Ending:
         reason = f"dry run, so nothing was delivered: {reason}"
     elif job.loop.report and not job.repo.has_api:
         reason += "; no issue holds the report, since the repository has no `forge`"
-    return Ending(Outcome.REPORTED, reason, report, handled=True)
+    return Ending(Cause.REPORTED, reason, report, handled=True)
 
 
 def delivery_of(brief: Brief, file: LoopFile, accepted: Accepted, staging: Staging) -> Delivery:

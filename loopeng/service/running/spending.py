@@ -11,7 +11,7 @@ from loopeng.domain import budget
 from loopeng.domain.budget import Ask, Bill, Grant, Period
 from loopeng.domain.fleet import FleetBudget
 from loopeng.domain.loop import Budget
-from loopeng.domain.run import Halt, Outcome
+from loopeng.domain.run import Cause, Halt
 from loopeng.domain.units import show_dollars
 from loopeng.service.running.lease import Lease
 from loopeng.store import ledger
@@ -81,9 +81,9 @@ class BudgetGuard:
         return _Reservation(ledger.add_call(db, payer, attempt, ask, grant.amount), payer, grant)
 
     def _refusal(self, ask: Ask, period: Period, spent: Decimal) -> Halt:
-        never_began = period is not Period.RUN and not self._spent
+        shared = Cause.SHARED_BUDGET if self._spent else Cause.NO_BUDGET
         return Halt(
-            Outcome.SKIPPED if never_began else Outcome.OVER_BUDGET,
+            Cause.RUN_BUDGET if period is Period.RUN else shared,
             f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent, and the next "
             f"call to {ask.model} could cost more than the rest; raise {period} to go further",
         )

@@ -12,7 +12,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from loopeng.domain.autonomy import REVIEWED_ONE_IN
-from loopeng.domain.run import CheckResult, Halt, Log, Outcome, Stage
+from loopeng.domain.run import Cause, CheckResult, Halt, Log, Stage
 from loopeng.domain.text import some
 from loopeng.service.changes.autonomy import NO_LONGER_L3, may_land
 from loopeng.service.changes.regate import gate_again
@@ -28,14 +28,20 @@ from loopeng.workspace.staging import Staging
 
 
 def gives_way_to(run_id: str) -> Halt:
-    return Halt(Outcome.SKIPPED, f"the change of run {run_id} is still open; approve or reject it")
+    return Halt(
+        Cause.CHANGE_OPEN, f"the change of run {run_id} is still open; approve or reject it"
+    )
 
 
 def promise(claim: Claim, delivery: Delivery, db: sa.Connection) -> Delivery:
     loop = loops.lock_by_id(db, claim.loop_id)
     rival = changes.rival(db, claim.loop_id, delivery.proposal.branch)
     if rival != claim.change_id:
-        raise gives_way_to(rival) if rival else Halt(Outcome.SKIPPED, "its change has been decided")
+        raise (
+            gives_way_to(rival)
+            if rival
+            else Halt(Cause.CHANGE_DECIDED, "its change has been decided")
+        )
     delivery = _as_trusted(delivery, loop)
     if delivery.proposal.lands and not claim.change_id:
         unreviewed = (loop.unreviewed + 1) % REVIEWED_ONE_IN
@@ -56,11 +62,9 @@ def rebased(
         f"{proposal.target} moved meanwhile",
     )
     if merge.conflicts:
-        raise Halt(
-            Outcome.REJECTED, f"{moved}, and the change conflicts in {some(merge.conflicts)}"
-        )
+        raise Halt(Cause.CONFLICT, f"{moved}, and the change conflicts in {some(merge.conflicts)}")
     if merge.tree == source.mirror.tree_of(main):
-        raise Halt(Outcome.IDLE, f"nothing to do: {moved}, and has the change already")
+        raise Halt(Cause.NO_WORK, f"nothing to do: {moved}, and has the change already")
     commit = staging.commit(
         merge.tree, [main], lineage.message_of(staging.git, proposal.commit) + "\n"
     )
@@ -71,7 +75,7 @@ def rebased(
 
     verdict = gate_again(lease.service, source, staging, run_id, proposal, record, watcher)
     if not verdict.passed:
-        raise Halt(Outcome.REJECTED, f"{moved}, and together with it {verdict.reason}")
+        raise Halt(Cause.GATE_FAILED, f"{moved}, and together with it {verdict.reason}")
     again = "; it was rebased and gated again"
     reason = delivery.reason.removesuffix(again) + again
     return _promise_instead(lease, Delivery(proposal, reason, staging.pack(main, commit)))

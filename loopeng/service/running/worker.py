@@ -14,7 +14,7 @@ import structlog
 
 from loopeng.domain import autonomy
 from loopeng.domain.fleet import Fleet
-from loopeng.domain.run import Halt, Outcome
+from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import one_line
 from loopeng.service.context import Service
 from loopeng.service.running.conduct import HandBack, conduct
@@ -131,10 +131,10 @@ class Worker:
     def _order(self, lease: Lease, fleet: Fleet) -> RunSpec:
         key = lease.claim.loop
         if (repo := fleet.repo_at(key.repo, key.url)) is None:
-            raise Halt(Outcome.SKIPPED, "the repository has left the fleet")
+            raise Halt(Cause.LOOP_REMOVED, "the repository has left the fleet")
         source = Source.fetch(self.service, fleet, key.repo, repo, lease.deadline)
         if key.name not in source.loop_names():
-            raise Halt(Outcome.SKIPPED, "the loop's file has been removed")
+            raise Halt(Cause.LOOP_REMOVED, "the loop's file has been removed")
         file = source.loop_file(key.name)
         loop = file.parse()
         if loop.pool != self.pool:  # its file has changed since upkeep last read it
