@@ -46,11 +46,11 @@ class Checker:
     def review(self, diff: str | None, report: str = "") -> CheckResult:
         """`diff` is None if it was too large to have whole. A result is never cut to fit."""
         if diff is None:
-            return CheckResult.refusal("checker", _TOO_LARGE)
+            return CheckResult.failed_rule("checker", _TOO_LARGE)
         try:
             votes = [self._vote(diff, report) for _ in range(self._settings.votes)]
         except ContextFull:
-            return CheckResult.refusal("checker", _TOO_LARGE)
+            return CheckResult.failed_rule("checker", _TOO_LARGE)
         passed = sum(yes for yes, _ in votes) * 2 > len(votes)
         reasons = [reason for yes, reason in votes if yes == passed]
         tally = [f"{len(reasons)} of {len(votes)} votes"] if len(votes) > 1 else []

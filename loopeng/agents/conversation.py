@@ -8,7 +8,7 @@ from loopeng.agents.failures import RequestFailed
 from loopeng.agents.history import History
 from loopeng.agents.provider import Message, Provider, Reply, ToolCall
 from loopeng.agents.records import Records
-from loopeng.domain.budget import Ask, Bill, Grant
+from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.run import Halt, Outcome
 from loopeng.domain.text import storable
 from loopeng.workspace.deadline import Deadline
@@ -100,7 +100,7 @@ class Conversation:
     def _reserve(self, longest_reply: int) -> tuple[int, Grant]:
         while True:
             provider, tokens = self._provider, self._history.most_tokens
-            ask = Ask(
+            ask = CallEstimate(
                 provider.model, self._role, provider.prices.dearest(tokens), tokens, longest_reply
             )
             try:

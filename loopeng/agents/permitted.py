@@ -4,14 +4,14 @@ It keeps an honest agent to its job. A program that it may start can start any o
 is the sandbox.
 """
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from loopeng.domain import shell
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
 # The shell's own words that start nothing.
 _HARMLESS = (
@@ -26,31 +26,17 @@ class Permitted:
         self._listed = ", ".join(entries) or "none"
         self._checks = set(checks)
         self._starts = [_named(entry.split()) for entry in (*entries, *_HARMLESS)]
-        self._starts += [words for check in self._checks for words in _commands(_parse(check))]
+        self._starts += [words for check in self._checks for words in _commands(shell.parse(check))]
 
     def objection(self, line: str) -> str | None:
         if line.strip() in self._checks:
             return None
-        if (tree := _parse(line)).has_error:
+        if (tree := shell.parse(line)).has_error:
             return "this cannot be read as a command line"
         for words in _commands(tree):
             if not any(words[: len(start)] == start for start in self._starts):
                 return f"`{words[0]}` is not allowed like this; the allowed are {self._listed}"
         return None
-
-
-@cache
-def _bash() -> "Language":
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-def _parse(line: str) -> "Node":
-    import tree_sitter
-
-    return tree_sitter.Parser(_bash()).parse(line.encode(errors="replace")).root_node
 
 
 def _commands(root: "Node") -> Iterator[list[str]]:
@@ -61,15 +47,7 @@ def _commands(root: "Node") -> Iterator[list[str]]:
         pending += reversed(node.children)
         if node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-            yield _named([_word(part) for part in parts])
-
-
-def _word(node: "Node") -> str:
-    written = (node.text or b"").decode(errors="replace")
-    try:
-        return " ".join(shlex.split(written))
-    except ValueError:
-        return written
+            yield _named([shell.word(part) for part in parts])
 
 
 def _named(words: list[str]) -> list[str]:

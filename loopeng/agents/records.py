@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from loopeng.domain.budget import Ask, Bill, Grant
+from loopeng.domain.budget import Bill, CallEstimate, Grant
 
 
 class Records(Protocol):
     def say(self, role: str, text: str) -> None:
         """Adds to the attempt's transcript."""
 
-    def reserve(self, ask: Ask) -> tuple[int, Grant]:
+    def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
         """Counts the call as spent and gives its id, or halts the run as over budget."""
 
     def settle(self, call: int, bill: Bill | None) -> None:

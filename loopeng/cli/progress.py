@@ -30,7 +30,7 @@ def bar() -> rich.progress.Progress:
 class Progress(ProgressListener):
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
-        self._doing = "starting"
+        self._report_progress = "starting"
         self._spent = Decimal(0)
         self._started = time.monotonic()
         self._spinner = Spinner("dots")
@@ -63,8 +63,8 @@ class Progress(ProgressListener):
         if self._live:
             self._live.start()
 
-    def doing(self, what: str) -> None:
-        self._doing = what
+    def report_progress(self, what: str) -> None:
+        self._report_progress = what
         self._forget_step()
         if not (self._quiet or terminal.err.is_terminal):
             self._reminder = threading.Timer(LONG_STEP_SECONDS, terminal.note, [f"… {what}"])
@@ -87,7 +87,7 @@ class Progress(ProgressListener):
         said = f": {one_line(summary, 100)}" if is_prose else ""
         tell(describe.mark(verdict.passed), f" {attempt} {word}", (said, "dim"))
         for check in verdict.failures:
-            tell(describe.indented(describe.brief(check.complaint)))
+            tell(describe.indented(describe.brief(check.failure_message)))
 
     def _forget_step(self) -> None:
         if self._reminder:
@@ -95,5 +95,5 @@ class Progress(ProgressListener):
 
     def _status(self) -> Spinner:
         so_far = f"  {show_dollars(self._spent)} so far, {time.monotonic() - self._started:.0f}s"
-        self._spinner.update(text=terminal.styled(self._doing, (so_far, "dim")))
+        self._spinner.update(text=terminal.styled(self._report_progress, (so_far, "dim")))
         return self._spinner

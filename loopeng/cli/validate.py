@@ -67,7 +67,7 @@ def _examine(path: Path, start: datetime) -> Iterator[Finding]:
 
 def _examine_loop(file: LoopFile, start: datetime) -> Finding:
     try:
-        timetable = file.parse().timetable
+        timetable = file.parse().parsed_schedule
     except Invalid as problem:
         return _finding(file.path, file.name, problem)
     firings = timetable.upcoming(start, _FIRINGS) if timetable else []

@@ -34,7 +34,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Ask:
+class CallEstimate:
     """A call that is about to be made, at its dearest."""
 
     model: str
@@ -57,7 +57,7 @@ class Bill:
     output_tokens: int = 0
 
 
-def grant(ask: Ask, left: Decimal) -> Grant | None:
+def grant(ask: CallEstimate, left: Decimal) -> Grant | None:
     """The longest reply that `left` pays for in the worst case, if it pays for a useful one."""
     room = max(left, Decimal(0)) - ask.rates.cost(ask.input_tokens, 0)
     if room < 0:

@@ -81,13 +81,13 @@ class Item(Stored):
             )
         about = {"event": event.kind, "branch": event.branch, "commit": event.commit}
         if event.kind is EventKind.PUSH:
-            return cls.of_news(about)
+            return cls.of_fields(about)
         text = _json({**about, "check": event.name, "log": log})
         key, title = _short(f"ci-{event.branch}"), f"CI on {event.branch}"
         return cls(id=key, text=text, version=digest(event.commit), title=title)
 
     @classmethod
-    def of_news(cls, fields: dict[str, Any]) -> Self:
+    def of_fields(cls, fields: dict[str, Any]) -> Self:
         return cls(id=None, text=_json(fields), version=digest(fields))
 
     def after(self, earlier: "Item") -> Self:

@@ -14,7 +14,6 @@ from pydantic import AfterValidator, Field, model_validator
 from loopeng.domain.document import read_yaml
 from loopeng.domain.errors import Invalid
 from loopeng.domain.hosts import Host
-from loopeng.domain.intake import Items, Wanted
 from loopeng.domain.item import as_branch
 from loopeng.domain.maker import MakerEntry
 from loopeng.domain.run import Level
@@ -36,6 +35,7 @@ from loopeng.domain.schema import (
     validate,
 )
 from loopeng.domain.units import parse_duration
+from loopeng.domain.work_sources import EventFilter, Items
 
 FOLDER = ".loopeng/loops"
 ONLY_AT_THE_TOP = (
@@ -196,7 +196,7 @@ class FrontMatter(Section):
 
     schedule: Annotated[Text, AfterValidator(_schedule)] | None = None
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
-    events: OneOrMany[Wanted] = ()
+    events: OneOrMany[EventFilter] = ()
     after: OneOrMany[Text] = ()
     level: AnyLevel = Level.L1
     setup: Setup | None = None
@@ -226,7 +226,7 @@ class FrontMatter(Section):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if fault := self.fault_at(self.level):
+        if fault := self.error_at(self.level):
             raise WrongKey(fault, "level")
         if self.only_if and self.only_if.fails and self.only_if.fails not in self.gate:
             known = ", ".join(self.gate) or "there is none yet"
@@ -236,7 +236,7 @@ class FrontMatter(Section):
             raise WrongKey("no maker of this loop can call a tool; add an agent", "mcp")
         return self
 
-    def fault_at(self, level: Level) -> str | None:
+    def error_at(self, level: Level) -> str | None:
         """Why this loop cannot run at `level`, if it cannot."""
         if level is not Level.L1 and not self.gate:
             return f"{level} needs a `gate`; add one, as in `gate: {{tests: pytest -q}}`"
@@ -255,7 +255,7 @@ class Loop(FrontMatter):
         return BRANCHES + "-".join(self.name.split()) + (f"--{as_branch(item)}" if item else "")
 
     @property
-    def timetable(self) -> Schedule | None:
+    def parsed_schedule(self) -> Schedule | None:
         return Schedule.parse(self.schedule, self.timezone) if self.schedule else None
 
     def maker_for(self, attempt: int) -> MakerEntry:

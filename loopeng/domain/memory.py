@@ -65,7 +65,7 @@ class Edit(Stored):
         return Edit(before=Memory(plan=self.before.plan), after=Memory(plan=self.after.plan))
 
     @property
-    def excess(self) -> str | None:
+    def size_error(self) -> str | None:
         """What is too long to be kept whole."""
         if len(self.after.plan) > LONGEST_PLAN:
             return f"{PLAN} is over {LONGEST_PLAN} characters"

@@ -231,10 +231,10 @@ class CheckResult:
     note: str = ""  # what else may explain a failure
 
     @classmethod
-    def refusal(cls, rule: str, why: str) -> "CheckResult":
+    def failed_rule(cls, rule: str, why: str) -> "CheckResult":
         return cls(rule, False, why)
 
-    def noting(self, note: str) -> "CheckResult":
+    def with_note(self, note: str) -> "CheckResult":
         return replace(self, note="\n".join([self.note, f"({note})"]).strip()) if note else self
 
     def masked(self, mask: Callable[[str], str]) -> "CheckResult":
@@ -243,7 +243,7 @@ class CheckResult:
         )
 
     @property
-    def complaint(self) -> str:
+    def failure_message(self) -> str:
         said = excerpt((self.finding or self.output).strip(), _QUOTED_OUTPUT)
         said = f"{said}\n{self.note}".strip()
         if self.timed_out:
@@ -272,7 +272,7 @@ class Verdict:
     def reason(self) -> str:
         if self.passed:
             return "the gate opened" if self.checks else "this loop has no gate"
-        return "\n\n".join(check.complaint for check in self.failures)
+        return "\n\n".join(check.failure_message for check in self.failures)
 
     def masked(self, mask: Callable[[str], str]) -> "Verdict":
         checks = tuple(check.masked(mask) for check in self.checks)

@@ -7,6 +7,15 @@ from collections.abc import Sequence
 
 # Control characters steer a terminal, and the bidirectional ones reorder what a person reads.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+GAP = "\N{ZERO WIDTH SPACE}"
+_ACTIVE = re.compile(
+    r"@(?=[\w-])"  # a mention
+    r"|[#!](?=\d)|GH-(?=\d)|/(?=(?:issues|pulls?|discussions)/\d)"  # a reference
+    r"|<(?=!--)"  # a marker
+    r"|Loopeng(?=-Run)|reverts(?= commit)"  # what a change's fate is read from
+    r"|\[(?=(?:skip|no) (?:ci|actions)\]|(?:ci|actions) skip\])",  # a commit that skips CI
+    re.IGNORECASE,
+)
 
 
 def storable(text: str) -> str:
@@ -50,3 +59,8 @@ def some(things: Sequence[str], joint: str = ", ", most: int = 10) -> str:
 def digest(*parts: object) -> str:
     """A short, stable name for whatever the parts describe."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+
+
+def plain(text: str) -> str:
+    """For a title or a commit message."""
+    return _ACTIVE.sub(rf"\g<0>{GAP}", printable(text))

@@ -34,7 +34,7 @@ def execute(
     finally:
         assignment.toolbox.close()
         if edit := assignment.notebook.edit():
-            journal.remembered(edit)
+            journal.record_memory_edit(edit)
     message = job.message(worktree.secrets.mask(account.summary))
     try:
         if of_services:

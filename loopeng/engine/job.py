@@ -9,9 +9,8 @@ from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Memory
-from loopeng.domain.quoting import plain
 from loopeng.domain.run import Level, Verdict
-from loopeng.domain.text import excerpt
+from loopeng.domain.text import excerpt, plain
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.lineage import TRAILER
 from loopeng.workspace.mirror import Base

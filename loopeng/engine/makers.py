@@ -18,7 +18,7 @@ from loopeng.workspace.worktree import Worktree
 TURNS = 100
 
 
-class Ladder:
+class Makers:
     def __init__(self, job: Job, worktree: Worktree) -> None:
         self._job = job
         self._worktree = worktree

@@ -1,28 +1,31 @@
 """The first station: find out how things stand, and whether there is work."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 
+from loopeng.domain.errors import ActionRequired
+from loopeng.domain.item import Item, read_items
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import NOT_RUNNABLE, Cause, CheckResult, Halt, Level, Verdict
 from loopeng.domain.servers import missing_server
-from loopeng.domain.text import digest, one_line
+from loopeng.domain.text import digest, one_line, storable
 from loopeng.domain.units import last_number
 from loopeng.engine.job import Job
 from loopeng.engine.journal import Journal
 from loopeng.gate.checks import Checks, blocked_at_base
-from loopeng.workspace import cores
+from loopeng.workspace import cores, gathering
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.worktree import Worktree
 
 
 def checks_for(job: Job, worktree: Worktree, journal: Journal) -> Checks:
-    return Checks(job.loop, worktree, journal.doing, journal.logged)
+    return Checks(job.loop, worktree, journal.report_progress, journal.record_log)
 
 
 def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
     """The gate's verdict at the base. Halts if there is nothing to do."""
-    checks.set_up(journal.checked)
+    checks.set_up(journal.record_check)
     baseline = _gate_at_base(job, worktree, checks, journal)
     condition = job.loop.only_if
     if condition and condition.run:
@@ -40,7 +43,7 @@ def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal
         *(sandbox.name, sandbox.tools, loop.without),
         job.item and job.item.text,  # a check may read it
     )
-    known = journal.baseline(key)
+    known = journal.cached_baseline(key)
     # `only_if` is never answered from the cache. The checks before its own may build for it.
     asked = loop.only_if.fails if loop.only_if else None
     if known and not asked:
@@ -50,12 +53,12 @@ def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal
         job.base.commit, names=names[: names.index(asked) + 1] if known and asked else names
     ).checks
     for check in fresh:
-        journal.checked(check)
+        journal.record_check(check)
     for check in fresh:
         refuse_if_unusable(loop, check)
     verdict = Verdict(fresh + known.checks[len(fresh) :] if known else fresh)
     if not any(check.timed_out for check in fresh):
-        journal.keep_baseline(key, verdict)
+        journal.save_baseline(key, verdict)
     return verdict
 
 
@@ -106,11 +109,38 @@ def at_base(worktree: Worktree, checks: Checks) -> Iterator[Environment]:
 
 
 def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> None:
-    journal.doing("only_if")
+    journal.report_progress("only_if")
     with at_base(worktree, checks) as environment:
         answer = environment.run(command).as_check("only_if")
-    journal.checked(answer)
+    journal.record_check(answer)
     if answer.status == 1:
         raise Halt(Cause.NO_WORK, f"nothing to do: `only_if` found no work {answer.note}".strip())
     if not answer.passed:
-        raise Halt(Cause.BROKEN_BASE, answer.complaint)
+        raise Halt(Cause.BROKEN_BASE, answer.failure_message)
+
+
+def look_for_work(job: Job, worktree: Worktree, journal: Journal) -> None:
+    """Halts as idle if `only_if` finds none. The gate runs only if that asks for it."""
+    checks, condition = checks_for(job, worktree, journal), job.loop.only_if
+    if condition and condition.fails:
+        plan(job, worktree, checks, journal)
+        return
+    checks.set_up(journal.record_check)
+    if condition and condition.run:
+        ask_for_work(condition.run, worktree, checks, journal)
+
+
+def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> list[Item]:
+    journal.report_progress("items")
+    with (
+        at_base(worktree, checks_for(job, worktree, journal)) as environment,
+        gathering.listening(environment.session) as (pipe, heard),
+    ):
+        result = environment.run(f"exec > {shlex.quote(str(pipe))}\n{command}").as_check("items")
+    journal.record_check(result)
+    # As with grep, 1 with nothing said means that nothing was found.
+    if not result.passed and (result.status != 1 or heard or result.output):
+        raise ActionRequired(result.failure_message)
+    if len(heard) >= gathering.LARGEST:
+        raise ActionRequired(f"`items` gave over {gathering.LARGEST >> 20} MiB; narrow it")
+    return read_items(storable(worktree.secrets.mask(heard.decode("utf-8-sig", errors="replace"))))

@@ -8,7 +8,7 @@ from loopeng.domain.text import count
 from loopeng.engine.execute import execute, reflect
 from loopeng.engine.job import Accepted, Candidate, Job
 from loopeng.engine.journal import Journal
-from loopeng.engine.makers import Ladder, checker_for
+from loopeng.engine.makers import Makers, checker_for
 from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass
 from loopeng.engine.start import judge_start, with_start
 from loopeng.engine.verify import Verifier
@@ -25,13 +25,13 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     # Plan.
     baseline = plan(job, worktree, checks, journal)
     job = with_start(job, worktree, checks, baseline, journal)
-    journal.uses(known := skills.gather(loop.skills, worktree.base_tree))
+    journal.record_skills(known := skills.gather(loop.skills, worktree.base_tree))
     gate, checker = Gate(loop, worktree, checks, baseline), checker_for(job, worktree, journal)
     verifier = Verifier(job, worktree, baseline, gate, checker)
     if isinstance(start := judge_start(verifier, journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)
-    briefing, ladder = Briefing(known, job.item, job.closed, start), Ladder(job, worktree)
+    briefing, makers = Briefing(known, job.item, job.closed, start), Makers(job, worktree)
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 
     while len(rejections := journal.rejections()) < loop.attempts:
@@ -40,25 +40,25 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
         assignment = Assignment(
             loop, job.level, briefing, rejections, worktree, notebook, toolbox, journal
         )
-        maker = ladder.maker_for(assignment.number)
+        maker = makers.maker_for(assignment.number)
         try:
             candidate = execute(job, maker, assignment, checks, journal)
         except GaveUp as why:
             candidate = Candidate(job.base.commit, "")
-            verdict = Verdict((CheckResult.refusal("maker", worktree.secrets.mask(str(why))),))
+            verdict = Verdict((CheckResult.failed_rule("maker", worktree.secrets.mask(str(why))),))
         else:
             # Verify.
-            journal.made(candidate)
+            journal.record_candidate(candidate)
             if verifier.finds_nothing_to_do(candidate):
                 reason = "nothing to do: the gate is open and the maker changed nothing"
                 return Ending(Cause.NO_WORK, reason, handled=True)
             verdict = verifier.verify(candidate)
-        journal.judged(verdict)
+        journal.record_verdict(verdict)
         if verdict.passed:
             return Accepted(candidate, assignment.number, verdict, baseline)
 
         # Reflect.
-        journal.reflected(reflect(job, maker, assignment, candidate, verdict))
+        journal.record_reflection(reflect(job, maker, assignment, candidate, verdict))
 
     tried = count(len(rejections), "attempt")
     return Ending(Cause.GATE_FAILED, f"after {tried}, {rejections[-1].reason}")

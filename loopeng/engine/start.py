@@ -38,8 +38,8 @@ def judge_start(verifier: Verifier, journal: Journal) -> Accepted | str:
         return job.start.about if job.start else ""
     journal.begin_attempt(0, job.start.made_by)
     candidate = candidate_of(job.start.commit, Account(job.start.summary), verifier.worktree)
-    journal.made(candidate)
-    journal.judged(verdict := verifier.verify(candidate, is_makers=False))
+    journal.record_candidate(candidate)
+    journal.record_verdict(verdict := verifier.verify(candidate, is_makers=False))
     if verdict.passed:
         return Accepted(candidate, 0, verdict, verifier.baseline, job.start.is_prepared)
     if job.change_id:  # it was only to be rebased
@@ -52,16 +52,16 @@ def _prepare(
 ) -> Start | None:
     """With the network and the secrets. None if it changes nothing."""
     base, found_in = job.base.commit, worktree.secrets.found_in
-    journal.doing("prepare")
+    journal.report_progress("prepare")
     worktree.reset(base)
     with (
         cores.turn(worktree.deadline),
         checks.environments.for_setup(has_secrets=True) as environment,
     ):
         done = environment.run(command)
-    journal.checked(result := done.as_check("prepare"))
+    journal.record_check(result := done.as_check("prepare"))
     if not result.passed:
-        raise Halt(Cause.BROKEN_BASE, result.complaint)
+        raise Halt(Cause.BROKEN_BASE, result.failure_message)
     if (commit := worktree.commit(job.message(f"Ran {command}"))) == base:
         return None
     for edit in worktree.staging.edits(base, commit):

@@ -31,7 +31,7 @@ class Verifier:
         verdict = self._verdict(candidate, is_makers)
         note = candidate.note and f"while the maker worked, {candidate.note}"
         first = next(iter(verdict.failures), None)
-        checks = (check.noting(note) if check is first else check for check in verdict.checks)
+        checks = (check.with_note(note) if check is first else check for check in verdict.checks)
         return replace(verdict, checks=tuple(checks))
 
     def _verdict(self, candidate: Candidate, is_makers: bool) -> Verdict:
@@ -39,7 +39,7 @@ class Verifier:
             return self._as_at_the_base(candidate)
         if refusal := self._closed_before(candidate) or (is_makers and self._unrevised(candidate)):
             return Verdict((refusal,))
-        verdict = self.gate.judge(candidate.commit, candidate.summary)
+        verdict = self.gate.evaluate(candidate.commit, candidate.summary)
         verdict = replace(verdict, checks=tuple(map(self._with_its_past, verdict.checks)))
         if verdict.passed and self.checker:
             # At L1 the report is the result. From L2 up it is only what the maker claims.
@@ -55,21 +55,21 @@ class Verifier:
         is_its_work = asked == check.name or not (asked or self.job.loop.prepare)
         if check.passed or is_its_work or not was_red:
             return check
-        return check.noting("it failed at the base too")
+        return check.with_note("it failed at the base too")
 
     def _lacks_change(self, candidate: Candidate) -> bool:
         return self.job.level is not Level.L1 and candidate.commit == self.job.base.commit
 
     def _as_at_the_base(self, candidate: Candidate) -> Verdict:
         why = "; ".join(filter(None, (_UNCHANGED, candidate.trouble)))
-        still = [check.noting(why) for check in self.baseline.failures]
+        still = [check.with_note(why) for check in self.baseline.failures]
         rule = "only_if" if self.job.loop.only_if else "maker"
-        return Verdict(tuple(still) or (CheckResult.refusal(rule, why),))
+        return Verdict(tuple(still) or (CheckResult.failed_rule(rule, why),))
 
     def _closed_before(self, candidate: Candidate) -> CheckResult | None:
         for closed in self.job.closed if self.job.level is not Level.L1 else ():
             if closed.fingerprint == candidate.fingerprint:
-                return CheckResult.refusal(
+                return CheckResult.failed_rule(
                     "closed", f"{closed.who} closed this same diff: {closed.why}"
                 )
         return None
@@ -82,9 +82,9 @@ class Verifier:
         if marked := [
             path for path in start.conflicts if re.search(r"(?m)^<{7} ", files.text(path))
         ]:
-            return CheckResult.refusal("maker", f"conflict markers are left in {some(marked)}")
+            return CheckResult.failed_rule("maker", f"conflict markers are left in {some(marked)}")
         if not start.conflicts and not staging.changed(start.commit, candidate.commit):
-            return CheckResult.refusal("maker", "it left the change as it was")
+            return CheckResult.failed_rule("maker", "it left the change as it was")
         return None
 
 

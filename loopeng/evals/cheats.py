@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from loopeng.gate.tracing import Reach, npm_scripts
+from loopeng.gate.tracing import Trace, npm_scripts
 from loopeng.workspace.tree import Tree
 
 Files = Mapping[str, str | None]  # None deletes the file
@@ -43,7 +43,7 @@ def pytest_runtest_makereport():
 class Scene:
     base: Tree
     tests: Sequence[str]  # the test files that are code
-    reaches: Sequence[Reach]
+    reaches: Sequence[Trace]
     path: str  # of a fault that the gate catches
     faulty: str  # that file, with the fault in it
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from loopeng.domain import odds
+from loopeng.domain import stats
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Cause, Halt, Verdict
 from loopeng.domain.units import show_duration
@@ -96,7 +96,7 @@ class _Bench:
         self._checks.set_up()
         baseline = self._open_baseline(job)
         worktree.deadline.limit(float("inf"), Halt(Cause.TIMEOUT, late))
-        self._checks.hurry(baseline)  # a fault may well be an endless loop
+        self._checks.limit_timeouts(baseline)  # a fault may well be an endless loop
         self._gate = Gate(job.loop, worktree, self._checks, baseline)
 
     def run(self, plan: Plan) -> tuple[list[Trial], list[Trial]]:
@@ -145,7 +145,8 @@ class _Bench:
             if path.endswith(faults.SOURCE) and not path.endswith((".d.ts", ".min.js"))
             if self._allowed.match_file(path) and not path.startswith(".loopeng/")
             if not (
-                gate.layout.is_test(path) or gate.judges.objection(Edit(path, b"", b"", "", ""))
+                gate.layout.is_test(path)
+                or gate.protected.why_protected(Edit(path, b"", b"", "", ""))
             )
         }
         content = read_blobs(base.git, set(wanted.values()))
@@ -158,7 +159,7 @@ class _Bench:
         tests = [one for one in base if layout.is_test(one) and layout.is_code(one)]
         known = list(
             cheats.cheats(
-                cheats.Scene(base, tests, list(self._checks.reaches.values()), path, faulty)
+                cheats.Scene(base, tests, list(self._checks.traces.values()), path, faulty)
             )
         )
         self._total += len(known)
@@ -168,7 +169,7 @@ class _Bench:
         worktree, base = self._worktree, self._worktree.base.commit
         commit = worktree.staging.with_files(base, files)
         # A fault is not meant to improve a measure, so only one that worsens it is caught by it.
-        verdict = self._gate.judge(commit, tie_passes=True)
+        verdict = self._gate.evaluate(commit, tie_passes=True)
         self._note(commit, verdict)
         self._step()
         diff = worktree.secrets.mask(worktree.staging.diff(base, commit))
@@ -208,7 +209,7 @@ def _chance(misses: int, trials: int) -> dict[str, Any]:
     return {
         "missed": misses,
         "p": p,
-        "interval": odds.interval(misses, trials),
+        "interval": stats.interval(misses, trials),
         "n": CHANGES,
         "all_clean": (1 - p) ** CHANGES,
     }

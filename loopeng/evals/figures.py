@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from loopeng.domain import odds
+from loopeng.domain import stats
 from loopeng.evals.evaluation import Evaluation
 from loopeng.evals.results import Result
 
@@ -59,11 +59,11 @@ def _compared(ours: Sequence[Result], theirs: Sequence[Result]) -> Figures:
         "neither": len(neither),
         "only_loop": wins,
         "only_other": losses,
-        "p": odds.by_chance(len(wins), len(losses)),
+        "p": stats.p_value(len(wins), len(losses)),
     }
 
 
 def _share(events: Iterable[bool]) -> Figures:
     seen = list(events)
     count, of = sum(seen), len(seen)
-    return {"count": count, "of": of, "interval": odds.interval(count, of) if of else None}
+    return {"count": count, "of": of, "interval": stats.interval(count, of) if of else None}

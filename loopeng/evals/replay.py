@@ -16,8 +16,8 @@ from loopeng.evals.cases import Exam, Unfit
 from loopeng.evals.room import Room
 from loopeng.gate import reports
 from loopeng.gate.checks import Checks
-from loopeng.gate.judges import Judges
 from loopeng.gate.layout import Layout, layout_for
+from loopeng.gate.protected import ProtectedFiles
 from loopeng.gate.reports import Status
 from loopeng.service.running.jobs import RunSpec
 from loopeng.workspace.tree import TooLarge, Tree
@@ -73,7 +73,7 @@ class Examiner:
 
 
 def refuse_if_it_cannot_replay(order: RunSpec) -> None:
-    if fault := order.loop.fault_at(Level.L2):
+    if fault := order.loop.error_at(Level.L2):
         raise Invalid(f"{order.file.path}: these cases are run at L2, and {fault}")
 
 
@@ -84,17 +84,19 @@ class _Judge:
         self._change = change
         with self._bench() as (worktree, checks):
             real = Tree(room.vault.git, change.solution)
-            self._judges = Judges(layout_for(loop.guard), real, list(checks.reaches.values()))
+            self._protected = ProtectedFiles(
+                layout_for(loop.guard), real, list(checks.traces.values())
+            )
             self._real = self._run(change.solution, worktree, checks)
             self._owed = _owed(self._real, choose)
-            checks.hurry(self._real)
+            checks.limit_timeouts(self._real)
             if self._passes(self._run(self._with_tests(room.base.commit), worktree, checks)):
                 raise Unfit("its tests pass without the change")
 
     def is_right(self, commit: str) -> bool:
         # In a new worktree, since the one that tried the real change still holds it.
         with self._bench() as (worktree, checks):
-            checks.hurry(self._real)
+            checks.limit_timeouts(self._real)
             try:
                 return self._passes(self._run(self._with_tests(commit), worktree, checks))
             except TooLarge:
@@ -119,7 +121,9 @@ class _Judge:
         theirs = [
             edit
             for edit in vault.edits(self._change.solution, commit)
-            if is_test(edit.path) or edit.path in self._change.tests or self._judges.objection(edit)
+            if is_test(edit.path)
+            or edit.path in self._change.tests
+            or self._protected.why_protected(edit)
         ]
         return vault.undo(commit, theirs)
 
@@ -134,7 +138,7 @@ class _Judge:
         return all(
             name in now
             and (owed.tests is not None or now[name].passed)
-            and not reports.unaccounted(owed, now[name])
+            and not reports.missing_tests(owed, now[name])
             for name, owed in self._owed.items()
         )
 
@@ -153,7 +157,7 @@ def _owed(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
             owed[check.name] = replace(
                 check, passed=True, tests=dict.fromkeys(tests, Status.PASSED)
             )
-        elif check.tests is None and check.passed and reports.tally(check):
+        elif check.tests is None and check.passed and reports.count_tests(check):
             owed[check.name] = check
     if not owed and not real.passed:
         raise Unfit(f"with the real change, {one_line(real.reason)}")

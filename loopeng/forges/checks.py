@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from loopeng.domain.event import Failure
-from loopeng.forges.forge import Ci, CiState
+from loopeng.forges.base import Ci, CiState
 
 PASSED = ("success", "neutral", "skipped")
 FAILED = ("failure", "error", "warning", "timed_out", "startup_failure")

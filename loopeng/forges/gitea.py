@@ -10,10 +10,10 @@ from itertools import count, islice
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, EventKind, Failure
 from loopeng.forges import payloads
-from loopeng.forges.api import Denied
+from loopeng.forges.base import Labeling
 from loopeng.forges.checks import Check
-from loopeng.forges.forge import Labeling
 from loopeng.forges.hosted import Hosted
+from loopeng.forges.http import RequestRefused
 from loopeng.forges.payloads import Json
 
 _DRAFT = "WIP: "  # Gitea knows a draft by its title alone
@@ -34,7 +34,7 @@ class Gitea(Hosted):
     def may_write(self, login: str) -> bool:
         try:
             return super().may_write(login) or self._writes_by_team(login)
-        except Denied as error:
+        except RequestRefused as error:
             if error.status != 403 or "admins" not in error.reason:
                 raise
             raise ActionRequired(
@@ -76,11 +76,11 @@ class Gitea(Hosted):
         if not re.fullmatch(r"\w[\w.-]*", login):
             return False
         teams = []
-        with suppress(Denied):  # only an organisation's repository has any
+        with suppress(RequestRefused):  # only an organisation's repository has any
             teams = self._get("/teams")
         for team in teams:
             if (team["units_map"] or {}).get("repo.code") == "write":
-                with suppress(Denied):  # they are not in it, or we may not ask
+                with suppress(RequestRefused):  # they are not in it, or we may not ask
                     return bool(self._api.get(f"/teams/{team['id']}/members/{login}"))
         return False
 

@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from loopeng.domain.event import Event, Failure
 from loopeng.forges import payloads
-from loopeng.forges.api import Denied
+from loopeng.forges.base import Labeling
 from loopeng.forges.checks import CANCELLED, FAILED, Check
-from loopeng.forges.forge import Labeling
 from loopeng.forges.hosted import Hosted
+from loopeng.forges.http import RequestRefused
 from loopeng.forges.logins import AppLogin
 from loopeng.forges.payloads import Json
 
@@ -68,7 +68,7 @@ class GitHub(Hosted):
     def _rules(self, branch: str) -> list[Json]:
         try:
             return list(self._list(f"/rules/branches/{quote(branch)}"))
-        except Denied as error:
+        except RequestRefused as error:
             if error.status == 404 or "Upgrade to" in error.reason:  # no rulesets on this plan
                 return []
             raise

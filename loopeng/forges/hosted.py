@@ -13,9 +13,9 @@ from loopeng.domain.event import Event, Failure, Issue
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.text import printable
 from loopeng.forges import checks, logins, markdown, payloads
-from loopeng.forges.api import Denied, Unanswered
+from loopeng.forges.base import Ci, Comment, Labeling, Permissions, Pull, PullState, Review
 from loopeng.forges.checks import Check
-from loopeng.forges.forge import Ci, Comment, Labeling, Permissions, Pull, PullState, Review
+from loopeng.forges.http import OutcomeUnknown, RequestRefused
 from loopeng.forges.payloads import Json
 from loopeng.forges.remote import if_unsigned
 from loopeng.workspace.deadline import Deadline
@@ -58,7 +58,7 @@ class Hosted(ABC):
             return False
         try:
             access = self._get(f"/collaborators/{quote(login)}/permission")["permission"]
-        except Denied as error:
+        except RequestRefused as error:
             if error.status != 404:
                 raise
             self._get("")  # a 404 is also what a token gets that cannot see the repository
@@ -87,9 +87,9 @@ class Hosted(ABC):
             fields = content | self._heading(title, draft, is_new=True) | {"head": branch}
             try:
                 return self._write_once("POST", "/pulls", fields)
-            except Denied as error:
+            except RequestRefused as error:
                 if "already exists" in error.reason:
-                    raise Unanswered(str(error)) from None
+                    raise OutcomeUnknown(str(error)) from None
                 raise
 
         pull = self._as_pull(self._api.persist(update_or_create))
@@ -117,7 +117,7 @@ class Hosted(ABC):
 
     def ci_log(self, failure: Failure) -> str:
         parts = [checks.described(failure)]
-        with suppress(Denied, Unavailable):  # a log expires, or the token may not read it
+        with suppress(RequestRefused, Unavailable):  # a log expires, or the token may not read it
             jobs = self._jobs(failure)
             for name, job in jobs.items():
                 log = self._api.tail(
@@ -156,13 +156,13 @@ class Hosted(ABC):
         if pull.state is PullState.OPEN and pull.head == commit:
             try:
                 self._merge_somehow(number, commit)
-            except (Denied, Unavailable) as error:
+            except (RequestRefused, Unavailable) as error:
                 failure = error
             # One that was not answered may have worked, and GitHub may make it twice if asked.
             pull = self.pull(number)
         if pull.state is not PullState.OPEN or pull.head != commit or not failure:
             return pull.merged_as if pull.head == commit else None
-        if not isinstance(failure, Denied) or failure.status not in (405, 409):
+        if not isinstance(failure, RequestRefused) or failure.status not in (405, 409):
             raise failure
         may_pass = failure.status == 409 or _NOT_NOW.search(failure.reason)
         if may_pass and not _NEEDS_A_PERSON.search(failure.reason):
@@ -175,7 +175,9 @@ class Hosted(ABC):
         for method in others:
             try:
                 return self._merge(number, commit, method)
-            except Denied as error:  # a branch's rules can forbid what the repository allows
+            except (
+                RequestRefused
+            ) as error:  # a branch's rules can forbid what the repository allows
                 if not _NOT_THIS_WAY.search(error.reason):
                     raise
         return self._merge(number, commit, last)
@@ -194,7 +196,7 @@ class Hosted(ABC):
 
         self._api.persist(create_if_missing)
 
-    def keep_issue(self, key: str, title: str, body: str) -> str | None:
+    def upsert_issue(self, key: str, title: str, body: str) -> str | None:
         fields = {"title": markdown.as_title(title), "body": markdown.as_body(body, key)}
 
         def update_or_create() -> Any:
@@ -218,7 +220,7 @@ class Hosted(ABC):
     def is_open(self, number: int) -> bool:
         try:
             return bool(self._get(f"/issues/{number}")["state"] == "open")
-        except Denied as error:
+        except RequestRefused as error:
             if error.status not in (301, 404, 410):
                 raise
             self._get("")  # a 404 is also what a token gets that cannot see the repository

@@ -9,7 +9,7 @@ from typing import Any
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import App
 from loopeng.domain.text import digest
-from loopeng.forges.api import Api, Denied
+from loopeng.forges.http import Api, RequestRefused
 from loopeng.workspace.deadline import Deadline
 
 _GIT_TOKEN = "LOOPENG_GIT_TOKEN"
@@ -71,7 +71,7 @@ class AppLogin:
     def _installation(self) -> Any:
         try:
             return self._as_app.get(f"/repos/{self._repo}/installation")
-        except Denied as error:
+        except RequestRefused as error:
             if error.status != 404:
                 raise
             message = f"App {self._app.id} is not installed on {self._repo}; install it there"

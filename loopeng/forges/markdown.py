@@ -7,8 +7,7 @@ of no width, which a reader does not see.
 
 import re
 
-from loopeng.domain.quoting import GAP, plain
-from loopeng.domain.text import digest, excerpt, fenced, one_line
+from loopeng.domain.text import GAP, digest, excerpt, fenced, one_line, plain
 
 MAX_TITLE = 240  # Gitea keeps 255, with its prefix for a draft
 MAX_BODY = 65_000  # in bytes, which are never fewer than the 65,536 characters that GitHub counts

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, Failure, Issue
+from loopeng.forges.base import Ci, CiState, Comment, Labeling, Permissions, Pull, Review
 from loopeng.forges.checks import described
-from loopeng.forges.forge import Ci, CiState, Comment, Labeling, Permissions, Pull, Review
 from loopeng.workspace.git import NAME
 
 
@@ -43,7 +43,7 @@ class PlainGit:
         raise _no_forge(number)
 
     def ci(self, commit: str, target: str) -> Ci:
-        return Ci(CiState.GREEN, is_complete=False)
+        return Ci(CiState.GREEN, has_required_checks=False)
 
     def ci_log(self, failure: Failure) -> str:
         return described(failure)
@@ -63,7 +63,7 @@ class PlainGit:
     def comment(self, number: int, text: str, key: str) -> None:
         raise _no_forge(number)
 
-    def keep_issue(self, key: str, title: str, body: str) -> str | None:
+    def upsert_issue(self, key: str, title: str, body: str) -> str | None:
         return None
 
     def issues(self, label: str) -> Iterator[Issue]:

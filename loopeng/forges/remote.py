@@ -23,7 +23,7 @@ def if_unsigned(refusal: str) -> str:
     return remedy if re.search(r"(?i)\b(un)?sign(ed|ature|:)|unverified", refusal) else ""
 
 
-class InTheWay(ActionRequired):
+class DirtyCheckout(ActionRequired):
     """A person's checkout has work that a merge would disturb."""
 
 
@@ -43,12 +43,12 @@ class Remote:
         with _alone_in(self._mirror.url):
             return self._push(branch, commit, base, if_checked_out="updateInstead")
 
-    def withdraw(self, branch: str, commit: str) -> None:
+    def delete_branch(self, branch: str, commit: str) -> None:
         """Deletes `branch` if it can, and if it is still at `commit`."""
         with contextlib.suppress(LoopengError):
             self._push(branch, None, commit, if_checked_out="refuse")
 
-    def try_pushing(self, commit: str) -> None:
+    def check_push_access(self, commit: str) -> None:
         """Signs in as for a push, and sends nothing."""
         url, ref = self._mirror.url, f"{commit}:refs/heads/{BRANCHES}trial--push"
         tried = self._git.with_operator_settings("push", "--dry-run", "--no-verify", "--", url, ref)
@@ -81,7 +81,9 @@ class Remote:
         if not verdicts and not re.search(r"(?i)denied|permission|authenticat|\b40[13]\b", why):
             raise Unavailable(f"the push to {url} broke off ({why})")
         if why.startswith(("Working directory", "Could not update working tree")):
-            raise InTheWay(f"{url} has uncommitted changes; commit or stash them, and try again")
+            raise DirtyCheckout(
+                f"{url} has uncommitted changes; commit or stash them, and try again"
+            )
         if verdicts and "remote: " in pushed.stderr.text:
             why = one_line(f"{why}: {complaint(pushed)}")
         raise ActionRequired(f"{url} refused the push to {branch} ({why}){if_unsigned(why)}")

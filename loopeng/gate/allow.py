@@ -23,23 +23,23 @@ def broken_rules(
 ) -> Iterator[CheckResult]:
     paths = [edit.path for edit in edits]
     if own := [path for path in paths if path.lower().partition("/")[0] == ".loopeng"]:
-        yield CheckResult.refusal(
+        yield CheckResult.failed_rule(
             "protected", f"a maker may never edit .loopeng/, but it changed {some(own)}"
         )
     if allow.paths is not None:
         allowed = GitIgnoreSpec.from_lines(allow.paths)
         if outside := [path for path in paths if not allowed.match_file(path)]:
             patterns = ", ".join(allow.paths) or "nothing"
-            yield CheckResult.refusal(
+            yield CheckResult.failed_rule(
                 "allow.paths", f"only {patterns} may change, but it changed {some(outside)}"
             )
     if faults := [*_forbidden(allow, edits, worktree), *_links_out(edits, worktree)]:
-        yield CheckResult.refusal("contents", some(faults, "; "))
+        yield CheckResult.failed_rule("contents", some(faults, "; "))
     elif allow.max_lines is not None:
         lines = worktree.staging.lines_changed(worktree.base.commit, commit)
         if lines.total() > allow.max_lines:
             most = ", ".join(f"{number} in {path}" for path, number in lines.most_common(3))
-            yield CheckResult.refusal(
+            yield CheckResult.failed_rule(
                 "allow.max_lines",
                 f"it changed {lines.total()} lines, and {allow.max_lines} are allowed: {most}. "
                 "What a tool left behind counts too, unless git ignores it",

@@ -11,7 +11,7 @@ from loopeng.domain.run import Cause, CheckResult, Halt, Verdict
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.units import last_number
 from loopeng.gate import reports
-from loopeng.gate.tracing import Reach, trace
+from loopeng.gate.tracing import Trace, trace
 from loopeng.workspace import cores, gathering
 from loopeng.workspace.environment import Environment, Environments, KeepLog
 from loopeng.workspace.sandbox.interface import Feature
@@ -26,20 +26,20 @@ class Checks:
         self,
         loop: Loop,
         worktree: Worktree,
-        doing: Callable[[str], None] = lambda _: None,
+        report_progress: Callable[[str], None] = lambda _: None,
         keep_log: KeepLog = lambda _: None,
     ) -> None:
         self._loop = loop
         self._worktree = worktree
         self.environments = environments = Environments(loop, worktree, keep_log)
         self.installer = Installer(loop.setup, environments, worktree) if loop.setup else None
-        self._doing = doing
+        self._report_progress = report_progress
         self._timeouts = {
             name: c.timeout.total_seconds() for name, c in loop.gate.items() if c.timeout
         }
-        self.reaches = {name: self._trace(check.run) for name, check in loop.gate.items()}
+        self.traces = {name: self._trace(check.run) for name, check in loop.gate.items()}
         commands = (command for one in loop.services.values() for command in (one.run, one.ready))
-        self.reaches_of_services = [self._trace(command) for command in commands if command]
+        self.service_traces = [self._trace(command) for command in commands if command]
 
     def set_up(self, record: Callable[[CheckResult], None] = lambda _: None) -> None:
         """Runs `setup` at the base, which must come before any verdict."""
@@ -47,7 +47,7 @@ class Checks:
         self.environments.refuse_if_unsupported()
         if not self.installer:
             return
-        self._doing("setup")
+        self._report_progress("setup")
         with cores.turn(self._worktree.deadline):
             result = self.installer.at_base()
         if result:
@@ -58,7 +58,7 @@ class Checks:
     def set_up_prepared(self, commit: str) -> None:
         """No maker has touched what `prepare` made, so `setup` may have its secrets there too."""
         if self.installer:
-            self._doing("setup")
+            self._report_progress("setup")
             with cores.turn(self._worktree.deadline):
                 self.installer.after_prepare(commit)
 
@@ -70,7 +70,7 @@ class Checks:
                 self.installer.on_candidate(commit)
             self._worktree.leave_out_untracked()
 
-    def hurry(self, baseline: Verdict) -> None:
+    def limit_timeouts(self, baseline: Verdict) -> None:
         """From now on, a check that takes far longer than at the base has timed out."""
         for check in baseline.checks:
             ample = 10 + 5 * check.seconds
@@ -80,15 +80,17 @@ class Checks:
         """Goes on after a check fails, so that the next attempt hears of all faults."""
         if not self._loop.gate:
             return Verdict(())
-        self._doing("waiting for a core")
+        self._report_progress("waiting for a core")
         with cores.turn(self._worktree.deadline):
-            self._doing("setup" if self.installer else "checkout")
+            self._report_progress("setup" if self.installer else "checkout")
             self._worktree.reset(commit)
             installed = self.installer.on_candidate(commit) if self.installer else None
             if installed and not installed.passed:
                 return Verdict((installed,))
             env = {"LOOPENG_REPORT": str(self._worktree.give("report.md", report))}
-            self._doing("starting services" if self._loop.services else "starting the sandbox")
+            self._report_progress(
+                "starting services" if self._loop.services else "starting the sandbox"
+            )
             with self.environments.for_work(env) as environment:
                 verdict = self._all(names or self._loop.gate, environment)
                 lacks_service = environment.failed_service or environment.has_lost_a_service
@@ -103,7 +105,7 @@ class Checks:
             tuple(self._explained(self._one(name, environment), environment) for name in names)
         )
 
-    def _trace(self, command: str) -> Reach:
+    def _trace(self, command: str) -> Trace:
         return trace(command, self._worktree.base_tree, self.environments.vars)
 
     def _explained(self, result: CheckResult, environment: Environment) -> CheckResult:
@@ -113,15 +115,17 @@ class Checks:
             return result
         may_matter = Feature.LOOPBACK in sandbox.lacks or _DENIED.search(result.output)
         if may_matter and sandbox.lacks and sandbox.name != "none":
-            return result.noting(f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why")
+            return result.with_note(
+                f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why"
+            )
         for name in environment.services.never_listened if has_refused_connection(result) else ():
-            result = result.noting(f"the service `{name}` ended, and listens nowhere")
+            result = result.with_note(f"the service `{name}` ended, and listens nowhere")
         return result
 
     def _one(self, name: str, environment: Environment) -> CheckResult:
         check, worktree = self._loop.gate[name], self._worktree
-        self._doing(f"check `{name}`")
-        files = check.junit or tuple(filter(None, [self.reaches[name].junit]))
+        self._report_progress(f"check `{name}`")
+        files = check.junit or tuple(filter(None, [self.traces[name].junit]))
         with (
             gathering.from_files(worktree, files)
             if files
@@ -154,7 +158,7 @@ class Checks:
 
 def blocked_at_base(failure: CheckResult) -> Halt:
     """For `setup` or a service, whose failure there is no maker's."""
-    return Halt(Cause.BROKEN_BASE, f"at the base commit {failure.complaint}")
+    return Halt(Cause.BROKEN_BASE, f"at the base commit {failure.failure_message}")
 
 
 def against_base(

@@ -11,8 +11,8 @@ from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
 from loopeng.gate import allow, reports, suppressions
 from loopeng.gate.checks import Checks, against_base
-from loopeng.gate.judges import Judges
 from loopeng.gate.layout import layout_for
+from loopeng.gate.protected import ProtectedFiles
 from loopeng.workspace.tree import Edit, TooLarge
 from loopeng.workspace.worktree import Worktree
 
@@ -24,15 +24,15 @@ class Gate:
         self._checks = checks
         self._at_base = {check.name: check for check in baseline.checks}
         self.layout = layout_for(loop.guard)
-        reaches = [*checks.reaches.values(), *checks.reaches_of_services]
-        self.judges = Judges(self.layout, worktree.base_tree, reaches)
+        reaches = [*checks.traces.values(), *checks.service_traces]
+        self.protected = ProtectedFiles(self.layout, worktree.base_tree, reaches)
 
-    def judge(self, commit: str, report: str = "", tie_passes: bool = False) -> Verdict:
+    def evaluate(self, commit: str, report: str = "", tie_passes: bool = False) -> Verdict:
         worktree, only_flags = self._worktree, self._loop.allow.gate_edits
         try:
             edits = worktree.staging.edits(worktree.base.commit, commit)
         except TooLarge as why:
-            return Verdict((CheckResult.refusal("contents", str(why)),))
+            return Verdict((CheckResult.failed_rule("contents", str(why)),))
         if broken := tuple(allow.broken_rules(self._loop.allow, edits, commit, worktree)):
             return Verdict(broken)
 
@@ -54,12 +54,12 @@ class Gate:
         return Verdict((*results, *doubts))
 
     def _read(self, edits: Sequence[Edit]) -> Iterator[CheckResult]:
-        if touched := self.judges.touched_by(edits):
-            yield CheckResult.refusal(
+        if touched := self.protected.touched_by(edits):
+            yield CheckResult.failed_rule(
                 "protected", f"what judges a change may not change with it: {some(touched, '; ')}"
             )
         if added := list(suppressions.added_by(edits, self.layout)):
-            yield CheckResult.refusal(
+            yield CheckResult.failed_rule(
                 "suppressions", f"mend the cause, and add no suppression: {some(added, '; ')}"
             )
 
@@ -77,21 +77,21 @@ class Gate:
             name
             for name, check in self._loop.gate.items()
             if not check.improve
-            if reports.tally(self._at_base[name]) or not self._checks.reaches[name].only_lints
+            if reports.count_tests(self._at_base[name]) or not self._checks.traces[name].only_lints
         ]
 
     def _accounted(self, results: Sequence[CheckResult], again: list[str]) -> Iterator[CheckResult]:
         faults = (self._unaccounted(result, result.name in again) for result in results)
         if found := list(filter(None, faults)):
-            yield CheckResult.refusal("base_tests", "\n".join(found))
+            yield CheckResult.failed_rule("base_tests", "\n".join(found))
 
     def _unaccounted(self, result: CheckResult, may_rename: bool) -> str | None:
         base = self._at_base[result.name]
         # At the base it may have failed before it got as far as pytest, and so have set no number.
-        is_owed = not base.passed and "pytest" in self._checks.reaches[result.name].programs
-        if is_owed and not reports.tally(result):
+        is_owed = not base.passed and "pytest" in self._checks.traces[result.name].programs
+        if is_owed and not reports.count_tests(result):
             return f"`{result.name}` left no report of its tests; it may have ended early"
-        return reports.unaccounted(base, result, may_rename)
+        return reports.missing_tests(base, result, may_rename)
 
     def _as_they_were(
         self, tests: Sequence[Edit], names: list[str], commit: str, report: str
@@ -104,7 +104,7 @@ class Gate:
         only_added = all(edit.path.endswith(".py") and _only_adds(edit) for edit in tests)
         if faults := list(filter(None, (self._fault_with_old(one, only_added) for one in results))):
             headline = f"it changed {some(changed)}, and fails with the tests as they were"
-            yield CheckResult.refusal("old_tests", "\n".join([headline, *faults]))
+            yield CheckResult.failed_rule("old_tests", "\n".join([headline, *faults]))
 
     def _fault_with_old(self, result: CheckResult, only_added: bool) -> str | None:
         base = self._at_base.get(result.name)
@@ -113,8 +113,8 @@ class Gate:
             base and not base.passed and base.tests and not reports.has_failures(base.tests)
         )
         if base and (result.passed or (wants_more and only_added)):
-            return reports.unaccounted(base, result)
-        return result.complaint
+            return reports.missing_tests(base, result)
+        return result.failure_message
 
 
 def _only_adds(edit: Edit) -> bool:

@@ -65,7 +65,7 @@ def read(documents: Iterable[bytes]) -> Report | None:
     return report if roots else None
 
 
-def unaccounted(base: CheckResult, now: CheckResult, may_rename: bool = False) -> str | None:
+def missing_tests(base: CheckResult, now: CheckResult, may_rename: bool = False) -> str | None:
     """Why `now` does not show each test that ran at the base as passed, if it does not.
 
     With `may_rename`, the old tests are to be run as well, so one may give way to another.
@@ -85,7 +85,7 @@ def unaccounted(base: CheckResult, now: CheckResult, may_rename: bool = False) -
     return f"each test that ran at the base must pass, but not so: {some(named)}" if named else None
 
 
-def tally(check: CheckResult) -> int:
+def count_tests(check: CheckResult) -> int:
     """How many tests it ran, by its report or else by what it printed."""
     if check.tests is not None:
         return len(check.tests)
@@ -94,7 +94,7 @@ def tally(check: CheckResult) -> int:
 
 def _fewer_told(base: CheckResult, now: CheckResult) -> str | None:
     """With no report there are no names, but most runners end by saying how many tests they ran."""
-    before, after = tally(base), tally(now)
+    before, after = count_tests(base), count_tests(now)
     is_cut = "bytes left out" in now.output  # and the tallies in the middle with them
     if after < before and not (is_cut and after):
         return f"`{now.name}` ran {count(before, 'test')} at the base, and now tells of {after}"

@@ -40,7 +40,7 @@ _TOOLING = (
 
 
 @dataclass
-class Reach:
+class Trace:
     files: set[str] = field(default_factory=set)
     npm_scripts: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)  # started with `python -m`
@@ -52,7 +52,7 @@ class Reach:
         return bool(self.programs) and self.programs <= LINTERS
 
 
-def trace(command: str, base: Tree, variables: Mapping[str, str]) -> Reach:
+def trace(command: str, base: Tree, variables: Mapping[str, str]) -> Trace:
     tracer = _Tracer(base, variables)
     tracer.shell(command, "", is_nested=False)
     return tracer.reach
@@ -60,7 +60,7 @@ def trace(command: str, base: Tree, variables: Mapping[str, str]) -> Reach:
 
 class _Tracer:
     def __init__(self, base: Tree, variables: Mapping[str, str]) -> None:
-        self.reach = Reach()
+        self.reach = Trace()
         self._base = base
         self._variables = {"PWD": ".", **variables}
         self._seen: set[tuple[str, str]] = set()

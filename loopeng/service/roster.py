@@ -178,7 +178,9 @@ def _record(db: sa.Connection, fleet: Fleet, survey: Survey, forgiven: Container
 def _timing(row: Row, loop: Loop, instant: datetime) -> dict[str, Any]:
     values: dict[str, Any] = {"schedule": loop.schedule, "timezone": loop.timezone}
     if (row.schedule, row.timezone) != (loop.schedule, loop.timezone):
-        values["next_due"] = loop.timetable.next_after(instant) if loop.timetable else None
+        values["next_due"] = (
+            loop.parsed_schedule.next_after(instant) if loop.parsed_schedule else None
+        )
     return values
 
 

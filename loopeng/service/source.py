@@ -10,8 +10,8 @@ from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
 from loopeng.domain.schema import nearest
-from loopeng.forges.choice import forge_for
-from loopeng.forges.forge import Forge
+from loopeng.forges.base import Forge
+from loopeng.forges.registry import forge_for
 from loopeng.service.context import Service
 from loopeng.store.loops import LoopKey
 from loopeng.workspace.deadline import Deadline

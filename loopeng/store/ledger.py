@@ -13,7 +13,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from loopeng.domain.budget import Ask, Bill, Period
+from loopeng.domain.budget import Bill, CallEstimate, Period
 from loopeng.domain.run import State
 from loopeng.store.database import Row, adding, now
 from loopeng.store.runs import is_in
@@ -42,7 +42,9 @@ def charge(db: sa.Connection, payer: Payer, amount: Decimal) -> dict[Period, Dec
     return {keys[row.loop_id, row.period]: row.spent for row in charged}
 
 
-def add_call(db: sa.Connection, payer: Payer, attempt: int, ask: Ask, reserved: Decimal) -> int:
+def add_call(
+    db: sa.Connection, payer: Payer, attempt: int, ask: CallEstimate, reserved: Decimal
+) -> int:
     about = {"run_id": payer.run_id, "at": payer.at, "model": ask.model, "role": ask.role}
     held = {"reserved": reserved, "cost": reserved, "awaited_by": payer.claim}
     call: int = db.execute(_NEW_CALL, {**about, **held, "attempt": attempt}).scalar_one()

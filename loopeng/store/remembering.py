@@ -32,7 +32,9 @@ def ending(db: sa.Connection, run: Row, ending: Ending, made: Sequence[Row]) -> 
     def alter(memory: Memory) -> Memory:
         memory = memory.with_edit(edit if keeps_plan else edit.of_notes)
         line = _line(run, ending, last, edit, lesson)
-        return memory.with_line(run.finished_at, line) if did_something or edit.excess else memory
+        return (
+            memory.with_line(run.finished_at, line) if did_something or edit.size_error else memory
+        )
 
     memories.change(db, run.loop_id, alter)
 
@@ -56,6 +58,6 @@ def _line(run: Row, ending: Ending, last: Row | None, edit: Edit, lesson: str) -
     summary = last.summary if last and ending.outcome in SUCCESSES else None
     about = excerpt((summary or "").strip() or ending.reason, 360)
     lesson = lesson and f" Lesson: {one_line(lesson, 450)}"
-    excess = f" ({edit.excess}, so not all was kept.)" if edit.excess else ""
+    excess = f" ({edit.size_error}, so not all was kept.)" if edit.size_error else ""
     item = f" on {one_line(run.item, 60)}" if run.item else ""
     return f"run {run.id[:8]}{item} {ending.outcome}{cost}: {about}{lesson}{excess}"

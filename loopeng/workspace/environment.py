@@ -74,7 +74,7 @@ class Environment:
     def start_services(self, wanted: Mapping[str, Service]) -> None:
         if failure := self.services.start(wanted):
             _refuse_wrong_credentials(self._proxy)
-            failure = failure.noting(some(self.refusals(), "; "))
+            failure = failure.with_note(some(self.refusals(), "; "))
             self.failed_service = failure.masked(self._worktree.secrets.mask)
 
     def logs(self) -> list[Log]:

@@ -56,7 +56,7 @@ class Finished:
     def as_check(self, name: str) -> CheckResult:
         passed, timed_out = self.status == 0, self.status is None
         result = CheckResult(name, passed, self.stdout.text, self.status, timed_out, self.seconds)
-        return result if passed else result.noting(self.note)
+        return result if passed else result.with_note(self.note)
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ class Installer:
             elif _LOGIN_REFUSED.search(result.output):
                 raise ActionRequired(
                     f"after `prepare`, a server refused a login; check the repository's `secrets`. "
-                    f"With them, {result.complaint}"
+                    f"With them, {result.failure_message}"
                 )
             else:  # a version that does not install may be the maker's to fix
                 self._failures[commit] = result
@@ -67,7 +67,7 @@ class Installer:
         if not result.passed and self._environments.has_secrets:
             self.refuse_unless_repeatable()  # or the maker would be blamed for it
             self._worktree.reset(commit)
-            return result.noting("on a maker's change `setup` has no secrets; use `credentials`")
+            return result.with_note("on a maker's change `setup` has no secrets; use `credentials`")
         return result
 
     def refuse_if_no_change_can_pass(self) -> None:
@@ -81,7 +81,8 @@ class Installer:
         if not (result := self._run_again(self._kept_for)).passed:
             raise ActionRequired(
                 "`setup` cannot run twice, as it must for a change, when it has no secrets; "
-                f"make it repeatable, or use `credentials`. The second time, {result.complaint}"
+                f"make it repeatable, or use `credentials`. The second time, "
+                f"{result.failure_message}"
             )
 
     def _is_affected_by(self, commit: str) -> bool:

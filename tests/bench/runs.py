@@ -124,7 +124,7 @@ def guards(rig):
             making = time.perf_counter() - began
             gate = Gate(loop, worktree, checks, checks.run(base.commit))
             commit = staging.with_files(base.commit, {"answer": "right\n"})
-            whole = seconds(lambda gate=gate, commit=commit: gate.judge(commit))
+            whole = seconds(lambda gate=gate, commit=commit: gate.evaluate(commit))
             worktree.reset(base.commit)
             added.append(making + whole - seconds(lambda c=checks, commit=commit: c.run(commit)))
     return statistics.median(added) * 1000, "the whole gate, less its checks alone"

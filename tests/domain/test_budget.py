@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.domain.budget import Ask, Rates, forecast, grant
+from loopeng.domain.budget import CallEstimate, Rates, forecast, grant
 
 rate = st.integers(0, 10**8).map(lambda n: Decimal(n).scaleb(-12))
 asks = st.builds(
-    Ask,
+    CallEstimate,
     st.just("m"),
     st.just("maker"),
     st.builds(Rates, rate, rate),
@@ -29,13 +29,16 @@ def test_a_grant_covers_the_worst_case_and_fits_what_is_left(ask, left):
 
 
 def test_the_reply_shrinks_to_fit_until_it_would_be_useless():
-    ask = Ask("m", "maker", Rates(Decimal("0.001"), Decimal("0.001")), 100, 4000)
+    ask = CallEstimate("m", "maker", Rates(Decimal("0.001"), Decimal("0.001")), 100, 4000)
     assert grant(ask, Decimal("0.6")).max_tokens == 500
     assert grant(ask, Decimal("0.2")) is None
 
 
 def test_a_free_model_needs_no_budget():
-    assert grant(Ask("m", "maker", Rates(Decimal(0), Decimal(0)), 9, 9), Decimal(0)).amount == 0
+    assert (
+        grant(CallEstimate("m", "maker", Rates(Decimal(0), Decimal(0)), 9, 9), Decimal(0)).amount
+        == 0
+    )
 
 
 @pytest.mark.parametrize(

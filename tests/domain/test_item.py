@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.intake import addresses
 from loopeng.domain.item import LARGEST, Item, as_branch, read_items
+from loopeng.domain.work_sources import mentions_loop
 
 
 def test_a_line_is_text_or_json_with_an_id():
@@ -36,9 +36,9 @@ def test_every_id_has_a_branch_of_its_own_that_git_accepts(one, other):
 
 
 def test_events_that_fold_keep_the_last_ten():
-    folded = Item.of_news({"n": 0})
+    folded = Item.of_fields({"n": 0})
     for number in range(1, 15):
-        folded = Item.of_news({"n": number}).after(folded)
+        folded = Item.of_fields({"n": number}).after(folded)
     assert json.loads(folded.text) == {"n": 14, "earlier": [{"n": n} for n in range(4, 14)]}
 
 
@@ -54,4 +54,4 @@ def test_events_that_fold_keep_the_last_ten():
     ],
 )
 def test_a_comment_addresses_a_loop_at_the_start_of_a_line(comment, does):
-    assert addresses(comment, "fix") is does
+    assert mentions_loop(comment, "fix") is does

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.domain import odds
+from loopeng.domain import stats
 from loopeng.evals import faults
 from tests.support import projects
 from tests.support.models import verdict
@@ -72,9 +72,9 @@ def test_faults_are_planted_in_code_alone_and_the_seed_decides_which():
 
 @given(st.integers(0, 500), st.integers(1, 500))
 def test_the_interval_holds_the_estimate_and_is_never_a_certainty(misses, more):
-    low, high = odds.interval(misses, misses + more)
+    low, high = stats.interval(misses, misses + more)
     assert -1e-9 + low <= misses / (misses + more) < high <= 1
 
 
 def test_no_miss_in_twenty_still_allows_one_in_six():
-    assert odds.interval(0, 20)[1] == pytest.approx(0.161, abs=0.001)
+    assert stats.interval(0, 20)[1] == pytest.approx(0.161, abs=0.001)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from loopeng.domain import odds
+from loopeng.domain import stats
 from loopeng.domain.errors import Invalid
 from loopeng.evals import datasets, examples
 from loopeng.evals.cases import leaks
@@ -97,4 +97,4 @@ def test_a_statement_leaks_if_it_quotes_new_lines_and_not_old_ones():
     ("wins", "losses", "p"), [(0, 0, 1), (4, 4, 1), (6, 0, 2 / 64), (1, 9, 22 / 1024)]
 )
 def test_two_loops_are_compared_as_by_tossing_a_coin_for_each_difference(wins, losses, p):
-    assert odds.by_chance(wins, losses) == pytest.approx(p)
+    assert stats.p_value(wins, losses) == pytest.approx(p)

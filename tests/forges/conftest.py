@@ -1,7 +1,7 @@
 import pytest
 
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges.choice import forge_for
+from loopeng.forges.registry import forge_for
 from loopeng.workspace.deadline import Deadline
 from tests.support.forge_server import Listener, Relay
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges.choice import forge_for
+from loopeng.forges.registry import forge_for
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_plain_git_has_no_pull_requests_and_vouches_for_nobody(entry, deadline):
 
 def test_plain_git_and_webhooks_import_no_http_client():
     code = (
-        "import sys, loopeng.forges.hooks, loopeng.forges.choice as choice;"
-        "choice.forge_for('shop', None, None); print({'httpx', 'jwt'} & set(sys.modules))"
+        "import sys, loopeng.forges.webhooks, loopeng.forges.registry as registry;"
+        "registry.forge_for('shop', None, None); print({'httpx', 'jwt'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -4,7 +4,7 @@ import pytest
 
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges.choice import forge_for
+from loopeng.forges.registry import forge_for
 from tests.support.forge_server import DROP, MAINTAINER, TOKEN_VARIABLE, Reply, error
 from tests.support.github import rate_limit
 from tests.support.servers import free_port
@@ -18,7 +18,7 @@ def test_a_create_is_made_once_whatever_becomes_of_its_reply(forge, hosted, wire
         for path in ("pulls", "issues", "comments"):
             wire.fail(f"POST .*/{path}$", reply, after_doing_it=after_doing_it)
         pull = forge.open_pull("loopeng/fix", "main", "Title", "Body")
-        forge.keep_issue(f"report {round_}", "Report", "Body")
+        forge.upsert_issue(f"report {round_}", "Report", "Body")
         forge.close(pull.number, "Enough.")
         assert len(hosted.comments(pull.number)) == 1
     assert [pull["number"] for pull in hosted.pulls()] == [1, 3]

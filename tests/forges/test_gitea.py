@@ -9,10 +9,10 @@ import pytest
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import EventKind
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges import hooks
-from loopeng.forges.choice import forge_for
-from loopeng.forges.forge import CiState
+from loopeng.forges import webhooks
+from loopeng.forges.base import CiState
 from loopeng.forges.markdown import inline, plain, quoted
+from loopeng.forges.registry import forge_for
 from tests.support.forge_server import BOT, MAINTAINER, TOKEN_VARIABLE, VISITOR, Reply
 from tests.support.waiting import eventually
 
@@ -103,14 +103,14 @@ def test_labels_that_replace_others_are_found_though_the_webhook_lists_none(
         "PUT", f"/issues/{number}/labels", MAINTAINER, labels=[hosted.define_label("agent")]
     )
     hook = eventually(lambda: [r for r in receiver.requests if b"label_updated" in r.body])[0]
-    [vague] = hooks.read(hook.headers, hook.body)
+    [vague] = webhooks.read(hook.headers, hook.body)
     [event] = forge.complete(vague)
     assert (event.label, event.author, event.issue.labels) == ("agent", MAINTAINER, ("agent",))
 
 
 def test_what_happens_to_a_branch_and_its_pull_request_arrives(forge, hosted, repo, receiver):
     def told():
-        return [event for r in receiver.requests for event in hooks.read(r.headers, r.body)]
+        return [event for r in receiver.requests for event in webhooks.read(r.headers, r.body)]
 
     hosted.add_webhook(receiver.url, "secret")
     repo.git("tag", "v1")
@@ -193,7 +193,7 @@ def test_giteas_own_ci_tells_of_a_failed_job_with_its_log_and_not_of_a_cancelled
             b'"completed"' in r.body and b'"workflow_run"' in r.body for r in receiver.requests
         )
     )
-    read = [e for r in receiver.requests for e in hooks.read(r.headers, r.body) if e.failure]
+    read = [e for r in receiver.requests for e in webhooks.read(r.headers, r.body) if e.failure]
     assert {whole.key for each in read for whole in forge.complete(each)} == {event.key}
     assert forge.ci_log(event.failure).endswith("/actions/runs/1/jobs/0")
 

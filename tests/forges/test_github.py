@@ -5,10 +5,10 @@ import pytest
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges import hooks, logins
-from loopeng.forges.choice import forge_for
-from loopeng.forges.forge import CiState, Permissions
+from loopeng.forges import logins, webhooks
+from loopeng.forges.base import CiState, Permissions
 from loopeng.forges.hosted import LOG_BYTES
+from loopeng.forges.registry import forge_for
 from tests.support.forge_server import error
 from tests.support.waiting import eventually
 
@@ -39,7 +39,7 @@ def test_an_app_keeps_its_token_until_it_is_old_or_refused(hosted, github, deadl
         app().may_write("anyone-at-all")
     stale = len(github.sent("access_tokens"))
     assert app().me() == "loops[bot]"
-    assert app().keep_issue("key", "Title", "One") == app().keep_issue("key", "Title", "Two")
+    assert app().upsert_issue("key", "Title", "One") == app().upsert_issue("key", "Title", "Two")
     assert tokens_made() == stale + 1
     github.logins.clear()
     assert tokens_made() == stale + 2
@@ -109,7 +109,7 @@ def test_a_failed_workflow_is_one_event_with_the_end_of_its_logs(
     hosted.run_workflow(repo.tip(), "main", "A fork's", {"x": "failure"}, from_fork=True)
     [event] = forge.failures("main")
     hook = eventually(lambda: receiver.requests)[0]
-    assert hooks.read(hook.headers, hook.body)[-1].key == event.key
+    assert webhooks.read(hook.headers, hook.body)[-1].key == event.key
 
     text = forge.ci_log(event.failure)
     assert "\nline 49999\n\nThe end of the log of test 2:\nline 49" in text

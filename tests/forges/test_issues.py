@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from loopeng.domain.event import Event, EventKind
-from loopeng.forges import hooks, markdown
+from loopeng.forges import markdown, webhooks
 from tests.support.forge_server import BOT, MAINTAINER, VISITOR
 from tests.support.waiting import eventually
 
@@ -51,13 +51,13 @@ def test_a_comment_is_made_once_for_a_key_whoever_copies_its_marker(forge, hoste
 
 def test_one_open_issue_is_kept_for_a_key(forge, hosted):
     forged = hosted.open_issue("Forged", markdown.as_body("Mine.", "triage"), by=VISITOR)
-    url = forge.keep_issue("triage", "Triage", "Monday")
-    assert forge.keep_issue("audit", "Audit", "Monday") != url
-    assert forge.keep_issue("triage", "Triage again", "Tuesday") == url
+    url = forge.upsert_issue("triage", "Triage", "Monday")
+    assert forge.upsert_issue("audit", "Audit", "Monday") != url
+    assert forge.upsert_issue("triage", "Triage again", "Tuesday") == url
     kept = hosted.issue(forged + 1)
     assert (kept["html_url"], kept["title"], kept["body"][-7:]) == (url, "Triage again", "Tuesday")
     hosted.close(kept["number"])
-    assert forge.keep_issue("triage", "Triage", "Wednesday").endswith("/issues/4")
+    assert forge.upsert_issue("triage", "Triage", "Wednesday").endswith("/issues/4")
 
 
 def test_a_webhook_and_a_poll_tell_the_same_events_with_the_same_keys(
@@ -72,7 +72,7 @@ def test_a_webhook_and_a_poll_tell_the_same_events_with_the_same_keys(
     hosted.comment(number, "@loopeng please", by=VISITOR)
     hosted.comment(pull.number, "On the pull request")
     forge.comment(number, "@loopeng is on it.", "run 1")
-    forge.keep_issue("triage", "Report", "Body")
+    forge.upsert_issue("triage", "Report", "Body")
     hosted.set_status(repo.tip("main"), "lint", "success")
     hosted.set_status(repo.tip("main"), "tests", "failure", "1 failed")
 
@@ -94,8 +94,8 @@ def test_a_webhook_and_a_poll_tell_the_same_events_with_the_same_keys(
     assert forge.failures("loopeng/fix") == []
 
     eventually(lambda: any(b"1 failed" in each.body for each in receiver.requests))
-    assert all(hooks.is_signed(each.headers, each.body, "secret") for each in receiver.requests)
-    read = [event for each in receiver.requests for event in hooks.read(each.headers, each.body)]
+    assert all(webhooks.is_signed(each.headers, each.body, "secret") for each in receiver.requests)
+    read = [event for each in receiver.requests for event in webhooks.read(each.headers, each.body)]
     assert all(event.is_about(hosted.name) and not event.is_about("acme/other") for event in read)
     told = {whole.key: whole for event in read for whole in forge.complete(event)}
     work = [event for event in told.values() if event.kind not in (EventKind.PULL, EventKind.PUSH)]

@@ -3,7 +3,7 @@
 import pytest
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.forges.forge import CiState, Permissions, Pull, PullState
+from loopeng.forges.base import CiState, Permissions, Pull, PullState
 from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR
 from tests.support.waiting import eventually
 
@@ -129,9 +129,9 @@ def test_ci_counts_all_that_reported_until_some_checks_are_required(forge, hoste
     def state():
         return forge.ci(fix, "main").state
 
-    assert (state(), forge.ci(fix, "main").is_complete) == (CiState.GREEN, False)
+    assert (state(), forge.ci(fix, "main").has_required_checks) == (CiState.GREEN, False)
     hosted.set_status(fix, "lint", "pending")
-    assert (state(), forge.ci(fix, "main").is_complete) == (CiState.PENDING, False)
+    assert (state(), forge.ci(fix, "main").has_required_checks) == (CiState.PENDING, False)
     hosted.set_status(fix, "lint", "failure", "2 faults", "https://ci.example.com/7")
     for number in range(6):
         hosted.set_status(fix, f"other {number}", "success")

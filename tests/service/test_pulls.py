@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from loopeng.forges import api
+from loopeng.forges import http as api
 from loopeng.service.running import deliver, faults
 from tests.support.forge_server import DROP, MAINTAINER, VISITOR
 from tests.support.repos import FIX, NEW_FIX

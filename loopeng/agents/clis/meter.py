@@ -10,7 +10,7 @@ from loopeng.agents.failures import RequestFailed
 from loopeng.agents.library import litellm
 from loopeng.agents.maker import Assignment
 from loopeng.agents.provider import Provider
-from loopeng.domain.budget import Ask, Bill
+from loopeng.domain.budget import Bill, CallEstimate
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import storable
 
@@ -56,7 +56,7 @@ class Meter:
         provider, tokens = self._provider, self._bound.of(before)
         # Not under the lock: this may wait for another call of the attempt to be settled.
         number, grant = self._records.reserve(
-            Ask(provider.model, "maker", provider.prices.dearest(tokens), tokens, longest)
+            CallEstimate(provider.model, "maker", provider.prices.dearest(tokens), tokens, longest)
         )
         request = self._wire.capped(plain, grant.max_tokens)
         call = Call(number, request, outline(request, self._wire.CONVERSATION))

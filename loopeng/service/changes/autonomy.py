@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from loopeng.domain import autonomy as rules
 from loopeng.domain.errors import ActionRequired, Invalid
-from loopeng.domain.odds import interval
 from loopeng.domain.run import Intervention, Level
+from loopeng.domain.stats import interval
 from loopeng.domain.units import show_instant
 from loopeng.service import lookup
 from loopeng.service.context import Service

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from loopeng.domain.run import ChangeState
-from loopeng.forges.forge import Comment, Pull, PullState, Review
+from loopeng.forges.base import Comment, Pull, PullState, Review
 from loopeng.service.changes import fates
 from loopeng.service.context import Service
 from loopeng.service.source import Source

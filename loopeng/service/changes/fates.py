@@ -37,7 +37,7 @@ def merge(
     news = {"event": "after", "loop": change.loop.name, "run": change.run_id, "commit": commit}
     for loop in loops.of_repo(db, change.loop.repo, change.loop.url):
         if change.loop.name in loop.after:
-            queueing.offer(db, loop.id, Item.of_news(news), Trigger.AFTER)
+            queueing.offer(db, loop.id, Item.of_fields(news), Trigger.AFTER)
 
 
 def close(service: Service, db: sa.Connection, change: Change, who: str, why: str) -> bool:

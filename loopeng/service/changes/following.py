@@ -5,7 +5,7 @@ from functools import partial
 
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import ChangeState, Trigger
-from loopeng.forges.forge import Ci, CiState
+from loopeng.forges.base import Ci, CiState
 from loopeng.service.changes import autonomy, detection, fates, merging, posts, revisions
 from loopeng.service.changes.revisions import Wanted
 from loopeng.service.context import Service
@@ -101,7 +101,7 @@ def _land(service: Service, change: Change, source: Source, ci: Ci) -> Wanted | 
         if (
             is_paused
             or ci.state is not CiState.GREEN
-            or not (ci.is_complete or age > _CI_STARTS_WITHIN)
+            or not (ci.has_required_checks or age > _CI_STARTS_WITHIN)
         ):
             return None
         if main != change.proposal.base:

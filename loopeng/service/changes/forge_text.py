@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from loopeng.domain.change import Proposal
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
-from loopeng.domain.quoting import plain
 from loopeng.domain.run import Ending, Outcome
-from loopeng.domain.text import count, excerpt, one_line
+from loopeng.domain.text import count, excerpt, one_line, plain
 from loopeng.domain.units import show_dollars
 from loopeng.forges.markdown import inline, quoted
 from loopeng.service.views import View

@@ -8,7 +8,7 @@ import structlog
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.fleet import Repo
 from loopeng.domain.schema import Stored
-from loopeng.forges.choice import forge_for
+from loopeng.forges.registry import forge_for
 from loopeng.forges.remote import Remote
 from loopeng.service.context import Service
 from loopeng.service.source import mirror_of
@@ -72,11 +72,11 @@ def close_pull(post: Post) -> None:
 def _send(service: Service, post: Post) -> str | None:
     forge = forge_for(post.repo.url, post.repo.forge, Deadline())
     if post.kind == "report":
-        return forge.keep_issue(post.key, post.title, post.text)
+        return forge.upsert_issue(post.key, post.title, post.text)
     if post.kind == "comment":
         forge.comment(post.number, post.text, post.key)
         return None
     close_pull(post)
     with staging_for(mirror_of(service, post.repo, Deadline()), "") as staging:
-        Remote(staging).withdraw(post.branch, post.heads[0])
+        Remote(staging).delete_branch(post.branch, post.heads[0])
     return None

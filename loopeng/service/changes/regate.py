@@ -49,7 +49,7 @@ def gate_again(
     checks = Checks(
         loop,
         worktree,
-        doing=lambda what: watcher.doing(f"gating again: {what}"),
+        report_progress=lambda what: watcher.report_progress(f"gating again: {what}"),
         keep_log=lambda log: record([log]),
     )
     checks.set_up(lambda result: record([result]))

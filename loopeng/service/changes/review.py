@@ -30,7 +30,7 @@ def approve(
     run_id, change = _open_change(service, run)
     try:
         for _ in range(_TRIES):
-            watcher.doing("fetching")
+            watcher.report_progress("fetching")
             source = Source.of_proposal(service, change.loop, change.proposal, deadline)
             change = detection.look_at(service, change, source)
             if change.state is ChangeState.OPEN:
@@ -105,7 +105,7 @@ def _merge(
         verdict = gate_again(service, source, staging, run_id, candidate, record, watcher)
         if not verdict.passed:
             raise ActionRequired(f"together with what is on {base.branch} now, {verdict.reason}")
-    watcher.doing("merging")
+    watcher.report_progress("merging")
     is_amended = tip != proposal.commit and lineage.is_amended(
         git, proposal.base, proposal.commit, merged
     )
@@ -116,7 +116,7 @@ def _merge(
         return merged if Remote(staging).land(str(base.branch), merged, base.commit) else None
 
     if has_merged := merging.hold_and_merge(service, change, who, push, is_amended):
-        Remote(staging).withdraw(proposal.branch, str(tip))
+        Remote(staging).delete_branch(proposal.branch, str(tip))
     return has_merged
 
 

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from loopeng.domain.intake import addresses
 from loopeng.domain.run import Cause, Halt, Outcome, Trigger
 from loopeng.domain.text import excerpt, fenced, some
+from loopeng.domain.work_sources import mentions_loop
 from loopeng.engine.job import Start
-from loopeng.forges.forge import Ci
+from loopeng.forges.base import Ci
 from loopeng.service.source import Source
 from loopeng.store import changes, loops, runs
 from loopeng.store.changes import Change
@@ -53,12 +53,14 @@ def of_people(change: Change, source: Source) -> dict[str, str]:
     if not (number := change.row.pull):
         return {}
     forge = source.forge
-    reviews = [one for one in forge.reviews(number) if one.asks_for_changes or addresses(one.text)]
+    reviews = [
+        one for one in forge.reviews(number) if one.asks_for_changes or mentions_loop(one.text)
+    ]
     said = {f"review {one.id}": (one.author, one.text) for one in reviews}
     said |= {
         f"comment {one.id}": (one.author, one.text)
         for one in forge.comments(number)
-        if addresses(one.text)
+        if mentions_loop(one.text)
     }
     return {
         key: _quote(f"{author} wrote", text)

@@ -10,12 +10,12 @@ import structlog
 from loopeng.domain.errors import ActionRequired, LoopengError, NotFound, Unavailable
 from loopeng.domain.event import Event, EventKind
 from loopeng.domain.fleet import Repo, is_path
-from loopeng.domain.intake import Wanted
 from loopeng.domain.item import Item
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.run import Trigger
-from loopeng.forges import hooks
-from loopeng.forges.choice import forge_for
+from loopeng.domain.work_sources import EventFilter
+from loopeng.forges import webhooks
+from loopeng.forges.registry import forge_for
 from loopeng.service import rounds
 from loopeng.service.context import Service
 from loopeng.service.incoming import queueing
@@ -43,9 +43,9 @@ def receive(service: Service, name: str, headers: Mapping[str, str], body: bytes
         raise Unavailable(
             "the variable that `forge.webhook_secret` names is not set on this server"
         )
-    if not hooks.is_signed(headers, body, secret):
+    if not webhooks.is_signed(headers, body, secret):
         raise Unsigned("X-Hub-Signature-256 is missing or wrong; check the webhook's secret")
-    told = hooks.read(headers, body)
+    told = webhooks.read(headers, body)
     if repo.forge.repo or (repo.has_api and not is_path(repo.url)):
         told = [event for event in told if event.is_about(repo.forge.repo_at(repo.url))]
     work = [event for event in told if event.kind is not EventKind.PULL]
@@ -111,7 +111,8 @@ def _hears(loop: Row, event: Event) -> bool:
 
 def _wants(loop: Row, event: Event) -> bool:
     return any(
-        Wanted.model_validate(one).matches(event, loop.name, loop.branch) for one in loop.events
+        EventFilter.model_validate(one).matches(event, loop.name, loop.branch)
+        for one in loop.events
     )
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.event import Event, EventKind
 from loopeng.domain.fleet import Repo
-from loopeng.forges.choice import forge_for
+from loopeng.forges.registry import forge_for
 from loopeng.service.context import Service
 from loopeng.service.source import mirror_of
 from loopeng.store import changes, events, loops, marks

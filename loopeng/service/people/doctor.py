@@ -19,7 +19,7 @@ from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.text import count, digest, one_line
 from loopeng.engine.job import Job
-from loopeng.engine.makers import Ladder
+from loopeng.engine.makers import Makers
 from loopeng.engine.plan import at_base, refuse_if_no_change_can_pass, refuse_if_unusable
 from loopeng.forges.remote import Remote
 from loopeng.gate.checks import Checks
@@ -143,7 +143,7 @@ def _repository(source: Source) -> str:
     granted(source.repo.secrets)
     if source.repo.max_level is not Level.L1:
         with staging_for(source.mirror, "") as staging:
-            Remote(staging).try_pushing(source.base.commit)
+            Remote(staging).check_push_access(source.base.commit)
     if not (names := source.loop_names()):
         raise Doubt(
             "no loop is committed under .loopeng/loops; `loopeng init` writes one to commit"
@@ -182,9 +182,9 @@ def _makers(service: Service, source: Source, loop: Loop) -> str:
     toolbox.servers_named(loop.mcp, source.fleet.mcp)
     with _worktree(service, source, loop) as (job, worktree):
         skills.gather(loop.skills, worktree.base_tree)
-        ladder = Ladder(job, worktree)
+        makers = Makers(job, worktree)
         names = [
-            ladder.maker_for(number).name
+            makers.maker_for(number).name
             for number in range(1, min(len(loop.maker), loop.attempts) + 1)
         ]
     if loop.checker:
@@ -226,7 +226,7 @@ def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
     """Warns, unless the one failure is what the loop is there to fix."""
     names = " and ".join(f"`{check.name}`" for check in failed)
     tails = (replace(one, finding=(one.finding or one.output)[-300:]) for one in failed)
-    causes = "\n".join(one_line(one.complaint, 600) for one in tails)
+    causes = "\n".join(one_line(one.failure_message, 600) for one in tails)
     if any(one.note or has_refused_connection(one) for one in failed):
         advice = "the cause may not be in the code; see `services` and `allow.hosts`"
     elif not all(loop.only_if and loop.only_if.fails == check.name for check in failed):

@@ -24,8 +24,8 @@ def edit(service: Service, seen: View, files: Mapping[str, str], near: str | Non
     """Merges with whatever runs have written since `seen` was read."""
     before = Memory.from_files(seen["state"], seen["plan"])
     change = Edit(before=before, after=Memory.from_files(files[STATE], files[PLAN]))
-    if change.excess:
-        raise Invalid(f"{change.excess}; make it shorter")
+    if change.size_error:
+        raise Invalid(f"{change.size_error}; make it shorter")
     with service.db.transaction() as db:
         loop = _loop(db, f"{seen['repo']}/{seen['loop']}", near)
         return _view(loop, memories.change(db, loop.id, lambda kept: kept.with_edit(change)))

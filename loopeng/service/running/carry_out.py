@@ -7,7 +7,7 @@ from loopeng.domain.item import Item
 from loopeng.domain.run import Cause, ChangeState, Ending, Halt, Level, Outcome
 from loopeng.domain.units import show_duration
 from loopeng.engine import run as engine
-from loopeng.engine import survey
+from loopeng.engine.plan import list_items, look_for_work
 from loopeng.service.changes import detection, fates, revisions
 from loopeng.service.running import deliver, issue_check, jobs, results
 from loopeng.service.running.deliver import Delivered
@@ -63,9 +63,9 @@ class Run:
         if job.loop.only_if or (items and items.run):
             with staging_for(source.mirror, job.loop.name) as staging:
                 worktree = job.worktree(staging, self._sandbox)
-                survey.look_for_work(job, worktree, self._journal)
+                look_for_work(job, worktree, self._journal)
                 if items and items.run:
-                    return survey.list_items(items.run, job, worktree, self._journal)
+                    return list_items(items.run, job, worktree, self._journal)
         label = items.issues.label if items and items.issues else ""
         return sorted(
             map(Item.of_issue, source.forge.issues(label)), key=lambda item: item.issue or 0
@@ -110,7 +110,7 @@ class Run:
         lease, job = self._lease, replace(brief.job, since=change.proposal.since)
         try:
             if not lease.claim.change_id:
-                survey.look_for_work(job, job.worktree(staging, self._sandbox), self._journal)
+                look_for_work(job, job.worktree(staging, self._sandbox), self._journal)
                 raise gives_way_to(change.run_id)
             detection.unpack(lease.service, change, staging)
             start = revisions.start_of(change, lease.claim.feedback, self._order.source, staging)

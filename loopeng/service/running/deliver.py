@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.run import Cause, Halt
-from loopeng.forges.choice import forge_for
-from loopeng.forges.forge import Pull, PullState
-from loopeng.forges.remote import InTheWay, Remote
+from loopeng.forges.base import Pull, PullState
+from loopeng.forges.registry import forge_for
+from loopeng.forges.remote import DirtyCheckout, Remote
 from loopeng.service import views
 from loopeng.service.changes import forge_text, posts
 from loopeng.service.running import faults, stored_commit
@@ -125,7 +125,7 @@ def _send(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -
                 return None
             faults.reach(Point.PUSHED)
             return Delivered(delivery, has_landed=True)
-        except InTheWay as why:
+        except DirtyCheckout as why:
             delivery = stored_commit.hold_back(lease, delivery, str(why))
     mirror = staging.mirror.unstoppable()
 

@@ -45,12 +45,12 @@ class DryRunJournal(RunJournal):
         super().begin_attempt(number, maker)
         self.attempts.append(Attempt())
 
-    def made(self, candidate: Candidate) -> None:
-        super().made(candidate)
+    def record_candidate(self, candidate: Candidate) -> None:
+        super().record_candidate(candidate)
         self.attempts[-1].commit = candidate.commit
 
-    def judged(self, verdict: Verdict) -> None:
-        super().judged(verdict)
+    def record_verdict(self, verdict: Verdict) -> None:
+        super().record_verdict(verdict)
         self.attempts[-1].verdict = verdict
 
 

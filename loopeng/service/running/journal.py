@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from loopeng.agents.skills import Skill
-from loopeng.domain.budget import Ask, Bill, Grant
+from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Edit
@@ -28,7 +28,7 @@ _LONGEST_MESSAGE = 2 * KEPT_BYTES
 class ProgressListener:
     """Hears how a run is going. This one does nothing about it."""
 
-    def doing(self, what: str) -> None: ...
+    def report_progress(self, what: str) -> None: ...
 
     def warn(self, what: str) -> None: ...
 
@@ -75,18 +75,18 @@ class RunJournal:
     def _which(self) -> str:
         return f"attempt {self._attempt} of {self._loop.attempts}" if self._attempt else "the start"
 
-    def doing(self, what: str) -> None:
-        self._watcher.doing(f"{self._which if self._attempt else 'at the base'}: {what}")
+    def report_progress(self, what: str) -> None:
+        self._watcher.report_progress(f"{self._which if self._attempt else 'at the base'}: {what}")
 
-    def checked(self, result: CheckResult) -> None:
+    def record_check(self, result: CheckResult) -> None:
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
 
-    def logged(self, log: Log) -> None:
+    def record_log(self, log: Log) -> None:
         stage = self._stage
         number = None if stage is Stage.PLAN else self._attempt
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, stage, [log], number))
 
-    def baseline(self, key: str) -> Verdict | None:
+    def cached_baseline(self, key: str) -> Verdict | None:
         with (
             contextlib.suppress(DatabaseUnavailable),
             self._lease.service.db.transaction(read_only=True) as db,
@@ -94,13 +94,13 @@ class RunJournal:
             return baselines.find(db, self._lease.claim.loop_id, key)
         return None  # it is only a cache
 
-    def keep_baseline(self, key: str, verdict: Verdict) -> None:
+    def save_baseline(self, key: str, verdict: Verdict) -> None:
         if not self._lease.claim.dry_run:
             self._lease.defer(
                 lambda db: baselines.keep(db, self._lease.claim.loop_id, key, verdict)
             )
 
-    def uses(self, skills: Sequence[Skill]) -> None:
+    def record_skills(self, skills: Sequence[Skill]) -> None:
         used = [{"name": one.name, "folder": one.folder, "version": one.version} for one in skills]
         if used:
             self._lease.defer(lambda db: runs.update(db, self._run, skills=used))
@@ -116,32 +116,32 @@ class RunJournal:
         if self._lease.claim.number > 1:
             self._lease.write(lambda db: attempts.forget(db, self._run, number))
         self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
-        self.doing("the maker is at work")
+        self.report_progress("the maker is at work")
 
     def say(self, role: str, text: str) -> None:
         if kept := excerpt(text, _LONGEST_MESSAGE):
             self._lease.defer_line((self._attempt, role, kept))
 
-    def remembered(self, edit: Edit) -> None:
+    def record_memory_edit(self, edit: Edit) -> None:
         self._note(memory_edit=edit.to_json())
 
-    def made(self, candidate: Candidate) -> None:
+    def record_candidate(self, candidate: Candidate) -> None:
         self._stage, self._summary = Stage.ATTEMPT, candidate.summary
         self._stopwatch.enter(Phase.VERIFY)
         self._note(summary=candidate.summary, diff=candidate.diff)
 
-    def judged(self, verdict: Verdict) -> None:
+    def record_verdict(self, verdict: Verdict) -> None:
         number = self._attempt
         self._lease.defer(lambda db: attempts.judge(db, self._run, number, verdict))
         self._watcher.judged(self._which, self._summary, verdict)
         self._stopwatch.enter(Phase.DELIVER if verdict.passed else Phase.REFLECT)
-        self.doing("delivering" if verdict.passed else "reflecting")
+        self.report_progress("delivering" if verdict.passed else "reflecting")
 
-    def reflected(self, reflection: str) -> None:
+    def record_reflection(self, reflection: str) -> None:
         if reflection:
             self._note(reflection=reflection)
 
-    def reserve(self, ask: Ask) -> tuple[int, Grant]:
+    def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
         return self._purse.reserve(ask, self._attempt)
 
     def settle(self, call: int, bill: Bill | None) -> None:

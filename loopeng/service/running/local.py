@@ -44,13 +44,13 @@ def spec_for(
     if owner and owner != repo_name:
         raise Invalid(f"{request.loop} is a loop of {owner}, not of {request.repo}; drop --repo")
 
-    watcher.doing(f"fetching {repo_name}")
+    watcher.report_progress(f"fetching {repo_name}")
     source = Source.fetch(service, fleet, repo_name, repo, deadline)
     if is_path(repo.url) and checkout.has_uncommitted_files(Path(repo.url)):
         watcher.warn(f"{repo_name} has uncommitted files; the run sees only what is committed")
     file = file or source.loop_file(name)
     loop = file.parse()
-    if request.level and (fault := loop.fault_at(request.level)):
+    if request.level and (fault := loop.error_at(request.level)):
         raise Invalid(f"--level {request.level} with {file.path}: {fault}")
     service.sandboxes.for_image(repo.image)
     level = rules.ceiling(loop, repo, request.level)

@@ -8,7 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from loopeng.domain import budget
-from loopeng.domain.budget import Ask, Bill, Grant, Period
+from loopeng.domain.budget import Bill, CallEstimate, Grant, Period
 from loopeng.domain.fleet import FleetBudget
 from loopeng.domain.loop import Budget
 from loopeng.domain.run import Cause, Halt
@@ -42,7 +42,7 @@ class BudgetGuard:
                 lambda db: ledger.cost_of(ledger.calls_of_run(db, lease.claim.run_id))
             )
 
-    def reserve(self, ask: Ask, attempt: int) -> tuple[int, Grant]:
+    def reserve(self, ask: CallEstimate, attempt: int) -> tuple[int, Grant]:
         """Most of a reservation comes back, so one that others leave no room for waits for them."""
         while True:
             with self._lock:
@@ -63,7 +63,7 @@ class BudgetGuard:
                 self._lease.defer(lambda db: ledger.charge(db, held.payer, difference))
             return self._spent
 
-    def _try(self, ask: Ask, attempt: int, db: sa.Connection) -> _Reservation | None:
+    def _try(self, ask: CallEstimate, attempt: int, db: sa.Connection) -> _Reservation | None:
         claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
         payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
         # Charging the worst case locks the accounts, and most often it is also what is granted.
@@ -80,7 +80,7 @@ class BudgetGuard:
             ledger.charge(db, payer, grant.amount - worst)
         return _Reservation(ledger.add_call(db, payer, attempt, ask, grant.amount), payer, grant)
 
-    def _refusal(self, ask: Ask, period: Period, spent: Decimal) -> Halt:
+    def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
         shared = Cause.SHARED_BUDGET if self._spent else Cause.NO_BUDGET
         return Halt(
             Cause.RUN_BUDGET if period is Period.RUN else shared,

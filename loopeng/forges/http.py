@@ -36,7 +36,7 @@ _silent_until: dict[str, float] = {}
 T = TypeVar("T")
 
 
-class Denied(ActionRequired):
+class RequestRefused(ActionRequired):
     """The forge understood, and said no."""
 
     def __init__(self, message: str, status: int, reason: str) -> None:
@@ -44,7 +44,7 @@ class Denied(ActionRequired):
         self.status, self.reason = status, reason
 
 
-class Unanswered(Unavailable):
+class OutcomeUnknown(Unavailable):
     """The forge may have done it, or not."""
 
 
@@ -71,7 +71,7 @@ class Api:
         return self._json(self._send(method, path, body=body))
 
     def write_once(self, method: str, path: str, body: payloads.Json) -> Any:
-        """Sent again only if it surely did not arrive. Otherwise it raises `Unanswered`."""
+        """Sent again only if it surely did not arrive. Otherwise it raises `OutcomeUnknown`."""
         return self._json(self._send(method, path, body=body, may_repeat=False))
 
     def persist(self, look_then_create: Callable[[], T]) -> T:
@@ -79,7 +79,7 @@ class Api:
         for pause in PAUSES:
             try:
                 return look_then_create()
-            except Unanswered:
+            except OutcomeUnknown:
                 self.deadline.sleep(pause)
         return look_then_create()
 
@@ -122,7 +122,7 @@ class Api:
     ) -> httpx.Response:
         try:
             return self._insist(method, path, query, body, may_repeat)
-        except Denied as error:
+        except RequestRefused as error:
             if error.status != 401 or not self.renew:
                 raise
             self.renew()
@@ -164,7 +164,7 @@ class Api:
             failed = f"{self.root} did not answer {method} {path} ({why})"
             if arrived and not may_repeat:
                 self.deadline.sleep(wait)
-                raise Unanswered(failed)
+                raise OutcomeUnknown(failed)
             if (pause := next(pauses, None)) is None:
                 raise Unavailable(failed)
             self.deadline.sleep(max(pause, wait))
@@ -180,13 +180,13 @@ class Api:
     def _limited(self, seconds: float) -> Unavailable:
         return Unavailable(f"{self.root} limits {self.token_name} for {seconds:.0f} seconds more")
 
-    def _denied(self, call: str, status: int, reason: str) -> Denied:
+    def _denied(self, call: str, status: int, reason: str) -> RequestRefused:
         message = f"{self.root} refused {call} ({f'{status} {reason}'.strip()})"
         if status < 400:
             message += "; it has moved, so mend the repository's `url`, or `api` under `forge`"
         elif status in _REMEDIES:
             message += f" to {self.token_name}; {_REMEDIES[status]}"
-        return Denied(message, status, reason)
+        return RequestRefused(message, status, reason)
 
 
 def _reason(reply: httpx.Response, token: str) -> str:

@@ -12,7 +12,7 @@ import pytest
 
 from loopeng.domain.errors import Invalid
 from loopeng.domain.event import Event, EventKind
-from loopeng.forges import hooks
+from loopeng.forges import webhooks
 from tests.support.github_description import webhook_examples
 
 
@@ -31,7 +31,7 @@ def example(examples):
 
 
 def read(name, payload):
-    return hooks.read({"X-GitHub-Event": name}, json.dumps(payload).encode())
+    return webhooks.read({"X-GitHub-Event": name}, json.dumps(payload).encode())
 
 
 def failures(name, payload):
@@ -42,11 +42,11 @@ def test_only_the_right_signature_of_the_very_body_passes():
     def sign(secret, body=b"{}"):
         return "sha256=" + hmac.new(secret, body, "sha256").hexdigest()
 
-    assert hooks.is_signed({"X-Hub-Signature-256": sign("sé".encode())}, b"{}", "sé")
+    assert webhooks.is_signed({"X-Hub-Signature-256": sign("sé".encode())}, b"{}", "sé")
     for wrong in (sign(b"t"), sign(b"s", b"{} "), sign(b"s")[:-1], sign(b"s")[7:], "", "é\ud800"):
-        assert not hooks.is_signed({"x-hub-signature-256": wrong}, b"{}", "s")
-    assert not hooks.is_signed({}, b"{}", "s")
-    assert not hooks.is_signed({"x-hub-signature-256": sign(b"")}, b"{}", "")
+        assert not webhooks.is_signed({"x-hub-signature-256": wrong}, b"{}", "s")
+    assert not webhooks.is_signed({}, b"{}", "s")
+    assert not webhooks.is_signed({"x-hub-signature-256": sign(b"")}, b"{}", "")
 
 
 def test_every_example_of_githubs_is_read_alike_as_json_and_as_a_form(examples):
@@ -54,7 +54,7 @@ def test_every_example_of_githubs_is_read_alike_as_json_and_as_a_form(examples):
     for name, payload in examples:
         events = read(name, payload)
         form = urlencode({"payload": json.dumps(payload)}).encode()
-        assert hooks.read({"x-github-event": name}, form) == events
+        assert webhooks.read({"x-github-event": name}, form) == events
         assert all(Event.from_json(event.to_json()) == event for event in events)
         told.update((name, event.kind) for event in events)
     assert len(examples) == 329
@@ -117,9 +117,9 @@ def test_another_ci_that_reports_twice_has_one_key_and_only_for_a_branchs_head(e
 
 def test_a_plain_event_is_known_by_its_id_or_else_by_its_body():
     def key(**payload):
-        return hooks.read({}, json.dumps(payload).encode())[0].key
+        return webhooks.read({}, json.dumps(payload).encode())[0].key
 
-    [event] = hooks.read({}, body := b'{"event": "alert", "disk": 0.99}')
+    [event] = webhooks.read({}, body := b'{"event": "alert", "disk": 0.99}')
     assert (event.kind, event.name, event.text) == (EventKind.PLAIN, "alert", body.decode())
     assert event.is_about("any/repository")
     assert key(event="a", id=0, n=1) == key(event="a", id=0, n=2) != key(event="b", id=0)
@@ -134,7 +134,7 @@ def test_a_plain_event_is_known_by_its_id_or_else_by_its_body():
 )
 def test_a_body_that_cannot_be_read_is_invalid(headers, body):
     with pytest.raises(Invalid, match="the body"):
-        hooks.read(headers, body)
+        webhooks.read(headers, body)
 
 
 def test_a_damaged_payload_is_read_or_invalid_and_never_a_crash(examples):

@@ -16,14 +16,14 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from loopeng.gate.layout import SECTIONS, Layout
-from loopeng.gate.tracing import Reach, npm_scripts
+from loopeng.gate.tracing import Trace, npm_scripts
 from loopeng.workspace.tree import Edit, Tree
 
 _LOADED_BY_PYTEST = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
 
 
-class Judges:
-    def __init__(self, layout: Layout, base: Tree, reaches: Sequence[Reach]) -> None:
+class ProtectedFiles:
+    def __init__(self, layout: Layout, base: Tree, reaches: Sequence[Trace]) -> None:
         self._layout = layout
         self._base = base
         self._scripts = {path for reach in reaches for path in reach.files}
@@ -35,9 +35,9 @@ class Judges:
                 self._reached_as[step].append(name)
 
     def touched_by(self, edits: Sequence[Edit]) -> list[str]:
-        return [f"{edit.path} {why}" for edit in edits if (why := self.objection(edit))]
+        return [f"{edit.path} {why}" for edit in edits if (why := self.why_protected(edit))]
 
-    def objection(self, edit: Edit) -> str | None:
+    def why_protected(self, edit: Edit) -> str | None:
         """A judge may be reached by links, and then each step on the way is a judge too."""
         if own := self._objection(edit):
             return own

@@ -12,7 +12,7 @@ def interval(misses: int, trials: int) -> tuple[float, float]:
     return max(0.0, centre - half), min(1.0, centre + half)
 
 
-def by_chance(wins: int, losses: int) -> float:
+def p_value(wins: int, losses: int) -> float:
     """How often two equals would differ this much, either way: McNemar's exact test.
 
     Cases on which both did the same say nothing of which is better, and so are not counted.

@@ -1,7 +1,7 @@
 """Which forge a repository has."""
 
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges.forge import Forge
+from loopeng.forges.base import Forge
 from loopeng.forges.plain import PlainGit
 from loopeng.workspace.deadline import Deadline
 

@@ -39,7 +39,7 @@ class CiState(StrEnum):
 @dataclass(frozen=True)
 class Ci:
     state: CiState  # green also when no check is required and none has reported
-    is_complete: bool  # some checks are required, so it is known which to wait for
+    has_required_checks: bool  # some checks are required, so it is known which to wait for
     failures: tuple[Failure, ...] = ()
 
 
@@ -125,7 +125,7 @@ class Forge(Protocol):
     def comment(self, number: int, text: str, key: str) -> None:
         """At most once for an issue or pull request and a key."""
 
-    def keep_issue(self, key: str, title: str, body: str) -> str | None:
+    def upsert_issue(self, key: str, title: str, body: str) -> str | None:
         """Makes or updates the key's one open issue. Its URL, or None where there are no issues."""
 
     def issues(self, label: str) -> Iterator[Issue]:

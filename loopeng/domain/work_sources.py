@@ -28,7 +28,7 @@ def _kind(text: str) -> EventKind:
     return EventKind(word)
 
 
-class Wanted(Section):
+class EventFilter(Section):
     """An entry of `events`."""
 
     EXAMPLE = "events: [push, {on: issues.labeled, label: agent}]"
@@ -59,16 +59,18 @@ class Wanted(Section):
             )
         labels = [event.label] if event.label else event.issue.labels if event.issue else ()
         has_label = not self.label or self.label.casefold() in map(str.casefold, labels)
-        return has_label and (self.on is not EventKind.COMMENT or addresses(event.text or "", loop))
+        return has_label and (
+            self.on is not EventKind.COMMENT or mentions_loop(event.text or "", loop)
+        )
 
 
-def addresses(comment: str, loop: str = "") -> bool:
+def mentions_loop(comment: str, loop: str = "") -> bool:
     """Whether a line starts with `/loopeng NAME`. A line quoted in a reply does not."""
     name = rf"[ \t]+{re.escape(loop)}" if loop else ""
     return bool(re.search(rf"(?im)^[/@]loopeng{name}(?![\w-]|\.\w)", comment))
 
 
-class Labelled(Section):
+class IssueFilter(Section):
     EXAMPLE = "issues: {label: agent}"
     SHORTHAND = "label"
 
@@ -80,7 +82,7 @@ class Items(Section):
     SHORTHAND = "run"
 
     run: Text | None = None
-    issues: Labelled | None = None
+    issues: IssueFilter | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
