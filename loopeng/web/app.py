@@ -9,17 +9,17 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 
 from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
 from loopeng.domain.text import storable
 from loopeng.service.context import Service
 from loopeng.service.incoming import intake
-from loopeng.service.watching import fleet_status
 from loopeng.store.database import DatabaseUnavailable
 from loopeng.web import api, pages, rendering
 from loopeng.web.access import Access
-from loopeng.web.metrics import scrape
+from loopeng.web.metrics import Exporter, FleetCollector
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
@@ -50,10 +50,13 @@ def create_app(service: Service, token: str) -> FastAPI:
     for kind in (LoopengError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
+    exporter = Exporter(FleetCollector(service))
+
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:
-        text = scrape(fleet_status.of_fleet(service))
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        health()  # so that a kept rendering never hides an outage of the database
+        text, refresh = exporter.scrape(), BackgroundTask(exporter.refresh)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4, background=refresh)
 
     @app.get("/healthz", include_in_schema=False)
     def health() -> dict[str, str]:

@@ -1,175 +1,236 @@
 """The Prometheus metrics. They come from the database, so every replica gives the same numbers."""
 
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import accumulate
 
+import structlog
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
 from loopeng.domain.budget import Period
 from loopeng.domain.health import Signal
 from loopeng.domain.run import FATES, Intervention, Outcome
+from loopeng.service.context import Service
+from loopeng.service.watching import fleet_status
 from loopeng.service.watching.fleet_status import LoopStanding, Standing
 from loopeng.store.totals import BOUNDS, Subject
-from loopeng.web.exposition import Number, Sample, family, labels, lines
+
+log = structlog.get_logger()
+
+# About 125 loops. A size and not a time, so that a busy machine never makes a small fleet stale.
+LARGE_LINES = 10_000
+# Longer than a scrape interval of one minute, and shorter than the two minutes after which the
+# alert rules say that beat has stopped.
+MAX_AGE_SECONDS = 90
 
 Loops = Sequence[LoopStanding]
+Sample = tuple[Sequence[str], float | Decimal | None]  # label values; None leaves the sample out
+
+_LOOP = ("repo", "loop")
 
 
-def scrape(standing: Standing) -> str:
-    watched = [loop for loop in standing.loops if loop.is_watched]
-    return "".join(
-        [
-            *_counts(standing.loops),
-            *_usage(standing.loops),
-            *_histograms(standing.loops),
-            *_loop_gauges(standing, watched),
-            *_fleet_gauges(standing),
-        ]
-    )
+class Exporter:
+    """Renders a collector as text, one rendering at a time.
+
+    prometheus-client needs seconds for a thousand loops. So a large rendering is kept, and the next
+    scrape is given that one. A small fleet is rendered for every scrape.
+    """
+
+    def __init__(self, collector: Collector, clock: Callable[[], float] = time.monotonic) -> None:
+        self._collector, self._clock = collector, clock
+        self._rendering = threading.Lock()
+        self._kept: tuple[float, bytes] | None = None  # when it was started, and the text
+
+    def scrape(self) -> bytes:
+        """Returns the kept rendering if it is recent, and otherwise waits for a new one."""
+        if text := self._recent():
+            return text
+        with self._rendering:
+            return self._recent() or self._render()
+
+    def refresh(self) -> None:
+        """Replaces the kept rendering, unless there is none or another thread is rendering."""
+        if self._kept and self._rendering.acquire(blocking=False):
+            try:
+                self._render()
+            except Exception:
+                log.exception("cannot render the metrics")
+            finally:
+                self._rendering.release()
+
+    def _recent(self) -> bytes | None:
+        kept = self._kept
+        return kept[1] if kept and self._clock() - kept[0] <= MAX_AGE_SECONDS else None
+
+    def _render(self) -> bytes:
+        started, kept = self._clock(), None
+        try:
+            text = generate_latest(self._collector)
+            kept = (started, text) if text.count(b"\n") > LARGE_LINES else None
+            return text
+        finally:
+            self._kept = kept  # None after an error, so that old numbers do not hide it
 
 
-def _counts(loops: Loops) -> Iterator[str]:
-    for subject, name, label, expected, meaning in (
+class FleetCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[Metric]:
+        status = fleet_status.of_fleet(self._service)
+        yield from _event_counters(status.loops)
+        yield from _usage_counters(status.loops)
+        yield from _histograms(status.loops)
+        yield from _loop_gauges(status, [loop for loop in status.loops if loop.is_watched])
+        yield from _fleet_gauges(status)
+
+
+def _event_counters(loops: Loops) -> Iterator[Metric]:
+    for subject, name, label, known, meaning in (
         (Subject.OUTCOME, "runs", "outcome", Outcome, "Finished runs."),
-        (Subject.INTERVENTION, "interventions", "kind", Intervention, "What people had to do."),
-        (Subject.GATE_FAILURE, "gate_failures", "check", (), "Attempts that a check refused."),
-        (Subject.FATE, "changes", "fate", FATES, "Changes that were decided."),
+        (Subject.INTERVENTION, "interventions", "kind", Intervention, "Actions taken by people."),
+        (Subject.GATE_FAILURE, "gate_failures", "check", (), "Attempts that failed a check."),
+        (Subject.FATE, "changes", "fate", FATES, "Changes that are no longer open, by result."),
     ):
-        yield from family("counter", f"{name}_total", meaning)
-        usual = list(expected)
-        for loop in loops:
-            # A zero for what has not happened yet, so that the first time shows as a rise.
-            numbers = dict.fromkeys(usual or loop.row.checks, 0) | loop.numbers[subject]
-            yield from lines(f"{name}_total", _by(loop, label, numbers.items()))
-    lost = ((_of(loop), loop.numbers[Subject.LOST_LEASE].total()) for loop in loops)
-    yield from family("counter", "lost_leases_total", "Times that a run's worker was lost.", lost)
-    unread = ((_of(loop), loop.numbers[Subject.UNREAD_LINES].total()) for loop in loops)
-    yield from family(
-        "counter", "lines_merged_unread_total", "Lines that no person merged.", unread
-    )
-
-
-def _usage(loops: Loops) -> Iterator[str]:
-    times = (
-        one for loop in loops for one in _by(loop, "station", loop.amounts[Subject.STATION].items())
-    )
-    yield from family("counter", "station_seconds_total", "Time spent at each station.", times)
-    costs = (
-        (_use(loop, use), cost)
-        for loop in loops
-        for use, cost in loop.amounts[Subject.INPUT_TOKENS].items()
-    )
-    yield from family("counter", "model_cost_usd_total", "US dollars for model calls.", costs)
-    tokens = (
-        (f"{_use(loop, use)},{labels(direction=direction)}", number)
-        for subject, direction in (
-            (Subject.INPUT_TOKENS, "input"),
-            (Subject.OUTPUT_TOKENS, "output"),
+        # Every known value starts at zero, so that its first event shows as an increase.
+        counts = (
+            (_labels(loop, value), number)
+            for loop in loops
+            for value, number in (
+                dict.fromkeys(known or loop.row.checks, 0) | loop.numbers[subject]
+            ).items()
         )
-        for loop in loops
-        for use, number in loop.numbers[subject].items()
-    )
-    yield from family("counter", "model_tokens_total", "Tokens of model calls.", tokens)
-
-
-def _histograms(loops: Loops) -> Iterator[str]:
+        yield _counter(name, meaning, (*_LOOP, label), counts)
     for subject, name, meaning in (
-        (Subject.COST, "run_cost_usd", "US dollars for each run that succeeded, failed or spent."),
-        (Subject.DURATION, "run_duration_seconds", "How long each success or failure took."),
+        (Subject.LOST_LEASE, "lost_leases", "Times that a run's worker died or froze."),
+        (Subject.UNREAD_LINES, "lines_merged_unread", "Lines merged without a person's review."),
+    ):
+        totals = ((_labels(loop), loop.numbers[subject].total()) for loop in loops)
+        yield _counter(name, meaning, _LOOP, totals)
+
+
+def _usage_counters(loops: Loops) -> Iterator[Metric]:
+    times = (
+        (_labels(loop, phase), seconds)
+        for loop in loops
+        for phase, seconds in loop.amounts[Subject.STATION].items()
+    )
+    yield _counter("station_seconds", "Time in each phase of a run.", (*_LOOP, "station"), times)
+    costs = (
+        (_labels(loop, *role_and_model.split(" ", 1)), cost)
+        for loop in loops
+        for role_and_model, cost in loop.amounts[Subject.INPUT_TOKENS].items()
+    )
+    by_model = (*_LOOP, "role", "model")
+    yield _counter("model_cost_usd", "Cost of model calls, in US dollars.", by_model, costs)
+    directions = {Subject.INPUT_TOKENS: "input", Subject.OUTPUT_TOKENS: "output"}
+    tokens = (
+        (_labels(loop, *role_and_model.split(" ", 1), direction), number)
+        for subject, direction in directions.items()
+        for loop in loops
+        for role_and_model, number in loop.numbers[subject].items()
+    )
+    yield _counter("model_tokens", "Tokens of model calls.", (*by_model, "direction"), tokens)
+
+
+def _histograms(loops: Loops) -> Iterator[Metric]:
+    for subject, name, meaning in (
+        (Subject.COST, "run_cost_usd", "Cost of each run that succeeded, failed or spent money."),
+        (Subject.DURATION, "run_duration_seconds", "Length of each run that succeeded or failed."),
         (Subject.ATTEMPTS, "run_attempts", "Attempts in each success or failure that made any."),
     ):
-        yield from family("histogram", name, meaning)
-        for loop in (loop for loop in loops if loop.numbers[subject] or subject is Subject.COST):
-            counts = list(accumulate(loop.numbers[subject][bound] for bound in BOUNDS[subject]))
-            yield from lines(
-                f"{name}_bucket", _by(loop, "le", zip(BOUNDS[subject], counts, strict=True))
-            )
-            yield from lines(f"{name}_count", [(_of(loop), counts[-1])])
-            yield from lines(f"{name}_sum", [(_of(loop), loop.amount(subject))])
+        family = HistogramMetricFamily(f"loopeng_{name}", meaning, labels=_LOOP)
+        for loop in loops:
+            if loop.numbers[subject] or subject is Subject.COST:
+                counts = accumulate(loop.numbers[subject][bound] for bound in BOUNDS[subject])
+                buckets = list(zip(BOUNDS[subject], counts, strict=True))
+                family.add_metric(_labels(loop), buckets, loop.amount(subject))
+        yield family
 
 
-def _loop_gauges(standing: Standing, loops: Loops) -> Iterator[str]:
+def _loop_gauges(status: Standing, loops: Loops) -> Iterator[Metric]:
     def gauge(
-        name: str, meaning: str, read: Callable[[LoopStanding], Number | None]
-    ) -> Iterator[str]:
-        known = ((_of(loop), value) for loop in loops if (value := read(loop)) is not None)
-        return family("gauge", name, meaning, known)
+        name: str, meaning: str, read: Callable[[LoopStanding], float | Decimal | None]
+    ) -> Metric:
+        return _gauge(name, meaning, _LOOP, ((_labels(loop), read(loop)) for loop in loops))
 
     def age(loop: LoopStanding) -> float:
-        return (
-            (standing.at - loop.open_changes[0].opened_at).total_seconds()
-            if loop.open_changes
-            else 0
-        )
-
-    def last_run(loop: LoopStanding) -> float | None:
-        return loop.row.last_run_at.timestamp() if loop.row.last_run_at else None
+        oldest = loop.open_changes[0].opened_at if loop.open_changes else status.at
+        return (status.at - oldest).total_seconds()
 
     def left(loop: LoopStanding) -> Decimal | None:
         return loop.row.day_budget and max(Decimal(0), loop.row.day_budget - loop.spent_today)
 
-    about = ((f"{_of(loop)},{labels(owner=loop.owner, pool=loop.row.pool)}", 1) for loop in loops)
-    yield from family("gauge", "loop_info", "Always 1.", about)
-    health = (
-        one
-        for loop in loops
-        for one in _by(loop, "signal", ((s, s in loop.unhealthy) for s in Signal))
-    )
-    yield from family("gauge", "loop_unhealthy", "1 while the signal is up.", health)
-    yield from gauge(
+    info = ((_labels(loop, loop.owner, loop.row.pool), 1) for loop in loops)
+    yield _gauge("loop_info", "Always 1.", (*_LOOP, "owner", "pool"), info)
+    health = ((_labels(loop, one), one in loop.unhealthy) for loop in loops for one in Signal)
+    yield _gauge("loop_unhealthy", "1 while the signal is active.", (*_LOOP, "signal"), health)
+    yield gauge(
         "loop_level",
-        "1 reports, 2 proposes, 3 merges alone.",
+        "The loop's level: 1 reports, 2 proposes, 3 merges without review.",
         lambda loop: loop.row.level and int(loop.row.level[1]),
     )
-    yield from gauge("loop_score", "At 30 a person may promote it.", lambda loop: loop.row.score)
-    yield from gauge(
+    yield gauge("loop_score", "At 30 a person may promote the loop.", lambda loop: loop.row.score)
+    yield gauge(
         "loop_demoted_timestamp_seconds",
-        "When its bad changes demoted it, unless it was promoted since.",
+        "When bad changes demoted the loop. Absent after the next promotion.",
         lambda loop: loop.row.demoted_at and loop.row.demoted_at.timestamp(),
     )
-    yield from gauge("loop_paused", "1 while it is paused.", lambda loop: bool(loop.paused_by))
-    yield from gauge("open_changes", "Changes to review.", lambda loop: len(loop.open_changes))
-    yield from gauge("oldest_open_change_age_seconds", "How long the oldest has waited.", age)
-    yield from gauge("last_run_timestamp_seconds", "When a run last succeeded or failed.", last_run)
-    yield from gauge("loop_budget_usd", "Its budget for a day.", lambda loop: loop.row.day_budget)
-    yield from gauge("loop_budget_left_usd", "What is left of it today.", left)
+    yield gauge(
+        "last_run_timestamp_seconds",
+        "When a run last succeeded or failed.",
+        lambda loop: loop.row.last_run_at and loop.row.last_run_at.timestamp(),
+    )
+    yield gauge("loop_paused", "1 while the loop is paused.", lambda loop: bool(loop.paused_by))
+    yield gauge("open_changes", "Changes that are open.", lambda loop: len(loop.open_changes))
+    yield gauge("oldest_open_change_age_seconds", "Age of the oldest open change.", age)
+    yield gauge("loop_budget_usd", "The loop's daily budget.", lambda loop: loop.row.day_budget)
+    yield gauge("loop_budget_left_usd", "What is left of the loop's budget today.", left)
 
 
-def _fleet_gauges(standing: Standing) -> Iterator[str]:
+def _fleet_gauges(status: Standing) -> Iterator[Metric]:
     for field, name, meaning in (
         ("waiting", "queue_depth", "Queued runs that a free slot could start now."),
-        ("oldest_wait", "queue_oldest_wait_seconds", "How long the oldest of them has waited."),
+        ("oldest_wait", "queue_oldest_wait_seconds", "How long the oldest such run has waited."),
         ("workers", "workers", "Live workers."),
-        ("slots", "worker_slots", "How many runs they can hold."),
-        ("busy", "worker_slots_busy", "How many they do hold."),
+        ("slots", "worker_slots", "How many runs the live workers can execute at once."),
+        ("busy", "worker_slots_busy", "How many runs the live workers are executing."),
     ):
-        by_pool = ((labels(pool=pool), getattr(of, field)) for pool, of in standing.pools.items())
-        yield from family("gauge", name, meaning, by_pool)
-    tick = [("", standing.last_tick.timestamp() if standing.last_tick else 0)]
-    yield from family("gauge", "beat_last_tick_timestamp_seconds", "When beat last ticked.", tick)
+        by_pool = (([pool], getattr(state, field)) for pool, state in status.pools.items())
+        yield _gauge(name, meaning, ["pool"], by_pool)
+    tick = status.last_tick.timestamp() if status.last_tick else 0
+    yield _gauge("beat_last_tick_timestamp_seconds", "When beat last ticked.", [], [([], tick)])
 
-    budget, limits, left = standing.fleet.budget, [], []
+    budget, limits, left = status.fleet.budget, [], []
     for name, limit, period in (
         ("day", budget.day, Period.FLEET_DAY),
         ("month", budget.month, Period.FLEET_MONTH),
     ):
         if limit is not None:
-            limits.append((labels(period=name), limit))
-            left.append(
-                (labels(period=name), max(Decimal(0), limit - standing.spent.get(period, 0)))
-            )
-    yield from family("gauge", "fleet_budget_usd", "The fleet's budget.", limits)
-    yield from family("gauge", "fleet_budget_left_usd", "What is left of it.", left)
+            limits.append(([name], limit))
+            left.append(([name], max(Decimal(0), limit - status.spent.get(period, 0))))
+    yield _gauge("fleet_budget_usd", "The fleet's budget.", ["period"], limits)
+    yield _gauge("fleet_budget_left_usd", "What is left of the fleet's budget.", ["period"], left)
 
 
-def _of(loop: LoopStanding) -> str:
-    return labels(loop=loop.row.name, repo=loop.row.repo)
+def _labels(loop: LoopStanding, *more: str) -> Sequence[str]:
+    return loop.row.repo, loop.row.name, *more
 
 
-def _by(loop: LoopStanding, label: str, values: Iterable[tuple[str, Number]]) -> list[Sample]:
-    own = _of(loop)
-    return [(f"{own},{labels(**{label: key})}", value) for key, value in values]
+def _counter(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sample]) -> Metric:
+    return _filled(CounterMetricFamily(f"loopeng_{name}_total", meaning, labels=labels), samples)
 
 
-def _use(loop: LoopStanding, use: str) -> str:
-    role, model = use.split(" ", 1)
-    return f"{_of(loop)},{labels(model=model, role=role)}"
+def _gauge(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sample]) -> Metric:
+    return _filled(GaugeMetricFamily(f"loopeng_{name}", meaning, labels=labels), samples)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, samples: Iterable[Sample]) -> Metric:
+    for labels, value in samples:
+        if value is not None:
+            family.add_metric(labels, float(value))
+    return family
