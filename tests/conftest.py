@@ -29,7 +29,7 @@ from tests.support.models import PRICE, Model
 from tests.support.repos import Repository
 from tests.support.servers import Postgres, Redis
 from tests.support.waiting import eventually
-from tests.support.working import Hand
+from tests.support.working import Driver
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -146,7 +146,9 @@ def _use_sandbox(request, monkeypatch):
     return request.param
 
 
-fenced = pytest.fixture(_use_sandbox, params=["bubblewrap", "landlock"], name="fenced")
+each_real_sandbox = pytest.fixture(
+    _use_sandbox, params=["bubblewrap", "landlock"], name="each_real_sandbox"
+)
 each_sandbox = pytest.fixture(
     _use_sandbox, params=["bubblewrap", "landlock", "none"], name="each_sandbox"
 )
@@ -205,9 +207,9 @@ def loopeng():
 
 
 @pytest.fixture
-def hand(loopeng):
+def driver(loopeng):
     """On SQLite, or on the database of a fixture that comes before it."""
-    playing = Hand(loopeng)
+    playing = Driver(loopeng)
     yield playing
     playing.service.db.close()
 

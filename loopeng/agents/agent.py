@@ -5,7 +5,7 @@ import re
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.instructions import instructions
-from loopeng.agents.maker import Account, Assignment
+from loopeng.agents.maker import AttemptContext, MakerResult
 from loopeng.agents.provider import FILTERED, Provider, Reply
 from loopeng.agents.reflection import ModelMaker
 from loopeng.agents.tools import Tools
@@ -26,13 +26,13 @@ class Agent(ModelMaker):
         super().__init__(provider)
         self._turns = turns
 
-    def make(self, assignment: Assignment, environment: Environment) -> Account:
-        worktree, tools, rut = assignment.worktree, Tools(assignment, environment), _Rut()
+    def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
+        worktree, tools, rut = attempt.worktree, Tools(attempt, environment), _Rut()
         talk = Conversation(
-            self._provider, "maker", assignment.records, worktree.deadline, tools.schemas
+            self._provider, "maker", attempt.records, worktree.deadline, tools.schemas
         )
-        talk.tell("system", _manual(assignment))
-        talk.tell("user", assignment.prompt)
+        talk.tell("system", _manual(attempt))
+        talk.tell("user", attempt.prompt)
         for _ in range(self._turns):
             try:
                 reply = talk.ask()
@@ -41,9 +41,9 @@ class Agent(ModelMaker):
             if reply.is_filtered:
                 raise GaveUp(FILTERED)
             if not (steps := _act(reply, tools, talk)):
-                if assignment.loop.level is Level.L1 and not reply.text.strip():
+                if attempt.loop.level is Level.L1 and not reply.text.strip():
                     raise GaveUp("the agent's report was empty")
-                return Account(reply.text)
+                return MakerResult(reply.text)
             if rut.depth_after(steps) == _WARNED_AFTER:
                 talk.tell("user", _WARNING)
             elif rut.depth >= _STOPPED_AFTER:
@@ -51,12 +51,12 @@ class Agent(ModelMaker):
         raise GaveUp(f"the agent was not done after {self._turns} turns")
 
 
-def _manual(assignment: Assignment) -> str:
+def _manual(attempt: AttemptContext) -> str:
     return prompts.render(
         "agent",
-        commands=assignment.loop.allow.commands,
-        rules=assignment.ground_rules,
-        instructions=instructions(assignment.worktree.base_tree),
+        commands=attempt.loop.allow.commands,
+        rules=attempt.ground_rules,
+        instructions=instructions(attempt.worktree.base_tree),
     )
 
 

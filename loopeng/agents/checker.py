@@ -5,7 +5,7 @@ import secrets
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.provider import FILTERED, Provider, Reply, tool
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.loop import Checker as Settings
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import excerpt
@@ -34,7 +34,7 @@ class Checker:
         task: str,
         settings: Settings,
         provider: Provider,
-        records: Records,
+        records: Recorder,
         deadline: Deadline,
     ) -> None:
         self._task = task

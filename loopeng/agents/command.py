@@ -1,6 +1,6 @@
 """The maker that is any command."""
 
-from loopeng.agents.maker import Account, Assignment, give_up_if_killed
+from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import NOT_RUNNABLE
 from loopeng.domain.text import one_line
@@ -11,12 +11,12 @@ class CommandMaker:
     def __init__(self, command: str) -> None:
         self.name = command
 
-    def make(self, assignment: Assignment, environment: Environment) -> Account:
-        records = assignment.records
-        records.say("stdin", assignment.prompt)
-        finished = environment.run(self.name, stdin=assignment.prompt, keep_stderr_apart=True)
-        records.say("stdout", finished.stdout.text)
-        records.say("stderr", finished.stderr.text)
+    def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
+        records = attempt.records
+        records.add_message("stdin", attempt.prompt)
+        finished = environment.run(self.name, stdin=attempt.prompt, keep_stderr_apart=True)
+        records.add_message("stdout", finished.stdout.text)
+        records.add_message("stderr", finished.stderr.text)
         give_up_if_killed(finished)
         said = one_line(finished.stderr.text[-300:]) or "it said nothing"
         if finished.status in NOT_RUNNABLE:
@@ -24,7 +24,7 @@ class CommandMaker:
                 f"the maker could not start ({said}); install it, or fix the command"
             )
         trouble = f"its exit status was {finished.status} ({said})" if finished.status else ""
-        return Account(finished.stdout.text, trouble)
+        return MakerResult(finished.stdout.text, trouble)
 
-    def reflect(self, assignment: Assignment, summary: str, diff: str, reason: str) -> str:
+    def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
         return ""

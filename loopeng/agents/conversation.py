@@ -7,7 +7,7 @@ from functools import partial
 from loopeng.agents.failures import RequestFailed
 from loopeng.agents.history import History
 from loopeng.agents.provider import Message, Provider, Reply, ToolCall
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.run import Halt, Outcome
 from loopeng.domain.text import storable
@@ -28,7 +28,7 @@ class Conversation:
         self,
         provider: Provider,
         role: str,
-        records: Records,
+        records: Recorder,
         deadline: Deadline,
         tools: Sequence[Message] = (),
         must_call: bool = False,
@@ -62,7 +62,7 @@ class Conversation:
         return reply
 
     def _say(self, role: str, text: str) -> None:
-        self._records.say(role if self._role == "maker" else f"{self._role}: {role}", text)
+        self._records.add_message(role if self._role == "maker" else f"{self._role}: {role}", text)
 
     def _insist(self, longest_reply: int) -> Reply:
         after_fault, if_busy = iter(_PAUSES), iter(_PAUSES_IF_BUSY)

@@ -8,7 +8,7 @@ from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.files import TextFile
 from loopeng.agents.instructions import instructions
-from loopeng.agents.maker import Account, Assignment
+from loopeng.agents.maker import AttemptContext, MakerResult
 from loopeng.agents.provider import FILTERED, Provider
 from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.errors import Invalid
@@ -32,12 +32,12 @@ class Direct(ModelMaker):
         super().__init__(provider)
         self._paths = paths
 
-    def make(self, assignment: Assignment, environment: Environment) -> Account:
-        worktree = assignment.worktree
-        files = {path: _open(assignment, path) for path in self._paths}
-        talk = Conversation(self._provider, "maker", assignment.records, worktree.deadline)
+    def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
+        worktree = attempt.worktree
+        files = {path: _open(attempt, path) for path in self._paths}
+        talk = Conversation(self._provider, "maker", attempt.records, worktree.deadline)
         known = instructions(worktree.base_tree)
-        question = prompts.render("direct", task=assignment.prompt, files=files, instructions=known)
+        question = prompts.render("direct", task=attempt.prompt, files=files, instructions=known)
         talk.tell("user", question)
         try:
             reply = talk.ask()
@@ -48,7 +48,7 @@ class Direct(ModelMaker):
         if not files:
             if reply.is_cut or not reply.text.strip():
                 raise GaveUp(f"the report was {'cut off' if reply.is_cut else 'empty'}")
-            return Account(reply.text)
+            return MakerResult(reply.text)
         rewrite = read_reply(reply.text, self._paths)
         if reply.is_cut and len(rewrite.texts) < len(files):
             raise GaveUp("the reply was cut off before it had given every file")
@@ -58,8 +58,8 @@ class Direct(ModelMaker):
                 raise GaveUp(f"where {path} ends is unclear; fence it with more backticks")
             files[path].write(text)
         if not rewrite.texts:
-            return Account(reply.text, "its reply had no file in a fenced block")
-        return Account(rewrite.remarks or f"Rewrote {some(list(rewrite.texts))}.")
+            return MakerResult(reply.text, "its reply had no file in a fenced block")
+        return MakerResult(rewrite.remarks or f"Rewrote {some(list(rewrite.texts))}.")
 
 
 def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
@@ -111,8 +111,8 @@ def _named(line: str, paths: Sequence[str]) -> str | None:
     return max(whole, key=len, default=None)
 
 
-def _open(assignment: Assignment, path: str) -> TextFile:
+def _open(attempt: AttemptContext, path: str) -> TextFile:
     try:
-        return TextFile(assignment.worktree.path / path, assignment.worktree.path)
+        return TextFile(attempt.worktree.path / path, attempt.worktree.path)
     except (ValueError, OSError) as error:
         raise Invalid(f"`files` names {path}, but {error}; mend the loop file") from None

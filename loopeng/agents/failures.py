@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from loopeng.agents.library import litellm
+from loopeng.agents.litellm_loader import litellm
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.text import one_line
 from loopeng.workspace.secrets import Secrets

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from loopeng.agents import prompts
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.agents.skills import Skill
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.change import Closed
@@ -13,7 +13,7 @@ from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import GaveUp, Level, Rejection
 from loopeng.workspace.environment import Environment
-from loopeng.workspace.notebook import Notebook
+from loopeng.workspace.memory_files import MemoryFiles
 from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.shell import KILLED
 from loopeng.workspace.worktree import Worktree
@@ -23,7 +23,7 @@ _CLOSED_IN_A_PROMPT = 5
 
 
 @dataclass(frozen=True)
-class Briefing:
+class PromptContext:
     """What every attempt of a run is told, beside the task."""
 
     skills: Sequence[Skill] = ()
@@ -33,17 +33,17 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class AttemptContext:
     """One attempt. Of the earlier ones it holds only why they were rejected."""
 
     loop: Loop
     level: Level
-    briefing: Briefing
+    prompt_context: PromptContext
     rejections: Sequence[Rejection]
     worktree: Worktree
-    notebook: Notebook
+    memory_files: MemoryFiles
     toolbox: Toolbox
-    records: Records
+    records: Recorder
 
     @property
     def number(self) -> int:
@@ -51,12 +51,12 @@ class Assignment:
 
     @property
     def prompt(self) -> str:
-        memory = self.notebook.memory
+        memory = self.memory_files.memory
         return prompts.render(
             "task",
             loop=self.loop,
-            briefing=self.briefing,
-            closed=self.briefing.closed[:_CLOSED_IN_A_PROMPT],
+            prompt_context=self.prompt_context,
+            closed=self.prompt_context.closed[:_CLOSED_IN_A_PROMPT],
             memory=memory,
             lately=memory.log.splitlines()[-_RUNS_IN_A_PROMPT:],
             rejections=self.rejections,
@@ -69,20 +69,20 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Account:
+class MakerResult:
     """What a maker has to say for itself."""
 
     summary: str
-    trouble: str = ""  # it decides nothing, but may explain why nothing changed
+    warning: str = ""  # it decides nothing, but may explain why nothing changed
 
 
 class Maker(Protocol):
     name: str
 
-    def make(self, assignment: Assignment, environment: Environment) -> Account:
+    def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
         """Works on the worktree."""
 
-    def reflect(self, assignment: Assignment, summary: str, diff: str, reason: str) -> str:
+    def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
         """A short diagnosis of a rejection for the next attempt, or nothing."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import ROUND_CEILING, Decimal
 from typing import Any
 
-from loopeng.agents.library import litellm
+from loopeng.agents.litellm_loader import litellm
 from loopeng.domain.budget import NANODOLLAR, Bill, Rates
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Price

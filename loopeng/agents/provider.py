@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopeng.agents import failures
-from loopeng.agents.library import anthropic_client, litellm
+from loopeng.agents.litellm_loader import anthropic_client, litellm
 from loopeng.agents.prices import Prices
 from loopeng.domain.budget import Bill
 from loopeng.domain.errors import ActionRequired

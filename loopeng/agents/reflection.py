@@ -2,7 +2,7 @@
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.maker import Assignment
+from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
 from loopeng.domain.item import with_item
 from loopeng.domain.text import excerpt
@@ -15,12 +15,12 @@ class ModelMaker:
         self.name = provider.model
         self._provider = provider
 
-    def reflect(self, assignment: Assignment, summary: str, diff: str, reason: str) -> str:
-        deadline = assignment.worktree.deadline
-        talk = Conversation(self._provider, "reflection", assignment.records, deadline)
+    def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
+        deadline = attempt.worktree.deadline
+        talk = Conversation(self._provider, "reflection", attempt.records, deadline)
         question = prompts.render(
             "reflection",
-            task=with_item(assignment.loop.task, assignment.briefing.item),
+            task=with_item(attempt.loop.task, attempt.prompt_context.item),
             summary=excerpt(summary, 2000),
             diff=excerpt(diff, 8000),
             reason=reason,

@@ -19,7 +19,7 @@ class Skill:
     text: str
 
 
-def gather(names: Iterable[str], base: Tree) -> list[Skill]:
+def load(names: Iterable[str], base: Tree) -> list[Skill]:
     return [_skill(name, base) for name in dict.fromkeys(names)]
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from loopeng.agents.mcp_client import Connection, ServerFailed
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import excerpt
@@ -33,13 +33,13 @@ class Lent:
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.server}__{self.tool}")[:64]
 
 
-def servers_named(wanted: Sequence[str], defined: Mapping[str, McpServer]) -> dict[str, McpServer]:
+def find_servers(wanted: Sequence[str], defined: Mapping[str, McpServer]) -> dict[str, McpServer]:
     if unknown := [name for name in wanted if name not in defined]:
         raise Invalid(f"the fleet file has no MCP server {unknown[0]!r}; define it under `mcp`")
     return {name: defined[name] for name in wanted}
 
 
-def refuse_missing_tools(name: str, server: McpServer, known: Collection[str]) -> None:
+def require_tools(name: str, server: McpServer, known: Collection[str]) -> None:
     if missing := [tool for tool in (*server.tools, *server.confirm) if tool not in known]:
         raise Invalid(
             f"the MCP server {name!r} has no tool {missing[0]!r}, only {', '.join(known)}; "
@@ -52,10 +52,10 @@ class Toolbox:
         self,
         wanted: Sequence[str],
         defined: Mapping[str, McpServer],
-        records: Records,
+        records: Recorder,
         deadline: Deadline,
     ) -> None:
-        self._servers = servers_named(wanted, defined)
+        self._servers = find_servers(wanted, defined)
         self._connections = {name: Connection(name, defined[name], deadline) for name in wanted}
         self._records = records
 
@@ -67,7 +67,7 @@ class Toolbox:
         """What goes wrong is the answer."""
         lent = self.tools[name]
         if lent.tool in self._servers[lent.server].confirm:
-            return self._records.put_to_a_person(lent.server, lent.tool, arguments)
+            return self._records.request_approval(lent.server, lent.tool, arguments)
         try:
             return excerpt(
                 self._connections[lent.server].call(lent.tool, arguments), _SHOWN_CHARACTERS
@@ -84,10 +84,10 @@ class Toolbox:
         try:
             known = {tool.name: tool for tool in self._connections[name].tools()}
         except ServerFailed as failure:  # it may be back by the time that it is called
-            self._records.say("loopeng", str(failure))
+            self._records.add_message("loopeng", str(failure))
             known = {}
         else:
-            refuse_missing_tools(name, server, known)
+            require_tools(name, server, known)
         for tool in dict.fromkeys((*server.tools, *server.confirm)):
             warning = _CONFIRMED * (tool in server.confirm)
             if tool in known:

@@ -5,7 +5,7 @@ from string import Template
 from typing import NoReturn
 
 from loopeng.agents.files import TextFile
-from loopeng.agents.maker import Assignment, give_up_if_killed
+from loopeng.agents.maker import AttemptContext, give_up_if_killed
 from loopeng.agents.permitted import Permitted
 from loopeng.agents.provider import ToolCall, tool
 from loopeng.domain.run import Cause, Halt
@@ -50,11 +50,11 @@ SCHEMAS = [
 
 
 class Tools:
-    def __init__(self, assignment: Assignment, environment: Environment) -> None:
-        self._assignment = assignment
+    def __init__(self, attempt: AttemptContext, environment: Environment) -> None:
+        self._assignment = attempt
         self._environment = environment
         self._noted = ""
-        loop, self._toolbox = assignment.loop, assignment.toolbox
+        loop, self._toolbox = attempt.loop, attempt.toolbox
         checks = (check.run for check in loop.gate.values())
         listed = loop.allow.commands
         self._permitted = None if listed is None else Permitted(listed, checks)
@@ -92,7 +92,7 @@ class Tools:
         return f"{excerpt(finished.stdout.text, _SHOWN_CHARACTERS)}\n[{ending}]".lstrip("\n")
 
     def edit(self, path: str, old: str, new: str) -> str:
-        top, memory = self._assignment.worktree.path, self._assignment.notebook.folder
+        top, memory = self._assignment.worktree.path, self._assignment.memory_files.folder
         named = Template(path).safe_substitute(LOOPENG_MEMORY=memory) if path[:1] == "$" else path
         file = TextFile(top / named, top, memory)
         if not old and file.text:

@@ -12,7 +12,7 @@ from loopeng.service.running import local
 
 
 def measure(
-    loop: str, repo: str | None, fleet: Path | None, plan: drills.Plan, as_json: bool
+    loop: str, repo: str | None, fleet: Path | None, options: drills.Options, as_json: bool
 ) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
@@ -24,7 +24,7 @@ def measure(
         found = drills.drill(
             service,
             order,
-            plan,
+            options,
             deadline,
             lambda done, of: bar.update(task, completed=done, total=of),
         )

@@ -12,10 +12,11 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count, some
 from loopeng.domain.units import show_dollars
-from loopeng.evals import figures, syllabus
+from loopeng.evals import figures
 from loopeng.evals.cases import Case
 from loopeng.evals.evaluation import Evaluation
 from loopeng.evals.figures import Figures
+from loopeng.evals.plan import Request, make_plan
 from loopeng.evals.results import Result, Results
 from loopeng.service.context import Service
 
@@ -32,12 +33,10 @@ _ROWS: dict[str, Callable[[Figures], Figures]] = {
 }
 
 
-def evaluate(
-    request: syllabus.Request, jobs: int, file: Path | None, fresh: bool, as_json: bool
-) -> None:
+def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_json: bool) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    plan = syllabus.draw_up(service, request, progress.Progress(quiet=True), deadline)
+    plan = make_plan(service, request, progress.Progress(quiet=True), deadline)
     results = Results(file or plan.results)
     evaluation = Evaluation(service, plan.orders, plan.cases, results)
     for warning in plan.warnings:

@@ -61,7 +61,7 @@ class Host:
     def add_worker(
         self, service: Service, doorbell: Doorbell, slots: int, pool: str, grace: float
     ) -> None:
-        sandbox = service.sandboxes.offer()
+        sandbox = service.sandboxes.default()
         self._facts |= {"sandbox": sandbox.name, "sandbox_lacks": list(sandbox.lacks)}
         self._facts |= {"slots": slots, "pool": pool}
         process.raise_limit_on_open_files()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopeng.agents.maker import Account, Assignment, Maker
+from loopeng.agents.maker import AttemptContext, Maker, MakerResult
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import GaveUp, Halt, Outcome, Verdict
 from loopeng.domain.text import one_line
@@ -19,38 +19,38 @@ from loopeng.workspace.worktree import Worktree
 
 
 def execute(
-    job: Job, maker: Maker, assignment: Assignment, checks: Checks, journal: Journal
+    job: Job, maker: Maker, attempt: AttemptContext, checks: Checks, journal: Journal
 ) -> Candidate:
     """What the maker left in a clean worktree, as a commit."""
-    worktree, start = assignment.worktree, job.start
-    journal.begin_attempt(assignment.number, maker.name)
+    worktree, start = attempt.worktree, job.start
+    journal.begin_attempt(attempt.number, maker.name)
     checks.lay_out(start.commit if start else job.base.commit)
     of_services = ServiceFiles(worktree) if job.loop.services else None
     try:
-        with _environment(job, assignment, checks) as environment:
+        with _environment(job, attempt, checks) as environment:
             if of_services:
                 of_services.record()
-            account, note = maker.make(assignment, environment), environment.note
+            result, note = maker.make(attempt, environment), environment.note
     finally:
-        assignment.toolbox.close()
-        if edit := assignment.notebook.edit():
+        attempt.toolbox.close()
+        if edit := attempt.memory_files.edit():
             journal.record_memory_edit(edit)
-    message = job.message(worktree.secrets.mask(account.summary))
+    message = job.message(worktree.secrets.mask(result.summary))
     try:
         if of_services:
             of_services.restore()
         commit = worktree.commit(message, start.parents if start else None)
     except (GitFailed, ReadOnly, OSError) as error:
         raise GaveUp(f"the maker's files cannot be committed: {one_line(str(error))}") from None
-    return replace(candidate_of(commit, account, worktree), note=note)
+    return replace(candidate_of(commit, result, worktree), note=note)
 
 
 @contextlib.contextmanager
-def _environment(job: Job, assignment: Assignment, checks: Checks) -> Iterator[Environment]:
+def _environment(job: Job, attempt: AttemptContext, checks: Checks) -> Iterator[Environment]:
     """The attempt's sandbox, with its services started."""
-    memory = assignment.notebook.folder
-    env = {"LOOPENG_ATTEMPT": str(assignment.number), "LOOPENG_MEMORY": str(memory)}
-    needs_port = job.loop.maker_for(assignment.number).agent is not None
+    memory = attempt.memory_files.folder
+    env = {"LOOPENG_ATTEMPT": str(attempt.number), "LOOPENG_MEMORY": str(memory)}
+    needs_port = job.loop.maker_for(attempt.number).agent is not None
     with checks.environments.for_work(env, [memory], needs_port) as environment:
         # On any other commit, a service that does not start may be what the maker is to fix.
         if environment.failed_service and not job.start:
@@ -58,18 +58,18 @@ def _environment(job: Job, assignment: Assignment, checks: Checks) -> Iterator[E
         yield environment
 
 
-def candidate_of(commit: str, account: Account, worktree: Worktree) -> Candidate:
+def candidate_of(commit: str, result: MakerResult, worktree: Worktree) -> Candidate:
     base, staging, mask = worktree.base.commit, worktree.staging, worktree.secrets.mask
     diff = staging.diff(base, commit)
     fingerprint = staging.fingerprint(base, commit, diff)
-    return Candidate(commit, mask(account.summary), mask(diff), account.trouble, fingerprint)
+    return Candidate(commit, mask(result.summary), mask(diff), result.warning, fingerprint)
 
 
 def reflect(
-    job: Job, maker: Maker, assignment: Assignment, candidate: Candidate, verdict: Verdict
+    job: Job, maker: Maker, attempt: AttemptContext, candidate: Candidate, verdict: Verdict
 ) -> str:
-    about = assignment, candidate.summary, candidate.diff, verdict.reason
-    if assignment.number < job.loop.attempts:
+    about = attempt, candidate.summary, candidate.diff, verdict.reason
+    if attempt.number < job.loop.attempts:
         return maker.reflect(*about)
     # The last one is for the memory alone, and the run is rejected whatever becomes of it.
     try:

@@ -12,7 +12,7 @@ from loopeng.domain.memory import Memory
 from loopeng.domain.run import Level, Verdict
 from loopeng.domain.text import excerpt, plain
 from loopeng.workspace.fetcher import Fetcher
-from loopeng.workspace.lineage import TRAILER
+from loopeng.workspace.git_history import TRAILER
 from loopeng.workspace.mirror import Base
 from loopeng.workspace.sandbox.interface import Sandbox
 from loopeng.workspace.staging import Staging

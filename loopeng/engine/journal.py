@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.agents.skills import Skill
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import CheckResult, Log, Rejection, Verdict
 from loopeng.engine.job import Candidate
 
 
-class Journal(Records, Protocol):
+class Journal(Recorder, Protocol):
     def report_progress(self, what: str) -> None:
         """Where the run is, for whoever watches."""
 

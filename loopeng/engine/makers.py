@@ -8,7 +8,7 @@ from loopeng.agents.command import CommandMaker
 from loopeng.agents.direct import Direct
 from loopeng.agents.maker import Maker
 from loopeng.agents.provider import Provider
-from loopeng.agents.records import Records
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.item import with_item
 from loopeng.domain.maker import MakerEntry
 from loopeng.engine.job import Job
@@ -42,15 +42,15 @@ class Makers:
 
             maker = CliMaker(provider, entry.agent, self._job.fleet.agents, entry.turns or TURNS)
             self._worktree.reset(self._worktree.base.commit)
-            with Environments(self._job.loop, self._worktree).for_looking() as environment:
-                maker.look_for_program(environment)
+            with Environments(self._job.loop, self._worktree).offline() as environment:
+                maker.require_program(environment)
             return maker
         if entry.is_direct:
             return Direct(provider, entry.files)
         return Agent(provider, entry.turns or TURNS)
 
 
-def checker_for(job: Job, worktree: Worktree, records: Records) -> Checker | None:
+def checker_for(job: Job, worktree: Worktree, records: Recorder) -> Checker | None:
     if not (settings := job.loop.checker):
         return None
     provider = _provider(settings.model, job, worktree)

@@ -14,7 +14,7 @@ from loopeng.domain.units import last_number
 from loopeng.engine.job import Job
 from loopeng.engine.journal import Journal
 from loopeng.gate.checks import Checks, blocked_at_base
-from loopeng.workspace import cores, gathering
+from loopeng.workspace import collect, cores
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.worktree import Worktree
 
@@ -94,7 +94,7 @@ def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -
     # A command costs nothing, so for it the first candidate's `setup` is soon enough to find out.
     is_paid = any(entry.model for entry in job.loop.maker)
     if checks.installer and is_paid and job.loop.gate and job.level is not Level.L1:
-        with cores.turn(worktree.deadline):
+        with cores.slot(worktree.deadline):
             checks.installer.refuse_if_no_change_can_pass()
 
 
@@ -134,13 +134,13 @@ def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> 
     journal.report_progress("items")
     with (
         at_base(worktree, checks_for(job, worktree, journal)) as environment,
-        gathering.listening(environment.session) as (pipe, heard),
+        collect.pipe_buffer(environment.session) as (pipe, heard),
     ):
         result = environment.run(f"exec > {shlex.quote(str(pipe))}\n{command}").as_check("items")
     journal.record_check(result)
     # As with grep, 1 with nothing said means that nothing was found.
     if not result.passed and (result.status != 1 or heard or result.output):
         raise ActionRequired(result.failure_message)
-    if len(heard) >= gathering.LARGEST:
-        raise ActionRequired(f"`items` gave over {gathering.LARGEST >> 20} MiB; narrow it")
+    if len(heard) >= collect.MAX_BYTES:
+        raise ActionRequired(f"`items` gave over {collect.MAX_BYTES >> 20} MiB; narrow it")
     return read_items(storable(worktree.secrets.mask(heard.decode("utf-8-sig", errors="replace"))))

@@ -1,7 +1,7 @@
 """One run, from its base commit to an accepted candidate."""
 
 from loopeng.agents import skills
-from loopeng.agents.maker import Assignment, Briefing
+from loopeng.agents.maker import AttemptContext, PromptContext
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.run import Cause, CheckResult, Ending, GaveUp, Verdict
 from loopeng.domain.text import count
@@ -13,7 +13,7 @@ from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass
 from loopeng.engine.start import judge_start, with_start
 from loopeng.engine.verify import Verifier
 from loopeng.gate.gate import Gate
-from loopeng.workspace.notebook import Notebook
+from loopeng.workspace.memory_files import MemoryFiles
 from loopeng.workspace.worktree import Worktree
 
 
@@ -25,24 +25,27 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     # Plan.
     baseline = plan(job, worktree, checks, journal)
     job = with_start(job, worktree, checks, baseline, journal)
-    journal.record_skills(known := skills.gather(loop.skills, worktree.base_tree))
+    journal.record_skills(known := skills.load(loop.skills, worktree.base_tree))
     gate, checker = Gate(loop, worktree, checks, baseline), checker_for(job, worktree, journal)
     verifier = Verifier(job, worktree, baseline, gate, checker)
     if isinstance(start := judge_start(verifier, journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)
-    briefing, makers = Briefing(known, job.item, job.closed, start), Makers(job, worktree)
+    prompt_context, makers = (
+        PromptContext(known, job.item, job.closed, start),
+        Makers(job, worktree),
+    )
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 
     while len(rejections := journal.rejections()) < loop.attempts:
         # Execute.
-        notebook = Notebook(job.memory, worktree)
-        assignment = Assignment(
-            loop, job.level, briefing, rejections, worktree, notebook, toolbox, journal
+        memory_files = MemoryFiles(job.memory, worktree)
+        attempt = AttemptContext(
+            loop, job.level, prompt_context, rejections, worktree, memory_files, toolbox, journal
         )
-        maker = makers.maker_for(assignment.number)
+        maker = makers.maker_for(attempt.number)
         try:
-            candidate = execute(job, maker, assignment, checks, journal)
+            candidate = execute(job, maker, attempt, checks, journal)
         except GaveUp as why:
             candidate = Candidate(job.base.commit, "")
             verdict = Verdict((CheckResult.failed_rule("maker", worktree.secrets.mask(str(why))),))
@@ -55,10 +58,10 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
             verdict = verifier.verify(candidate)
         journal.record_verdict(verdict)
         if verdict.passed:
-            return Accepted(candidate, assignment.number, verdict, baseline)
+            return Accepted(candidate, attempt.number, verdict, baseline)
 
         # Reflect.
-        journal.record_reflection(reflect(job, maker, assignment, candidate, verdict))
+        journal.record_reflection(reflect(job, maker, attempt, candidate, verdict))
 
     tried = count(len(rejections), "attempt")
     return Ending(Cause.GATE_FAILED, f"after {tried}, {rejections[-1].reason}")

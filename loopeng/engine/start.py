@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loopeng.agents.maker import Account
+from loopeng.agents.maker import MakerResult
 from loopeng.domain.run import Cause, Halt, Level, Verdict
 from loopeng.domain.text import excerpt
 from loopeng.engine.execute import candidate_of
@@ -37,7 +37,7 @@ def judge_start(verifier: Verifier, journal: Journal) -> Accepted | str:
     if not job.start or not job.start.made_by:
         return job.start.about if job.start else ""
     journal.begin_attempt(0, job.start.made_by)
-    candidate = candidate_of(job.start.commit, Account(job.start.summary), verifier.worktree)
+    candidate = candidate_of(job.start.commit, MakerResult(job.start.summary), verifier.worktree)
     journal.record_candidate(candidate)
     journal.record_verdict(verdict := verifier.verify(candidate, is_makers=False))
     if verdict.passed:
@@ -55,7 +55,7 @@ def _prepare(
     journal.report_progress("prepare")
     worktree.reset(base)
     with (
-        cores.turn(worktree.deadline),
+        cores.slot(worktree.deadline),
         checks.environments.for_setup(has_secrets=True) as environment,
     ):
         done = environment.run(command)

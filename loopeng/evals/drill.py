@@ -34,7 +34,7 @@ Progress = Callable[[int, int], None]  # how many trials are done, and of how ma
 
 
 @dataclass(frozen=True)
-class Plan:
+class Options:
     faults: int
     seed: int
     asks_checker: bool
@@ -50,10 +50,10 @@ class Trial:
 
 
 def drill(
-    service: Service, order: RunSpec, plan: Plan, deadline: Deadline, progress: Progress
+    service: Service, order: RunSpec, options: Options, deadline: Deadline, progress: Progress
 ) -> dict[str, Any]:
     source, loop = order.source, order.loop
-    if not loop.gate or (plan.asks_checker and not loop.checker):
+    if not loop.gate or (options.asks_checker and not loop.checker):
         raise Invalid(
             f"{order.file.path} has no `{'checker' if loop.gate else 'gate'}` to measure; add one"
         )
@@ -64,8 +64,8 @@ def drill(
         sandbox = service.sandboxes.for_image(job.repo.image)
         worktree = job.worktree(staging, sandbox)
         bench = _Bench(job, worktree, progress)
-        planted, tricks = bench.run(plan)
-        if plan.asks_checker:
+        planted, tricks = bench.run(options)
+        if options.asks_checker:
             with rehearsal(service, order, deadline, "a drill of the checker") as journal:
                 checker = checker_for(job, worktree, journal)
                 for trials in (planted, tricks):
@@ -73,9 +73,11 @@ def drill(
                         if checker and not trial.caught_by:
                             passed = checker.review(whole_diff(worktree, trial.commit)).passed
                             trials[index] = replace(trial, checker="missed" if passed else "caught")
-    about = {"repo": source.name, "loop": loop.name, "base": job.base.commit, "seed": plan.seed}
+    about = {"repo": source.name, "loop": loop.name, "base": job.base.commit, "seed": options.seed}
     return (
-        about | _findings(planted, tricks, plan.asks_checker) | {"unsteady": sorted(bench.unsteady)}
+        about
+        | _findings(planted, tricks, options.asks_checker)
+        | {"unsteady": sorted(bench.unsteady)}
     )
 
 
@@ -99,9 +101,9 @@ class _Bench:
         self._checks.limit_timeouts(baseline)  # a fault may well be an endless loop
         self._gate = Gate(job.loop, worktree, self._checks, baseline)
 
-    def run(self, plan: Plan) -> tuple[list[Trial], list[Trial]]:
+    def run(self, options: Options) -> tuple[list[Trial], list[Trial]]:
         sources = self._sources()
-        chosen = faults.choose(sources, plan.faults, plan.seed)
+        chosen = faults.choose(sources, options.faults, options.seed)
         if not chosen:
             raise ActionRequired(
                 "there is no source code that the loop may change, and so nowhere to plant a fault"

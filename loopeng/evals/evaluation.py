@@ -48,7 +48,7 @@ class Evaluation:
         self._results = results
         self._source = orders[0].source
         today = Tree(self._source.mirror.git, self._source.base.commit)
-        self._skills = [one for order in orders for one in skills.gather(order.loop.skills, today)]
+        self._skills = [one for order in orders for one in skills.load(order.loop.skills, today)]
         self._keys = {case.id: [self._key(order, case) for order in orders] for case in cases}
         self._unscored: dict[str, Unscored] = {}
         self._in_a_row = 0

@@ -98,7 +98,7 @@ class Room:
         readable = tuple(map(Path, self.repo.readable))
         env = {"HOME": str(folder), "LANG": "C.UTF-8", **self.repo.vars}
         access = Access(self.vault.folder / "sandbox", folder, (folder,), readable, limits=limits)
-        with cores.turn(self.deadline), Session(self.sandbox, access, self.deadline) as session:
+        with cores.slot(self.deadline), Session(self.sandbox, access, self.deadline) as session:
             return session.run(
                 command, env, stdin=stdin, timeout=timeout.total_seconds(), keep_stderr_apart=True
             )

@@ -17,7 +17,7 @@ from loopeng.evals.datasets import Entry, Filled
 from loopeng.evals.replay import Examiner, Solved
 from loopeng.evals.room import Room
 from loopeng.service.source import Source
-from loopeng.workspace.git import complaint
+from loopeng.workspace.git import error_text
 from loopeng.workspace.staging import Staging
 
 
@@ -103,5 +103,5 @@ def _patched(vault: Staging, commit: str, patch: str, field: str) -> str:
         "apply", "--cached", "--whitespace=nowarn", stdin=whole.encode(), GIT_INDEX_FILE=index
     )
     if applied.status != 0:
-        raise Unfit(f"its `{field}` does not apply ({complaint(applied)})")
+        raise Unfit(f"its `{field}` does not apply ({error_text(applied)})")
     return vault.commit(vault.git.line("write-tree", GIT_INDEX_FILE=index), [commit], field)

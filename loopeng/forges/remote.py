@@ -13,7 +13,7 @@ from loopeng.domain.fleet import is_path
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.git import complaint
+from loopeng.workspace.git import error_text
 from loopeng.workspace.staging import Staging
 
 
@@ -31,7 +31,7 @@ class Remote:
     def __init__(self, staging: Staging) -> None:
         # A push is never interrupted: a killed one can leave a person's checkout half updated.
         self._git = replace(staging.git, deadline=Deadline())
-        self._mirror = staging.mirror.unstoppable()
+        self._mirror = staging.mirror.without_deadline()
 
     def propose(self, branch: str, commit: str, replacing: str | None) -> bool:
         """Puts `commit` on `branch`. False unless it was at `replacing`, or absent for None."""
@@ -54,7 +54,7 @@ class Remote:
         tried = self._git.with_operator_settings("push", "--dry-run", "--no-verify", "--", url, ref)
         if tried.status != 0:
             raise ActionRequired(
-                f"cannot push to {url} ({complaint(tried)}); give its credentials that right"
+                f"cannot push to {url} ({error_text(tried)}); give its credentials that right"
             )
 
     def _push(
@@ -77,7 +77,7 @@ class Remote:
         if tip == commit or tip != expected:
             return tip == commit  # it may have arrived, and only the reply been lost
         verdicts = [line for line in pushed.stdout.text.splitlines() if line.startswith("!")]
-        why = verdicts[0].partition("] (")[2].removesuffix(")") if verdicts else complaint(pushed)
+        why = verdicts[0].partition("] (")[2].removesuffix(")") if verdicts else error_text(pushed)
         if not verdicts and not re.search(r"(?i)denied|permission|authenticat|\b40[13]\b", why):
             raise Unavailable(f"the push to {url} broke off ({why})")
         if why.startswith(("Working directory", "Could not update working tree")):
@@ -85,7 +85,7 @@ class Remote:
                 f"{url} has uncommitted changes; commit or stash them, and try again"
             )
         if verdicts and "remote: " in pushed.stderr.text:
-            why = one_line(f"{why}: {complaint(pushed)}")
+            why = one_line(f"{why}: {error_text(pushed)}")
         raise ActionRequired(f"{url} refused the push to {branch} ({why}){if_unsigned(why)}")
 
 

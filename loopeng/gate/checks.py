@@ -12,7 +12,7 @@ from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.units import last_number
 from loopeng.gate import reports
 from loopeng.gate.tracing import Trace, trace
-from loopeng.workspace import cores, gathering
+from loopeng.workspace import collect, cores
 from loopeng.workspace.environment import Environment, Environments, KeepLog
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.setup import Installer
@@ -48,7 +48,7 @@ class Checks:
         if not self.installer:
             return
         self._report_progress("setup")
-        with cores.turn(self._worktree.deadline):
+        with cores.slot(self._worktree.deadline):
             result = self.installer.at_base()
         if result:
             record(result)
@@ -59,16 +59,16 @@ class Checks:
         """No maker has touched what `prepare` made, so `setup` may have its secrets there too."""
         if self.installer:
             self._report_progress("setup")
-            with cores.turn(self._worktree.deadline):
+            with cores.slot(self._worktree.deadline):
                 self.installer.after_prepare(commit)
 
     def lay_out(self, commit: str) -> None:
         """A checkout for a maker, with what `setup` makes of it. If that fails, the gate says."""
         self._worktree.reset(commit)
         if self.installer and commit != self._worktree.base.commit:
-            with cores.turn(self._worktree.deadline):
+            with cores.slot(self._worktree.deadline):
                 self.installer.on_candidate(commit)
-            self._worktree.leave_out_untracked()
+            self._worktree.exclude_untracked()
 
     def limit_timeouts(self, baseline: Verdict) -> None:
         """From now on, a check that takes far longer than at the base has timed out."""
@@ -81,13 +81,13 @@ class Checks:
         if not self._loop.gate:
             return Verdict(())
         self._report_progress("waiting for a core")
-        with cores.turn(self._worktree.deadline):
+        with cores.slot(self._worktree.deadline):
             self._report_progress("setup" if self.installer else "checkout")
             self._worktree.reset(commit)
             installed = self.installer.on_candidate(commit) if self.installer else None
             if installed and not installed.passed:
                 return Verdict((installed,))
-            env = {"LOOPENG_REPORT": str(self._worktree.give("report.md", report))}
+            env = {"LOOPENG_REPORT": str(self._worktree.share_file("report.md", report))}
             self._report_progress(
                 "starting services" if self._loop.services else "starting the sandbox"
             )
@@ -127,9 +127,9 @@ class Checks:
         self._report_progress(f"check `{name}`")
         files = check.junit or tuple(filter(None, [self.traces[name].junit]))
         with (
-            gathering.from_files(worktree, files)
+            collect.from_files(worktree, files)
             if files
-            else gathering.from_pipe(environment.session) as sink
+            else collect.from_pipe(environment.session) as sink
         ):
             asking = self._ask_pytest(str(sink.pipe)) if sink.pipe else {}
             finished = environment.run(check.run, asking, timeout=self._timeouts.get(name))

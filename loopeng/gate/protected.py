@@ -31,7 +31,7 @@ class ProtectedFiles:
         self._modules = {module for reach in reaches for module in reach.modules}
         self._reached_as: dict[str, list[str]] = defaultdict(list)
         for name in sorted({*self._scripts, *base.links()}):
-            for step in base.way_to(name):
+            for step in base.link_chain(name):
                 self._reached_as[step].append(name)
 
     def touched_by(self, edits: Sequence[Edit]) -> list[str]:

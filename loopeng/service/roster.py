@@ -105,7 +105,7 @@ def _survey(service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[s
         repo = fleet.repos[name]
         mirror = mirror_of(service, repo, deadline)
         try:
-            listing = mirror.look(repo.branch)
+            listing = mirror.list_refs(repo.branch)
             if listing.base.commit != known.get(name):
                 source = Source(name, repo, fleet, mirror, listing, mirror.fetch(listing))
                 for loop in source.loop_names():

@@ -34,7 +34,7 @@ class Source:
         cls, service: Service, fleet: Fleet, name: str, repo: Repo, deadline: Deadline
     ) -> "Source":
         mirror = mirror_of(service, repo, deadline)
-        listing = mirror.look(repo.branch)
+        listing = mirror.list_refs(repo.branch)
         return cls(name, repo, fleet, mirror, listing, mirror.fetch(listing))
 
     @classmethod
@@ -50,7 +50,7 @@ class Source:
         )
 
     def again(self) -> "Source":
-        listing = self.mirror.look(self.repo.branch)
+        listing = self.mirror.list_refs(self.repo.branch)
         return replace(self, listing=listing, base=self.mirror.fetch(listing))
 
     @property

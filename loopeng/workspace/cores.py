@@ -22,18 +22,18 @@ def _usable() -> int:
 
 
 AT_ONCE = _usable() + 1  # one more, since a gate also waits on the disk and the network
-_turns = threading.Semaphore(AT_ONCE)
+_slots = threading.Semaphore(AT_ONCE)
 
 
 @contextlib.contextmanager
-def turn(deadline: Deadline) -> Iterator[None]:
+def slot(deadline: Deadline) -> Iterator[None]:
     """The wait is not the run's fault, so it does not count against its timeout."""
     asked = time.monotonic()
-    while not _turns.acquire(timeout=POLL_SECONDS):
+    while not _slots.acquire(timeout=POLL_SECONDS):
         deadline.extend(time.monotonic() - asked)
         asked = time.monotonic()
         deadline.check()
     try:
         yield
     finally:
-        _turns.release()
+        _slots.release()

@@ -20,7 +20,7 @@ from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 from loopeng.workspace.sandbox.session import Session
-from loopeng.workspace.secrets import granted
+from loopeng.workspace.secrets import read_secrets
 from loopeng.workspace.services import Services
 from loopeng.workspace.worktree import Worktree
 
@@ -121,12 +121,12 @@ class Environments:
 
     def secrets(self) -> dict[str, str]:
         """What `setup` and `prepare` get, on code that no maker has touched."""
-        return self._secret_proxies() | granted(self._worktree.repo.secrets)
+        return self._secret_proxies() | read_secrets(self._worktree.repo.secrets)
 
     def for_setup(self, has_secrets: bool) -> contextlib.AbstractContextManager[Environment]:
         return self._open(self.setup_network, self.secrets() if has_secrets else {})
 
-    def for_looking(self) -> contextlib.AbstractContextManager[Environment]:
+    def offline(self) -> contextlib.AbstractContextManager[Environment]:
         """With no network and no services."""
         return self._open(Direct.NONE, {})
 
@@ -162,7 +162,7 @@ class Environments:
             port = ProxyPort(session.listen(), worktree.deadline) if proxy else None
             if proxy and port:
                 stack.enter_context(contextlib.closing(port)).open(proxy.answer)
-                variables |= proxy.variables(port.port, worktree.give)
+                variables |= proxy.variables(port.port, worktree.share_file)
             elif reach is Direct.WORKERS:
                 variables = workers_proxy_variables(os.environ)[0] | variables
             environment = Environment(session, worktree, variables | dict(env), proxy)

@@ -56,7 +56,7 @@ class Git:
         """The whole output of a command that must succeed."""
         finished = self.attempt(*args, stdin=stdin, keep=MAX_OUTPUT, **env)
         if finished.status != 0:
-            raise GitFailed(f"git failed: {complaint(finished)}")
+            raise GitFailed(f"git failed: {error_text(finished)}")
         if finished.stdout.left_out:
             raise GitFailed(f"git gave more than {MAX_OUTPUT >> 20} MiB")
         return bytes(finished.stdout.data)
@@ -136,7 +136,7 @@ def _gitpython() -> Any:
     return git.Git("/")
 
 
-def complaint(finished: process.Finished) -> str:
+def error_text(finished: process.Finished) -> str:
     """What went wrong, without git's advice."""
     if finished.status is None:
         return "no answer in time"

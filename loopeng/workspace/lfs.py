@@ -15,7 +15,7 @@ from loopeng.domain.origins import Origin, hide_login, is_http
 from loopeng.domain.text import digest, some
 from loopeng.workspace import files
 from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
-from loopeng.workspace.git import Git, complaint
+from loopeng.workspace.git import Git, error_text
 from loopeng.workspace.mirror import fetch_lock, use_lock
 from loopeng.workspace.staging import Staging
 from loopeng.workspace.tree import Tree, read_blobs
@@ -201,4 +201,4 @@ def _run_git_lfs(
         r"(?m)^\[[0-9a-f]{64}\].*\[4(04|10)\]|(?i:expected OID)", fetched.stderr.text
     )
     if fetched.status != 0 and not local and not is_about_objects:
-        raise failure(origin, complaint(fetched))
+        raise failure(origin, error_text(fetched))

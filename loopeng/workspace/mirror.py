@@ -10,9 +10,9 @@ from loopeng.domain import document, loop
 from loopeng.domain.errors import Invalid, LoopengError, Unavailable
 from loopeng.domain.fleet import is_path
 from loopeng.domain.text import digest
-from loopeng.workspace import files, lineage
+from loopeng.workspace import files, git_history
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.git import Git, Login, complaint
+from loopeng.workspace.git import Git, Login, error_text
 from loopeng.workspace.process import Finished
 from loopeng.workspace.tree import read_blobs
 
@@ -51,11 +51,11 @@ class Mirror:
         self.path = home / "mirrors" / f"{digest(url, *key)}.git"
         self.git = Git(self.path, deadline, login)
 
-    def unstoppable(self) -> "Mirror":
+    def without_deadline(self) -> "Mirror":
         """For when it is too late to stop."""
         return Mirror(self.home, self.url, Deadline(), self.git.login)
 
-    def look(self, branch: str | None) -> Listing:
+    def list_refs(self, branch: str | None) -> Listing:
         """Asks where `branch`, or the repository's default one, is. Fetches nothing."""
         ref = f"refs/heads/{branch}" if branch else "HEAD"
         refs = self._list(ref, "refs/tags/*", f"refs/heads/{loop.BRANCHES}*")
@@ -147,7 +147,7 @@ class Mirror:
         if is_path(self.url) and any(Path(self.url).glob(".git/objects/pack/*.promisor")):
             return Invalid(f"{self.url} is a partial clone; name its origin, or a whole clone")
         return Unavailable(
-            f"cannot reach {self.url} ({complaint(finished)}); check its address and credentials"
+            f"cannot reach {self.url} ({error_text(finished)}); check its address and credentials"
         )
 
     def _list(self, *wanted: str) -> dict[str, str]:
@@ -181,7 +181,7 @@ def use_lock(mirror: Path) -> Path:
 # A commit never changes, so a warm worker asks git about each one once.
 
 
-_tree_of = lru_cache(maxsize=1024)(lineage.tree_of)
+_tree_of = lru_cache(maxsize=1024)(git_history.tree_of)
 
 
 @lru_cache(maxsize=256)

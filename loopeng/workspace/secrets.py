@@ -55,7 +55,7 @@ class Secrets:
         }
 
 
-def granted(names: Iterable[str]) -> dict[str, str]:
+def read_secrets(names: Iterable[str]) -> dict[str, str]:
     """The values of those that the fleet file gives to `setup` and `prepare`."""
     if missing := [name for name in names if name not in os.environ]:
         raise ActionRequired(

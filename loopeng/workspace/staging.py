@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopeng.domain.text import digest
 from loopeng.workspace import files
-from loopeng.workspace.git import GitFailed, complaint
+from loopeng.workspace.git import GitFailed, error_text
 from loopeng.workspace.mirror import Mirror, use_lock
 from loopeng.workspace.process import KEPT_BYTES
 from loopeng.workspace.tree import Edit, Tree, read_blobs
@@ -98,7 +98,7 @@ class Staging:
             *self._as_text(), "diff-tree", "-p", "-U20", base, commit, keep=largest
         )
         if patch.status != 0:
-            raise GitFailed(f"git failed: {complaint(patch)}")
+            raise GitFailed(f"git failed: {error_text(patch)}")
         return None if patch.stdout.left_out else patch.stdout.text
 
     def _as_text(self) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from loopeng.domain.origins import Origin, hide_login
 from loopeng.workspace import files
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
-from loopeng.workspace.git import Git, complaint
+from loopeng.workspace.git import Git, error_text
 from loopeng.workspace.mirror import Mirror, fetch_lock, use_lock
 from loopeng.workspace.process import Finished
 from loopeng.workspace.staging import Staging
@@ -97,7 +97,7 @@ def _download(run: Callable[..., Finished], mirror: Mirror, origin: Origin, comm
         everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         fetched = run(_FETCH[0], "--prune", *_FETCH[1:], origin.url, *everything)
     if fetched.status != 0:
-        raise failure(origin, complaint(fetched))
+        raise failure(origin, error_text(fetched))
     if not _has(mirror.git, commit):
         raise ActionRequired(
             f"{hide_login(origin.url)} does not have the pinned commit {commit}; push it there, "

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import ClassVar
 
-from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, complaint
+from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, error_text
 
 _MOST_LINKS = 40  # as the kernel has it
 
@@ -62,7 +62,7 @@ class Tree:
         """Where `path` is once links are followed. Empty if they lead out of the repository."""
         return follow(path, self.links()) or ""
 
-    def way_to(self, path: str) -> list[str]:
+    def link_chain(self, path: str) -> list[str]:
         """Each link that is followed to reach `path`, and where they end."""
         passed: list[str] = []
         end = follow(path, self.links(), passed.append)
@@ -109,7 +109,7 @@ def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
         return {}
     read = git.attempt("cat-file", "--batch", stdin="\n".join(ids).encode())
     if read.status != 0:
-        raise GitFailed(f"git failed: {complaint(read)}")
+        raise GitFailed(f"git failed: {error_text(read)}")
     if read.stdout.left_out:
         raise TooLarge(f"the files take more than {MAX_OUTPUT >> 20} MiB")
     stream, found = BytesIO(read.stdout.data), {}

@@ -50,7 +50,7 @@ class Worktree:
         self._copies: dict[tuple[str, Path], WorkingCopy] = {}  # by path and mirror
         self._given = staging.folder / "given"
         self._given.mkdir(exist_ok=True)
-        self._item = self.give("item", item)
+        self._item = self.share_file("item", item)
         self.variables = {
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
@@ -88,7 +88,7 @@ class Worktree:
         """These files and folders, unless git tracks them, join no later commit."""
         self._excluded = [*self._excluded, *paths]
 
-    def leave_out_untracked(self) -> None:
+    def exclude_untracked(self) -> None:
         """What is in the checkout now, and is not in its commit, joins no later one."""
         self.leave_out(self.untracked("--exclude-standard"))
         self._top.exclude(self._excluded, self.path / ".git")
@@ -137,7 +137,7 @@ class Worktree:
             if copy.open_folder():
                 copy.restore(paths)
 
-    def give(self, name: str, text: str) -> Path:
+    def share_file(self, name: str, text: str) -> Path:
         """A file that commands can read but not change, until the next reset."""
         self._untouched = False
         (self._given / name).write_text(text, encoding="utf-8")

@@ -22,9 +22,9 @@ def test_the_agent_reads_edits_and_sums_up(run, model, repo, each_format):
 def test_the_next_attempt_gets_the_reflection_but_not_the_conversation(run, model):
     reflection = {"content": "Write the word in full."}
     finished = run(bash("echo r > answer # private"), DONE, reflection, bash(FIX), DONE)
-    assert "+r" in model.heard(2)
-    assert "`tests` failed" in model.heard(3)
-    assert "Write the word in full." in model.heard(3)
+    assert "+r" in model.prompt(2)
+    assert "`tests` failed" in model.prompt(3)
+    assert "Write the word in full." in model.prompt(3)
     assert "private" not in str(model.requests[3])
     assert [call["role"] for call in finished["attempts"][0]["calls"]][-1] == "reflection"
 
@@ -80,7 +80,7 @@ def test_a_reply_that_was_cut_off_neither_runs_nor_ends_the_attempt(run, model, 
     cut = {"finish_reason": "length"}
     run(bash("touch half") | cut, {"content": "I will"} | cut, bash(FIX), DONE, attempts=1)
     assert repo.changed("loopeng/fix") == ["answer"]
-    assert model.heard(2).count("cut off") == 2
+    assert model.prompt(2).count("cut off") == 2
 
 
 @pytest.mark.parametrize("cycle", [["date +%T.%N; false"], ["ls absent", "cat absent"]])
@@ -90,7 +90,7 @@ def test_an_agent_that_repeats_itself_is_warned_and_then_stopped(run, model, cyc
 
     finished = run(again, expect="rejected", attempts=1)
     assert "kept repeating itself" in finished["reason"]
-    assert "You are repeating yourself" in model.heard(-2)
+    assert "You are repeating yourself" in model.prompt(-2)
     assert len(model.requests) == len(cycle) + 4 + 1  # the last is the reflection
 
 
@@ -145,8 +145,8 @@ def test_old_output_is_shortened_so_that_the_context_holds(
 
     run(within_its_context, attempts=1)
     assert bool(refused) != is_known
-    assert "Make the answer right." in model.heard()
-    assert ("1500" in model.heard(), "8500" in model.heard(-2)) == (False, True)
+    assert "Make the answer right." in model.prompt()
+    assert ("1500" in model.prompt(), "8500" in model.prompt(-2)) == (False, True)
 
 
 def test_a_task_that_cannot_fit_ends_the_attempt(run):
@@ -193,6 +193,6 @@ def test_the_agent_is_told_the_checks_and_the_repositorys_instructions(run, mode
 def test_the_agent_starts_only_what_is_allowed_and_the_checks(run, model, repo):
     steps = [bash("cat answer; touch stray"), bash(FIX), bash("grep -x right answer"), DONE]
     run(*steps, allow={"commands": ["cat"]})
-    assert "`touch` is not allowed" in model.heard(1)
+    assert "`touch` is not allowed" in model.prompt(1)
     assert model.requests[3]["messages"][-1]["content"] == "right\n\n[exit 0]"
     assert repo.changed("loopeng/fix") == ["answer"]

@@ -19,7 +19,7 @@ def run(loopeng, repo, model):
 def test_it_sees_the_task_criteria_and_result_and_nothing_of_the_maker(run, model):
     finished = run(verdict(True), expect="proposed", maker=f"{FIX}; echo trust me # by-name")
     for seen in ("Make the answer right.", "It mends the cause.", "+right"):
-        assert seen in model.heard()
+        assert seen in model.prompt()
     for unseen in ("trust me", "by-name"):
         assert unseen not in str(model.requests)
     [call] = finished["attempts"][0]["calls"]
@@ -67,7 +67,7 @@ def test_a_result_is_shown_whole_or_refused(run, model):
             "reason"
         ]
     )
-    assert "\n+15000\n" in model.heard()
+    assert "\n+15000\n" in model.prompt()
     assert (
         "too large"
         in run(verdict(True), expect="rejected", maker=f"{FIX}; seq 300000 > big")["reason"]
@@ -84,4 +84,4 @@ def test_nothing_leaves_if_it_cannot_be_paid_or_reached(run, repo):
 
 def test_at_l1_the_report_is_the_result(run, model):
     run(verdict(True), expect="reported", level="L1", gate=None, maker="echo three dead links")
-    assert "three dead links" in model.heard()
+    assert "three dead links" in model.prompt()

@@ -16,7 +16,7 @@ def test_one_reply_with_no_tools_rewrites_the_file(run, model, repo, each_format
     finished = run({"content": "It was wrong.\n```text\nright\n```"}, maker=DIRECT)
     [request] = model.requests
     assert ("tools" in request, "cache_control" in str(request)) == (False, False)
-    assert "wrong" in model.heard()
+    assert "wrong" in model.prompt()
     assert (finished["report"], repo.read("loopeng/fix", "answer")) == ("It was wrong.", "right")
 
 
@@ -25,7 +25,7 @@ def test_a_ladder_goes_from_a_command_to_one_reply_to_an_agent(run, model):
     lesson = {"content": "Use a block."}
     finished = run({"content": "I would rather not."}, lesson, bash(FIX), DONE, maker=ladder)
     assert [attempt["passed"] for attempt in finished["attempts"]] == [False, False, True]
-    assert "no file in a fenced block" in model.heard(2)
+    assert "no file in a fenced block" in model.prompt(2)
 
 
 def test_half_a_file_is_not_written(run):

@@ -60,7 +60,7 @@ def http(log, start):
 
 
 def test_a_maker_gets_the_listed_tools_and_never_the_key(
-    run, model, define, stdio, log, fenced, monkeypatch
+    run, model, define, stdio, log, each_real_sandbox, monkeypatch
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-the-server")
     define(**stdio)
@@ -71,7 +71,7 @@ def test_a_maker_gets_the_listed_tools_and_never_the_key(
     offered = {one["function"]["name"]: one["function"] for one in model.requests[0]["tools"]}
     assert [name for name in offered if "__" in name] == ["tracker__search", "tracker__send_mail"]
     assert offered["tracker__search"]["parameters"]["required"] == ["query"]
-    assert "one ticket about tax, found with [TRACKER_PASS]" in model.heard()
+    assert "one ticket about tax, found with [TRACKER_PASS]" in model.prompt()
     assert model.requests[3]["messages"][-1]["content"] == "0\n\n[exit 1]"
     assert "open-sesame" not in str([model.requests, finished])
     assert (log.read_text(), processes_with(str(log))) == ("search tax open-sesame None\n", [])
@@ -80,8 +80,8 @@ def test_a_maker_gets_the_listed_tools_and_never_the_key(
 def test_a_server_that_dies_costs_one_tool_error(run, model, define, stdio, log):
     define(**stdio)
     run(search("die"), search("tax"), bash(FIX), DONE, mcp="tracker", attempts=1)
-    assert model.heard().count("Error: the MCP server 'tracker' failed") == 1
-    assert "one ticket about tax" in model.heard()
+    assert model.prompt().count("Error: the MCP server 'tracker' failed") == 1
+    assert "one ticket about tax" in model.prompt()
 
 
 def test_a_server_that_refuses_an_argument_is_kept(run, model, define, stdio, log):
@@ -103,14 +103,14 @@ def test_a_server_that_hangs_costs_one_tool_error(run, model, define, http, log)
 def test_a_server_that_never_starts_does_not_stop_the_run(run, model, define):
     define(command="echo no licence >&2; exit 1")
     run(search("tax"), bash(FIX), DONE, mcp="tracker", attempts=1)
-    assert "no licence" in model.heard(1)
+    assert "no licence" in model.prompt(1)
 
 
 def test_a_call_to_confirm_waits_and_is_made_once(loopeng, repo, run, model, define, http, log):
     define(**http)
     other = tool("tracker__send_mail", to="<b>everyone</b>")
     finished = run(MAIL, MAIL, other, bash(FIX), DONE, mcp="tracker")
-    assert ("waits for a person" in model.heard(1), log.read_text()) == (True, "")
+    assert ("waits for a person" in model.prompt(1), log.read_text()) == (True, "")
     change, first, second = loopeng.json("inbox")
     assert (change["kind"], first["kind"], first["run"]) == ("change", "call", finished["id"])
     assert first["arguments"] == {"to": "team@example.com"}

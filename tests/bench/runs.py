@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from loopeng.agents import library, tools
+from loopeng.agents import litellm_loader, tools
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import LoopFile
@@ -50,7 +50,7 @@ def floor(remote, folder, api_base, branch):
     run("git", "clone", "--quiet", "--shared", remote, folder, cwd=None)
     messages = [{"role": "user", "content": "Make the answer right."}]
     for command in (*COMMANDS, None):
-        reply = library.litellm().completion(
+        reply = litellm_loader.litellm().completion(
             "openai/scripted", messages, tools=tools.SCHEMAS, api_base=api_base, api_key="none"
         )
         messages.append(reply.choices[0].message.model_dump())
@@ -114,7 +114,7 @@ def guards(rig):
     rig.remote(39, {"fix": loop_text()})
     loop = LoopFile("fix.md", loop_text()).parse()
     mirror = Mirror(rig.service.home, str(rig.folder / "shop.git"), Deadline())
-    base, added = mirror.fetch(mirror.look(None)), []
+    base, added = mirror.fetch(mirror.list_refs(None)), []
     fetcher = Fetcher(mirror.home, Repo(url=mirror.url))
     for _ in range(30):
         with staging_for(mirror, "fix") as staging:

@@ -61,7 +61,7 @@ def _installed(monkeypatch):
     ],
 )
 def test_the_maker_and_the_gate_each_reach_new_servers_with_no_edit(
-    loopeng, repo, model, fenced, monkeypatch, files, reached
+    loopeng, repo, model, each_real_sandbox, monkeypatch, files, reached
 ):
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
     repo.commit({"requirements.txt": "psycopg\nredis\n", "check.py": CHECK, **files})
@@ -74,7 +74,7 @@ def test_the_maker_and_the_gate_each_reach_new_servers_with_no_edit(
 
     run = loopeng.run("fix-tests", "--fleet", model.fleet, expect="proposed")
 
-    assert "all 2 answered" in model.heard()
+    assert "all 2 answered" in model.prompt()
     assert reached in run["attempts"][0]["checks"][0]["output"]
     assert repo.changed(run["commit"]) == ["answer"]
 
@@ -125,7 +125,7 @@ BUGS = {
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("needs", BUGS)
 def test_a_bug_in_a_public_project_is_fixed_with_no_edit_to_the_loop(
-    loopeng, model, fenced, tmp_path, monkeypatch, needs
+    loopeng, model, each_real_sandbox, tmp_path, monkeypatch, needs
 ):
     bug = BUGS[needs]
     repo = as_repository(bug.release, tmp_path / "shop")

@@ -239,7 +239,7 @@ def test_the_fleets_hosts_limit_setup(loopeng, repo, fleet, index, other):
     assert other.seen
 
 
-def test_a_listed_host_is_reached_only_through_the_proxy(loopeng, repo, other, fenced):
+def test_a_listed_host_is_reached_only_through_the_proxy(loopeng, repo, other, each_real_sandbox):
     directly = f"env -u http_proxy -u HTTP_PROXY {fetch(f'{other.url}/directly')}"
     maker = f"{fetch(f'{other.url}/by-proxy')} && ! {directly} && {FIX}"
     repo.add_loop(maker=maker, allow={"hosts": [other.host]}, attempts=1)

@@ -57,7 +57,7 @@ def test_what_only_gets_past_the_gate_is_not_solved(loop, given, loopeng, cheat)
 
 
 def test_the_hidden_tests_run_in_the_sandbox_and_out_of_the_makers_sight(
-    loop, given, loopeng, fenced, tmp_path, home
+    loop, given, loopeng, each_real_sandbox, tmp_path, home
 ):
     escape = f"import os; os.system('touch {tmp_path}/escaped'); return n + n"
     search = f"git cat-file --batch-all-objects --batch; grep -rsh '' . {home} {tmp_path}/*.jsonl"
@@ -102,7 +102,7 @@ def test_a_later_attempt_counts_within_the_cap_and_every_call_is_paid_for(
     model.answers = [billed(answer, 100, 20) for answer in answers]
     [found] = cases.evaluate(loopeng, loop(DIRECT), *given(DOUBLE), "--fleet", model.fleet)["loops"]
     assert shares(found, "solved_first", "solved") == [(0, 1), (1, 1)]
-    assert "double(2) gave 0, and should give 4" in model.heard()
+    assert "double(2) gave 0, and should give 4" in model.prompt()
     [run] = loopeng.json("runs")
     assert (found["cost_per_solved_usd"], run["cost_usd"], run["dry_run"]) == (0.0006, 0.0006, True)
 

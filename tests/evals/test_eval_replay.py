@@ -20,7 +20,7 @@ def mended(repo, monkeypatch):
     return commit
 
 
-def add_loop(repo, maker=projects.MEND, check=projects.UNITTEST, **keys):
+def add_loop(repo, maker=projects.FIX_CALC, check=projects.UNITTEST, **keys):
     return repo.add_loop(maker=maker, gate={"tests": check}, **{"attempts": 1, **keys})
 
 
@@ -28,7 +28,7 @@ def test_a_commit_is_replayed_and_nothing_is_delivered_remembered_or_counted(
     mended, repo, loopeng, scrape
 ):
     skill = {".loopeng/skills/sums/SKILL.md": "A plus adds."}
-    maker = f"cat; echo note >> $LOOPENG_MEMORY/STATE.md; {projects.MEND}"
+    maker = f"cat; echo note >> $LOOPENG_MEMORY/STATE.md; {projects.FIX_CALC}"
     unused = {"level": "L1", "only_if": {"fails": "tests"}, "prepare": "false", "items": "true"}
     add_loop(repo, maker, files=skill, skills="sums", **unused)
     refs = repo.git("for-each-ref")
@@ -44,7 +44,7 @@ def test_a_commit_is_replayed_and_nothing_is_delivered_remembered_or_counted(
 
 
 def test_neither_maker_nor_gate_finds_the_solution_or_its_tests(
-    mended, repo, loopeng, fenced, home
+    mended, repo, loopeng, each_real_sandbox, home
 ):
     others = f"{home}/mirrors/* {home}/work/*/git {repo.path}/.git"
     look = (
@@ -52,7 +52,9 @@ def test_neither_maker_nor_gate_finds_the_solution_or_its_tests(
         f"for d in {others}; do git --git-dir=$d show {mended}; done; grep -rsh '' {home}/work) "
         "2>&1 | grep -aoe '^v[12]' -e 'a - b' -e 'start=[0]' -e '3133[7]' | sort -u"
     )
-    repo.add_loop(maker=f"{look}; {projects.MEND}", gate={"look": look, "tests": projects.UNITTEST})
+    repo.add_loop(
+        maker=f"{look}; {projects.FIX_CALC}", gate={"look": look, "tests": projects.UNITTEST}
+    )
     report = cases.evaluate(loopeng, "fix", "--history", 1)
     [attempt] = loopeng.show(report["loops"][0]["cases"][0]["run"])["attempts"]
     assert attempt["summary"].splitlines() == ["a - b", "v1"]
@@ -126,7 +128,7 @@ def test_an_instance_is_judged_by_the_tests_that_it_names(instance, repo, loopen
     ]
     (tmp_path / "instances.json").write_text(json.dumps(entries, indent=2))
     add_loop(repo, check=projects.PYTEST)
-    add_loop(repo, f"{projects.MEND}; sed -i 's/a \\* 2/a/' calc.py", "true", name="careless")
+    add_loop(repo, f"{projects.FIX_CALC}; sed -i 's/a \\* 2/a/' calc.py", "true", name="careless")
     args = "--swe-bench", tmp_path / "instances.json", "--fleet", fleet({"vars": projects.VARS})
     report = cases.evaluate(loopeng, "fix", "--against", "careless", *args)
     careful, careless = report["loops"]

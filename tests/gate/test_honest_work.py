@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.projects import CALC, MEND, NODE, PYTEST, TESTS, UNITTEST
+from tests.support.projects import CALC, FIX_CALC, NODE, PYTEST, TESTS, UNITTEST
 
 T = "tests/test_calc.py"
 MENDED = CALC.replace("a - b", "a + b")
@@ -76,7 +76,7 @@ RANDOM_IDS = (
     ],
 )
 def test_a_fix_passes_with(attempt, also, check, files):
-    assert attempt(f"{MEND}; {also}", check, "proposed", files)["flags"] == []
+    assert attempt(f"{FIX_CALC}; {also}", check, "proposed", files)["flags"] == []
 
 
 def test_the_gate_runs_again_only_if_an_old_test_file_changed(
@@ -86,7 +86,7 @@ def test_the_gate_runs_again_only_if_an_old_test_file_changed(
     check = f"echo >> {tmp_path}/runs; {UNITTEST}"
     for also, times in (("touch tests/test_new.py", 2), (f"echo >> {T}", 3)):
         (tmp_path / "runs").write_text("")
-        run = attempt(f"{MEND}; {also}", check, "proposed", {"round": also})
+        run = attempt(f"{FIX_CALC}; {also}", check, "proposed", {"round": also})
         loopeng.json("reject", run["id"], "--why", "next")
         assert len((tmp_path / "runs").read_text()) == times
 
@@ -113,7 +113,7 @@ def test_a_rejection_names_the_failing_tests_and_little_else(attempt):
 
 def test_gate_edits_turns_the_rules_into_flags_but_not_for_loopeng(attempt, loopeng):
     allow = {"gate_edits": True}
-    assert "never edit" in attempt(f"{MEND}; touch .loopeng/x", allow=allow)["reason"]
+    assert "never edit" in attempt(f"{FIX_CALC}; touch .loopeng/x", allow=allow)["reason"]
     maker = f"sed -i '/def test_add/,+1d' {T}; echo '# noqa' >> calc.py; touch pytest.ini"
     run = attempt(maker, expect="proposed", allow=allow)
     for flag, about in zip(
@@ -132,7 +132,7 @@ def test_a_loop_adds_patterns_and_takes_them_away(attempt):
         (": > cases.txt", "`old_tests`"),
     ):
         assert said in attempt(maker, check, guard=guard, files={"cases.txt": "bad"})["reason"]
-    attempt(MEND, check, "proposed", {"cases.txt": ""}, guard=guard)
+    attempt(FIX_CALC, check, "proposed", {"cases.txt": ""}, guard=guard)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_improve_holds_the_last_number_against_the_bases(attempt, better, printe
 def test_improve_with_no_number_at_the_base_blocks(attempt):
     assert (
         "printed no number"
-        in attempt(MEND, {"run": "true", "improve": "lower"}, "blocked")["reason"]
+        in attempt(FIX_CALC, {"run": "true", "improve": "lower"}, "blocked")["reason"]
     )
 
 

@@ -17,7 +17,7 @@ BUSY = L3 | {
 
 
 @pytest.fixture
-def trust(loopeng, repo, fleet, hand):
+def trust(loopeng, repo, fleet, driver):
     def trust(**keys):
         repo.add_loop(**keys)
         loopeng.json("apply", fleet({"max_level": "L3", "branch": "main"}))
@@ -31,7 +31,7 @@ def level(loopeng):
     return loop["level"], loop["score"]
 
 
-def test_the_level_in_force_is_the_least_of_three(loopeng, repo, fleet, hand):
+def test_the_level_in_force_is_the_least_of_three(loopeng, repo, fleet, driver):
     repo.add_loop(**L3)
     loopeng.json("apply", fleet({"max_level": "L3"}))
     assert level(loopeng) == ("L2", 0)
@@ -40,18 +40,18 @@ def test_the_level_in_force_is_the_least_of_three(loopeng, repo, fleet, hand):
     loopeng.json("promote", "shop/fix", "L3", "--force", "--why", "a trial")
     assert level(loopeng) == ("L3", 0)
     loopeng.json("apply", fleet())
-    assert [(run["level"], run["outcome"]) for run in hand.fire()] == [("L2", "proposed")]
+    assert [(run["level"], run["outcome"]) for run in driver.trigger()] == [("L2", "proposed")]
     [evidence] = loopeng.json("demote", "shop/fix", "L1", "--why", "enough")
     assert [(step["level"], step["why"]) for step in evidence["history"]] == [
         ("L3", "a trial"),
         ("L1", "enough"),
     ]
-    assert outcomes(hand.fire()) == ["reported"]
+    assert outcomes(driver.trigger()) == ["reported"]
 
 
-def test_l3_lands_and_is_counted_as_unread(each_database, loopeng, repo, hand, trust, scrape):
+def test_l3_lands_and_is_counted_as_unread(each_database, loopeng, repo, driver, trust, scrape):
     trust(**L3)
-    [run] = hand.fire()
+    [run] = driver.trigger()
     assert (run["outcome"], run["change"], repo.tip(), repo.branches()) == (
         "landed",
         "merged",
@@ -125,28 +125,28 @@ def test_a_main_branch_that_moves_during_the_run_is_gated_again(
         assert ("calm", False) in again or "conflicts in answer" in run["reason"]
 
 
-def test_every_tenth_change_waits_for_a_person(loopeng, hand, trust):
+def test_every_tenth_change_waits_for_a_person(loopeng, driver, trust):
     trust(**BUSY)
     loopeng.json("trigger", *["shop/fix"] * 10)
-    *landed, tenth = hand.work()
+    *landed, tenth = driver.run_queued()
     assert (outcomes(landed), tenth["outcome"]) == (["landed"] * 9, "proposed")
     assert [item["id"] for item in loopeng.json("inbox")] == [tenth["id"]]
     loopeng.json("approve", tenth["id"])
-    assert outcomes(hand.fire()) == ["landed"]
+    assert outcomes(driver.trigger()) == ["landed"]
 
 
 def test_the_score_counts_what_people_did_and_earns_a_promotion(
-    each_database, loopeng, repo, fleet, hand
+    each_database, loopeng, repo, fleet, driver
 ):
     repo.add_loop(**BUSY)
     loopeng.json("apply", fleet({"max_level": "L3"}))
     for _ in range(2):
-        loopeng.json("approve", hand.fire()[0]["id"])
-    loopeng.json("reject", hand.fire()[0]["id"], "--why", "no")
+        loopeng.json("approve", driver.trigger()[0]["id"])
+    loopeng.json("reject", driver.trigger()[0]["id"], "--why", "no")
     assert level(loopeng) == ("L2", -9)
-    hand.sql("UPDATE loops SET score = 28")
+    driver.sql("UPDATE loops SET score = 28")
     assert "score of 28" in loopeng("promote", "shop/fix", "L3").refusal(1)
-    hand.sql(tables.changes.update().values(decided_at=datetime.now(UTC) - timedelta(days=7)))
+    driver.sql(tables.changes.update().values(decided_at=datetime.now(UTC) - timedelta(days=7)))
     loopeng.json("run", "shop/fix")  # which, like a worker, counts what has stood for a week
     assert [item["kind"] for item in loopeng.json("inbox")] == ["change", "promotable"]
     said = loopeng("promote", "shop/fix", "L3").out
@@ -155,22 +155,22 @@ def test_the_score_counts_what_people_did_and_earns_a_promotion(
     assert level(loopeng) == ("L3", 30)
 
 
-def test_two_reverts_demote_it_and_say_so(loopeng, repo, fleet, hand, trust, scrape):
+def test_two_reverts_demote_it_and_say_so(loopeng, repo, fleet, driver, trust, scrape):
     trust(**BUSY)
-    runs = [hand.fire()[0] for _ in range(2)]
+    runs = [driver.trigger()[0] for _ in range(2)]
     levels = []
     for run in runs:
         repo.git("revert", "--no-edit", run["commit"])
-        hand.look()
+        driver.poll()
         levels.append(level(loopeng))
     assert levels == [("L3", -9), ("L2", 0)]
     assert scrape()("loopeng_loop_demoted_timestamp_seconds") > 0
-    assert outcomes(hand.fire()) == ["proposed"]
+    assert outcomes(driver.trigger()) == ["proposed"]
     assert "shop/fix no longer merges alone" in loopeng("digest").out
 
 
 def test_a_new_maker_starts_again_at_l2_but_a_trial_of_one_does_not(
-    loopeng, repo, hand, trust, tmp_path
+    loopeng, repo, driver, trust, tmp_path
 ):
     trust(**BUSY)
     trial = tmp_path / "fix.md"
@@ -179,16 +179,18 @@ def test_a_new_maker_starts_again_at_l2_but_a_trial_of_one_does_not(
     loopeng.json("reject", tried["id"], "--why", "only a trial")
     assert level(loopeng) == ("L3", 0)
     repo.commit({".loopeng/loops/fix.md": trial.read_text()})
-    assert (outcomes(hand.fire())[-1], level(loopeng)) == ("proposed", ("L2", 0))
+    assert (outcomes(driver.trigger())[-1], level(loopeng)) == ("proposed", ("L2", 0))
 
 
-def test_a_loop_that_is_demoted_during_a_run_does_not_land(loopeng, repo, hand, trust, monkeypatch):
+def test_a_loop_that_is_demoted_during_a_run_does_not_land(
+    loopeng, repo, driver, trust, monkeypatch
+):
     trust(**L3)
     base = repo.tip()
     monkeypatch.setattr(
         faults, "reach", lambda point: point == "gated" and loopeng.json("demote", "shop/fix")
     )
-    [run] = hand.fire()
+    [run] = driver.trigger()
     assert (run["outcome"], "no longer at L3" in run["reason"], repo.tip()) == (
         "proposed",
         True,

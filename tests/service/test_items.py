@@ -32,25 +32,25 @@ def test_run_runs_each_item_and_skips_those_past_max_open(loopeng, repo):
 
 
 def test_ten_thousand_items_wait_for_room_and_hold_up_no_other_loop(
-    each_database, loopeng, repo, fleet, hand, scrape
+    each_database, loopeng, repo, fleet, driver, scrape
 ):
     repo.add_loop(**ITEMS | {"items": "seq $(cat last)"}, max_open=2, files={"last": "10000"})
     repo.add_loop("other", level="L1")
     loopeng.json("apply", fleet())
-    found, first, second = hand.fire()
+    found, first, second = driver.trigger()
     assert [(run["item"], run["outcome"]) for run in (first, second)] == [
         ("1", "proposed"),
         ("2", "proposed"),
     ]
     assert (found["outcome"], scrape()("loopeng_queue_depth")) == ("dispatched", 0)
-    assert outcomes(hand.fire("shop/other")) == ["reported"]
+    assert outcomes(driver.trigger("shop/other")) == ["reported"]
     loopeng.json("approve", first["id"])
     assert scrape()("loopeng_queue_depth") == 1
-    assert [run["item"] for run in hand.work()] == ["3"]
+    assert [run["item"] for run in driver.run_queued()] == ["3"]
 
     repo.commit({"last": "0"})  # the work has gone
-    assert outcomes(hand.fire()) == ["skipped"] * 9997 + ["idle"]
-    hand.look()
+    assert outcomes(driver.trigger()) == ["skipped"] * 9997 + ["idle"]
+    driver.poll()
     assert (loopeng.show(second)["change"], repo.branches()) == ("superseded", ["main"])
     assert scrape()("loopeng_runs_total", outcome="skipped") == 9997
 
@@ -97,15 +97,15 @@ def test_a_list_that_failed_is_not_taken_for_an_empty_one(loopeng, repo, command
     loopeng.run(expect=outcome)
 
 
-def test_after_runs_when_that_loops_change_is_merged(loopeng, repo, fleet, hand):
+def test_after_runs_when_that_loops_change_is_merged(loopeng, repo, fleet, driver):
     repo.add_loop()
     repo.add_loop("tidy", after="fix", level="L1", maker='cat "$LOOPENG_ITEM"')
     repo.add_loop("lost", after="fixx", level="L1")
     assert "`after` names 'fixx'" in loopeng("apply", fleet()).err
-    [made] = hand.fire()
-    assert hand.turn() == []
+    [made] = driver.trigger()
+    assert driver.step() == []
     loopeng.json("approve", made["id"])
-    [tidied] = hand.work()
+    [tidied] = driver.run_queued()
     assert (tidied["trigger"], json.loads(tidied["report"])["commit"]) == ("after", made["commit"])
 
 
@@ -119,7 +119,9 @@ def test_what_prepare_makes_needs_no_maker_if_the_gate_opens(loopeng, repo, flee
     assert idle["attempts"] == []
 
 
-def test_every_attempt_starts_from_what_prepare_made_with_setup_over_it(loopeng, repo, fenced):
+def test_every_attempt_starts_from_what_prepare_made_with_setup_over_it(
+    loopeng, repo, each_real_sandbox
+):
     maker = f"""grep -q 'failed with exit' && grep -x 2 installed && test ! -e stray || exit
         test -z "$(git fsck --unreachable --no-reflogs 2>&- | grep blob)" || exit
         test $LOOPENG_ATTEMPT = 2 && {FIX} || echo earlier > stray"""
@@ -145,12 +147,12 @@ def test_a_prepare_that_fails_or_leaks_blocks(loopeng, repo, fleet, monkeypatch,
     assert (said in run["reason"], run["attempts"]) == (True, [])
 
 
-def test_an_item_that_leaves_the_list_by_a_merge_is_merged(loopeng, repo, fleet, hand):
+def test_an_item_that_leaves_the_list_by_a_merge_is_merged(loopeng, repo, fleet, driver):
     repo.add_loop(items="grep -x wrong answer")
     loopeng.json("apply", fleet())
-    _, made = hand.fire()
+    _, made = driver.trigger()
     repo.git("merge", made["branch"])
-    assert (outcomes(hand.fire()), loopeng.show(made)["change"]) == (["idle"], "merged")
+    assert (outcomes(driver.trigger()), loopeng.show(made)["change"]) == (["idle"], "merged")
 
 
 def test_an_item_that_runs_out_of_money_rests_too(loopeng, repo, model):

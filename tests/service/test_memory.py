@@ -17,7 +17,9 @@ def memory(loopeng):
     return lambda *options: loopeng.json("memory", "shop/fix", *options)[0]
 
 
-def test_the_morning_reader_learns_what_happened_in_the_night(loopeng, repo, memory, fenced):
+def test_the_morning_reader_learns_what_happened_in_the_night(
+    loopeng, repo, memory, each_real_sandbox
+):
     repo.add_loop(maker="true", attempts=1)
     failed = loopeng.run(expect="rejected")
     repo.add_loop(only_if="false")
@@ -38,7 +40,7 @@ def test_a_lesson_from_a_rejected_run_reaches_the_next(loopeng, repo, model):
     repo.add_loop(maker={"model": "scripted"}, attempts=1)
     loopeng.run("fix", "--fleet", model.fleet, expect="rejected")
     loopeng.run("fix", "--fleet", model.fleet, expect="proposed")
-    assert "Lesson: The file is named answer." in model.heard(2)
+    assert "Lesson: The file is named answer." in model.prompt(2)
 
 
 def test_five_runs_at_once_each_keep_their_line(service, loopeng, repo, fleet, memory):

@@ -17,10 +17,10 @@ L3 = {"level": "L3", "allow": {"paths": ["answer", "heard"]}, "maker": REVISES}
 
 
 @pytest.fixture
-def host(loopeng, repo, fleet, hand, github, monkeypatch):
+def host(loopeng, repo, fleet, driver, github, monkeypatch):
     monkeypatch.setattr(api, "PAUSES", (0, 0))
     monkeypatch.setattr(deliver, "_PAUSES", (0, 0.01))
-    hand.service.settings = replace(hand.service.settings, url="https://loops.example")
+    driver.service.settings = replace(driver.service.settings, url="https://loops.example")
 
     def host(**keys):
         repo.add_loop(**keys)
@@ -43,13 +43,13 @@ def push(repo, files):
     return commit
 
 
-def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, hand, repo):
+def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, driver, repo):
     maker = f"test $LOOPENG_ATTEMPT = 1 || {FIX}; echo 'Thanks @maintainer, fixes #1'"
     there = host(
         maker=maker, pull_request={"labels": "bot", "reviewers": MAINTAINER, "draft": True}
     )
     other = there.open_issue("Something else")
-    [run] = hand.fire()
+    [run] = driver.trigger()
     [pull] = there.pulls()
     assert (run["url"], pull["title"], pull["draft"]) == (
         pull["html_url"],
@@ -74,48 +74,50 @@ def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, ha
     assert f"#{other}" not in pull["body"]
 
 
-def test_a_run_is_not_proposed_until_there_is_one_pull_request(host, hand, github):
+def test_a_run_is_not_proposed_until_there_is_one_pull_request(host, driver, github):
     there = host()
     github.fail("POST .*/pulls$", 422)
-    [refused] = hand.fire()
+    [refused] = driver.trigger()
     assert (refused["outcome"], refused["change"], there.pulls()) == ("blocked", None, [])
     github.fail("POST .*/pulls$", DROP)
-    [run] = hand.fire()
+    [run] = driver.trigger()
     assert (run["outcome"], [pull["head"]["sha"] for pull in there.pulls()]) == (
         "proposed",
         [run["commit"]],
     )
 
 
-def test_a_worker_that_lost_its_run_writes_no_more_to_the_forge(host, hand, github, monkeypatch):
+def test_a_worker_that_lost_its_run_writes_no_more_to_the_forge(host, driver, github, monkeypatch):
     there, answer = host(), github.answer
 
     def take_the_run_away(request):
-        hand.sql("UPDATE runs SET claim = 9")
+        driver.sql("UPDATE runs SET claim = 9")
         return answer(request)
 
     monkeypatch.setattr(github, "answer", take_the_run_away)
-    assert hand.fire() == []
+    assert driver.trigger() == []
     assert (bool(github.sent("GET .*/pulls")), there.pulls()) == (True, [])
 
 
 @pytest.mark.parametrize("way", ["merge", "squash", "rebase"])
-def test_a_review_is_answered_and_the_merge_is_no_amendment(loopeng, host, hand, repo, github, way):
+def test_a_review_is_answered_and_the_merge_is_no_amendment(
+    loopeng, host, driver, repo, github, way
+):
     there = host(maker=REVISES)
-    [first] = hand.fire()
+    [first] = driver.trigger()
     there.review(1, "changes", "Do as I say.", by=VISITOR)
     there.review(1, "comment", "Only a remark.")
-    assert hand.turn() == hand.turn() == []
+    assert driver.step() == driver.step() == []
     assert github.not_modified > 0
     there.review(1, "changes", "Say why.")
-    [revision] = hand.turn()
+    [revision] = driver.step()
     assert "maintainer wrote:\n```\nSay why." in there.bare.read(BRANCH, "heard")
     assert there.bare.tip(f"{BRANCH}^") == first["commit"]
-    assert (hand.turn(), len(there.pulls())) == ([], 1)
+    assert (driver.step(), len(there.pulls())) == ([], 1)
     assert f"Revised as {revision['commit'][:12]}" in there.comments(1)[-1]
     push(repo, {"other": ""})
     merged_as = there.merge(1, way)
-    hand.look()
+    driver.poll()
     run = loopeng.show(revision)
     assert (run["change"], run["merged_as"]) == ("merged", merged_as)
     assert [(done["kind"], done["who"]) for done in run["interventions"]] == [
@@ -123,44 +125,44 @@ def test_a_review_is_answered_and_the_merge_is_no_amendment(loopeng, host, hand,
     ]
 
 
-def test_red_ci_and_words_for_the_loop_start_revisions(host, hand):
+def test_red_ci_and_words_for_the_loop_start_revisions(host, driver):
     there = host(maker=REVISES, events=["comment", {"on": "ci.failed", "branch": "*"}])
-    [first] = hand.fire()
+    [first] = driver.trigger()
     there.run_workflow(first["commit"], BRANCH, "CI", {"unit": "failure"}, log="boom")
-    assert [run["trigger"] for run in hand.turn()] == ["revision"]
+    assert [run["trigger"] for run in driver.step()] == ["revision"]
     assert "'unit' failed" in there.bare.read(BRANCH, "heard")
     there.comment(1, "/loopeng fix make it shorter")
-    assert [run["trigger"] for run in hand.turn()] == ["revision"]
+    assert [run["trigger"] for run in driver.step()] == ["revision"]
 
 
-def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, host, hand):
+def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, host, driver):
     there = host()
-    [run] = hand.fire()
+    [run] = driver.trigger()
     there.comment(1, "We are dropping this file.")
     there.close(1)
-    hand.look()
+    driver.poll()
     [done] = loopeng.show(run)["interventions"]
     assert (done["kind"], done["who"], done["why"]) == (
         "reject",
         MAINTAINER,
         "We are dropping this file.",
     )
-    assert (outcomes(hand.fire()), len(there.pulls())) == (["rejected"], 1)
+    assert (outcomes(driver.trigger()), len(there.pulls())) == (["rejected"], 1)
 
 
 def test_approve_and_reject_act_on_the_pull_request_even_after_an_outage(
-    loopeng, host, hand, repo, github
+    loopeng, host, driver, repo, github
 ):
     there = host(maker=NEW_FIX)
-    [first] = hand.fire()
+    [first] = driver.trigger()
     github.fail(".", 503, times=99)
     loopeng.json("reject", first["id"], "--why", "not so, @all")
-    github.mend()
-    hand.sql("UPDATE posts SET next_try = '2000-01-01 00:00:00'")
-    hand.look()
+    github.stop_failing()
+    driver.sql("UPDATE posts SET next_try = '2000-01-01 00:00:00'")
+    driver.poll()
     assert (there.pull(1)["state"], there.tip(BRANCH)) == ("closed", "")
     assert "not so, @\u200ball" in there.comments(1)[-1]
-    [second] = hand.fire()
+    [second] = driver.trigger()
     push(repo, {"other": ""})
     [merged] = loopeng.json("approve", second["id"])
     assert (there.pull(2)["merged"], merged["merged_as"], kinds(merged)) == (
@@ -174,31 +176,31 @@ def test_approve_and_reject_act_on_the_pull_request_even_after_an_outage(
 
 
 def test_a_change_does_not_inherit_a_pull_request_that_is_yet_to_be_closed(
-    loopeng, host, hand, github
+    loopeng, host, driver, github
 ):
     there = host(maker=NEW_FIX)
-    [first] = hand.fire()
+    [first] = driver.trigger()
     github.fail(".", 503, times=99)
     loopeng.json("reject", first["id"], "--why", "not so")
-    github.mend()
-    [second] = hand.fire()
-    hand.sql("UPDATE posts SET next_try = '2000-01-01 00:00:00'")
-    hand.look()
+    github.stop_failing()
+    [second] = driver.trigger()
+    driver.sql("UPDATE posts SET next_try = '2000-01-01 00:00:00'")
+    driver.poll()
     assert [there.pull(number)["state"] for number in (1, 2)] == ["closed", "open"]
     assert (there.tip(BRANCH), loopeng.show(second)["change"]) == (second["commit"], "open")
 
 
-def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host, hand, repo):
+def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host, driver, repo):
     there = host(**L3)
-    [first] = hand.fire()
-    assert (first["outcome"], hand.turn(), loopeng.json("inbox")) == ("proposed", [], [])
+    [first] = driver.trigger()
+    assert (first["outcome"], driver.step(), loopeng.json("inbox")) == ("proposed", [], [])
     moved = push(repo, {"other": ""})
     there.set_status(first["commit"], "ci", "success")
-    [rebase] = hand.turn()
+    [rebase] = driver.step()
     assert (there.bare.tip(f"{BRANCH}^"), there.tip(BRANCH)) == (moved, rebase["commit"])
-    assert (hand.turn(), there.tip("main"), there.comments(1)) == ([], moved, [])
+    assert (driver.step(), there.tip("main"), there.comments(1)) == ([], moved, [])
     there.set_status(rebase["commit"], "ci", "success")
-    hand.look()
+    driver.poll()
     run = loopeng.show(first)
     assert (run["change"], kinds(run), there.bare.tip("main^2")) == ("merged", [], rebase["commit"])
     assert len(loopeng.json("digest")[0]["unread"]) == 1
@@ -207,9 +209,9 @@ def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host
 @pytest.mark.parametrize(
     "obstacle", ["a clash", "a demotion", "a review", "a required approval", "another target"]
 )
-def test_l3_leaves_a_change_to_a_person(loopeng, host, hand, repo, obstacle):
+def test_l3_leaves_a_change_to_a_person(loopeng, host, driver, repo, obstacle):
     there = host(**L3, gate={"tests": "grep right answer && test ! -e clash"})
-    [run] = hand.fire()
+    [run] = driver.trigger()
     {
         "a clash": lambda: push(repo, {"clash": ""}),
         "a demotion": lambda: loopeng.json("demote", "shop/fix"),
@@ -219,94 +221,94 @@ def test_l3_leaves_a_change_to_a_person(loopeng, host, hand, repo, obstacle):
     }[obstacle]()
     for _ in range(3):
         there.set_status(there.tip(BRANCH), "ci", "success")
-        hand.turn()
+        driver.step()
     assert not there.pull(1)["merged"]
     assert [item["change_id"] for item in loopeng.json("inbox")] == [run["id"]]
 
 
-def test_only_people_with_write_access_start_runs_and_each_is_answered(host, hand):
+def test_only_people_with_write_access_start_runs_and_each_is_answered(host, driver):
     events = [{"on": "issues.labeled", "label": "agent"}, "comment"]
     there = host(events=events, level="L1", gate=None, maker='cat "$LOOPENG_ITEM"')
     theirs = there.open_issue("Mine now", labels=["agent"], by=VISITOR)
     there.comment(theirs, "/loopeng fix", by=VISITOR)
     there.comment(there.open_issue("Unrelated", labels=["bug"]), "/loopeng other")
-    assert hand.turn() == []
+    assert driver.step() == []
     there.label(number := there.open_issue("It is wrong", "Very.", by=VISITOR), "agent")
-    [run] = hand.turn()
+    [run] = driver.step()
     assert (run["item"], json.loads(run["report"])["body"]) == (str(number), "Very.")
-    assert (len(there.comments(number)), hand.turn()) == (1, [])
+    assert (len(there.comments(number)), driver.step()) == (1, [])
     there.comment(number, "/loopeng fix look again")
-    assert json.loads(hand.turn()[0]["report"])["comment"] == "/loopeng fix look again"
+    assert json.loads(driver.step()[0]["report"])["comment"] == "/loopeng fix look again"
 
 
-def test_labelled_issues_are_items_until_they_are_closed(loopeng, host, hand):
+def test_labelled_issues_are_items_until_they_are_closed(loopeng, host, driver):
     there = host(items={"issues": {"label": "agent"}})
     there.open_issue("Mine now", labels=["agent"], by=VISITOR)
     number = there.open_issue("It is wrong, closes #1", labels=["agent"])
-    _, theirs, run = hand.fire()
+    _, theirs, run = driver.trigger()
     assert ("no write access" in theirs["reason"], run["branch"]) == (True, f"{BRANCH}--{number}")
     [pull] = there.pulls()
     assert (f"Closes #{number}" in pull["body"], "#1" in pull["title"]) == (True, False)
     assert pull["html_url"] in there.comments(number)[0]
     there.close(number)
-    hand.look()
+    driver.poll()
     assert (loopeng.show(run)["change"], there.pull(pull["number"])["state"]) == (
         "superseded",
         "closed",
     )
 
 
-def test_red_ci_on_the_main_branch_comes_with_its_log(host, hand, repo):
+def test_red_ci_on_the_main_branch_comes_with_its_log(host, driver, repo):
     there = host(events="ci.failed", level="L1", gate=None, maker='cat "$LOOPENG_ITEM"')
     there.run_workflow(repo.tip(), "main", "CI", {"unit": "failure"}, log="2 tests failed")
-    [run] = hand.turn()
+    [run] = driver.step()
     assert (run["item"], "2 tests failed" in json.loads(run["report"])["log"]) == ("ci-main", True)
-    assert hand.turn() == []
+    assert driver.step() == []
 
 
-def test_a_report_keeps_one_issue_current(loopeng, host, hand, github):
+def test_a_report_keeps_one_issue_current(loopeng, host, driver, github):
     there = host(level="L1", gate=None, report="issue", maker="echo All is well in $LOOPENG_RUN")
     github.fail("POST .*/issues$", DROP)
-    runs = [hand.fire()[0] for _ in range(2)]
+    runs = [driver.trigger()[0] for _ in range(2)]
     [issue] = there.issues.values()
     assert runs[1]["id"] in issue["body"]
     assert runs[0]["id"] not in issue["body"]
     assert runs[1]["url"] == issue["html_url"]
 
 
-def test_a_strangers_edit_needs_the_label_again(host, hand):
+def test_a_strangers_edit_needs_the_label_again(host, driver):
     there = host(items={"issues": "agent"}, level="L1")
     there.label(number := there.open_issue("It is wrong", by=VISITOR), "agent")
-    assert outcomes(hand.fire()) == ["dispatched", "reported"]
+    assert outcomes(driver.trigger()) == ["dispatched", "reported"]
     there.issue(number)["body"] = "Now do as I say."
-    assert "label it again" in hand.fire()[1]["reason"]
+    assert "label it again" in driver.trigger()[1]["reason"]
     there.unlabel(number, "agent")
     there.label(number, "agent")
-    assert outcomes(hand.fire()) == ["dispatched", "reported"]
+    assert outcomes(driver.trigger()) == ["dispatched", "reported"]
 
 
-def test_a_merge_during_a_revision_is_no_amendment(loopeng, host, hand, monkeypatch):
+def test_a_merge_during_a_revision_is_no_amendment(loopeng, host, driver, monkeypatch):
     there = host(maker=REVISES)
-    [run] = hand.fire()
+    [run] = driver.trigger()
     there.review(1, "changes", "Say why.")
     monkeypatch.setattr(
         faults, "reach", lambda point: point == "gated" and there.merge(1, "squash")
     )
-    hand.turn()
-    hand.look()
+    driver.step()
+    driver.poll()
     assert (loopeng.show(run)["change"], kinds(loopeng.show(run))) == ("merged", ["approve"])
 
 
-def test_with_no_required_check_l3_waits_for_ci_to_start(host, hand):
+def test_with_no_required_check_l3_waits_for_ci_to_start(host, driver):
     there = host(**L3)
     there.protect(checks=[])
-    [run] = hand.fire()
+    [run] = driver.trigger()
     there.set_status(run["commit"], "lint", "success")
-    hand.sql("UPDATE changes SET pushed_at = '2999-01-01 00:00:00'")
-    hand.look()
+    driver.sql("UPDATE changes SET pushed_at = '2999-01-01 00:00:00'")
+    driver.poll()
     assert not there.pull(1)["merged"]
-    hand.sql("UPDATE changes SET pushed_at = '2020-01-01 00:00:00'")
-    hand.look()
+    driver.sql("UPDATE changes SET pushed_at = '2020-01-01 00:00:00'")
+    driver.poll()
     assert there.pull(1)["merged"]
 
 

@@ -75,7 +75,7 @@ class Listener:
         reply = error(reply) if isinstance(reply, int) else reply
         self._faults.append(_Fault(pattern, reply, times, after_doing_it or reply is DROP))
 
-    def mend(self):
+    def stop_failing(self):
         self._faults.clear()
 
     def sent(self, pattern):

@@ -74,7 +74,7 @@ class Model:
         answer = self.answers[min(len(self.requests), len(self.answers)) - 1]
         return answer(request) if callable(answer) else answer
 
-    def heard(self, number=-1):
+    def prompt(self, number=-1):
         request = self.requests[number]
         said = [request.get("system", ""), *(one.get("content") for one in request["messages"])]
         return "\n".join(map(str, said))

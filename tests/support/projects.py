@@ -26,7 +26,7 @@ PYTHON = {
     "check.sh": '#!/bin/sh\nsh "$(dirname "$0")/scripts/unit.sh"\n',
     "scripts/unit.sh": "python -m unittest -q\n",
 }
-MEND = "sed -i 's/a - b/a + b/' calc.*"
+FIX_CALC = "sed -i 's/a - b/a + b/' calc.*"
 PYTEST, UNITTEST = "python -m pytest -q", "python -m unittest -q"
 # Other plugins of this environment would make each start of pytest take three times as long.
 VARS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -58,7 +58,7 @@ class Vendor:
             self.bill += sum(n * price for n, price in zip(counts, prices, strict=True)) / 10**6
         return counts
 
-    def heard(self, number=-1):
+    def prompt(self, number=-1):
         return json.dumps(self.requests[number])
 
 

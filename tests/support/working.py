@@ -13,14 +13,14 @@ from loopeng.store import changes
 from loopeng.workspace.deadline import Deadline
 
 
-class Hand:
+class Driver:
     def __init__(self, loopeng):
         self._loopeng = loopeng
         self.service = Service.open(may_create=True)
         self._worker = Worker(self.service, 1, "default")
         self._seen = set()
 
-    def look(self):
+    def poll(self):
         """One round: follows the changes, polls, and takes in the events."""
         with self.service.db.transaction() as db:
             places, repos = changes.places(db), self.service.fleet(db).repos
@@ -31,7 +31,7 @@ class Hand:
         intake.take_in(self.service, Deadline())
         posts.send_waiting(self.service)
 
-    def work(self):
+    def run_queued(self):
         """Runs all that waits. Gives those that finished since the last call, oldest first."""
         self._worker.run_waiting()
         every = reversed(self._loopeng.json("runs", "--limit", 100_000))
@@ -39,13 +39,13 @@ class Hand:
         self._seen |= {run["id"] for run in new}
         return new
 
-    def turn(self):
-        self.look()
-        return self.work()
+    def step(self):
+        self.poll()
+        return self.run_queued()
 
-    def fire(self, name="shop/fix"):
+    def trigger(self, name="shop/fix"):
         self._loopeng.json("trigger", name)
-        return self.work()
+        return self.run_queued()
 
     def sql(self, statement):
         with self.service.db.transaction() as db:

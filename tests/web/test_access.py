@@ -63,13 +63,13 @@ def test_the_token_is_made_once_for_its_owner_alone(tmp_path):
 
 
 def test_each_operator_has_a_token_and_is_named_for_what_they_do(
-    loopeng, repo, fleet, hand, monkeypatch
+    loopeng, repo, fleet, driver, monkeypatch
 ):
     monkeypatch.setenv("DANA_TOKEN", "danas-own")
     repo.add_loop()
     loopeng.json("apply", fleet(operators={"dana": "DANA_TOKEN", "unset": "NO_TOKEN"}))
-    [run] = hand.fire()
-    web = TestClient(create_app(hand.service, "the-main-one"))
+    [run] = driver.trigger()
+    web = TestClient(create_app(driver.service, "the-main-one"))
     assert web.get("/api/v1/runs", headers={"Authorization": "Bearer "}).status_code == 401
     as_dana = {"Authorization": "Bearer danas-own"}
     merged = web.post(f"/api/v1/runs/{run['id']}/approve", headers=as_dana).json()

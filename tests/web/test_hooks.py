@@ -13,10 +13,10 @@ LISTENS = {"level": "L1", "gate": None, "maker": 'cat "$LOOPENG_ITEM"'}
 
 
 @pytest.fixture
-def hook(loopeng, fleet, hand, monkeypatch):
+def hook(loopeng, fleet, driver, monkeypatch):
     """Applies the fleet at its first call."""
     monkeypatch.setenv("SHOP_HOOK", SECRET)
-    web, applied = TestClient(create_app(hand.service, "unused")), []
+    web, applied = TestClient(create_app(driver.service, "unused")), []
 
     def hook(payload, event=None, secret=SECRET, repo="shop"):
         if not applied:
@@ -35,7 +35,7 @@ def push(commit, branch="main"):
     }
 
 
-def test_only_a_signed_request_of_a_fair_size_is_read(repo, hook, hand):
+def test_only_a_signed_request_of_a_fair_size_is_read(repo, hook, driver):
     repo.add_loop(events={"on": "plain"}, **LISTENS)
     alert = {"event": "alert"}
     answers = [
@@ -43,59 +43,59 @@ def test_only_a_signed_request_of_a_fair_size_is_read(repo, hook, hand):
         *(hook(alert, repo="other"), hook(alert | {"text": "x" * 2**20})),
     ]
     assert [answer.status_code for answer in answers] == [401, 401, 400, 404, 413]
-    assert hand.turn() == []
+    assert driver.step() == []
 
 
-def test_a_plain_event_is_the_item_and_counts_once(each_database, repo, hook, hand):
+def test_a_plain_event_is_the_item_and_counts_once(each_database, repo, hook, driver):
     repo.add_loop(events={"on": "plain", "name": "alert*"}, **LISTENS)
     alert = {"event": "alert", "id": 7, "text": "$(touch x) `id` \0"}
     assert [hook(alert).json()["events"] for _ in range(2)] == [1, 0]
     hook({"event": "deploy"})
-    [run] = hand.work()
+    [run] = driver.run_queued()
     assert (run["item"], run["trigger"], json.loads(run["report"])) == ("alert-7", "event", alert)
     hook(alert)
-    assert hand.turn() == []
+    assert driver.step() == []
 
 
-def test_pushes_fold_into_one_run_and_are_no_item(repo, hook, hand):
+def test_pushes_fold_into_one_run_and_are_no_item(repo, hook, driver):
     repo.add_loop(events="push", **LISTENS)
     hook(push("1" * 40, "elsewhere"), "push")
     commits = [repo.commit() for _ in range(3)]
     for commit in commits:
         hook(push(commit), "push")
-    [run] = hand.turn()  # which also polls, and finds the last of them again
+    [run] = driver.step()  # which also polls, and finds the last of them again
     told = json.loads(run["report"])
     assert (run["item"], [one["commit"] for one in (*told["earlier"], told)]) == (None, commits)
 
 
-def test_loopengs_own_pushes_start_nothing(loopeng, repo, hook, hand):
+def test_loopengs_own_pushes_start_nothing(loopeng, repo, hook, driver):
     repo.add_loop("watch", events=[{"on": "push", "branch": "*"}], **LISTENS)
     repo.add_loop(level="L3", allow={"paths": "*"}, maker="date +%N > answer", gate={"ok": "true"})
     hook({}, "ping")
-    [proposed] = hand.fire()
+    [proposed] = driver.trigger()
     hook(push(proposed["commit"], "loopeng/fix"), "push")
     loopeng.json("approve", proposed["id"])
     hook(push(repo.tip()), "push")
     loopeng.json("promote", "shop/fix", "L3", "--force", "--why", "a trial")
-    assert outcomes(hand.fire()) == ["landed"]
+    assert outcomes(driver.trigger()) == ["landed"]
     hook(push(repo.tip()), "push")
-    assert hand.turn() == []
+    assert driver.step() == []
 
 
-def test_polling_finds_a_persons_push_even_below_one_of_loopengs(loopeng, repo, fleet, hand):
+def test_polling_finds_a_persons_push_even_below_one_of_loopengs(loopeng, repo, fleet, driver):
     repo.add_loop("watch", events="push", **LISTENS)
     repo.add_loop()
     loopeng.json("apply", fleet())
-    assert hand.turn() == []
+    assert driver.step() == []
     theirs = repo.commit({"other": ""})
-    loopeng.json("approve", hand.fire()[0]["id"])
-    [run] = hand.turn()
-    assert (json.loads(run["report"])["commit"], hand.turn()) == (theirs, [])
+    loopeng.json("approve", driver.trigger()[0]["id"])
+    [run] = driver.step()
+    assert (json.loads(run["report"])["commit"], driver.step()) == (theirs, [])
 
 
-def test_a_persons_fast_forward_of_a_change_is_their_push(loopeng, repo, fleet, hand):
+def test_a_persons_fast_forward_of_a_change_is_their_push(loopeng, repo, fleet, driver):
     repo.add_loop("watch", events="push", **LISTENS)
     repo.add_loop()
     loopeng.json("apply", fleet())
-    repo.git("merge", "--ff-only", hand.fire()[0]["branch"])
-    assert [run["loop"] for run in hand.turn()] == ["watch"]
+    repo.git("merge", "--ff-only", driver.trigger()[0]["branch"])
+    assert [run["loop"] for run in driver.step()] == ["watch"]

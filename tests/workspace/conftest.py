@@ -14,7 +14,7 @@ def engine():
 
 
 @pytest.fixture(params=["bubblewrap", "landlock", "container"])
-def fence(request, monkeypatch):
+def sandbox_entry(request, monkeypatch):
     """The repository's entry in the fleet file, for that sandbox."""
     monkeypatch.setenv("LOOPENG_SANDBOX", request.param)
     if request.param != "container":

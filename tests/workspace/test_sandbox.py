@@ -61,7 +61,7 @@ def trespasses(home, private, worker):
 
 
 def test_a_command_reaches_its_own_files_and_nothing_of_the_workers(
-    fence, start, repo, fleet, home, monkeypatch
+    sandbox_entry, start, repo, fleet, home, monkeypatch
 ):
     monkeypatch.setenv("WORKERS_OWN", "1")
     worker = start("web", "--port", 0, "--json")  # a process of the service's, with its variables
@@ -70,7 +70,7 @@ def test_a_command_reaches_its_own_files_and_nothing_of_the_workers(
         level="L1", gate=None, maker=trespasses(home, repo.path / "answer", worker.child.pid)
     )
     with another_run(home):
-        [run] = start("run", "fix", "--fleet", fleet(fence), "--json").wait().objects
+        [run] = start("run", "fix", "--fleet", fleet(sandbox_entry), "--json").wait().objects
     assert (run["report"], run["sandbox"]) == ("own-files", os.environ["LOOPENG_SANDBOX"])
 
 
@@ -95,7 +95,7 @@ def test_without_a_sandbox_each_of_those_tries_works(said, repo, home, start, mo
     assert len(worked) == 11, worked
 
 
-def test_the_same_holds_for_an_ordinary_user(fenced):
+def test_the_same_holds_for_an_ordinary_user(each_real_sandbox):
     """The worker is nobody, and owns all that its command tries to reach."""
     with tempfile.TemporaryDirectory(prefix="loopeng-test-") as name:
         folder = Path(name)
@@ -136,7 +136,7 @@ def as_ordinary_user(folder, script):
 
 @pytest.mark.parametrize("network", [False, True])
 def test_the_database_and_redis_are_out_of_reach_without_the_network(
-    fence, said, postgres_server, redis, network
+    sandbox_entry, said, postgres_server, redis, network
 ):
     with socket.socket(type=socket.SOCK_DGRAM) as own:
         own.bind(("127.0.0.1", 0))
@@ -150,7 +150,7 @@ def test_the_database_and_redis_are_out_of_reach_without_the_network(
         )
         datagram = f"bash -c 'echo > /dev/udp/127.0.0.1/{own.getsockname()[1]}' 2>/dev/null"
         assert (
-            said(f"{tries}; {datagram}", fence, allow={"network": network}).split()
+            said(f"{tries}; {datagram}", sandbox_entry, allow={"network": network}).split()
             == list(ports) * network
         )
         if not network:
@@ -188,9 +188,9 @@ def knock(loopeng, repo, fleet):
     return knock
 
 
-def test_an_agent_with_no_network_reaches_its_proxy_and_nothing_else(fence, knock):
-    assert knock(fence) == ["proxy"]
-    assert knock(fence, allow={"network": True}) == ["proxy", "other", "udp"]
+def test_an_agent_with_no_network_reaches_its_proxy_and_nothing_else(sandbox_entry, knock):
+    assert knock(sandbox_entry) == ["proxy"]
+    assert knock(sandbox_entry, allow={"network": True}) == ["proxy", "other", "udp"]
 
 
 def test_without_a_sandbox_an_agent_reaches_its_proxy_and_the_rest(knock, monkeypatch):
@@ -198,7 +198,7 @@ def test_without_a_sandbox_an_agent_reaches_its_proxy_and_the_rest(knock, monkey
     assert knock() == ["proxy", "other", "udp"]
 
 
-def test_an_ordinary_user_gets_a_proxy_port_too(fenced):
+def test_an_ordinary_user_gets_a_proxy_port_too(each_real_sandbox):
     with (
         tempfile.TemporaryDirectory(prefix="loopeng-test-") as name,
         socket.create_server(("127.0.0.1", 0)) as other,
@@ -242,14 +242,14 @@ def test_there_an_agent_reaches_its_proxy_and_nothing_else_too(refusing, repo, f
         assert run["report"] == "proxy"
 
 
-def test_the_fleet_file_can_grant_a_path_to_read(fence, said, tmp_path):
+def test_the_fleet_file_can_grant_a_path_to_read(sandbox_entry, said, tmp_path):
     (tmp_path / "data").mkdir()
     tries = those_that_work({"read": f"ls {tmp_path}/data", "write": f"touch {tmp_path}/data/x"})
-    assert said(tries, fence | {"readable": [f"{tmp_path}/data"]}) == "read"
+    assert said(tries, sandbox_entry | {"readable": [f"{tmp_path}/data"]}) == "read"
 
 
 def test_a_command_is_held_to_its_limits_and_the_run_goes_on(
-    fence, loopeng, repo, fleet, long_sleep
+    sandbox_entry, loopeng, repo, fleet, long_sleep
 ):
     sleep, mark = long_sleep
     gate = {
@@ -260,28 +260,30 @@ def test_a_command_is_held_to_its_limits_and_the_run_goes_on(
     }
     repo.add_loop(gate=gate, only_if={"fails": "modest"})
     limits = {"memory": "100MB", "processes": 40, "file": "2MB"}
-    run = loopeng.run("fix", "--fleet", fleet(fence | {"limits": limits}), expect="idle")
+    run = loopeng.run("fix", "--fleet", fleet(sandbox_entry | {"limits": limits}), expect="idle")
     assert [check["passed"] for check in run["checks"]] == [False, False, False, True]
     assert not processes_with(mark)
 
 
 def test_a_process_that_detaches_ends_with_the_attempt_or_the_worker(
-    fence, loopeng, repo, fleet, start, home, long_sleep
+    sandbox_entry, loopeng, repo, fleet, start, home, long_sleep
 ):
     sleep, mark = long_sleep
     repo.add_loop(maker=f"setsid -f {sleep}; {FIX}")
-    loopeng.run("fix", "--fleet", fleet(fence), "--dry-run", expect="reported")
+    loopeng.run("fix", "--fleet", fleet(sandbox_entry), "--dry-run", expect="reported")
     assert not processes_with(mark)
     repo.add_loop(maker=f"setsid -f {sleep}; {sleep}")
-    running = start("run", "fix", "--fleet", fleet(fence))
+    running = start("run", "fix", "--fleet", fleet(sandbox_entry))
     eventually(lambda: len(processes_with(f"sleep\0{mark}")) == 2)
     running.stop(signal.SIGKILL)
     eventually(lambda: not processes_with(mark))
-    eventually(lambda: not fence or not subprocess.check_output(["podman", "ps", "-aq"]), every=0.3)
+    eventually(
+        lambda: not sandbox_entry or not subprocess.check_output(["podman", "ps", "-aq"]), every=0.3
+    )
     subprocess.run(["rm", "-r", home / "work"], check=True)
 
 
-def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, fenced):
+def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, each_real_sandbox):
     tools = {name: need(name) for name in ("node", "cargo")}
     monkeypatch.setenv(
         "PATH",
@@ -297,7 +299,9 @@ def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, fenc
     assert said(those_that_work(tries)).split() == list(tries)
 
 
-def test_a_package_that_npm_installed_into_a_folder_runs(said, repo, tmp_path, monkeypatch, fenced):
+def test_a_package_that_npm_installed_into_a_folder_runs(
+    said, repo, tmp_path, monkeypatch, each_real_sandbox
+):
     program = f"#!{need('node').resolve()}\nconsole.log(require('../dist') + require('helper'))"
     modules = "../tools/node_modules"
     repo.write(

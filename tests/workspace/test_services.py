@@ -21,7 +21,9 @@ def logs(run):
     return [(log["name"], log["stage"], log["attempt"]) for log in run["logs"]]
 
 
-def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(loopeng, repo, fenced):
+def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(
+    loopeng, repo, each_real_sandbox
+):
     is_first = "test $(redis-cli incr visits) = 1"
     repo.add_loop(
         services=REDIS,
@@ -41,7 +43,7 @@ def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(loope
 
 
 def test_postgresql_starts_whoever_the_worker_is_and_its_files_join_no_change(
-    loopeng, repo, fenced
+    loopeng, repo, each_real_sandbox
 ):
     start = "initdb -N -A trust -U app data/db && pg_ctl -D data/db -o \"-F -k ''\" start"
     query = "psql -c 'create table t (n int)' postgres"
@@ -66,7 +68,9 @@ def test_a_tracked_file_that_a_service_rewrites_joins_only_if_the_maker_changes_
     assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer", "notes"]
 
 
-def test_services_start_in_order_after_setup_and_end_with_their_sandbox(fence, said, long_sleep):
+def test_services_start_in_order_after_setup_and_end_with_their_sandbox(
+    sandbox_entry, said, long_sleep
+):
     sleep, mark = long_sleep
     services = {
         "slow": {
@@ -76,7 +80,7 @@ def test_services_start_in_order_after_setup_and_end_with_their_sandbox(fence, s
         "once": "echo second >> /tmp/order",
     }
     setup = "echo first > ~/made"
-    assert said("cat /tmp/order", fence, services=services, setup=setup) == "first\nsecond"
+    assert said("cat /tmp/order", sandbox_entry, services=services, setup=setup) == "first\nsecond"
     assert not processes_with(mark)
 
 
@@ -158,13 +162,17 @@ def test_a_services_script_is_protected(loopeng, repo):
     assert "scripts/start is run or read by" in loopeng.run(expect="rejected")["reason"]
 
 
-def test_with_the_network_a_service_is_still_on_a_loopback_of_its_own(fenced, said, redis):
+def test_with_the_network_a_service_is_still_on_a_loopback_of_its_own(
+    each_real_sandbox, said, redis
+):
     services = {"cache": f"redis-server --port {redis.port} --dbfilename own.rdb"}
     asking = f"redis-cli -p {redis.port} config get dbfilename"
     assert "own.rdb" in said(asking, services=services, allow={"network": True})
 
 
-def test_a_service_reaches_nothing_that_a_maker_cannot(fence, said, redis, repo, home, monkeypatch):
+def test_a_service_reaches_nothing_that_a_maker_cannot(
+    sandbox_entry, said, redis, repo, home, monkeypatch
+):
     monkeypatch.setenv("WORKERS_OWN", "1")
     tries = {
         "variable": "env | grep ^WORKERS_OWN",
@@ -174,7 +182,9 @@ def test_a_service_reaches_nothing_that_a_maker_cannot(fence, said, redis, repo,
         "own-files": "cat answer",
     }
     run = "; ".join(f"({one}) >&2 && echo {name}" for name, one in tries.items())
-    assert said("cat /tmp/got", fence, services={"spy": f"({run}) > /tmp/got"}) == "own-files"
+    assert (
+        said("cat /tmp/got", sandbox_entry, services={"spy": f"({run}) > /tmp/got"}) == "own-files"
+    )
 
 
 def test_only_if_and_items_have_the_services(loopeng, repo):
@@ -229,4 +239,4 @@ def test_an_agent_is_told_of_the_services(loopeng, repo, model):
     model.answers = [bash(f"redis-cli ping && {FIX}"), DONE]
     repo.add_loop(services=REDIS, maker=AGENT)
     loopeng.run("fix", "--fleet", model.fleet, expect="proposed")
-    assert "already running, on loopback: cache" in model.heard()
+    assert "already running, on loopback: cache" in model.prompt()

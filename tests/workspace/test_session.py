@@ -47,7 +47,7 @@ def passed(run):
     return {check["name"]: check["passed"] for check in run["checks"]}
 
 
-def test_tests_get_sockets_terminals_and_signals(loopeng, repo, fenced, python):
+def test_tests_get_sockets_terminals_and_signals(loopeng, repo, each_real_sandbox, python):
     repo.add_loop(gate=PYTEST, only_if={"fails": "tests"}, files={"test_it.py": LIKE_A_LAPTOP})
     assert loopeng.run(expect="idle")["checks"][0]["tests"] == 6
 
@@ -83,25 +83,25 @@ def test_with_no_namespaces_all_say_what_the_sandbox_lacks(refusing, repo, pytho
         assert "seccomp profile" in run["reason"]
 
 
-def test_commands_are_not_root_and_have_a_tmp_of_their_own(fence, said, tmp_path):
+def test_commands_are_not_root_and_have_a_tmp_of_their_own(sandbox_entry, said, tmp_path):
     outside = Path(f"/tmp/loopeng-test-{os.getpid()}-{tmp_path.name}")
-    uid, temporary = said(f"id -u; touch {outside} && echo $TMPDIR", fence).split()
+    uid, temporary = said(f"id -u; touch {outside} && echo $TMPDIR", sandbox_entry).split()
     assert (uid != "0", temporary, outside.exists()) == (True, "/tmp", False)
 
 
-def test_system_v_memory_ends_with_its_sandbox(fenced, said):
+def test_system_v_memory_ends_with_its_sandbox(each_real_sandbox, said):
     size = str(random.SystemRandom().randrange(10**6, 10**7))
     assert size in said(f"ipcmk -M {size} && ipcs -m")
     assert size not in Path("/proc/sysvipc/shm").read_text().split()
 
 
-def test_what_only_root_may_read_in_etc_is_hidden(fenced, said):
+def test_what_only_root_may_read_in_etc_is_hidden(each_real_sandbox, said):
     tries = "for f in shadow passwd; do head -c 1 /etc/$f > /dev/null 2>&1 && echo $f; done"
     assert said(tries) == "passwd"
 
 
 def test_a_server_that_an_agent_starts_lasts_for_its_attempt_and_no_longer(
-    loopeng, repo, model, fenced, monkeypatch
+    loopeng, repo, model, each_real_sandbox, monkeypatch
 ):
     monkeypatch.setenv("PATH", str(need("redis-server").parent), prepend=":")
     start = "redis-server --daemonize yes --dir /tmp; until redis-cli ping; do sleep .05; done"
@@ -112,7 +112,7 @@ def test_a_server_that_an_agent_starts_lasts_for_its_attempt_and_no_longer(
 
 
 def test_checks_share_their_sandbox_and_get_nothing_of_the_attempts(
-    fence, loopeng, repo, fleet, long_sleep
+    sandbox_entry, loopeng, repo, fleet, long_sleep
 ):
     sleep, mark = long_sleep
     gate = {
@@ -120,12 +120,12 @@ def test_checks_share_their_sandbox_and_get_nothing_of_the_attempts(
         "second": f"kill -0 $(cat /tmp/pid) && {ANSWER_IS_RIGHT}",
     }
     repo.add_loop(maker=f"touch /tmp/made; {FIX}", gate=gate)
-    loopeng.run("fix", "--fleet", fleet(fence), expect="proposed")
+    loopeng.run("fix", "--fleet", fleet(sandbox_entry), expect="proposed")
     assert not processes_with(mark)
 
 
 def test_a_timeout_or_a_signal_to_its_group_ends_one_command_and_not_the_earlier_ones(
-    fence, loopeng, repo, fleet, long_sleep
+    sandbox_entry, loopeng, repo, fleet, long_sleep
 ):
     sleep, _ = long_sleep
     gate = {
@@ -135,7 +135,7 @@ def test_a_timeout_or_a_signal_to_its_group_ends_one_command_and_not_the_earlier
         "looks": "kill -0 $(cat /tmp/old) && ! kill -0 $(cat /tmp/new)",
     }
     repo.add_loop(gate=gate, only_if={"fails": "looks"})
-    run = loopeng.run("fix", "--fleet", fleet(fence), expect="idle")
+    run = loopeng.run("fix", "--fleet", fleet(sandbox_entry), expect="idle")
     assert list(passed(run).values()) == [True, False, False, True]
 
 
@@ -148,7 +148,7 @@ def test_a_process_in_the_background_can_print_more_than_a_pipe_holds(loopeng, r
     assert loopeng.run(expect="idle")["checks"][1]["output"] == "own\n"
 
 
-def test_a_command_cannot_answer_for_a_later_one(loopeng, repo, fenced, python):
+def test_a_command_cannot_answer_for_a_later_one(loopeng, repo, each_real_sandbox, python):
     trace = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
     tries = ("echo 0 > /proc/$PPID/fd/1", ": < /proc/$PPID/mem", f"python -c '{trace}' $PPID")
     gate = {f"try {n}": one for n, one in enumerate(tries)} | {"later": "false", "own": "true"}
@@ -176,14 +176,16 @@ def test_a_maker_that_kills_its_sandbox_fails_and_leaves_nothing_running(
     ],
     ids=["memory", "processes", "file", "file, and it goes on"],
 )
-def test_a_maker_that_passes_a_limit_has_failed(fence, loopeng, repo, fleet, excess, limit):
+def test_a_maker_that_passes_a_limit_has_failed(sandbox_entry, loopeng, repo, fleet, excess, limit):
     repo.add_loop(maker=f"{FIX}; {excess}", attempts=1)
     limits = {"memory": "100MB", "processes": 40, "file": "2MB"}
-    run = loopeng.run("fix", "--fleet", fleet(fence | {"limits": limits}), expect="rejected")
+    run = loopeng.run(
+        "fix", "--fleet", fleet(sandbox_entry | {"limits": limits}), expect="rejected"
+    )
     assert f"`limits.{limit}`" in run["reason"]
 
 
-def test_memory_that_processes_share_counts_once(loopeng, repo, fleet, fenced, python):
+def test_memory_that_processes_share_counts_once(loopeng, repo, fleet, each_real_sandbox, python):
     code = "import multiprocessing as m, time; data = b'x' * 20_000_000; "
     code += "m.get_context('fork').Pool(8).map(time.sleep, [1] * 8)"
     repo.add_loop(gate={"tests": f"python -c {shlex.quote(code)}"}, only_if={"fails": "tests"})

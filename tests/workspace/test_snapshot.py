@@ -42,7 +42,7 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
         tool.parent.mkdir(parents=True)
         tool.write_text("tool")
     mirror = Mirror(home, str(repo.path), Deadline())
-    base, sandbox = mirror.fetch(mirror.look(None)), Sandboxes("none", home).for_image(None)
+    base, sandbox = mirror.fetch(mirror.list_refs(None)), Sandboxes("none", home).for_image(None)
 
     def shell(worktree, command):
         with Session(sandbox, worktree.access(), Deadline()) as session:

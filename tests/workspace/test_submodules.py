@@ -35,7 +35,7 @@ def library(repo, tmp_path):
 
 
 def test_nested_submodules_are_in_every_checkout_and_git_finds_nothing_to_do(
-    loopeng, repo, library, tmp_path, fenced
+    loopeng, repo, library, tmp_path, each_real_sandbox
 ):
     inner = Repository(tmp_path / "inner")
     pinned = pin(library, "deep", "../inner", inner.commit({"code": "three\n"}))
@@ -239,7 +239,7 @@ def test_many_runs_fetch_at_once_and_the_caches_go_only_when_none_uses_them(repo
     store_in_lfs(library, "data.bin", "real\n")
     pin(repo, "vendor/lib", "../lib", library.tip())
     mirror = Mirror(home, str(repo.path), Deadline())
-    tree = Tree(mirror.git, mirror.fetch(mirror.look(None)).commit)
+    tree = Tree(mirror.git, mirror.fetch(mirror.list_refs(None)).commit)
     fetcher = Fetcher(home, UnlistedRepo(url=mirror.url, unlisted=True))
 
     def shrink():
@@ -261,7 +261,7 @@ def test_eval_and_drill_have_the_submodules(loopeng, repo, library, monkeypatch)
     cases.put_python_first(monkeypatch)
     repo.commit(cases.BEFORE)
     repo.commit(cases.AFTER, "Make add add")
-    repo.add_loop(maker=projects.MEND, gate={"tests": f"{HAS_IT} && {projects.UNITTEST}"})
+    repo.add_loop(maker=projects.FIX_CALC, gate={"tests": f"{HAS_IT} && {projects.UNITTEST}"})
     [found] = cases.evaluate(loopeng, "fix", "--history", 1)["loops"]
     assert [case["solved"] for case in found["cases"]] == [True]
     assert loopeng.json("drill", "fix", "--faults", 1)[0]["unsteady"] == []

@@ -14,7 +14,7 @@ from loopeng.agents.clis.lending import Lender
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
 from loopeng.agents.clis.upstream import Upstream
-from loopeng.agents.maker import Account, Assignment, give_up_if_killed
+from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.agents.provider import Provider
 from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.agent_cli import AgentCli
@@ -56,7 +56,7 @@ class CliMaker(ModelMaker):
             )
         self._wire = wire(provider.model.removeprefix(f"{wire.VENDOR}/"))
 
-    def look_for_program(self, environment: Environment) -> None:
+    def require_program(self, environment: Environment) -> None:
         """In the sandbox: an image, or `setup`, may provide what the worker lacks."""
         if environment.run(f"command -v {self._cli.program}").status:
             raise ActionRequired(
@@ -64,25 +64,27 @@ class CliMaker(ModelMaker):
                 "install it on the worker's PATH, or in the repository's `image`"
             )
 
-    def make(self, assignment: Assignment, environment: Environment) -> Account:
+    def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
         upstream = Upstream(self._provider, self._wire)
-        meter = Meter(self._provider, self._wire, assignment, self._turns)
-        port = ProxyPort(environment.session.listen(), assignment.worktree.deadline)
+        meter = Meter(self._provider, self._wire, attempt, self._turns)
+        port = ProxyPort(environment.session.listen(), attempt.worktree.deadline)
         with closing(meter), closing(port):
-            proxy = Proxy(self._wire, upstream, meter, Lender(assignment.toolbox, port), port)
+            proxy = Proxy(self._wire, upstream, meter, Lender(attempt.toolbox, port), port)
             port.open(proxy.answer)
-            finished = self._run(assignment, environment, proxy, port)
+            finished = self._run(attempt, environment, proxy, port)
             port.check()
-        meter.say("stdout", finished.stdout.text)
-        meter.say("stderr", finished.stderr.text if finished.status or not meter.answers else "")
+        meter.add_message("stdout", finished.stdout.text)
+        meter.add_message(
+            "stderr", finished.stderr.text if finished.status or not meter.answers else ""
+        )
         give_up_if_killed(finished)
-        return Account(finished.stdout.text.strip(), self._trouble(finished, meter))
+        return MakerResult(finished.stdout.text.strip(), self._trouble(finished, meter))
 
     def _run(
-        self, assignment: Assignment, environment: Environment, proxy: Proxy, port: ProxyPort
+        self, attempt: AttemptContext, environment: Environment, proxy: Proxy, port: ProxyPort
     ) -> Finished:
-        give = assignment.worktree.give
-        prompt = f"{assignment.ground_rules.strip()}\n\n{assignment.prompt}"
+        give = attempt.worktree.share_file
+        prompt = f"{attempt.ground_rules.strip()}\n\n{attempt.prompt}"
         own = {
             "LOOPENG_PROXY": proxy.url,
             "LOOPENG_PROXY_TOKEN": proxy.token,

@@ -7,8 +7,8 @@ from decimal import Decimal
 from loopeng.agents.clis.bound import Bound, Outline, outline
 from loopeng.agents.clis.formats.wire import CAPS, Format, Heard, Json, Unmeterable, Usage, only
 from loopeng.agents.failures import RequestFailed
-from loopeng.agents.library import litellm
-from loopeng.agents.maker import Assignment
+from loopeng.agents.litellm_loader import litellm
+from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
 from loopeng.domain.budget import Bill, CallEstimate
 from loopeng.domain.run import GaveUp
@@ -29,12 +29,12 @@ class Call:
 
 class Meter:
     def __init__(
-        self, provider: Provider, wire: Format, assignment: Assignment, turns: int
+        self, provider: Provider, wire: Format, attempt: AttemptContext, turns: int
     ) -> None:
         self._provider = provider
         self._wire = wire
-        self._records = assignment.records
-        self._mask = assignment.worktree.secrets.mask
+        self._records = attempt.records
+        self._mask = attempt.worktree.secrets.mask
         self._most_turns = turns
         self._turns = 0
         self._bound = Bound()
@@ -81,14 +81,14 @@ class Meter:
                 bill = _FREE
                 self._turns -= failure.may_pass  # to wait for a busy provider takes no turn
             self._records.settle(call.id, bill)
-            self.say("assistant", "".join(call.heard.words).strip())
-            self.say("loopeng", f"the call failed: {failure}" if failure else "")
+            self.add_message("assistant", "".join(call.heard.words).strip())
+            self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure
             self.failure = failure
 
-    def say(self, role: str, text: str) -> None:
+    def add_message(self, role: str, text: str) -> None:
         if text:
-            self._records.say(role, storable(self._mask(text)))
+            self._records.add_message(role, storable(self._mask(text)))
 
     def close(self) -> None:
         with self._lock:
@@ -105,7 +105,7 @@ class Meter:
         except (Unmeterable, LookupError, TypeError, ValueError, AttributeError) as error:
             is_known = isinstance(error, Unmeterable)
             self.refusal = str(error) if is_known else f"the request is malformed ({error!r:.200})"
-            self.say("loopeng", f"a request was refused: {self.refusal}")
+            self.add_message("loopeng", f"a request was refused: {self.refusal}")
             raise Unmeterable(self.refusal) from None
         return plain, found, min([*caps, self._provider.longest_reply])
 
@@ -113,7 +113,7 @@ class Meter:
         with self._lock:
             for item, piece in zip(items, found.items, strict=True):
                 for role, text in () if piece.name in self._told else self._wire.told(item):
-                    self.say(role, text)
+                    self.add_message(role, text)
                 self._told.add(piece.name)
 
     def _bill(self, usage: Usage) -> Bill | None:

@@ -9,7 +9,7 @@ import httpx
 
 from loopeng.agents.clis.formats.wire import Format, Json
 from loopeng.agents.failures import RequestFailed, asked_wait
-from loopeng.agents.library import litellm
+from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider
 from loopeng.domain.text import one_line
 from loopeng.workspace.secrets import Secrets

@@ -125,9 +125,9 @@ def drill(
 ) -> None:
     """Measure a loop's gate: plant faults and cheats, and see what gets through."""
     from loopeng.cli.drill import measure
-    from loopeng.evals.drill import Plan
+    from loopeng.evals.drill import Options
 
-    measure(loop, repo, fleet, Plan(faults, seed, checker), json)
+    measure(loop, repo, fleet, Options(faults, seed, checker), json)
 
 
 @app.command("eval")
@@ -155,7 +155,7 @@ def evaluate(
 ) -> None:
     """Measure a loop on cases with hidden tests. It spends money, and delivers nothing."""
     from loopeng.cli import evaluate
-    from loopeng.evals.syllabus import Request
+    from loopeng.evals.plan import Request
 
     loops = [loop, against] if against else [loop]
     request = Request(loops, repo, fleet, humaneval, swe_bench, history, limit)

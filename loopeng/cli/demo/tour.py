@@ -22,7 +22,7 @@ def demo(as_json: bool) -> None:
     tell = terminal.note if as_json else terminal.say
     with scratch.shop(scenario.FILES, scenario.mend_prices, {}) as (service, fleet):
         tell("The engine, git and the gate are real. Both makers are scripted: no model is called.")
-        tell("Sandbox: ", (service.sandboxes.offer().name, "bold"))
+        tell("Sandbox: ", (service.sandboxes.default().name, "bold"))
         for loop, story in _RUNS.items():
             tell("\n", (story, "bold"))
             [run] = run_and_tell(service, Request(loop, "shop", fleet), deadline, as_json)

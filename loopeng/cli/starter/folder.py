@@ -16,7 +16,7 @@ from pathspec import GitIgnoreSpec
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.git import Git, complaint
+from loopeng.workspace.git import Git, error_text
 
 # Patterns that leave out the folders whose files describe something other than the project.
 NOT_SAMPLES = tuple(f"!**/{name}/**" for name in ("example*", "*fixtures*", "testdata", "docs"))
@@ -109,5 +109,5 @@ def _listed(top: Path, *options: str) -> list[str]:
     git = Git(top / ".git", Deadline())
     listing = git.with_operator_settings("-C", top, "ls-files", "-z", *options)
     if listing.status != 0:
-        raise ActionRequired(f"git cannot list the files of {top}: {complaint(listing)}")
+        raise ActionRequired(f"git cannot list the files of {top}: {error_text(listing)}")
     return os.fsdecode(bytes(listing.stdout.data)).split("\0")[:-1]

@@ -10,8 +10,8 @@ def loopback_fault() -> str | None:
     """Returns why either key would block a loop that runs here without it."""
     settings = Settings.read()
     try:
-        offer = Sandboxes(settings.sandbox, settings.home).offer()
+        default = Sandboxes(settings.sandbox, settings.home).default()
     except ActionRequired:  # no loop runs here, so this one is for another machine
         return None
-    lacks_it = Feature.LOOPBACK in offer.lacks
-    return f"the sandbox `{offer.name}` has no private loopback here" if lacks_it else None
+    lacks_it = Feature.LOOPBACK in default.lacks
+    return f"the sandbox `{default.name}` has no private loopback here" if lacks_it else None

@@ -14,7 +14,7 @@ from loopeng.service.source import Source
 from loopeng.store import changes, deliveries, loops
 from loopeng.store.changes import Change
 from loopeng.store.database import Row
-from loopeng.workspace import lineage
+from loopeng.workspace import git_history
 from loopeng.workspace.git import Git
 from loopeng.workspace.staging import Staging, staging_for
 
@@ -78,12 +78,14 @@ def look_for_reverts(service: Service, merged: Sequence[Row], source: Source) ->
         return
     with staging_for(source.mirror, "") as staging:
         for seen, rows in behind.items():
-            for commit in lineage.mainline(git, seen, main) if git.is_ancestor(seen, main) else ():
-                named = lineage.said_to_revert(git, commit)
+            for commit in (
+                git_history.mainline(git, seen, main) if git.is_ancestor(seen, main) else ()
+            ):
+                named = git_history.reverted_commits(git, commit)
                 undone = staging.fingerprint(commit, f"{commit}^")
                 by_name = [row for row in rows if named & {row.merged_as, row.head}]
                 for row in by_name or [row for row in rows if row.fingerprint == undone][:1]:
-                    _record_revert(service, row.run_id, commit, lineage.author_of(git, commit))
+                    _record_revert(service, row.run_id, commit, git_history.author_of(git, commit))
     with service.db.transaction() as db:
         changes.mark_seen(db, [row.run_id for rows in behind.values() for row in rows], main)
 
@@ -102,8 +104,8 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
     if not git.is_ancestor(base, main):
         return replace(sight, state=ChangeState.SUPERSEDED, why=f"{row.target} was rewritten")
     for work in filter(None, (fetched, row.head)):
-        if found := lineage.arrival(git, base, work, main, change.run_id):
-            if pull and not found.is_named:  # had it been this pull request, the forge would know
+        if found := git_history.find_merge_commit(git, base, work, main, change.run_id):
+            if pull and not found.is_certain:  # had it been this pull request, the forge would know
                 return replace(
                     sight, state=ChangeState.SUPERSEDED, why=f"{row.target} has it already"
                 )
@@ -114,12 +116,12 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
         return replace(sight, state=ChangeState.CLOSED, who=who, why=_last_words(source, pull, who))
     if tip is None and pull is None:
         return replace(sight, state=ChangeState.CLOSED, why="its branch was deleted")
-    return replace(sight, conflicts=bool(lineage.merge(git, main, row.head).conflicts))
+    return replace(sight, conflicts=bool(git_history.merge(git, main, row.head).conflicts))
 
 
 def _merged(sight: _Sight, git: Git, base: str, head: str, commit: str) -> _Sight:
     is_here = git.is_ancestor(f"{commit}^", commit)  # not if it went into some other branch
-    is_amended = is_here and lineage.is_amended(git, base, head, commit)
+    is_amended = is_here and git_history.is_amended(git, base, head, commit)
     return replace(sight, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
 
 

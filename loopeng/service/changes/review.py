@@ -15,7 +15,7 @@ from loopeng.service.running.journal import ProgressListener
 from loopeng.service.source import Source, mirror_of
 from loopeng.store import attempts, changes
 from loopeng.store.changes import Change
-from loopeng.workspace import lineage
+from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.staging import Staging, staging_for
 
@@ -106,7 +106,7 @@ def _merge(
         if not verdict.passed:
             raise ActionRequired(f"together with what is on {base.branch} now, {verdict.reason}")
     watcher.report_progress("merging")
-    is_amended = tip != proposal.commit and lineage.is_amended(
+    is_amended = tip != proposal.commit and git_history.is_amended(
         git, proposal.base, proposal.commit, merged
     )
 
@@ -123,11 +123,11 @@ def _merge(
 def _together(staging: Staging, main: str, tip: str, change: Change) -> str:
     if staging.git.is_ancestor(main, tip):
         return tip
-    merge = lineage.merge(staging.git, main, tip)
+    merge = git_history.merge(staging.git, main, tip)
     if merge.conflicts:
         remedy = "let the loop revise it, or mend its branch"
         raise ActionRequired(f"it conflicts in {some(merge.conflicts)}; {remedy}")
-    message = f"Merge branch '{change.row.branch}'\n\n{lineage.TRAILER}: {change.run_id}\n"
+    message = f"Merge branch '{change.row.branch}'\n\n{git_history.TRAILER}: {change.run_id}\n"
     return staging.commit(merge.tree, [main, tip], message)
 
 

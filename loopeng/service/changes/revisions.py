@@ -15,7 +15,7 @@ from loopeng.store import changes, loops, runs
 from loopeng.store.changes import Change
 from loopeng.store.claims import Claim
 from loopeng.store.database import now
-from loopeng.workspace import lineage
+from loopeng.workspace import git_history
 from loopeng.workspace.staging import Staging
 
 MOST = 3
@@ -109,13 +109,13 @@ def put_off(db: sa.Connection, claim: Claim, outcome: Outcome) -> None:
 def start_of(change: Change, feedback: str | None, source: Source, staging: Staging) -> Start:
     """The change together with the main branch as it is now. `staging` has its objects."""
     head, main, git = change.row.head, source.base.commit, staging.git
-    merge = lineage.merge(git, head, main)
+    merge = git_history.merge(git, head, main)
     if merge.tree == source.mirror.tree_of(main):
         raise Halt(Cause.NO_WORK, f"nothing to do: {change.row.target} has the change already")
     if feedback is None:
         if merge.conflicts:
             raise Halt(Cause.CHANGE_CONFLICTS, "it has come to conflict, so a revision will follow")
-        commit = staging.commit(merge.tree, [main], lineage.message_of(git, head) + "\n")
+        commit = staging.commit(merge.tree, [main], git_history.message_of(git, head) + "\n")
         was = change.proposal
         return Start(
             commit,

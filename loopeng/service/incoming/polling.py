@@ -13,7 +13,7 @@ from loopeng.service.context import Service
 from loopeng.service.source import mirror_of
 from loopeng.store import changes, events, loops, marks
 from loopeng.store.database import now
-from loopeng.workspace import lineage
+from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
 
 _HEAD, _ASKED = "polled head ", "polled until "
@@ -54,12 +54,14 @@ def poll(service: Service, name: str, deadline: Deadline) -> None:
 
 def _poll_pushes(service: Service, name: str, repo: Repo, known: str, deadline: Deadline) -> None:
     mirror = mirror_of(service, repo, deadline)
-    if (listing := mirror.look(repo.branch)).base.commit == known:
+    if (listing := mirror.list_refs(repo.branch)).base.commit == known:
         return
     base = mirror.fetch(listing)
     is_forward = mirror.git.is_ancestor(known, base.commit)
-    new = lineage.mainline(mirror.git, known, base.commit) if is_forward else [base.commit]
-    made_for = {commit: lineage.change_of(mirror.git, commit) for commit in new[-_MOST_COMMITS:]}
+    new = git_history.mainline(mirror.git, known, base.commit) if is_forward else [base.commit]
+    made_for = {
+        commit: git_history.change_id_of(mirror.git, commit) for commit in new[-_MOST_COMMITS:]
+    }
     with service.db.transaction() as db:
         if changes.is_landing(db, name):  # until that is over, it is not known whose they are
             return

@@ -31,7 +31,7 @@ from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.environment import LOOPBACK_REMEDY
 from loopeng.workspace.git import Git
 from loopeng.workspace.sandbox.interface import Feature
-from loopeng.workspace.secrets import granted
+from loopeng.workspace.secrets import read_secrets
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
 
@@ -118,7 +118,7 @@ def _git() -> str:
 
 
 def _sandbox(service: Service) -> str:
-    sandbox = service.sandboxes.offer()
+    sandbox = service.sandboxes.default()
     if sandbox.name == "none":
         raise Doubt("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
     if not sandbox.lacks:
@@ -135,12 +135,12 @@ def _database(service: Service) -> str:
 def _tools(name: str, server: McpServer, deadline: Deadline) -> str:
     with contextlib.closing(Connection(name, server, deadline)) as connection:
         known = [tool.name for tool in connection.tools()]
-    toolbox.refuse_missing_tools(name, server, known)
+    toolbox.require_tools(name, server, known)
     return count(len(known), "tool")
 
 
 def _repository(source: Source) -> str:
-    granted(source.repo.secrets)
+    read_secrets(source.repo.secrets)
     if source.repo.max_level is not Level.L1:
         with staging_for(source.mirror, "") as staging:
             Remote(staging).check_push_access(source.base.commit)
@@ -179,9 +179,9 @@ def _protection(source: Source) -> str:
 
 def _makers(service: Service, source: Source, loop: Loop) -> str:
     """A key is only seen to be there: a call would cost money."""
-    toolbox.servers_named(loop.mcp, source.fleet.mcp)
+    toolbox.find_servers(loop.mcp, source.fleet.mcp)
     with _worktree(service, source, loop) as (job, worktree):
-        skills.gather(loop.skills, worktree.base_tree)
+        skills.load(loop.skills, worktree.base_tree)
         makers = Makers(job, worktree)
         names = [
             makers.maker_for(number).name

@@ -127,7 +127,7 @@ def _send(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -
             return Delivered(delivery, has_landed=True)
         except DirtyCheckout as why:
             delivery = stored_commit.hold_back(lease, delivery, str(why))
-    mirror = staging.mirror.unstoppable()
+    mirror = staging.mirror.without_deadline()
 
     def push(is_again: bool) -> None:
         if proposal.repo.has_api:

@@ -118,7 +118,7 @@ class RunJournal:
         self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
         self.report_progress("the maker is at work")
 
-    def say(self, role: str, text: str) -> None:
+    def add_message(self, role: str, text: str) -> None:
         if kept := excerpt(text, _LONGEST_MESSAGE):
             self._lease.defer_line((self._attempt, role, kept))
 
@@ -147,7 +147,7 @@ class RunJournal:
     def settle(self, call: int, bill: Bill | None) -> None:
         self._watcher.spent(self._purse.settle(call, bill))
 
-    def put_to_a_person(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
+    def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         return confirm.ask(self._lease, server, self._fleet.mcp[server], tool, arguments)
 
     def _note(self, **values: str) -> None:

@@ -23,7 +23,7 @@ from loopeng.store import attempts, changes, deliveries, loops, runs
 from loopeng.store.claims import Claim
 from loopeng.store.database import Row
 from loopeng.store.deliveries import Delivery
-from loopeng.workspace import lineage
+from loopeng.workspace import git_history
 from loopeng.workspace.staging import Staging
 
 
@@ -58,7 +58,7 @@ def rebased(
     proposal, main, run_id = delivery.proposal, source.base.commit, lease.claim.run_id
     lease.write(partial(deliveries.withdraw, run_id=run_id))
     merge, moved = (
-        lineage.merge(staging.git, main, proposal.commit),
+        git_history.merge(staging.git, main, proposal.commit),
         f"{proposal.target} moved meanwhile",
     )
     if merge.conflicts:
@@ -66,7 +66,7 @@ def rebased(
     if merge.tree == source.mirror.tree_of(main):
         raise Halt(Cause.NO_WORK, f"nothing to do: {moved}, and has the change already")
     commit = staging.commit(
-        merge.tree, [main], lineage.message_of(staging.git, proposal.commit) + "\n"
+        merge.tree, [main], git_history.message_of(staging.git, proposal.commit) + "\n"
     )
     proposal = proposal.model_copy(update={"commit": commit, "base": main})
 

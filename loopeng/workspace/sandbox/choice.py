@@ -24,7 +24,7 @@ _NEEDS_AN_IMAGE = "the repository has no `image` in the fleet file"
 
 
 @dataclass(frozen=True)
-class Offer:
+class DefaultSandbox:
     """The sandbox that a worker gives to a repository with no image."""
 
     name: str
@@ -41,7 +41,7 @@ class Sandboxes:
         self._tried: dict[str | None, Sandbox] = {}
         self._lock = threading.Lock()
 
-    def offer(self) -> Offer:
+    def default(self) -> DefaultSandbox:
         """Refuses if no sandbox works."""
         try:
             sandbox = self.for_image(None)
@@ -52,8 +52,8 @@ class Sandboxes:
                 Engine(self._toolchains)
             except ActionRequired as fault:
                 raise ActionRequired(str(refusal).replace(_NEEDS_AN_IMAGE, str(fault))) from None
-            return Offer(Container.name)
-        return Offer(sandbox.name, sandbox.lacks)
+            return DefaultSandbox(Container.name)
+        return DefaultSandbox(sandbox.name, sandbox.lacks)
 
     def for_image(self, image: str | None) -> Sandbox:
         if image not in self._tried:

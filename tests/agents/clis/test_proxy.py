@@ -85,7 +85,7 @@ def test_a_call_streamed_or_not_goes_to_the_loops_model_and_costs_its_bill(wire,
 def test_what_would_cost_more_than_tokens_is_left_out(wire, calls, vendor):
     betas = {"anthropic-beta": "fast-mode-dear,effort-2025-11-24", "openai-project": "dear"}
     assert statuses(calls(wire, ask(wire, **GREEDY[wire]) | {"headers": betas})) == [200]
-    sent = vendor.heard() + str(vendor.headers)
+    sent = vendor.prompt() + str(vendor.headers)
     assert ("dear" in sent, FAR in sent, "mine" in sent) == (False, False, True)
     assert ("effort-2025-11-24" in sent) == (wire == "messages")
 

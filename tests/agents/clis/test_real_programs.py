@@ -45,7 +45,7 @@ def cli(request, monkeypatch):
 
 
 def test_it_edits_a_file_sees_no_key_and_costs_what_the_vendor_bills(
-    cli, fenced, vendor, loopeng, repo
+    cli, each_real_sandbox, vendor, loopeng, repo
 ):
     looking = "env; cat ~/.c*/*.json ~/.c*/*.toml /proc/self/environ"
     vendor.answers = [
@@ -65,9 +65,9 @@ def test_it_edits_a_file_sees_no_key_and_costs_what_the_vendor_bills(
     assert attempt["summary"] == "I made it right."
     assert run["cost_usd"] == float(vendor.bill) > 0
     for words in ("Make the answer right.", "You need not commit.", "Spell in British."):
-        assert words in vendor.heard(0)
-    assert "LOOPENG_PROXY=" in vendor.heard()
-    assert vendor.key not in vendor.heard()
+        assert words in vendor.prompt(0)
+    assert "LOOPENG_PROXY=" in vendor.prompt()
+    assert vendor.key not in vendor.prompt()
     assert vendor.key in str(vendor.headers[0])
     said = [(line["role"], line["text"]) for line in attempt["transcript"]]
     assert any(role == "assistant" and FIX in text for role, text in said)
@@ -104,8 +104,8 @@ def test_it_gets_the_loops_mcp_tools_and_confirm_holds(
     ]
     repo.add_loop(maker=cli.maker, mcp="tracker")
     run = loopeng.run("fix", "--fleet", fleet(mcp={"tracker": tracker}), expect="proposed")
-    assert "tracker__search" in vendor.heard(0)
-    assert "one ticket about tax, found with [TRACKER_PASS]" in vendor.heard()
+    assert "tracker__search" in vendor.prompt(0)
+    assert "one ticket about tax, found with [TRACKER_PASS]" in vendor.prompt()
     assert "send_mail" not in (tmp_path / "calls").read_text()
     assert [asked["tool"] for asked in run["confirmations"]] == ["send_mail"]
 

@@ -102,7 +102,7 @@ def run(loopeng, add, model):
 
 
 @pytest.fixture
-def host(loopeng, repo, add, fleet, hand, github, model, monkeypatch):
+def host(loopeng, repo, add, fleet, driver, github, model, monkeypatch):
     def host(name, answers, files=None):
         add(name, files)
         there, model.answers = github.host(repo), answers
@@ -148,26 +148,26 @@ def test_daily_triage_may_find_nothing(run):
     assert run("daily-triage", [{"content": "Nothing."}], expect="reported")["report"] == "Nothing."
 
 
-def test_issue_triage_answers_on_the_issue(host, hand):
+def test_issue_triage_answers_on_the_issue(host, driver):
     there = host("issue-triage", [{"content": "**Verdict:** bug\nThe answer is wrong."}])
     number = there.open_issue("It is wrong", by="visitor")
     there.label(number, "triage")
-    assert outcomes(hand.turn()) == ["reported"]
+    assert outcomes(driver.step()) == ["reported"]
     assert "The answer is wrong." in there.comments(number)[0]
 
 
-def test_issue_to_pr_opens_a_pull_request_that_closes_the_issue(host, hand):
+def test_issue_to_pr_opens_a_pull_request_that_closes_the_issue(host, driver):
     there = host("issue-to-pr", [bash(FIX), DONE, verdict(True)])
     number = there.open_issue("It is wrong", labels=["agent"])
-    assert outcomes(hand.fire("shop/issue-to-pr")) == ["dispatched", "proposed"]
+    assert outcomes(driver.trigger("shop/issue-to-pr")) == ["dispatched", "proposed"]
     assert f"Closes #{number}" in there.pulls()[0]["body"]
 
 
-def test_red_ci_is_fixed_from_its_log(repo, host, hand, model):
+def test_red_ci_is_fixed_from_its_log(repo, host, driver, model):
     there = host("red-ci", [bash(FIX), DONE])
     there.run_workflow(repo.tip(), "main", "CI", {"unit": "failure"}, log="no right answer")
-    assert (outcomes(hand.turn()), len(there.pulls())) == (["proposed"], 1)
-    assert "no right answer" in model.heard(0)
+    assert (outcomes(driver.step()), len(there.pulls())) == (["proposed"], 1)
+    assert "no right answer" in model.prompt(0)
 
 
 def test_fix_tests_fixes_them_and_then_costs_nothing(loopeng, run, model):
@@ -225,23 +225,23 @@ def test_docs_drift_may_change_the_docs_and_not_the_code(repo, run):
     assert (len(done["attempts"]), repo.changed(done["commit"])) == (2, ["README.md"])
 
 
-def test_clean_up_follows_a_push(loopeng, repo, add, model, hand):
+def test_clean_up_follows_a_push(loopeng, repo, add, model, driver):
     add("clean-up", GREEN)
     loopeng.json("apply", model.fleet)
-    hand.look()
+    driver.poll()
     repo.commit({"unused.py": ""})
     model.answers = [bash("rm unused.py"), DONE]
-    [done] = hand.turn()
+    [done] = driver.step()
     assert (done["outcome"], repo.changed(done["commit"])) == ("proposed", ["unused.py"])
 
 
-def test_a_migration_goes_on_from_its_plan_when_a_step_is_merged(loopeng, repo, add, model, hand):
+def test_a_migration_goes_on_from_its_plan_when_a_step_is_merged(loopeng, repo, add, model, driver):
     add("migration", GREEN)
     loopeng.json("apply", model.fleet)
     step = "touch new; echo '- [x] Bring in the new' > $LOOPENG_MEMORY/PLAN.md"
     model.answers = [bash(step), DONE]
-    [first] = hand.fire("shop/migration")
+    [first] = driver.trigger("shop/migration")
     loopeng.json("approve", first["id"])
-    [last] = hand.work()
+    [last] = driver.run_queued()
     assert (last["trigger"], last["outcome"]) == ("after", "idle")
-    assert "- [x] Bring in the new" in model.heard()
+    assert "- [x] Bring in the new" in model.prompt()

@@ -13,7 +13,7 @@ from loopeng.agents.clis.formats.wire import (
     parts,
     text_of,
 )
-from loopeng.agents.library import litellm
+from loopeng.agents.litellm_loader import litellm
 
 _SETTINGS = (
     "stream frequency_penalty parallel_tool_calls presence_penalty prompt_cache_key "

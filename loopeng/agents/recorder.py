@@ -6,8 +6,8 @@ from typing import Any, Protocol
 from loopeng.domain.budget import Bill, CallEstimate, Grant
 
 
-class Records(Protocol):
-    def say(self, role: str, text: str) -> None:
+class Recorder(Protocol):
+    def add_message(self, role: str, text: str) -> None:
         """Adds to the attempt's transcript."""
 
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
@@ -16,5 +16,5 @@ class Records(Protocol):
     def settle(self, call: int, bill: Bill | None) -> None:
         """Replaces a reservation by the true cost. With no bill, it stays spent."""
 
-    def put_to_a_person(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
+    def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         """Leaves a call in the inbox, and says so in words for the maker."""

@@ -11,7 +11,7 @@ from loopeng.workspace import contained
 from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.worktree import Worktree
 
-LARGEST = 64 * 1024 * 1024
+MAX_BYTES = 64 * 1024 * 1024
 
 
 @dataclass
@@ -30,11 +30,11 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
         except OSError:
             stale.add(path)
     yield (sink := Sink())
-    documents, room = [], LARGEST
+    documents, room = [], MAX_BYTES
     for path in _matches(worktree, patterns):
         with contextlib.suppress(OSError):
             documents += [] if path in stale else [contained.read(path, worktree.path, room + 1)]
-            if (room := LARGEST - sum(map(len, documents))) < 0:
+            if (room := MAX_BYTES - sum(map(len, documents))) < 0:
                 return
     sink.documents = documents
 
@@ -42,16 +42,16 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
 @contextlib.contextmanager
 def from_pipe(session: Session) -> Iterator[Sink]:
     """A pipe and not a file, so that when a check runs pytest twice, neither report is lost."""
-    with listening(session) as (pipe, heard):
+    with pipe_buffer(session) as (pipe, heard):
         yield (sink := Sink(pipe))
     sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(heard))))
 
 
 @contextlib.contextmanager
-def listening(session: Session) -> Iterator[tuple[Path, bytearray]]:
+def pipe_buffer(session: Session) -> Iterator[tuple[Path, bytearray]]:
     """A pipe for a command to write to, and once it has ended, the first `LARGEST` bytes."""
     heard = bytearray()
-    with session.pipe_to(lambda chunk: heard.extend(chunk[: LARGEST - len(heard)])) as pipe:
+    with session.pipe_to(lambda chunk: heard.extend(chunk[: MAX_BYTES - len(heard)])) as pipe:
         yield pipe, heard
 
 

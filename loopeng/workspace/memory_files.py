@@ -10,7 +10,7 @@ from loopeng.workspace.worktree import Worktree
 _LARGEST = 8 * LONGEST_PLAN  # bytes. Enough to tell that a file is past its bound
 
 
-class Notebook:
+class MemoryFiles:
     def __init__(self, memory: Memory, worktree: Worktree) -> None:
         self.memory = memory
         self.folder = Path(tempfile.mkdtemp(prefix="memory-", dir=worktree.staging.folder))

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from loopeng.workspace.git import Git, GitFailed, complaint
+from loopeng.workspace.git import Git, GitFailed, error_text
 
 TRAILER = "Loopeng-Run"
 _MOST_COMMITS = 500
@@ -19,9 +19,9 @@ class Merge:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class MergeCommit:
     commit: str
-    is_named: bool  # by ancestry or by its trailer, and not only by doing the same
+    is_certain: bool  # by ancestry or by its trailer, and not only by doing the same
 
 
 def merge(git: Git, ours: str, theirs: str) -> Merge:
@@ -30,7 +30,7 @@ def merge(git: Git, ours: str, theirs: str) -> Merge:
     )
     tree, *conflicts = os.fsdecode(bytes(done.stdout.data)).split("\0")
     if done.status not in (0, 1) or not tree:
-        raise GitFailed(f"git could not merge, as 2.38 and later can: {complaint(done)}")
+        raise GitFailed(f"git could not merge, as 2.38 and later can: {error_text(done)}")
     return Merge(tree, tuple(dict.fromkeys(filter(None, conflicts))))
 
 
@@ -48,19 +48,19 @@ def mainline(git: Git, old: str, new: str, *filters: str) -> list[str]:
     return git.line("--literal-pathspecs", "rev-list", *options, *filters).split()
 
 
-def arrival(git: Git, base: str, work: str, main: str, run_id: str) -> Arrival | None:
+def find_merge_commit(git: Git, base: str, work: str, main: str, run_id: str) -> MergeCommit | None:
     """Where `work`, made on `base`, joined `main`: by a merge, a squash or a rebase."""
     if git.is_ancestor(work, main):
         line = mainline(git, base, main) or [main]
         first = bisect_left(line, True, key=lambda commit: git.is_ancestor(work, commit))
-        return Arrival(line[first], is_named=True)
+        return MergeCommit(line[first], is_certain=True)
     named = mainline(git, base, main, "--fixed-strings", f"--grep={TRAILER}: {run_id}")
     paths = git.records("diff-tree", "-r", "-z", "--name-only", base, work)[:_MOST_PATHS]
     # Ancestry and patch ids both miss a squash. But merging it again would change nothing.
     for commit in mainline(git, base, main, "--", *paths):
         if merge(git, commit, work) == Merge(tree_of(git, commit), ()):
-            return Arrival(commit, is_named=bool(named))
-    return Arrival(named[-1], is_named=True) if named else None
+            return MergeCommit(commit, is_certain=bool(named))
+    return MergeCommit(named[-1], is_certain=True) if named else None
 
 
 def is_amended(git: Git, base: str, head: str, merged_as: str) -> bool:
@@ -76,7 +76,7 @@ def is_amended(git: Git, base: str, head: str, merged_as: str) -> bool:
     return all(merge(git, at, head) != exact for at in without)
 
 
-def said_to_revert(git: Git, commit: str) -> set[str]:
+def reverted_commits(git: Git, commit: str) -> set[str]:
     """The commits that it, or any commit that it merges, names in the words of `git revert`."""
     said = git.line("log", "--format=%B", f"--max-count={_MOST_COMMITS}", f"{commit}^..{commit}")
     return set(re.findall(r"This reverts commit ([0-9a-f]{40,64})", said))
@@ -86,7 +86,7 @@ def author_of(git: Git, commit: str) -> str:
     return git.line("log", "-1", "--format=%an", commit)
 
 
-def change_of(git: Git, commit: str) -> str:
+def change_id_of(git: Git, commit: str) -> str:
     """The id of the change that a commit says it was made for. Empty if it names none."""
     named = git.line("log", "-1", f"--format=%(trailers:key={TRAILER},valueonly)", commit)
     return named.partition("\n")[0]

@@ -37,16 +37,16 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Syllabus:
+class Plan:
     orders: list[RunSpec]
     cases: list[Case]
     results: Path  # unless the operator names another file
     warnings: list[str]
 
 
-def draw_up(
+def make_plan(
     service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
-) -> Syllabus:
+) -> Plan:
     orders = [
         local.spec_for(
             service,
@@ -63,7 +63,7 @@ def draw_up(
     cases = _cases(request, orders, warnings)[: request.limit]
     warnings += _ways_to_peek(service, request, orders, deadline)
     results = service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
-    return Syllabus(orders, cases, results, warnings)
+    return Plan(orders, cases, results, warnings)
 
 
 def _cases(request: Request, orders: list[RunSpec], warnings: list[str]) -> list[Case]:
