@@ -1,4 +1,4 @@
-# A whole installation on one host. It needs a .env: see .env.example and docs/deploying.md.
+# A whole installation on one host. It needs a .env: see .env.example and docs/how-to/deploy.md.
 name: loopeng
 
 x-service: &service

@@ -14,7 +14,7 @@ from loopeng.domain.schema import Section
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 _NOTE = "Made from the code by `make reference`."
-_GUIDES = {"loop": "[Loops](../loops.md)", "fleet": "[The fleet](../fleet.md)"}
+_GUIDES = {"loop": "[Loops](loops.md)", "fleet": "[The fleet](fleet.md)"}
 
 
 def pages() -> dict[str, str]:
@@ -63,7 +63,7 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 def _commands() -> Iterator[str]:
     yield f"# The commands\n\n{_NOTE} Each takes `--json`."
-    yield "[Commands](../commands.md) has the outcomes, the exit statuses and the JSON."
+    yield "[Commands](cli.md) has the outcomes, the exit statuses and the JSON."
     group: Any = typer.main.get_command(app)
     for name, command in group.commands.items():
         arguments = [one for one in command.params if one.param_type_name == "argument"]

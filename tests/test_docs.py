@@ -38,8 +38,8 @@ def commands_in(text):
 
 
 def test_the_reference_is_current():
-    kept = {page.name: page.read_text() for page in reference.FOLDER.iterdir()}
-    assert kept == reference.pages(), "run `make reference`"
+    for name, text in reference.pages().items():
+        assert (reference.FOLDER / name).read_text() == text, "run `make reference`"
 
 
 def test_every_command_in_the_docs_and_the_help_is_one_that_the_program_takes():
@@ -63,7 +63,7 @@ def test_every_example_file_is_valid_and_fits_its_schema():
             elif keys and page not in (
                 "alerts.md",
                 "dashboards.md",
-                "deploying.md",
+                "deploy.md",
             ):  # other tools'
                 fronts.append(part + ("" if "maker" in keys else "maker: {command: x}\n"))
     for file, section, texts in (("loop", FrontMatter, fronts), ("fleet", FleetFile, fleets)):
@@ -92,6 +92,19 @@ def test_every_link_leads_somewhere():
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
                 slugs = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
                 assert anchor in slugs, (page.name, path, anchor)
+
+
+def test_every_page_that_the_code_or_its_configuration_names_exists():
+    places = ["loopeng", "ops", "workers", "docker-compose.yml", ".env.example", "Makefile"]
+    search = ["grep", "-rohIE", r"docs/[a-z/-]+\.md", *places]
+    named = subprocess.run(search, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    assert [path for path in named.split() if not (ROOT / path).exists()] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(index.parent.rglob("*.md")) - listed == {index}
 
 
 def test_the_version(loopeng):

@@ -80,8 +80,8 @@ def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
     ):
         fault = (
             f"fails at the base, where nothing answers on {server}'s port; add {server} under "
-            f"`services` in the loop file (see docs/services.md), or `without: {server.lower()}` "
-            f"if the tests do not need it. It said: {said}"
+            "`services` in the loop file (see docs/how-to/start-services.md), or "
+            f"`without: {server.lower()}` if the tests do not need it. It said: {said}"
         )
     else:
         return

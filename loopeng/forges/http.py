@@ -26,7 +26,7 @@ _HEADERS = {
 }
 _REMEDIES = {
     401: "give it a valid one",
-    403: "give it the permissions that docs/forges.md lists",
+    403: "give it the permissions that docs/how-to/connect-a-forge.md lists",
     404: "check that it can see the repository, and check `api` and `repo` under `forge`",
 }
 

@@ -28,7 +28,7 @@ KeepLog = Callable[[Log], None]
 
 LOOPBACK_REMEDY = (
     "install bubblewrap, or give the worker's container loopeng's seccomp profile "
-    "(see docs/deploying.md)"
+    "(see docs/how-to/install-the-seccomp-profile.md)"
 )
 
 

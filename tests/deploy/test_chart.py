@@ -164,7 +164,7 @@ def test_the_installer_writes_the_profile_where_the_kubelet_looks_for_it(helm, h
 
 
 def test_the_documented_values_install_the_profile(helm):
-    page = (ROOT / "docs/deploying.md").read_text()
+    page = (ROOT / "docs/how-to/deploy.md").read_text()
     values = YAML(typ="safe").load(page.partition("# values.yaml\n")[2].partition("```")[0])
     assert profiles(helm.render(**values))["worker-default"]["type"] == "Localhost"
 

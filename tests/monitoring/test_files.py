@@ -98,7 +98,7 @@ def test_provisioning_reads_three_variables_and_no_other():
 def test_every_alert_has_a_runbook_and_a_line_in_the_manual():
     runbooks = {str(file.relative_to(ROOT)) for file in ROOT.glob("ops/runbooks/*")}
     assert {rule["annotations"]["runbook"] for rule in RULES.values()} == runbooks
-    manual = (ROOT / "docs/alerts.md").read_text()
+    manual = (ROOT / "docs/reference/alerts.md").read_text()
     for name, rule in RULES.items():
         assert f"/{name}.md) | {rule['labels']['severity']} | {rule['for']} |" in manual
 

@@ -1,4 +1,4 @@
-"""Runs public projects' suites in three places, and prints the table of docs/same-results.md.
+"""Runs public suites in three places, and prints the table of docs/explanation/same-results.md.
 
 `make suites ARGS='waitress sh'` picks some. The exit status is 1 if any results differ.
 """

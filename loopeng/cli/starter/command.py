@@ -142,7 +142,7 @@ def _next_steps(entry: Entry, project: Project, path: str, key: str | None) -> l
     file = shlex.quote(path)
     commit = [f"git add {file}", f"git commit -m 'Add the loop {entry.name}' {file}"]
     if entry.forge:
-        forge = "Give this repository a `forge` in a fleet file (docs/forges.md), and start that:"
+        forge = "Add a `forge` to a fleet file (docs/how-to/connect-a-forge.md), and start it:"
         return [
             *steps,
             ("Commit it and push:", [*commit, "git push"]),

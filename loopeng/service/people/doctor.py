@@ -123,7 +123,8 @@ def _sandbox(service: Service) -> str:
         raise Doubt("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
     if not sandbox.lacks:
         return sandbox.name
-    remedy = LOOPBACK_REMEDY if Feature.LOOPBACK in sandbox.lacks else "see docs/sandboxes.md"
+    see_docs = "see docs/reference/sandboxes.md"
+    remedy = LOOPBACK_REMEDY if Feature.LOOPBACK in sandbox.lacks else see_docs
     raise Doubt(f"{sandbox.name}, which here lacks {', '.join(sandbox.lacks)}; {remedy}")
 
 

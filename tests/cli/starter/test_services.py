@@ -307,7 +307,7 @@ def test_the_manual_has_the_recipes_that_init_writes(written):
 
 
 def manual():
-    return (ROOT / "docs/services.md").read_text()
+    return (ROOT / "docs/how-to/start-services.md").read_text()
 
 
 _WORDS = st.sampled_from(
