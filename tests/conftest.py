@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.service.context import Service
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
 from loopeng.service.settings import Settings
 from loopeng.store import migrations
 from loopeng.web.app import create_app

@@ -5,7 +5,7 @@ import typer
 from loopeng.cli import describe, process, terminal
 from loopeng.cli.progress import Progress
 from loopeng.service.context import Service, operator
-from loopeng.service.people import decide
+from loopeng.service.operator import decide
 
 
 def approve(key: str, as_json: bool) -> None:

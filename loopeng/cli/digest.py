@@ -8,7 +8,7 @@ from loopeng.domain.errors import Invalid
 from loopeng.domain.text import count, one_line
 from loopeng.domain.units import parse_duration, show_dollars
 from loopeng.service.context import Service
-from loopeng.service.people import digest as digests
+from loopeng.service.operator import digest as digests
 from loopeng.service.views import View, name_of
 
 _MOST_LINES = 20

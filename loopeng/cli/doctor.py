@@ -12,9 +12,9 @@ from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.fleet import Fleet
 from loopeng.service import definitions
 from loopeng.service.context import Service
-from loopeng.service.people import doctor
-from loopeng.service.people.doctor import Finding
-from loopeng.service.running import local
+from loopeng.service.operator import doctor
+from loopeng.service.operator.doctor import Finding
+from loopeng.service.runs import local
 from loopeng.service.settings import Settings
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
@@ -62,7 +62,7 @@ def _applied(service: Service) -> Fleet:
 def _broker(url: str | None) -> str:
     if not url:
         return "embedded, which serves `loopeng up`; a cluster needs LOOPENG_BROKER_URL"
-    from loopeng.queue.doorbell import Doorbell
+    from loopeng.queue.broker import Broker
 
-    Doorbell(url).check()
+    Broker(url).check()
     return "Redis answers"

@@ -8,7 +8,7 @@ from loopeng.cli.terminal import say
 from loopeng.domain.text import count
 from loopeng.evals import drill as drills
 from loopeng.service.context import Service
-from loopeng.service.running import local
+from loopeng.service.runs import local
 
 
 def measure(

@@ -4,12 +4,12 @@ from loopeng.cli import describe, terminal
 from loopeng.domain.errors import Invalid
 from loopeng.service import views
 from loopeng.service.context import Service, operator
-from loopeng.service.people import intervene
+from loopeng.service.operator import control
 
 
 def cancel(run: str, as_json: bool) -> None:
     service = Service.open()
-    ended = views.whole_run(service, intervene.cancel(service, run, operator()))
+    ended = views.whole_run(service, control.cancel(service, run, operator()))
     if as_json:
         terminal.emit(ended)
     else:
@@ -20,7 +20,7 @@ def pause(name: str | None, everything: bool, as_json: bool) -> None:
     if bool(name) == everything:
         raise Invalid("say what to pause: give either REPO/NAME or --all")
     service = Service.open()
-    intervene.pause(service, name, operator())
+    control.pause(service, name, operator())
     if as_json:
         terminal.emit(*_loops(service, name))
     else:
@@ -32,7 +32,7 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
     if name and everything:
         raise Invalid("say what to resume: give either REPO/NAME or --all")
     service = Service.open()
-    intervene.resume(service, name)
+    control.resume(service, name)
     loops = _loops(service, name)
     still = [views.name_of(loop) for loop in loops if loop["paused"]]
     if as_json:

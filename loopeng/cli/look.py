@@ -9,7 +9,7 @@ from loopeng.domain.text import one_line
 from loopeng.domain.units import show_dollars
 from loopeng.service import views
 from loopeng.service.context import Service
-from loopeng.service.people import inbox
+from loopeng.service.operator import inbox
 from loopeng.service.views import View
 
 _SPENDING = ("spent_today", "spent_month", "forecast_month")

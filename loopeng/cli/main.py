@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from loopeng.cli.commands import serving, starting, tending
+from loopeng.cli.commands import deploy, develop, operate
 from loopeng.cli.reference.examples import epilog
 from loopeng.domain.errors import LoopengError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _group in (starting, tending, serving):
+for _group in (develop, operate, deploy):
     for _command in _group.app.registered_commands:
         _command.epilog = epilog(_command.name or getattr(_command.callback, "__name__", ""))
         app.registered_commands.append(_command)

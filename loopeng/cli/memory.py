@@ -13,7 +13,7 @@ from loopeng.domain import document
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.memory import PLAN, STATE
 from loopeng.service.context import Service
-from loopeng.service.people import memory as memories
+from loopeng.service.operator import memory as memories
 from loopeng.service.views import View
 from loopeng.workspace.checkout import repository_around
 

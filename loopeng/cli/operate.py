@@ -8,10 +8,10 @@ from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count
-from loopeng.service import definitions, roster, views
+from loopeng.service import definitions, loop_sync, views
 from loopeng.service.context import Service
-from loopeng.service.incoming import schedule
 from loopeng.service.settings import Settings
+from loopeng.service.triggers import schedule
 from loopeng.store.migrations import LATEST
 
 
@@ -28,7 +28,7 @@ def apply(file: Path, tolerant: bool, as_json: bool) -> None:
     fleet = definitions.read_fleet(file)
     deadline = process.stopped_by_signals(ActionRequired("stopped; nothing was applied"))
     service = Service.open()
-    survey = roster.apply(service, fleet, deadline)
+    survey = loop_sync.apply(service, fleet, deadline)
     for name, problem in survey.problems.items():
         (terminal.warn if tolerant else terminal.complain)(f"{name}: {problem}")
     for doubt in survey.doubts:
@@ -55,9 +55,9 @@ def trigger(names: list[str], as_json: bool) -> None:
             terminal.say(f"queued run {run_id} of {views.name_of(run)}")
     # Nobody else can ring an embedded broker. Its worker's sweep finds the runs within a second.
     if service.settings.broker_url:
-        from loopeng.queue.doorbell import Doorbell
+        from loopeng.queue.broker import Broker
 
         try:
-            Doorbell(service.settings.broker_url).ring(waiting)
+            Broker(service.settings.broker_url).notify(waiting)
         except LoopengError as problem:
             terminal.warn(f"the runs stay queued, but {problem}")

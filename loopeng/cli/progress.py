@@ -14,7 +14,7 @@ from loopeng.cli import describe, terminal
 from loopeng.domain.run import Verdict
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_dollars
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.runs.journal import ProgressListener
 
 LONG_STEP_SECONDS = 10.0
 

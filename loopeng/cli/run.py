@@ -9,7 +9,7 @@ from loopeng.cli.progress import Progress
 from loopeng.domain.run import FAILURES, Outcome
 from loopeng.domain.text import count
 from loopeng.service.context import Service
-from loopeng.service.running import by_hand, local
+from loopeng.service.runs import by_hand, local
 from loopeng.service.views import View
 from loopeng.workspace.deadline import Deadline
 

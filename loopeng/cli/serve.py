@@ -18,12 +18,12 @@ from loopeng.domain.errors import Invalid, LoopengError, Unavailable
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import DEFAULT_POOL, POOL_NAME
 from loopeng.queue.beat import Beat
-from loopeng.queue.doorbell import Doorbell
+from loopeng.queue.broker import Broker
 from loopeng.queue.worker import CeleryWorker
-from loopeng.service import definitions, roster, views
+from loopeng.service import definitions, loop_sync, views
+from loopeng.service.background.jobs import BackgroundJobs
 from loopeng.service.context import Service
-from loopeng.service.running.worker import Worker
-from loopeng.service.upkeep import Upkeep
+from loopeng.service.runs.worker import Worker
 
 log = structlog.get_logger()
 
@@ -54,19 +54,19 @@ class Host:
         self._sign_in: str | None = None
         self._draining: tuple[Worker, float] | None = None
 
-    def add_beat(self, service: Service, doorbell: Doorbell) -> None:
-        self._parts["beat"] = Beat(service, doorbell)
+    def add_beat(self, service: Service, broker: Broker) -> None:
+        self._parts["beat"] = Beat(service, broker)
         self._signs_of_life.append(service.home / "beat.alive")
 
     def add_worker(
-        self, service: Service, doorbell: Doorbell, slots: int, pool: str, grace: float
+        self, service: Service, broker: Broker, slots: int, pool: str, grace: float
     ) -> None:
         sandbox = service.sandboxes.default()
         self._facts |= {"sandbox": sandbox.name, "sandbox_lacks": list(sandbox.lacks)}
         self._facts |= {"slots": slots, "pool": pool}
         process.raise_limit_on_open_files()
         worker = Worker(service, slots, pool)
-        self._parts |= {"worker": CeleryWorker(worker, doorbell), "upkeep": Upkeep(service)}
+        self._parts |= {"worker": CeleryWorker(worker, broker), "upkeep": BackgroundJobs(service)}
         self._draining = worker, grace
         self._signs_of_life.append(service.home / "worker.alive")
 
@@ -74,7 +74,9 @@ class Host:
         from loopeng.web.server import WebServer
 
         self._parts["web"] = server = WebServer(service, host, port)
-        self._parts.setdefault("upkeep", Upkeep(service, only_the_disk=True))  # approving fetches
+        self._parts.setdefault(
+            "upkeep", BackgroundJobs(service, only_the_disk=True)
+        )  # approving fetches
         self._facts["url"] = server.url
         if server.token_file:
             self._facts["token_file"] = str(server.token_file)
@@ -147,14 +149,14 @@ def everything(
     slots: int,
     grace: float,
 ) -> None:
-    doorbell = _doorbell(service)
-    host.add_beat(service, doorbell)
-    host.add_worker(service, doorbell, slots, DEFAULT_POOL, grace)
+    broker = _broker(service)
+    host.add_beat(service, broker)
+    host.add_worker(service, broker, slots, DEFAULT_POOL, grace)
     host.add_web(service, address, port)
     survey = (
-        roster.apply(service, fleet, host.deadline)
+        loop_sync.apply(service, fleet, host.deadline)
         if fleet
-        else roster.refresh(service, host.deadline)
+        else loop_sync.refresh(service, host.deadline)
     )
     if fleet is None:  # `apply` records each as a loop that does not load, which is told below
         for name, problem in survey.unread.items():
@@ -167,7 +169,7 @@ def everything(
 
 def beat(as_json: bool) -> None:
     host, service = Host(as_json), Service.open()
-    host.add_beat(service, _doorbell(service))
+    host.add_beat(service, _broker(service))
     host.serve()
 
 
@@ -175,7 +177,7 @@ def worker(slots: int, pool: str, grace: float, as_json: bool) -> None:
     if not re.fullmatch(POOL_NAME, pool):
         raise Invalid(f"--pool: {pool!r} will not do; name a pool with letters, digits or dashes")
     host, service = Host(as_json), Service.open()
-    host.add_worker(service, _doorbell(service), slots, pool, grace)
+    host.add_worker(service, _broker(service), slots, pool, grace)
     host.serve()
 
 
@@ -185,13 +187,13 @@ def web(address: str, port: int, as_json: bool) -> None:
     host.serve()
 
 
-def _doorbell(service: Service) -> Doorbell:
-    doorbell = Doorbell(service.settings.broker_url)
+def _broker(service: Service) -> Broker:
+    broker = Broker(service.settings.broker_url)
     try:
-        doorbell.check()
+        broker.check()
     except Unavailable as problem:
         log.warning("starting without the broker, so runs start a little later", why=str(problem))
-    return doorbell
+    return broker
 
 
 def _warn_of_loops_that_will_not_run(service: Service) -> None:

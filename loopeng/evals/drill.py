@@ -19,8 +19,8 @@ from loopeng.evals import cheats, faults
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
-from loopeng.service.running.dry_runs import rehearsal
-from loopeng.service.running.jobs import RunSpec
+from loopeng.service.runs.dry_runs import rehearsal
+from loopeng.service.runs.jobs import RunSpec
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.tree import Edit, read_blobs

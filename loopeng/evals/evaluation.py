@@ -15,7 +15,7 @@ from loopeng.evals.cases import Case, Unfit
 from loopeng.evals.results import Result, Results
 from loopeng.evals.room import room_for
 from loopeng.service.context import Service
-from loopeng.service.running.jobs import RunSpec
+from loopeng.service.runs.jobs import RunSpec
 from loopeng.store.claims import LeaseLost
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.secrets import Secrets

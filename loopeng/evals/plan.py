@@ -13,9 +13,9 @@ from loopeng.evals import datasets, history, humaneval, replay, swebench
 from loopeng.evals.cases import Case
 from loopeng.evals.room import room_for
 from loopeng.service.context import Service
-from loopeng.service.running import local
-from loopeng.service.running.jobs import RunSpec
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.runs import local
+from loopeng.service.runs.jobs import RunSpec
+from loopeng.service.runs.journal import ProgressListener
 from loopeng.workspace import checkout, files
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git

@@ -19,7 +19,7 @@ from loopeng.gate.checks import Checks
 from loopeng.gate.layout import Layout, layout_for
 from loopeng.gate.protected import ProtectedFiles
 from loopeng.gate.reports import Status
-from loopeng.service.running.jobs import RunSpec
+from loopeng.service.runs.jobs import RunSpec
 from loopeng.workspace.tree import TooLarge, Tree
 from loopeng.workspace.worktree import Worktree
 

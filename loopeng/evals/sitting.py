@@ -13,8 +13,8 @@ from loopeng.evals.cases import Case, Exam, Unfit
 from loopeng.evals.results import Marks, Result
 from loopeng.evals.room import Room
 from loopeng.service.context import Service
-from loopeng.service.running.dry_runs import DryRunJournal, dry_run
-from loopeng.service.running.jobs import RunSpec
+from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
+from loopeng.service.runs.jobs import RunSpec
 
 # A case is work, so a maker that changes nothing has failed, even where the gate is open.
 _ALWAYS = OnlyIf(run="true")

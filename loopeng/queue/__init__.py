@@ -1,1 +1,1 @@
-"""Celery: beat, the worker, and the doorbell between them."""
+"""Celery: beat, the worker, and the broker between them."""

@@ -4,20 +4,20 @@ from typing import Any
 
 from celery import beat
 
-from loopeng.queue.doorbell import Doorbell
+from loopeng.queue.broker import Broker
 from loopeng.service.context import Service
-from loopeng.service.incoming import schedule
-from loopeng.service.outage import Outage
+from loopeng.service.failure_log import FailureLog
+from loopeng.service.triggers import schedule
 
 _LONGEST_SLEEP = 1.0  # `apply` may add a loop at any time
 
 
 class DatabaseScheduler(beat.Scheduler):
-    def __init__(self, service: Service, doorbell: Doorbell) -> None:
+    def __init__(self, service: Service, broker: Broker) -> None:
         self._service = service
-        self._doorbell = doorbell
-        self._firing, self._ringing = Outage("the database"), Outage("the broker")
-        super().__init__(doorbell.app)
+        self._broker = broker
+        self._firing, self._ringing = FailureLog("the database"), FailureLog("the broker")
+        super().__init__(broker.app)
 
     def setup_schedule(self) -> None:
         """There is none in memory."""
@@ -29,16 +29,16 @@ class DatabaseScheduler(beat.Scheduler):
             tick = schedule.fire_due(self._service)
         if tick.waiting:
             with self._ringing.ridden_out():
-                self._doorbell.ring(tick.waiting)
+                self._broker.notify(tick.waiting)
         if tick.seconds_to_next is None:
             return _LONGEST_SLEEP
         return min(max(tick.seconds_to_next, 0.01), _LONGEST_SLEEP)
 
 
 class Beat:
-    def __init__(self, service: Service, doorbell: Doorbell) -> None:
-        self._celery: Any = beat.Service(doorbell.app)
-        vars(self._celery)["scheduler"] = DatabaseScheduler(service, doorbell)  # a cached property
+    def __init__(self, service: Service, broker: Broker) -> None:
+        self._celery: Any = beat.Service(broker.app)
+        vars(self._celery)["scheduler"] = DatabaseScheduler(service, broker)  # a cached property
 
     def serve(self) -> None:
         self._celery.start()

@@ -6,20 +6,20 @@ from typing import Any
 
 from celery.worker import state
 
-from loopeng.queue.doorbell import RUN, Doorbell, queue_of
-from loopeng.service.outage import Outage
-from loopeng.service.running.worker import Worker
+from loopeng.queue.broker import RUN, Broker, queue_of
+from loopeng.service.failure_log import FailureLog
+from loopeng.service.runs.worker import Worker
 
 _SWEEP_SECONDS = 1.0
 
 
 class CeleryWorker:
-    def __init__(self, worker: Worker, doorbell: Doorbell) -> None:
+    def __init__(self, worker: Worker, broker: Broker) -> None:
         self._worker = worker
-        self._doorbell = doorbell
+        self._broker = broker
         self._stopping = threading.Event()
 
-        @doorbell.app.task(name=RUN, shared=False)
+        @broker.app.task(name=RUN, shared=False)
         def run() -> None:
             worker.run_waiting()
 
@@ -31,7 +31,7 @@ class CeleryWorker:
         logging.getLogger("celery.worker.request").addFilter(
             lambda record: not record.getMessage().startswith("Couldn't ack")
         )
-        app = self._doorbell.app
+        app = self._broker.app
         app.set_default()  # where the pool's threads look for tasks
         celery = app.WorkController(
             queues=[queue_of(self._worker.pool)],
@@ -59,7 +59,7 @@ class CeleryWorker:
 
         It calls the task itself, so that work goes on while the broker is away.
         """
-        outage = Outage("the database")
+        outage = FailureLog("the database")
         while not self._stopping.is_set():
             with outage.ridden_out():
                 for _ in range(self._worker.sweep()):
@@ -68,7 +68,7 @@ class CeleryWorker:
         self._worker.sign_off()
 
     def _listen(self) -> None:
-        outage = Outage("the broker")
+        outage = FailureLog("the broker")
         while not self._stopping.wait(_SWEEP_SECONDS):
             with outage.ridden_out():
-                self._doorbell.check()
+                self._broker.check()

@@ -12,7 +12,7 @@ from loopeng.domain.run import Stage
 from loopeng.domain.units import show_instant
 from loopeng.service import lookup
 from loopeng.service.context import Service
-from loopeng.service.watching import fleet_status
+from loopeng.service.monitoring import fleet_status
 from loopeng.store import attempts, confirmations, interventions, ledger, runs
 from loopeng.store.database import Row, now
 from loopeng.store.runs import Filter
@@ -96,7 +96,7 @@ def one_loop(service: Service, name: str) -> View:
     return _with_spending(service, [find_loop(service, name)])[0]
 
 
-def find_loop(service: Service, name: str) -> fleet_status.LoopStanding:
+def find_loop(service: Service, name: str) -> fleet_status.LoopStatus:
     known = {loop.name: loop for loop in fleet_status.of_fleet(service).loops}
     if name not in known:
         raise lookup.no_such_loop(name, known)
@@ -115,7 +115,7 @@ def log_place(log: View) -> str:
     return f"attempt {log['attempt']}, the {'maker' if log['stage'] == Stage.MAKER else 'gate'}"
 
 
-def loop_view(loop: fleet_status.LoopStanding) -> View:
+def loop_view(loop: fleet_status.LoopStatus) -> View:
     row = loop.row
     return {
         "repo": row.repo,
@@ -140,7 +140,7 @@ def confirmation(row: Row) -> View:
     }
 
 
-def _with_spending(service: Service, found: Iterable[fleet_status.LoopStanding]) -> list[View]:
+def _with_spending(service: Service, found: Iterable[fleet_status.LoopStatus]) -> list[View]:
     with service.db.transaction(read_only=True) as db:
         today = now(db).date()
         days = ledger.by_day(db, today - timedelta(days=31))

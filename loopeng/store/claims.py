@@ -21,7 +21,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.item import Item
 from loopeng.domain.run import Level, State, Trigger
-from loopeng.store import marks, tables, totals
+from loopeng.store import kv, tables, totals
 from loopeng.store.database import Row, clock
 from loopeng.store.loops import LoopKey
 from loopeng.store.runs import is_in
@@ -52,7 +52,7 @@ _WAITS = sa.and_(
 )
 _MAY_START = sa.and_(
     loops.c.paused_by.is_(None),
-    ~sa.exists().where(tables.marks.c.name == marks.PAUSED),
+    ~sa.exists().where(tables.marks.c.name == kv.PAUSED),
     loops.c.concurrency > _RUNNING,
 )
 _NEXT_LOOP = (

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.health import LATE, Baseline, Signal
 from loopeng.domain.run import Outcome, State, Trigger
-from loopeng.store import marks, tables
+from loopeng.store import kv, tables
 from loopeng.store.database import clock
 from loopeng.store.runs import is_in
 from loopeng.store.tables import loops, runs, signals
@@ -35,9 +35,7 @@ def evident(db: sa.Connection, now: datetime) -> set[tuple[int, Signal]]:
         runs.c.queued_at <= now - LATE,
     )
     is_late = (loops.c.next_due <= now - LATE) | loops.c.id.in_(not_taken)
-    is_paused = loops.c.paused_by.is_not(None) | sa.exists().where(
-        tables.marks.c.name == marks.PAUSED
-    )
+    is_paused = loops.c.paused_by.is_not(None) | sa.exists().where(tables.marks.c.name == kv.PAUSED)
     conditions = {
         Signal.BLOCKED: loops.c.last_outcome == Outcome.BLOCKED,
         Signal.INVALID: loops.c.problem.is_not(None),

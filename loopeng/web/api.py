@@ -10,9 +10,9 @@ from loopeng.domain.run import ChangeState, Outcome, State
 from loopeng.service import views
 from loopeng.service.changes import autonomy
 from loopeng.service.context import Service
-from loopeng.service.incoming import schedule
-from loopeng.service.people import decide, digest, inbox, intervene, memory
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.operator import control, decide, digest, inbox, memory
+from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.triggers import schedule
 from loopeng.service.views import View
 from loopeng.store.runs import Filter
 from loopeng.web import shapes
@@ -76,7 +76,7 @@ def reject(service: Served, who: Who, run: str, body: shapes.Why) -> View:
 
 @router.post("/runs/{run}/cancel", response_model=shapes.WholeRun)
 def cancel(service: Served, who: Who, run: str) -> View:
-    return views.whole_run(service, intervene.cancel(service, run, who))
+    return views.whole_run(service, control.cancel(service, run, who))
 
 
 @router.get("/loops", response_model=shapes.Loops)
@@ -116,13 +116,13 @@ def trigger(service: Served, name: str) -> View:
 
 @router.post("/loops/{name:path}/pause", response_model=shapes.Loop)
 def pause(service: Served, who: Who, name: str) -> View:
-    intervene.pause(service, name, who)
+    control.pause(service, name, who)
     return show_loop(service, name)
 
 
 @router.post("/loops/{name:path}/resume", response_model=shapes.Loop)
 def resume(service: Served, name: str) -> View:
-    intervene.resume(service, name)
+    control.resume(service, name)
     return show_loop(service, name)
 
 
@@ -153,13 +153,13 @@ def show_memory(service: Served, name: str) -> View:
 
 @router.post("/pause")
 def pause_all(service: Served, who: Who) -> dict[str, bool]:
-    intervene.pause(service, None, who)
+    control.pause(service, None, who)
     return {"paused": True}
 
 
 @router.post("/resume")
 def resume_all(service: Served) -> dict[str, bool]:
-    intervene.resume(service, None)
+    control.resume(service, None)
     return {"paused": False}
 
 

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
 from loopeng.domain.text import storable
 from loopeng.service.context import Service
-from loopeng.service.incoming import intake
+from loopeng.service.triggers import intake
 from loopeng.store.database import DatabaseUnavailable
 from loopeng.web import api, pages, rendering
 from loopeng.web.access import Access

@@ -15,8 +15,8 @@ from loopeng.domain.budget import Period
 from loopeng.domain.health import Signal
 from loopeng.domain.run import FATES, Intervention, Outcome
 from loopeng.service.context import Service
-from loopeng.service.watching import fleet_status
-from loopeng.service.watching.fleet_status import LoopStanding, Standing
+from loopeng.service.monitoring import fleet_status
+from loopeng.service.monitoring.fleet_status import FleetStatus, LoopStatus
 from loopeng.store.totals import BOUNDS, Subject
 
 log = structlog.get_logger()
@@ -27,7 +27,7 @@ LARGE_LINES = 10_000
 # alert rules say that beat has stopped.
 MAX_AGE_SECONDS = 90
 
-Loops = Sequence[LoopStanding]
+Loops = Sequence[LoopStatus]
 Sample = tuple[Sequence[str], float | Decimal | None]  # label values; None leaves the sample out
 
 _LOOP = ("repo", "loop")
@@ -152,17 +152,17 @@ def _histograms(loops: Loops) -> Iterator[Metric]:
         yield family
 
 
-def _loop_gauges(status: Standing, loops: Loops) -> Iterator[Metric]:
+def _loop_gauges(status: FleetStatus, loops: Loops) -> Iterator[Metric]:
     def gauge(
-        name: str, meaning: str, read: Callable[[LoopStanding], float | Decimal | None]
+        name: str, meaning: str, read: Callable[[LoopStatus], float | Decimal | None]
     ) -> Metric:
         return _gauge(name, meaning, _LOOP, ((_labels(loop), read(loop)) for loop in loops))
 
-    def age(loop: LoopStanding) -> float:
+    def age(loop: LoopStatus) -> float:
         oldest = loop.open_changes[0].opened_at if loop.open_changes else status.at
         return (status.at - oldest).total_seconds()
 
-    def left(loop: LoopStanding) -> Decimal | None:
+    def left(loop: LoopStatus) -> Decimal | None:
         return loop.row.day_budget and max(Decimal(0), loop.row.day_budget - loop.spent_today)
 
     info = ((_labels(loop, loop.owner, loop.row.pool), 1) for loop in loops)
@@ -192,7 +192,7 @@ def _loop_gauges(status: Standing, loops: Loops) -> Iterator[Metric]:
     yield gauge("loop_budget_left_usd", "What is left of the loop's budget today.", left)
 
 
-def _fleet_gauges(status: Standing) -> Iterator[Metric]:
+def _fleet_gauges(status: FleetStatus) -> Iterator[Metric]:
     for field, name, meaning in (
         ("waiting", "queue_depth", "Queued runs that a free slot could start now."),
         ("oldest_wait", "queue_oldest_wait_seconds", "How long the oldest such run has waited."),
@@ -217,7 +217,7 @@ def _fleet_gauges(status: Standing) -> Iterator[Metric]:
     yield _gauge("fleet_budget_left_usd", "What is left of the fleet's budget.", ["period"], left)
 
 
-def _labels(loop: LoopStanding, *more: str) -> Sequence[str]:
+def _labels(loop: LoopStatus, *more: str) -> Sequence[str]:
     return loop.row.repo, loop.row.name, *more
 
 

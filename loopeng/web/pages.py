@@ -8,9 +8,9 @@ from fastapi.responses import RedirectResponse
 
 from loopeng.domain.run import FAILURES, Level, Outcome
 from loopeng.service import views
-from loopeng.service.people import inbox, memory
-from loopeng.service.watching import figures, fleet_status
-from loopeng.service.watching.fleet_status import LoopStanding
+from loopeng.service.monitoring import figures, fleet_status
+from loopeng.service.monitoring.fleet_status import LoopStatus
+from loopeng.service.operator import inbox, memory
 from loopeng.store.runs import Filter
 from loopeng.web import api, shapes
 from loopeng.web.access import COOKIE, SESSION_SECONDS
@@ -179,7 +179,7 @@ def resume_all(service: Served, back: Back) -> Response:
     return back
 
 
-def _worst_first(loop: LoopStanding) -> tuple[int, bool, int]:
+def _worst_first(loop: LoopStatus) -> tuple[int, bool, int]:
     return -len(loop.unhealthy), loop.row.last_outcome not in FAILURES, -len(loop.open_changes)
 
 

@@ -174,7 +174,7 @@ def fetch_lock(mirror: Path) -> Path:
 
 
 def use_lock(mirror: Path) -> Path:
-    """Shared by the runs that read the mirror's objects. Upkeep needs it alone."""
+    """Shared by the runs that read the mirror's objects. BackgroundJobs needs it alone."""
     return fetch_lock(mirror).with_suffix(".use")
 
 

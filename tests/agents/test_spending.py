@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
 from tests.support.models import DONE, PRICE, bash, billed, failure, raw_call
 from tests.support.repos import FIX
 from tests.support.servers import free_port

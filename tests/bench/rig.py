@@ -10,12 +10,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from loopeng.queue.doorbell import Doorbell
-from loopeng.service import definitions, roster
-from loopeng.service.changes import fates, posts
+from loopeng.queue.broker import Broker
+from loopeng.service import definitions, loop_sync
+from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
-from loopeng.service.incoming import schedule
 from loopeng.service.settings import Settings
+from loopeng.service.triggers import schedule
 from loopeng.store import changes
 from loopeng.store.tables import runs
 from loopeng.workspace.deadline import Deadline
@@ -48,7 +48,7 @@ class Rig(contextlib.ExitStack):
         }
         self.service = Service.open(Settings.read(self.env), may_create=True)
         self.callback(self.service.db.close)
-        self._doorbell = Doorbell(redis.url)
+        self._broker = Broker(redis.url)
         self._servers = postgres, redis
 
     def another(self):
@@ -68,7 +68,7 @@ class Rig(contextlib.ExitStack):
         model = {"model": "openai/scripted", "api_base": api_base, "price": PRICE}
         fleet = {"repos": {"shop": {"url": "shop.git"}}, "models": {"scripted": model}}
         (self.folder / "fleet.yml").write_text(json.dumps(fleet))
-        survey = roster.apply(
+        survey = loop_sync.apply(
             self.service, definitions.read_fleet(self.folder / "fleet.yml"), Deadline()
         )
         assert not survey.problems, survey.problems
@@ -82,14 +82,14 @@ class Rig(contextlib.ExitStack):
 
     def trigger(self, *names):
         queued, waiting = schedule.trigger(self.service, [f"shop/{name}" for name in names])
-        self._doorbell.ring(waiting)
+        self._broker.notify(waiting)
         return queued
 
     def drop(self, run_id):
         """Not by `reject`, after which the loop could not propose the same diff again."""
         with self.service.db.transaction() as db:
-            fates.supersede(self.service, db, changes.get(db, run_id), "it has been timed")
-        posts.send_waiting(self.service, run_id)
+            transitions.supersede(self.service, db, changes.get(db, run_id), "it has been timed")
+        forge_outbox.send_waiting(self.service, run_id)
 
     def rows(self, query):
         with self.service.db.transaction() as db:

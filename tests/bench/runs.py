@@ -17,7 +17,7 @@ from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import LoopFile
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
 from loopeng.store.tables import runs
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher

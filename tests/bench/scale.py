@@ -7,8 +7,8 @@ import httpx
 import sqlalchemy as sa
 
 from loopeng.service import views
-from loopeng.service.incoming import schedule
-from loopeng.service.watching import fleet_status
+from loopeng.service.monitoring import fleet_status
+from loopeng.service.triggers import schedule
 from loopeng.store import claims
 from loopeng.store.tables import loops
 from tests.bench.rig import medians, seconds

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import Level
-from loopeng.service import definitions, roster
+from loopeng.service import definitions, loop_sync
 from loopeng.service.changes import autonomy, review
 from loopeng.service.context import Service
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.runs.journal import ProgressListener
 from loopeng.service.settings import Settings
 from loopeng.store import changes, tables
 from loopeng.store.database import clock
@@ -151,7 +151,7 @@ class Cluster(contextlib.ExitStack):
         }
         fleet = self._folder / "fleet.yml"
         fleet.write_text(json.dumps({"repos": entries}))
-        roster.apply(self.service, definitions.read_fleet(fleet), Deadline())
+        loop_sync.apply(self.service, definitions.read_fleet(fleet), Deadline())
         for name in (f"trusted/{loop}" for loop in _LOOPS):
             autonomy.promote(self.service, name, Level.L3, verdict.PERSON, "a drill", force=True)
 

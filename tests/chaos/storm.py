@@ -16,7 +16,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from loopeng.service.running.faults import Point
+from loopeng.service.runs.faults import Point
 from loopeng.store.tables import changes, checks, posts, runs
 from tests.chaos import network, verdict
 from tests.chaos.cluster import LEASE_SECONDS, Cluster

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from loopeng.service.changes import review
 from loopeng.service.context import Service
-from loopeng.service.running.faults import Point
-from loopeng.service.running.lease import reclaim_expired
+from loopeng.service.runs.faults import Point
+from loopeng.service.runs.lease import reclaim_expired
 from loopeng.store.database import clock
 from loopeng.store.tables import runs
 from tests.chaos import verdict

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from loopeng.service.running import faults
+from loopeng.service.runs import faults
 from loopeng.store import tables
 from tests.support.repos import ANSWER_IS_RIGHT, FIX
 from tests.support.working import kinds, outcomes

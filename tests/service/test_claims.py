@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from loopeng.service.running.lease import reclaim_expired
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.lease import reclaim_expired
+from loopeng.service.runs.worker import Worker
 from loopeng.store import claims
 
 MINUTE = timedelta(minutes=1)

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.run import Cause, CheckResult, Ending, Stage, Trigger
-from loopeng.service.running.worker import Worker
-from loopeng.service.watching import health, notify
-from loopeng.store import attempts, endings, loops, runs, tables
+from loopeng.service.monitoring import health, notify
+from loopeng.service.runs.worker import Worker
+from loopeng.store import attempts, finish_run, loops, runs, tables
 from tests.support.models import failure
 from tests.support.repos import NEW_FIX
 
@@ -50,7 +50,7 @@ def after(service, listener, scrape):
                     attempts.add_checks(
                         db, run, Stage.ATTEMPT, [CheckResult("t", attempt > shut, "")], attempt
                     )
-                endings.finish(
+                finish_run.finish(
                     db, run, Ending(next(c for c in Cause if c.outcome == outcome), "so")
                 )
                 runs.update(db, run, cost=Decimal(cost))

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from loopeng.service.running import faults
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs import faults
+from loopeng.service.runs.worker import Worker
 from loopeng.store import claims
 from tests.support.commands import processes_with
 from tests.support.waiting import eventually

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from loopeng.service.context import Service
-from loopeng.service.running.lease import Heartbeat, Lease
+from loopeng.service.runs.lease import Heartbeat, Lease
 from loopeng.store import attempts, claims
 from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline

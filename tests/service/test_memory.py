@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
 from tests.support.models import DONE, bash
 from tests.support.repos import FIX
 

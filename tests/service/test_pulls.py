@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from loopeng.forges import http as api
-from loopeng.service.running import deliver, faults
+from loopeng.service.runs import deliver, faults
 from tests.support.forge_server import DROP, MAINTAINER, VISITOR
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from loopeng.service.incoming.schedule import fire_due
+from loopeng.service.triggers.schedule import fire_due
 from loopeng.store import tables
 
 

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from loopeng.cli.main import main
-from loopeng.service.running import faults
+from loopeng.service.runs import faults
 from loopeng.store import claims, runs
 from loopeng.store.database import now
 

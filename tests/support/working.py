@@ -5,10 +5,10 @@ import json
 
 import sqlalchemy as sa
 
-from loopeng.service.changes import following, posts
+from loopeng.service.changes import forge_outbox, reconcile
 from loopeng.service.context import Service
-from loopeng.service.incoming import intake, polling
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
+from loopeng.service.triggers import intake, polling
 from loopeng.store import changes
 from loopeng.workspace.deadline import Deadline
 
@@ -25,11 +25,11 @@ class Driver:
         with self.service.db.transaction() as db:
             places, repos = changes.places(db), self.service.fleet(db).repos
         for place in places:
-            following.follow(self.service, *place, Deadline())
+            reconcile.follow(self.service, *place, Deadline())
         for name in repos:
             polling.poll(self.service, name, Deadline())
         intake.take_in(self.service, Deadline())
-        posts.send_waiting(self.service)
+        forge_outbox.send_waiting(self.service)
 
     def run_queued(self):
         """Runs all that waits. Gives those that finished since the last call, oldest first."""

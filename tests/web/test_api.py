@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from loopeng.service.running.worker import Worker
+from loopeng.service.runs.worker import Worker
 from loopeng.web import api, pages
 from tests.support.repos import NEW_FIX
 

@@ -6,7 +6,7 @@ from loopeng.cli import process, terminal
 from loopeng.cli.demo import scenario, scratch
 from loopeng.cli.run import run_and_tell
 from loopeng.domain.run import Outcome
-from loopeng.service.running.local import Request
+from loopeng.service.runs.local import Request
 
 _RUNS = {
     "slug": "1. A slug must be lower case, have no spaces and be at most 20 characters.\n"

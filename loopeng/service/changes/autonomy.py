@@ -11,8 +11,8 @@ from loopeng.domain.stats import interval
 from loopeng.domain.units import show_instant
 from loopeng.service import lookup
 from loopeng.service.context import Service
+from loopeng.service.monitoring import notify
 from loopeng.service.views import View
-from loopeng.service.watching import notify
 from loopeng.store import interventions, loops, scores
 from loopeng.store.changes import Change
 from loopeng.store.database import Row, now

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.service.changes import fates
+from loopeng.service.changes import transitions
 from loopeng.service.context import Service
 from loopeng.service.source import Source
 from loopeng.store import changes
@@ -30,7 +30,7 @@ def hold_and_merge(
     finally:
         with service.db.transaction() as db:
             if commit:
-                fates.merge(service, db, change, commit, who, is_amended)
+                transitions.merge(service, db, change, commit, who, is_amended)
             else:
                 changes.hold_open(db, change.run_id, None, timedelta(0))
     return commit is not None

@@ -9,7 +9,7 @@ from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.gate.checks import Checks
 from loopeng.service.context import Service
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.runs.journal import ProgressListener
 from loopeng.service.source import Source
 from loopeng.store import runs
 from loopeng.workspace.staging import Staging

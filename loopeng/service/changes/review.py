@@ -8,10 +8,10 @@ from loopeng.domain.run import ChangeState, CheckResult, Halt, Log, Stage
 from loopeng.domain.text import some
 from loopeng.forges.remote import Remote
 from loopeng.service import lookup
-from loopeng.service.changes import detection, fates, forge_text, merging, posts
+from loopeng.service.changes import forge_outbox, forge_text, merging, observe, transitions
 from loopeng.service.changes.regate import gate_again
 from loopeng.service.context import Service
-from loopeng.service.running.journal import ProgressListener
+from loopeng.service.runs.journal import ProgressListener
 from loopeng.service.source import Source, mirror_of
 from loopeng.store import attempts, changes
 from loopeng.store.changes import Change
@@ -32,7 +32,7 @@ def approve(
         for _ in range(_TRIES):
             watcher.report_progress("fetching")
             source = Source.of_proposal(service, change.loop, change.proposal, deadline)
-            change = detection.look_at(service, change, source)
+            change = observe.look_at(service, change, source)
             if change.state is ChangeState.OPEN:
                 with staging_for(source.mirror, change.loop.name) as staging:
                     if _merge(service, run_id, change, who, source, staging, watcher):
@@ -55,15 +55,15 @@ def reject(service: Service, run: str, who: str, why: str) -> tuple[str, bool]:
     """Closes the run's change. Gives the run's id, and whether its branch is gone."""
     _, change = _open_change(service, run)
     with contextlib.suppress(LoopengError):  # it can be closed while its repository is out of reach
-        detection.look_at(
+        observe.look_at(
             service, change, Source.of_proposal(service, change.loop, change.proposal, Deadline())
         )
     run_id, change = _open_change(service, run)
     with service.db.transaction() as db:
-        if not fates.close(service, db, change, who, why):
+        if not transitions.close(service, db, change, who, why):
             raise ActionRequired(f"someone else is merging or has just decided on run {run_id}")
-        fates.withdraw(service, db, change, forge_text.closing(who, why))
-    posts.send_waiting(service, change.run_id)
+        transitions.withdraw(service, db, change, forge_text.closing(who, why))
+    forge_outbox.send_waiting(service, change.run_id)
     with contextlib.suppress(LoopengError):
         return run_id, not mirror_of(service, change.proposal.repo, Deadline()).tip(
             change.row.branch
@@ -91,7 +91,7 @@ def _merge(
             f"{base.branch} was rewritten since; `loopeng reject` lets the loop redo it"
         )
     # A person may have added to the branch. That is merged too, and so is gated too.
-    detection.unpack(service, change, staging)
+    observe.unpack(service, change, staging)
     if (tip := staging.fetch(proposal.branch)) != (change.row.their_tip or proposal.commit):
         return False
     merged = _together(staging, base.commit, str(tip), change)

@@ -1,0 +1,81 @@
+"""The broker is only a broker: its messages say "look now", and the database says at what.
+
+So a message that is lost or doubled changes nothing but how soon a run starts.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from kombu.utils.url import maybe_sanitize_url
+
+from loopeng.domain.errors import Invalid, Unavailable
+from loopeng.domain.text import one_line
+
+RUN = "loopeng.run"
+_PATIENCE_SECONDS = 2
+_MOST_RINGS = 100  # one who is woken goes on until nothing waits, and sweeps wake the rest
+
+
+def queue_of(pool: str) -> str:
+    return f"loopeng.{pool}"
+
+
+class Broker:
+    def __init__(self, broker_url: str | None) -> None:
+        self._url = broker_url or "memory://localhost"
+        self.app = Celery("loopeng", set_as_current=False)
+        # Another project's CELERY_RESULT_BACKEND and CELERY_BROKER_URL, if they are in the
+        # environment, outrank `result_backend` and `broker_url`, but not these three.
+        self.app.backend_cls = "disabled"
+        self.app.conf.update(
+            broker_read_url=self._url,
+            broker_write_url=self._url,
+            task_ignore_result=True,
+            task_acks_late=False,  # with late acks, a Redis restart leaves the worker deaf
+            task_publish_retry=False,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            broker_channel_error_retry=True,  # or the errors of a Redis failover end the worker
+            worker_enable_remote_control=False,
+        )
+        if broker_url:
+            self.app.conf.update(
+                worker_prefetch_multiplier=1,
+                worker_disable_prefetch=True,  # or a full worker hoards what others could take
+                # Without these, publishing to a frozen Redis blocks for over 30 seconds.
+                broker_transport_options={
+                    "socket_timeout": _PATIENCE_SECONDS,
+                    "socket_connect_timeout": _PATIENCE_SECONDS,
+                    "max_retries": 0,
+                },
+            )
+        else:
+            self.app.conf.update(
+                broker_transport_options={"polling_interval": 0.05},
+                worker_prefetch_multiplier=0,  # there is no other worker to leave any for
+            )
+
+    def check(self) -> None:
+        with self._reaching(), self.app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+
+    def notify(self, waiting: Mapping[str, int]) -> None:
+        """Once for each run that waits in each pool."""
+        with self._reaching():
+            for pool, number in waiting.items():
+                for _ in range(min(number, _MOST_RINGS)):
+                    self.app.send_task(RUN, queue=queue_of(pool))
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except OperationalError as error:
+            raise Unavailable(
+                f"cannot reach the broker {maybe_sanitize_url(self._url)} "
+                f"({one_line(str(error)).rstrip('.')}); check LOOPENG_BROKER_URL"
+            ) from error
+        except ValueError:
+            raise Invalid("LOOPENG_BROKER_URL is wrong; write redis://HOST:PORT/0") from None

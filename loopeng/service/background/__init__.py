@@ -1,0 +1,1 @@
+"""The jobs that every worker runs in the background."""

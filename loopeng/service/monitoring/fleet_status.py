@@ -1,0 +1,109 @@
+"""How the fleet stands now: what the metrics, the pages and `loops` show. It reads no history."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from loopeng.domain.budget import Period
+from loopeng.domain.fleet import Fleet
+from loopeng.domain.health import Signal
+from loopeng.service.context import Service
+from loopeng.service.monitoring.health import EVIDENT
+from loopeng.store import changes, claims, kv, ledger, loops, signals, totals, workers
+from loopeng.store import fleet as fleets
+from loopeng.store.database import Row, now
+from loopeng.store.totals import Subject
+
+_BEAT_IS_GONE = timedelta(seconds=30)
+
+
+@dataclass
+class LoopStatus:
+    """By repository and name, so a loop's figures carry on when its address changes."""
+
+    row: Row
+    owner: str = ""
+    is_watched: bool = False  # it is the fleet's; or there is no fleet, and it was run by hand
+    paused_by: str | None = None
+    unhealthy: set[Signal] = field(default_factory=set)
+    open_changes: list[Row] = field(default_factory=list)  # oldest first
+    spent_today: Decimal = Decimal(0)
+    numbers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    amounts: dict[str, dict[str, float]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(float))
+    )
+
+    @property
+    def name(self) -> str:
+        return loops.name_of(self.row)
+
+    @property
+    def is_listed(self) -> bool:
+        return not self.row.retired or bool(self.open_changes)
+
+    def amount(self, subject: Subject) -> float:
+        return round(sum(self.amounts[subject].values()), 9)
+
+
+@dataclass
+class PoolStatus:
+    waiting: int = 0
+    oldest_wait: float = 0
+    workers: int = 0
+    slots: int = 0
+    busy: int = 0
+
+
+@dataclass(frozen=True)
+class FleetStatus:
+    at: datetime
+    fleet: Fleet
+    loops: list[LoopStatus]
+    pools: dict[str, PoolStatus]
+    spent: dict[Period, Decimal]
+    last_tick: datetime | None
+    paused_by: str | None
+
+    @property
+    def lacks_beat(self) -> bool:
+        is_needed = any(loop.row.next_due for loop in self.loops)
+        return is_needed and not (self.last_tick and self.at - self.last_tick < _BEAT_IS_GONE)
+
+
+def of_fleet(service: Service) -> FleetStatus:
+    with service.db.transaction(read_only=True) as db:
+        at, fleet, has_fleet = now(db), service.fleet(db), fleets.version(db) > 0
+        rows, counted, opened = loops.every(db), totals.everything(db), changes.all_open(db)
+        up = {key for key in signals.up(db) if key[1] not in EVIDENT} | signals.evident(db, at)
+        queues, alive, spent = claims.startable(db), workers.alive(db), ledger.spent_now(db)
+        beat, pause = kv.get(db, kv.BEAT), kv.get(db, kv.PAUSED)
+
+    paused_by = pause.value if pause else None
+    by_name = {(row.repo, row.name): LoopStatus(row) for row in rows}
+    by_id = {row.id: by_name[row.repo, row.name] for row in rows}
+    pools: dict[str, PoolStatus] = defaultdict(PoolStatus)
+    for loop in by_name.values():
+        row = loop.row
+        loop.is_watched = row.in_fleet or not has_fleet
+        loop.paused_by = row.paused_by or paused_by
+        loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
+        loop.unhealthy = {signal for signal in Signal if (row.id, signal) in up}
+        if row.in_fleet and (repo := fleet.repos.get(row.repo)):
+            loop.owner = repo.owner or ""
+            pools.setdefault(row.pool, PoolStatus())
+    for loop_id, subject, label, number, amount in counted:
+        by_id[loop_id].numbers[subject][label] += number
+        by_id[loop_id].amounts[subject][label] += float(amount)
+    for change in opened:
+        by_id[change.loop_id].open_changes.append(change)
+    for queue in queues:
+        pools[queue.pool].waiting = queue.number
+        pools[queue.pool].oldest_wait = max(0, (at - queue.since).total_seconds())
+    for worker in alive:
+        pools[worker.pool].workers += 1
+        pools[worker.pool].slots += worker.slots
+        pools[worker.pool].busy += worker.busy
+    shared = {period: amount for (owner, period), amount in spent.items() if owner == ledger.FLEET}
+    ordered = [by_name[name] for name in sorted(by_name)]
+    return FleetStatus(at, fleet, ordered, pools, shared, beat.at if beat else None, paused_by)

@@ -1,0 +1,247 @@
+"""Tries all that a run depends on. Each check says what it found, or raises with the remedy."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from loopeng.agents import skills, toolbox
+from loopeng.agents.mcp_client import Connection
+from loopeng.agents.provider import Provider
+from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
+from loopeng.domain.fleet import Fleet, McpServer
+from loopeng.domain.loop import Loop
+from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
+from loopeng.domain.servers import has_refused_connection
+from loopeng.domain.text import count, digest, one_line
+from loopeng.engine.job import Job
+from loopeng.engine.makers import Makers
+from loopeng.engine.plan import at_base, refuse_if_no_change_can_pass, refuse_if_unusable
+from loopeng.forges.remote import Remote
+from loopeng.gate.checks import Checks
+from loopeng.service import loop_sync
+from loopeng.service.context import Service
+from loopeng.service.source import Source, mirror_of
+from loopeng.store.migrations import LATEST
+from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.environment import LOOPBACK_REMEDY
+from loopeng.workspace.git import Git
+from loopeng.workspace.sandbox.interface import Feature
+from loopeng.workspace.secrets import read_secrets
+from loopeng.workspace.staging import staging_for
+from loopeng.workspace.worktree import Worktree
+
+_OLDEST_GIT = (2, 38)
+
+
+class Doubt(LoopengError):
+    """It works, but perhaps not as its owner thinks."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    verdict: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def finding(what: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(what, "ok", check())
+    except Halt as halt:
+        if halt.outcome is Outcome.CANCELLED:
+            raise
+        return Finding(what, "failed", halt.reason)
+    except (LoopengError, OSError) as problem:
+        return Finding(what, "warning" if isinstance(problem, Doubt) else "failed", str(problem))
+
+
+def of_machine(service: Service) -> Iterator[Finding]:
+    yield finding("git", _git)
+    yield finding("sandbox", partial(_sandbox, service))
+    yield finding("database", partial(_database, service))
+
+
+def of_fleet(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Finding]:
+    for name, server in fleet.mcp.items():
+        yield finding(f"MCP server {name}", partial(_tools, name, server, deadline))
+    for name, repo in fleet.repos.items():
+        try:
+            source = Source.fetch(service, fleet, name, repo, deadline)
+        except LoopengError as problem:
+            yield Finding(name, "failed", str(problem))
+            continue
+        yield finding(name, partial(_repository, source))
+        if repo.forge:
+            yield finding(f"{name}: forge", partial(_forge, source))
+        if repo.has_api:
+            yield finding(f"{name}: branch protection", partial(_protection, source))
+        gates: dict[str, Finding] = {}
+        for loop_name in source.loop_names():
+            yield from _of_loop(service, source, loop_name, gates)
+
+
+def _of_loop(
+    service: Service, source: Source, name: str, gates: dict[str, Finding]
+) -> Iterator[Finding]:
+    what = f"{source.name}/{name}"
+    try:
+        loop = source.loop_file(name).parse()
+    except Invalid as problem:
+        yield Finding(what, "failed", str(problem))
+        return
+    yield from (Finding(what, "warning", doubt) for doubt in loop_sync.doubts_of(loop, source))
+    yield finding(f"{what}: makers", partial(_makers, service, source, loop))
+    if loop.gate or loop.setup or loop.services or loop.allow.hosts:
+        key = digest(
+            *(loop.gate, loop.setup, loop.services, loop.vars, loop.without, loop.only_if),
+            *(
+                loop.allow.network,
+                loop.allow.hosts,
+                loop.level,
+                any(entry.model for entry in loop.maker),
+            ),
+        )
+        gates[key] = gates.get(key) or finding("", partial(_gate, service, source, loop))
+        yield replace(gates[key], what=f"{what}: gate")
+
+
+def _git() -> str:
+    said = Git(Path(os.devnull), Deadline()).line("version")
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST_GIT:
+        raise ActionRequired(f"this is {said}; install 2.38 or later")
+    return said.removeprefix("git ")
+
+
+def _sandbox(service: Service) -> str:
+    sandbox = service.sandboxes.default()
+    if sandbox.name == "none":
+        raise Doubt("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
+    if not sandbox.lacks:
+        return sandbox.name
+    see_docs = "see docs/reference/sandboxes.md"
+    remedy = LOOPBACK_REMEDY if Feature.LOOPBACK in sandbox.lacks else see_docs
+    raise Doubt(f"{sandbox.name}, which here lacks {', '.join(sandbox.lacks)}; {remedy}")
+
+
+def _database(service: Service) -> str:
+    Service.open(service.settings).db.close()
+    return f"{service.db.name}, at schema {LATEST}"
+
+
+def _tools(name: str, server: McpServer, deadline: Deadline) -> str:
+    with contextlib.closing(Connection(name, server, deadline)) as connection:
+        known = [tool.name for tool in connection.tools()]
+    toolbox.require_tools(name, server, known)
+    return count(len(known), "tool")
+
+
+def _repository(source: Source) -> str:
+    read_secrets(source.repo.secrets)
+    if source.repo.max_level is not Level.L1:
+        with staging_for(source.mirror, "") as staging:
+            Remote(staging).check_push_access(source.base.commit)
+    if not (names := source.loop_names()):
+        raise Doubt(
+            "no loop is committed under .loopeng/loops; `loopeng init` writes one to commit"
+        )
+    return (
+        f"{source.base.branch or 'HEAD'} at {source.base.commit[:12]}, {count(len(names), 'loop')}"
+    )
+
+
+def _forge(source: Source) -> str:
+    entry, forge = source.repo.forge, source.forge
+    if entry and entry.webhook_secret and not os.environ.get(entry.webhook_secret):
+        raise ActionRequired(
+            f"{entry.webhook_secret} is not set; the web server needs it for webhooks"
+        )
+    if not (allowed := forge.permissions(str(source.base.branch))):
+        return "signed webhooks only"
+    if not allowed.may_push:
+        raise ActionRequired(f"{forge.me()} may not push; give that account write access")
+    forge.may_write(str(entry and entry.repo_at(source.repo.url)).partition("/")[0])
+    return f"{forge.me()} may push, and may ask who else can"
+
+
+def _protection(source: Source) -> str:
+    branch = str(source.base.branch)
+    allowed = source.forge.permissions(branch)
+    if not (allowed and allowed.is_protected):
+        raise Doubt(f"{branch} has none; protect it, so that no token can push there unreviewed")
+    if source.repo.max_level is Level.L3 and not allowed.required_checks:
+        raise Doubt(f"{branch} requires no check, so L3 may merge before CI starts; require one")
+    return f"{branch} requires {', '.join(allowed.required_checks) or 'no check'}"
+
+
+def _makers(service: Service, source: Source, loop: Loop) -> str:
+    """A key is only seen to be there: a call would cost money."""
+    toolbox.find_servers(loop.mcp, source.fleet.mcp)
+    with _worktree(service, source, loop) as (job, worktree):
+        skills.load(loop.skills, worktree.base_tree)
+        makers = Makers(job, worktree)
+        names = [
+            makers.maker_for(number).name
+            for number in range(1, min(len(loop.maker), loop.attempts) + 1)
+        ]
+    if loop.checker:
+        names.append(f"checked by {Provider(loop.checker.model, source.fleet.models).model}")
+    has_model = loop.checker or any(entry.model for entry in loop.maker)
+    return "; ".join(one_line(name, 50) for name in names) + (
+        ", with a key and a price" if has_model else ""
+    )
+
+
+def _gate(service: Service, source: Source, loop: Loop) -> str:
+    with _worktree(service, source, loop) as (job, worktree):
+        late = Halt(Cause.TIMEOUT, "it passed the loop's `timeout`; raise that, or fix the check")
+        worktree.deadline.limit(loop.timeout.total_seconds(), late)
+        checks = Checks(loop, worktree)
+        checks.set_up()
+        verdict = checks.run(source.base.commit)
+        for check in verdict.checks:
+            refuse_if_unusable(loop, check)
+        if loop.services and not loop.gate:
+            with at_base(worktree, checks):
+                pass
+        refuse_if_no_change_can_pass(job, worktree, checks)
+        if checks.installer and loop.level is not Level.L1 and checks.environments.has_secrets:
+            try:
+                checks.installer.refuse_unless_repeatable()
+            except ActionRequired as refusal:
+                inputs = "`setup.inputs`" if loop.setup and loop.setup.inputs else "any file"
+                raise Doubt(f"a change to {inputs} would be blocked: {refusal}") from None
+    # A check of the report has none to read yet.
+    if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
+        return _why_it_fails(loop, failed)
+    if loop.gate:
+        return f"{count(len(verdict.checks), 'check')} ran at the base"
+    return "`setup` ran" if loop.setup else "there is none, and its environment works"
+
+
+def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
+    """Warns, unless the one failure is what the loop is there to fix."""
+    names = " and ".join(f"`{check.name}`" for check in failed)
+    tails = (replace(one, finding=(one.finding or one.output)[-300:]) for one in failed)
+    causes = "\n".join(one_line(one.failure_message, 600) for one in tails)
+    if any(one.note or has_refused_connection(one) for one in failed):
+        advice = "the cause may not be in the code; see `services` and `allow.hosts`"
+    elif not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
+        advice = "take out any that is not this loop's to fix, or no change can pass"
+    else:
+        return f"it fails at the base in {names}, which a run will have its maker fix\n{causes}"
+    raise Doubt(f"it fails at the base in {names}; {advice}\n{causes}")
+
+
+@contextlib.contextmanager
+def _worktree(service: Service, source: Source, loop: Loop) -> Iterator[tuple[Job, Worktree]]:
+    job = Job(
+        "doctor", loop, loop.level, source.repo, source.base, None, source.fleet, source.fetcher
+    )
+    mirror = mirror_of(service, source.repo, Deadline(within=source.mirror.git.deadline))
+    with staging_for(mirror, loop.name) as staging:
+        yield job, job.worktree(staging, service.sandboxes.for_image(source.repo.image))

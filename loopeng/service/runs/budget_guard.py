@@ -1,0 +1,89 @@
+"""Money is reserved before it is spent, against every budget at once."""
+
+import threading
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+
+import sqlalchemy as sa
+
+from loopeng.domain import budget
+from loopeng.domain.budget import Bill, CallEstimate, Grant, Period
+from loopeng.domain.fleet import FleetBudget
+from loopeng.domain.loop import Budget
+from loopeng.domain.run import Cause, Halt
+from loopeng.domain.units import show_dollars
+from loopeng.service.runs.lease import Lease
+from loopeng.store import ledger
+
+_LOOK_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class _Reservation:
+    call: int
+    payer: ledger.Payer
+    grant: Grant
+
+
+class BudgetGuard:
+    """Only the holder of a run spends for it, so what the run has cost is kept here."""
+
+    def __init__(self, lease: Lease, own: Budget, fleet: FleetBudget) -> None:
+        self._lease = lease
+        limits = {Period.RUN: own.run, Period.LOOP_DAY: own.day}
+        shared = {Period.FLEET_DAY: fleet.day, Period.FLEET_MONTH: fleet.month}
+        self._limits = limits | {period: n for period, n in shared.items() if n is not None}
+        self._open: dict[int, _Reservation] = {}
+        self._lock = threading.Lock()  # an agent CLI's calls may overlap
+        self._spent = Decimal(0)
+        if lease.claim.number > 1:
+            self._spent = lease.write(
+                lambda db: ledger.cost_of(ledger.calls_of_run(db, lease.claim.run_id))
+            )
+
+    def reserve(self, ask: CallEstimate, attempt: int) -> tuple[int, Grant]:
+        """Most of a reservation comes back, so one that others leave no room for waits for them."""
+        while True:
+            with self._lock:
+                if held := self._lease.write(partial(self._try, ask, attempt)):
+                    self._open[held.call] = held
+                    self._spent += held.grant.amount
+                    return held.call, held.grant
+            self._lease.deadline.sleep(_LOOK_SECONDS)
+
+    def settle(self, call: int, bill: Bill | None) -> Decimal:
+        """Gives what the run has cost so far."""
+        with self._lock:
+            held = self._open.pop(call)
+            difference = bill.cost - held.grant.amount if bill else Decimal(0)
+            self._spent += difference
+            self._lease.defer(lambda db: ledger.settle(db, call, bill))
+            if difference:
+                self._lease.defer(lambda db: ledger.charge(db, held.payer, difference))
+            return self._spent
+
+    def _try(self, ask: CallEstimate, attempt: int, db: sa.Connection) -> _Reservation | None:
+        claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
+        payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
+        # Charging the worst case locks the accounts, and most often it is also what is granted.
+        spent = {period: n - worst for period, n in ledger.charge(db, payer, worst).items()}
+        spent[Period.RUN] = self._spent
+        tightest = min(self._limits, key=lambda period: self._limits[period] - spent[period])
+        grant = budget.grant(ask, self._limits[tightest] - spent[tightest])
+        if grant is None or grant.amount != worst:
+            if ledger.may_get_back(db, payer, tightest):
+                ledger.charge(db, payer, -worst)
+                return None
+            if grant is None:
+                raise self._refusal(ask, tightest, spent[tightest])
+            ledger.charge(db, payer, grant.amount - worst)
+        return _Reservation(ledger.add_call(db, payer, attempt, ask, grant.amount), payer, grant)
+
+    def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
+        shared = Cause.SHARED_BUDGET if self._spent else Cause.NO_BUDGET
+        return Halt(
+            Cause.RUN_BUDGET if period is Period.RUN else shared,
+            f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent, and the next "
+            f"call to {ask.model} could cost more than the rest; raise {period} to go further",
+        )

@@ -1,0 +1,155 @@
+"""The engine's journal: writes to the database under the run's lease, and tells whoever watches."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from loopeng.agents.skills import Skill
+from loopeng.domain.budget import Bill, CallEstimate, Grant
+from loopeng.domain.fleet import Fleet
+from loopeng.domain.loop import Loop
+from loopeng.domain.memory import Edit
+from loopeng.domain.run import CheckResult, Log, Phase, Rejection, Stage, Verdict
+from loopeng.domain.text import excerpt
+from loopeng.engine.job import Candidate
+from loopeng.service.operator import confirm
+from loopeng.service.runs.budget_guard import BudgetGuard
+from loopeng.service.runs.lease import Lease
+from loopeng.store import attempts, baselines, runs
+from loopeng.store.database import DatabaseUnavailable
+from loopeng.workspace.process import KEPT_BYTES
+
+_LONGEST_MESSAGE = 2 * KEPT_BYTES
+
+
+class ProgressListener:
+    """Hears how a run is going. This one does nothing about it."""
+
+    def report_progress(self, what: str) -> None: ...
+
+    def warn(self, what: str) -> None: ...
+
+    def spent(self, total: Decimal) -> None: ...
+
+    def judged(self, attempt: str, summary: str, verdict: Verdict) -> None: ...
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._seconds: dict[Phase, float] = defaultdict(float)
+        self._station, self._since = Phase.PLAN, time.monotonic()
+
+    def enter(self, station: Phase) -> None:
+        self.read()
+        self._station = station
+
+    def read(self) -> dict[Phase, float]:
+        since, self._since = self._since, time.monotonic()
+        self._seconds[self._station] += self._since - since
+        return self._seconds
+
+
+class RunJournal:
+    def __init__(
+        self,
+        lease: Lease,
+        loop: Loop,
+        fleet: Fleet,
+        watcher: ProgressListener,
+        stopwatch: Stopwatch,
+    ) -> None:
+        self._lease = lease
+        self._loop = loop
+        self._fleet = fleet
+        self._watcher = watcher
+        self._stopwatch = stopwatch
+        self._purse = BudgetGuard(lease, loop.budget, fleet.budget)
+        self._run = lease.claim.run_id
+        self._attempt, self._stage = 0, Stage.PLAN
+        self._summary = ""
+
+    @property
+    def _which(self) -> str:
+        return f"attempt {self._attempt} of {self._loop.attempts}" if self._attempt else "the start"
+
+    def report_progress(self, what: str) -> None:
+        self._watcher.report_progress(f"{self._which if self._attempt else 'at the base'}: {what}")
+
+    def record_check(self, result: CheckResult) -> None:
+        self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
+
+    def record_log(self, log: Log) -> None:
+        stage = self._stage
+        number = None if stage is Stage.PLAN else self._attempt
+        self._lease.defer(lambda db: attempts.add_checks(db, self._run, stage, [log], number))
+
+    def cached_baseline(self, key: str) -> Verdict | None:
+        with (
+            contextlib.suppress(DatabaseUnavailable),
+            self._lease.service.db.transaction(read_only=True) as db,
+        ):
+            return baselines.find(db, self._lease.claim.loop_id, key)
+        return None  # it is only a cache
+
+    def save_baseline(self, key: str, verdict: Verdict) -> None:
+        if not self._lease.claim.dry_run:
+            self._lease.defer(
+                lambda db: baselines.keep(db, self._lease.claim.loop_id, key, verdict)
+            )
+
+    def record_skills(self, skills: Sequence[Skill]) -> None:
+        used = [{"name": one.name, "folder": one.folder, "version": one.version} for one in skills]
+        if used:
+            self._lease.defer(lambda db: runs.update(db, self._run, skills=used))
+
+    def rejections(self) -> list[Rejection]:
+        if self._lease.claim.number == 1 and not self._attempt:
+            return []
+        return self._lease.write(lambda db: attempts.rejections(db, self._run))
+
+    def begin_attempt(self, number: int, maker: str) -> None:
+        self._attempt, self._stage, self._summary = number, Stage.MAKER, ""
+        self._stopwatch.enter(Phase.EXECUTE)
+        if self._lease.claim.number > 1:
+            self._lease.write(lambda db: attempts.forget(db, self._run, number))
+        self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
+        self.report_progress("the maker is at work")
+
+    def add_message(self, role: str, text: str) -> None:
+        if kept := excerpt(text, _LONGEST_MESSAGE):
+            self._lease.defer_line((self._attempt, role, kept))
+
+    def record_memory_edit(self, edit: Edit) -> None:
+        self._note(memory_edit=edit.to_json())
+
+    def record_candidate(self, candidate: Candidate) -> None:
+        self._stage, self._summary = Stage.ATTEMPT, candidate.summary
+        self._stopwatch.enter(Phase.VERIFY)
+        self._note(summary=candidate.summary, diff=candidate.diff)
+
+    def record_verdict(self, verdict: Verdict) -> None:
+        number = self._attempt
+        self._lease.defer(lambda db: attempts.judge(db, self._run, number, verdict))
+        self._watcher.judged(self._which, self._summary, verdict)
+        self._stopwatch.enter(Phase.DELIVER if verdict.passed else Phase.REFLECT)
+        self.report_progress("delivering" if verdict.passed else "reflecting")
+
+    def record_reflection(self, reflection: str) -> None:
+        if reflection:
+            self._note(reflection=reflection)
+
+    def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
+        return self._purse.reserve(ask, self._attempt)
+
+    def settle(self, call: int, bill: Bill | None) -> None:
+        self._watcher.spent(self._purse.settle(call, bill))
+
+    def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
+        return confirm.ask(self._lease, server, self._fleet.mcp[server], tool, arguments)
+
+    def _note(self, **values: str) -> None:
+        number = self._attempt
+        self._lease.defer(lambda db: attempts.update(db, self._run, number, **values))
