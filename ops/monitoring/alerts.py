@@ -37,7 +37,7 @@ _POOL = "{{ .Labels.pool }}"
 _DAY = 24 * 3600
 
 
-def _held(metric: Metric) -> str:
+def _latest(metric: Metric) -> str:
     """Outlasts a restart of web, which would otherwise resolve every ticket and open it again.
 
     It is shorter than a ticket's wait, so the last word of a replica that has gone opens none.
@@ -54,12 +54,13 @@ def _late(tick: str) -> str:
     return f"time() - {tick} > 120"
 
 
-_PAUSED = f"{_held(m.PAUSED)} == 1"
-_ACTIVE = f"{_held(m.POOLS)} unless on (repo, loop) {_PAUSED}"
+_PAUSED = f"{_latest(m.PAUSED)} == 1"
+_ACTIVE = f"{_latest(m.POOLS)} unless on (repo, loop) {_PAUSED}"
 _POOL_OWNERS = f"max by (pool, owner) ({_ACTIVE})"
-_NO_WORKER = f"{_held(m.WORKERS)} == 0"
-_QUEUE_WAITS = f"{_held(m.OLDEST_WAIT)} > 600"
-_FLEET_LEFT = f"{_held(m.FLEET_BUDGET_LEFT)} / {_held(m.FLEET_BUDGET)}"
+_NO_WORKER = f"{_latest(m.WORKERS)} == 0"
+_QUEUE_WAITS = f"{_latest(m.OLDEST_WAIT)} > 600"
+_POOL_STALLED = f"{_NO_WORKER} or {_QUEUE_WAITS}"
+_FLEET_LEFT = f"{_latest(m.FLEET_BUDGET_LEFT)} / {_latest(m.FLEET_BUDGET)}"
 # Money is reserved before a call, so runs stop while a little is still left.
 _FLEET_SPENT = f"min({m.FLEET_BUDGET_LEFT.now()} / {m.FLEET_BUDGET.now()}) <= 0.05"
 _PERIOD_LEFT = (
@@ -68,15 +69,15 @@ _PERIOD_LEFT = (
 )
 
 
-def _of_loop(name: str, problem: str, condition: str, *exceptions: str) -> Alert:
+def _per_loop(name: str, problem: str, condition: str, *exceptions: str) -> Alert:
     # `and` keeps the owner's label and, unlike a join, cannot fail while an owner changes.
-    query = (_held(m.OWNERS), f"and on (repo, loop) {condition}", *exceptions)
+    query = (_latest(m.OWNERS), f"and on (repo, loop) {condition}", *exceptions)
     return Alert(name, Subject.LOOP, f"{_LOOP} {problem}", query)
 
 
 def _unhealthy(name: str, signal: Signal, problem: str, *exceptions: str) -> Alert:
-    raised = _held(m.UNHEALTHY.where(f'signal="{signal}"'))
-    return _of_loop(
+    raised = _latest(m.UNHEALTHY.where(f'signal="{signal}"'))
+    return _per_loop(
         name, problem, f"{raised} == 1", f"unless on (repo, loop) {_PAUSED}", *exceptions
     )
 
@@ -151,7 +152,7 @@ ALERTS = (
         (
             _POOL_OWNERS,
             f"and on (pool) {_NO_WORKER}",
-            f"unless on () {m.total(_held(m.WORKERS))} == 0",
+            f"unless on () {m.total(_latest(m.WORKERS))} == 0",
         ),
     ),
     Alert(
@@ -172,23 +173,23 @@ ALERTS = (
         Signal.OVERDUE,
         "is due and has not started.",
         # These make many loops late at once, and each has an alert of its own.
-        f"unless on () {_late(_held(m.LAST_TICK))}",
-        f"unless on (repo, loop) ({_held(m.POOLS)} and on (pool) ({_NO_WORKER} or {_QUEUE_WAITS}))",
+        f"unless on () {_late(_latest(m.LAST_TICK))}",
+        f"unless on (repo, loop) ({_latest(m.POOLS)} and on (pool) ({_POOL_STALLED}))",
     ),
-    _of_loop(
+    _per_loop(
         "LoopengLoopBudgetSpent",
         "has spent all or nearly all of today's budget.",
-        f"{_held(m.LOOP_BUDGET_LEFT)} / {_held(m.LOOP_BUDGET)} <= 0.1",
+        f"{_latest(m.LOOP_BUDGET_LEFT)} / {_latest(m.LOOP_BUDGET)} <= 0.1",
     ),
-    _of_loop(
+    _per_loop(
         "LoopengLoopDemoted",
         "had two bad changes, and no longer merges alone.",
         # The series stays until the next promotion, which may never come.
-        f"time() - {_held(m.DEMOTED)} < {3 * _DAY}",
+        f"time() - {_latest(m.DEMOTED)} < {3 * _DAY}",
     ),
-    _of_loop(
+    _per_loop(
         "LoopengChangeUnreviewed",
         "has a change that has waited three days for a review.",
-        f"{_held(m.OLDEST_CHANGE)} > {3 * _DAY}",
+        f"{_latest(m.OLDEST_CHANGE)} > {3 * _DAY}",
     ),
 )

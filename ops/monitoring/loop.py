@@ -3,11 +3,11 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from loopeng.domain.autonomy import NEEDED
-from ops.monitoring import figures, panels
+from ops.monitoring import loop_panels, panels
 from ops.monitoring import promql as m
-from ops.monitoring.panels import COUNT, DOLLARS, MOMENT, SECONDS, Panel, figure, shares
+from ops.monitoring.panels import COUNT, DOLLARS, SECONDS, TIME_AGO, Panel, breakdown, number
 
-_LOOP = figures.Loops(('repo="$repo"', 'loop="$loop"'))
+_LOOP = loop_panels.Loops(('repo="$repo"', 'loop="$loop"'))
 _RUNS = panels.link("Its runs", f"{panels.PAGES}/loops/$repo/$loop")
 
 
@@ -17,33 +17,40 @@ def dashboard() -> Dashboard:
         "Loop",
         since="7d",
         variables=[
-            panels.choice("repo", m.COST),
-            panels.choice("loop", m.COST.where('repo="$repo"')),
+            panels.variable("repo", m.COST),
+            panels.variable("loop", m.COST.where('repo="$repo"')),
         ],
-        links=[_RUNS, figures.INBOX, figures.DIGEST],
-        panels=[*_state(), *figures.headline(_LOOP), *_causes(), *_yield(), *_trust(), *_details()],
+        links=[_RUNS, loop_panels.INBOX, loop_panels.DIGEST],
+        panels=[
+            *_state(),
+            *loop_panels.headline(_LOOP),
+            *_causes(),
+            *_efficiency(),
+            *_autonomy(),
+            *_details(),
+        ],
     )
 
 
 def _state() -> list[Panel]:
     gone = "not in the fleet"
     return [
-        figure(
+        number(
             "Health", "The worst signal that is up. Click for the runs.", _LOOP.health(), empty=gone
         )
-        .mappings(panels.in_words(figures.HEALTH))
+        .mappings(panels.value_mappings(loop_panels.HEALTH))
         .data_links([_RUNS]),
-        figure(
+        number(
             "Last run",
             "The last that succeeded or failed.",
             f"1000 * {_LOOP(m.LAST_RUN).now()}",
-            MOMENT,
+            TIME_AGO,
             empty="no runs",
         ),
-        figure("Level", "The level in force.", _LOOP(m.LEVEL).now(), empty=gone).mappings(
-            panels.in_words(figures.LEVELS)
+        number("Level", "The level in force.", _LOOP(m.LEVEL).now(), empty=gone).mappings(
+            panels.value_mappings(loop_panels.LEVELS)
         ),
-        figure(
+        number(
             "Today's budget",
             "The loop's `budget.day`. A day ends at midnight UTC.",
             {"left": _LOOP(m.LOOP_BUDGET_LEFT).now(), "of": _LOOP(m.LOOP_BUDGET).now()},
@@ -55,8 +62,8 @@ def _state() -> list[Panel]:
 
 def _causes() -> list[Panel]:
     return [
-        figures.runs(_LOOP),
-        shares(
+        loop_panels.runs(_LOOP),
+        breakdown(
             "Failing checks",
             "How often each check refused an attempt. Click for the runs.",
             _LOOP(m.GATE_FAILURES),
@@ -70,46 +77,46 @@ def _causes() -> list[Panel]:
     ]
 
 
-def _yield() -> list[Panel]:
+def _efficiency() -> list[Panel]:
     return [
-        figure(
+        number(
             "Attempts per run",
             "The mean of the runs that made one.",
             _LOOP.per(m.ATTEMPTS, m.ATTEMPTED_RUNS),
             "none",
             empty="no runs",
         ).decimals(1),
-        figure(
+        number(
             "Time per run",
             "The mean, from start to end.",
             _LOOP.per(m.DURATION, m.TIMED_RUNS),
             SECONDS,
             empty="no runs",
         ),
-        figures.cost_per_merge(_LOOP),
-        figures.changes(_LOOP),
+        loop_panels.cost_per_merge(_LOOP),
+        loop_panels.changes(_LOOP),
     ]
 
 
-def _trust() -> list[Panel]:
+def _autonomy() -> list[Panel]:
     score = _LOOP(m.SCORE).now()
     return [
-        figures.open_changes(_LOOP),
-        figure(
+        loop_panels.open_changes(_LOOP),
+        number(
             "Score",
             f"A clean change adds 1 and a bad one takes 9. At {NEEDED} a person may promote to L3.",
             score,
             empty="not in the fleet",
         ),
-        figure(
+        number(
             "Demoted",
             "When two bad changes took L3 away, unless the loop has been promoted since.",
             f"1000 * {_LOOP(m.DEMOTED).now()}",
-            MOMENT,
+            TIME_AGO,
             empty="no",
         ),
-        figures.unread_lines(_LOOP),
-        figures.fates(_LOOP),
+        loop_panels.unread_lines(_LOOP),
+        loop_panels.results(_LOOP),
         panels.lines(
             "Level and score",
             "A demotion, or a new maker, gate or allow-list, puts the score back to 0.",
@@ -120,7 +127,7 @@ def _trust() -> list[Panel]:
 
 def _details() -> list[Panel]:
     return [
-        shares(
+        breakdown(
             "Time by station",
             "In all the runs of this range.",
             _LOOP(m.STATION_TIME),
@@ -128,7 +135,7 @@ def _details() -> list[Panel]:
             SECONDS,
             empty="no runs",
         ),
-        shares(
+        breakdown(
             "Cost by model",
             "And by its role: maker, reflection or checker.",
             _LOOP(m.MODEL_COST),
@@ -136,7 +143,7 @@ def _details() -> list[Panel]:
             DOLLARS,
             empty="no model",
         ),
-        shares(
+        breakdown(
             "Tokens by model",
             "Read and written.",
             _LOOP(m.TOKENS),
@@ -152,5 +159,5 @@ def _details() -> list[Panel]:
         .decimals(0)
         .span(18)
         .height(4),
-        figures.counted_from(),
+        loop_panels.counted_from(),
     ]

@@ -16,13 +16,13 @@ from ops.monitoring.promql import Metric
 FLEET, LOOP, WORKERS = "loopeng-fleet", "loopeng-loop", "loopeng-workers"
 PROMETHEUS = common.DataSourceRef(type_val="prometheus", uid="loopeng")
 PAGES = "${pages:text}"  # LOOPENG_URL, by way of grafana/provisioning/datasources
-COUNT, DOLLARS, SECONDS, SHARE = "locale", "currencyUSD", "s", "percentunit"
-MOMENT = "dateTimeFromNow"  # of milliseconds
+COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
+TIME_AGO = "dateTimeFromNow"  # of milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
 
 Panel = Builder[model.Panel]
 Queries = Mapping[str, str]  # by legend
-Words = Sequence[tuple[str, str]]  # the text and the colour that stand for 0, 1, 2 and so on
+ValueNames = Sequence[tuple[str, str]]  # the text and the colour that stand for 0, 1, 2 and so on
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Column:
     title: str
     query: str
     unit: str = COUNT
-    words: Words = ()
+    mapping: ValueNames = ()
 
 
 def dashboard(
@@ -59,8 +59,8 @@ def dashboard(
         .variables([*variables, pages])
         .links([*links, siblings.tags(["loopeng"])])
     )
-    for number, panel in enumerate(panels, 1):
-        panel.build().id_val = number
+    for index, panel in enumerate(panels, 1):
+        panel.build().id_val = index
         panel.build().datasource = PROMETHEUS
         board.with_panel(panel)
     built = board.build()
@@ -68,19 +68,19 @@ def dashboard(
     return built
 
 
-def choice(label: str, among: Metric) -> build.QueryVariable:
+def variable(label: str, metric: Metric) -> build.QueryVariable:
     return (
         build.QueryVariable(label)
         .datasource(PROMETHEUS)
-        .query(f"label_values({among}, {label})")
+        .query(f"label_values({metric}, {label})")
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
     )
 
 
-def choices(label: str, among: Metric) -> build.QueryVariable:
+def multi_variable(label: str, metric: Metric) -> build.QueryVariable:
     everything = model.VariableOption(text="All", value="$__all")
-    return choice(label, among).multi(True).include_all(True).all_value(".*").current(everything)
+    return variable(label, metric).multi(True).include_all(True).all_value(".*").current(everything)
 
 
 def link(title: str, url: str) -> build.DashboardLink:
@@ -90,15 +90,15 @@ def link(title: str, url: str) -> build.DashboardLink:
     return made
 
 
-def figure(
-    title: str, meaning: str, query: str | Queries, unit: str = COUNT, empty: str = "no data"
+def number(
+    title: str, description: str, query: str | Queries, unit: str = COUNT, empty: str = "no data"
 ) -> stat.Panel:
     """One number, or a few with their names."""
     named = not isinstance(query, str)
     return (
         stat.Panel()
         .title(title)
-        .description(meaning)
+        .description(description)
         .targets([target.instant() for target in _targets(query)])
         .unit(unit)
         .no_value(empty)
@@ -113,17 +113,17 @@ def figure(
     )
 
 
-def shares(
-    title: str, meaning: str, counter: Metric, by: Sequence[str], unit: str, empty: str
+def breakdown(
+    title: str, description: str, counter: Metric, by: Sequence[str], unit: str, empty: str
 ) -> bargauge.Panel:
     """What a counter gained in the range, split by some of its labels, the largest first."""
     query = f"sort_desc({counter.in_range(', '.join(by))} > 0)"
     return (
         bargauge.Panel()
         .title(title)
-        .description(meaning)
+        .description(description)
         .with_target(_target("A", query).instant())
-        # With a legend in its place, a lone bar would have no name.
+        # With a legend in its index, a lone bar would have no name.
         .display_name(" ".join(f"${{__field.labels.{label}}}" for label in by))
         .unit(unit)
         .min(0)
@@ -137,12 +137,12 @@ def shares(
     )
 
 
-def lines(title: str, meaning: str, queries: Queries, unit: str = COUNT) -> timeseries.Panel:
+def lines(title: str, description: str, queries: Queries, unit: str = COUNT) -> timeseries.Panel:
     legend = options.VizLegendOptions().show_legend(True).placement(common.LegendPlacement.BOTTOM)
     return (
         timeseries.Panel()
         .title(title)
-        .description(meaning)
+        .description(description)
         .targets([target.range() for target in _targets(queries)])
         .unit(unit)
         .min(0)
@@ -156,14 +156,16 @@ def lines(title: str, meaning: str, queries: Queries, unit: str = COUNT) -> time
 
 def bars(
     title: str,
-    meaning: str,
+    description: str,
     queries: Queries,
     unit: str = COUNT,
     colours: Mapping[str, str] | None = None,
 ) -> timeseries.Panel:
     """Stacked, each over the step that begins at its point."""
     panel = (
-        lines(title, meaning, {legend: f"{query} > 0" for legend, query in queries.items()}, unit)
+        lines(
+            title, description, {legend: f"{query} > 0" for legend, query in queries.items()}, unit
+        )
         .draw_style(common.GraphDrawStyle.BARS)
         .bar_alignment(common.BarAlignment.AFTER)
         .fill_opacity(80)
@@ -177,8 +179,8 @@ def bars(
     return panel
 
 
-def listing(
-    title: str, meaning: str, rows: str, labels: Mapping[str, str], columns: Sequence[Column]
+def series_table(
+    title: str, description: str, rows: str, labels: Mapping[str, str], columns: Sequence[Column]
 ) -> table.Panel:
     """A row for each series of `rows`, with the highest value of the first column on top."""
     targets: list[prometheus.Dataquery] = []
@@ -192,13 +194,13 @@ def listing(
         names[f"Value #{ref}"] = column.title
     arrangement = {
         "excludeByName": {"Time": True},
-        "indexByName": {name: place for place, name in enumerate(names)},
+        "indexByName": {name: index for index, name in enumerate(names)},
         "renameByName": names,
     }
     panel = (
         table.Panel()
         .title(title)
-        .description(meaning)
+        .description(description)
         .targets([*targets])
         .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
         .with_transformation(model.DataTransformerConfig(id_val="organize", options=arrangement))
@@ -208,19 +210,19 @@ def listing(
         .span(24)
     )
     for column in columns:
-        mappings = [*in_words(column.words), _blank()]
-        look: dict[str, object] = {"unit": column.unit, "mappings": mappings}
-        if column.words:
-            look["custom.cellOptions"] = {"type": "color-text"}
-        panel.override_by_name(column.title, _properties(look))
+        mappings = [*value_mappings(column.mapping), _dash_for_no_value()]
+        properties: dict[str, object] = {"unit": column.unit, "mappings": mappings}
+        if column.mapping:
+            properties["custom.cellOptions"] = {"type": "color-text"}
+        panel.override_by_name(column.title, _properties(properties))
     return panel
 
 
-def linked(panel: table.Panel, column: str, title: str, url: str) -> table.Panel:
+def link_column(panel: table.Panel, column: str, title: str, url: str) -> table.Panel:
     return panel.override_by_name(column, _properties({"links": [{"title": title, "url": url}]}))
 
 
-def in_words(words: Words) -> list[model.ValueMapping]:
+def value_mappings(mapping: ValueNames) -> list[model.ValueMapping]:
     """A fraction of up to a half may be added to a value, to order equals by."""
     return [
         model.RangeMap(
@@ -228,11 +230,11 @@ def in_words(words: Words) -> list[model.ValueMapping]:
                 from_val=value, to=value + 0.5, result=model.ValueMappingResult(text, colour)
             )
         )
-        for value, (text, colour) in enumerate(words)
+        for value, (text, colour) in enumerate(mapping)
     ]
 
 
-def _blank() -> model.ValueMapping:
+def _dash_for_no_value() -> model.ValueMapping:
     return model.SpecialValueMap(
         options=model.DashboardSpecialValueMapOptions(
             match=model.SpecialValueMatch.NULL_AND_NAN, result=model.ValueMappingResult("-")
@@ -248,8 +250,8 @@ def _targets(queries: str | Queries) -> list[prometheus.Dataquery]:
     if isinstance(queries, str):
         return [_target("A", queries)]
     return [
-        _target(chr(ord("A") + place), query).legend_format(legend)
-        for place, (legend, query) in enumerate(queries.items())
+        _target(chr(ord("A") + index), query).legend_format(legend)
+        for index, (legend, query) in enumerate(queries.items())
     ]
 
 

@@ -33,16 +33,18 @@ class Metric:
         return replace(self, matchers=(*self.matchers, *matchers))
 
     def now(self) -> str:
-        return self._once(str(self))
+        return self._across_replicas(str(self))
 
     def last(self, within: str, ago: str | None = None) -> str:
-        return self._once(f"last_over_time({self}[{within}]{f' offset {ago}' if ago else ''})")
+        return self._across_replicas(
+            f"last_over_time({self}[{within}]{f' offset {ago}' if ago else ''})"
+        )
 
     def peak(self, within: str) -> str:
-        return self._once(f"max_over_time({self}[{within}])")
+        return self._across_replicas(f"max_over_time({self}[{within}])")
 
     def peak_in_step(self) -> str:
-        return self._once(f"max_over_time({self}{_STEP_AHEAD})")
+        return self._across_replicas(f"max_over_time({self}{_STEP_AHEAD})")
 
     def in_range(self, by: str = "") -> str:
         """A counter's growth over the dashboard's range. With no earlier value, all of it."""
@@ -51,12 +53,15 @@ class Metric:
 
     def in_step(self, by: str = "") -> str:
         """A counter's growth in each step of a graph."""
-        end, first = self.peak_in_step(), self._once(f"min_over_time({self}{_STEP_AHEAD})", "min")
+        end, first = (
+            self.peak_in_step(),
+            self._across_replicas(f"min_over_time({self}{_STEP_AHEAD})", "min"),
+        )
         # A series that is new starts from zero. If the scrapes are new, what it holds is history.
         scrapes_are_new = f"scalar(absent_over_time({BEAT}[{_LONGEST_GAP}]) or vector(0))"
         return total(f"{end} - ({self.last(_LONGEST_GAP)} or {first} * {scrapes_are_new})", by)
 
-    def _once(self, replicas: str, pick: str = "max") -> str:
+    def _across_replicas(self, replicas: str, pick: str = "max") -> str:
         by = f" by ({', '.join(self.labels)}) " if self.labels else ""
         return f"{pick}{by}({replicas})"
 
@@ -74,41 +79,41 @@ def one_of(label: str, values: Iterable[str]) -> str:
     return f'{label}=~"{"|".join(sorted(values))}"'
 
 
-def _of_loop(name: str, *labels: str) -> Metric:
+def _per_loop(name: str, *labels: str) -> Metric:
     return Metric(name, ("repo", "loop", *labels))
 
 
-RUNS = _of_loop("loopeng_runs_total", "outcome")
+RUNS = _per_loop("loopeng_runs_total", "outcome")
 SUCCEEDED = RUNS.where(one_of("outcome", SUCCESSES))
 FAILED = RUNS.where(one_of("outcome", FAILURES))
-JUDGED = RUNS.where(one_of("outcome", SUCCESSES | FAILURES))
-COST = _of_loop("loopeng_run_cost_usd_sum")
-COSTED_RUNS = _of_loop("loopeng_run_cost_usd_count")
-DURATION = _of_loop("loopeng_run_duration_seconds_sum")
-TIMED_RUNS = _of_loop("loopeng_run_duration_seconds_count")
-ATTEMPTS = _of_loop("loopeng_run_attempts_sum")
-ATTEMPTED_RUNS = _of_loop("loopeng_run_attempts_count")
-STATION_TIME = _of_loop("loopeng_station_seconds_total", "station")
-TOKENS = _of_loop("loopeng_model_tokens_total", "model", "role", "direction")
-MODEL_COST = _of_loop("loopeng_model_cost_usd_total", "model", "role")
-INTERVENTIONS = _of_loop("loopeng_interventions_total", "kind")
-GATE_FAILURES = _of_loop("loopeng_gate_failures_total", "check")
-LOST_LEASES = _of_loop("loopeng_lost_leases_total")
-CHANGES = _of_loop("loopeng_changes_total", "fate")
-OPEN_CHANGES = _of_loop("loopeng_open_changes")
-OLDEST_CHANGE = _of_loop("loopeng_oldest_open_change_age_seconds")
-UNREAD_LINES = _of_loop("loopeng_lines_merged_unread_total")
+SUCCEEDED_OR_FAILED = RUNS.where(one_of("outcome", SUCCESSES | FAILURES))
+COST = _per_loop("loopeng_run_cost_usd_sum")
+COSTED_RUNS = _per_loop("loopeng_run_cost_usd_count")
+DURATION = _per_loop("loopeng_run_duration_seconds_sum")
+TIMED_RUNS = _per_loop("loopeng_run_duration_seconds_count")
+ATTEMPTS = _per_loop("loopeng_run_attempts_sum")
+ATTEMPTED_RUNS = _per_loop("loopeng_run_attempts_count")
+STATION_TIME = _per_loop("loopeng_station_seconds_total", "station")
+TOKENS = _per_loop("loopeng_model_tokens_total", "model", "role", "direction")
+MODEL_COST = _per_loop("loopeng_model_cost_usd_total", "model", "role")
+INTERVENTIONS = _per_loop("loopeng_interventions_total", "kind")
+GATE_FAILURES = _per_loop("loopeng_gate_failures_total", "check")
+LOST_LEASES = _per_loop("loopeng_lost_leases_total")
+CHANGES = _per_loop("loopeng_changes_total", "fate")
+OPEN_CHANGES = _per_loop("loopeng_open_changes")
+OLDEST_CHANGE = _per_loop("loopeng_oldest_open_change_age_seconds")
+UNREAD_LINES = _per_loop("loopeng_lines_merged_unread_total")
 
-OWNERS = _of_loop("loopeng_loop_info", "owner")
-POOLS = _of_loop("loopeng_loop_info", "owner", "pool")
-LEVEL = _of_loop("loopeng_loop_level")
-SCORE = _of_loop("loopeng_loop_score")
-DEMOTED = _of_loop("loopeng_loop_demoted_timestamp_seconds")
-PAUSED = _of_loop("loopeng_loop_paused")
-LAST_RUN = _of_loop("loopeng_last_run_timestamp_seconds")
-UNHEALTHY = _of_loop("loopeng_loop_unhealthy", "signal")
-LOOP_BUDGET = _of_loop("loopeng_loop_budget_usd")
-LOOP_BUDGET_LEFT = _of_loop("loopeng_loop_budget_left_usd")
+OWNERS = _per_loop("loopeng_loop_info", "owner")
+POOLS = _per_loop("loopeng_loop_info", "owner", "pool")
+LEVEL = _per_loop("loopeng_loop_level")
+SCORE = _per_loop("loopeng_loop_score")
+DEMOTED = _per_loop("loopeng_loop_demoted_timestamp_seconds")
+PAUSED = _per_loop("loopeng_loop_paused")
+LAST_RUN = _per_loop("loopeng_last_run_timestamp_seconds")
+UNHEALTHY = _per_loop("loopeng_loop_unhealthy", "signal")
+LOOP_BUDGET = _per_loop("loopeng_loop_budget_usd")
+LOOP_BUDGET_LEFT = _per_loop("loopeng_loop_budget_left_usd")
 
 FLEET_BUDGET = Metric("loopeng_fleet_budget_usd", ("period",))
 FLEET_BUDGET_LEFT = Metric("loopeng_fleet_budget_left_usd", ("period",))

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from ops.monitoring import panels
 from ops.monitoring import promql as m
-from ops.monitoring.panels import SECONDS, SHARE, Column, Panel, figure, lines
+from ops.monitoring.panels import PERCENT, SECONDS, Column, Panel, lines, number
 
 _QUEUED, _WAIT, _WORKERS, _SLOTS, _BUSY = (
     metric.where('pool=~"$pool"')
@@ -25,7 +25,7 @@ def dashboard() -> Dashboard:
         panels.WORKERS,
         "Workers",
         since="24h",
-        variables=[panels.choices("pool", m.WORKERS)],
+        variables=[panels.multi_variable("pool", m.WORKERS)],
         links=[panels.link("Loops", f"{panels.PAGES}/")],
         panels=[*_now(), _pools(), *_history()],
     )
@@ -33,16 +33,16 @@ def dashboard() -> Dashboard:
 
 def _now() -> list[Panel]:
     return [
-        figure("Queued", "Runs that a free slot could start now.", m.total(_QUEUED.now())),
-        figure("Longest wait", "Of the queued runs.", f"max({_WAIT})", SECONDS),
-        figure(
+        number("Queued", "Runs that a free slot could start now.", m.total(_QUEUED.now())),
+        number("Longest wait", "Of the queued runs.", f"max({_WAIT})", SECONDS),
+        number(
             "Slots in use",
             "Of all the slots of the live workers.",
             m.ratio(m.total(_BUSY.now()), m.total(_SLOTS.now())),
-            SHARE,
+            PERCENT,
             empty="no worker",
         ),
-        figure(
+        number(
             "Beat's lag",
             "The age of its last tick when it was scraped. Up to five seconds is normal.",
             f"min(timestamp({m.BEAT}) - ({m.BEAT} > 0))",
@@ -63,14 +63,14 @@ def _pools() -> Panel:
         (0, workers),
     ]
     advice = " or ".join(f"{place} * group by (pool) ({case})" for place, case in cases)
-    return panels.listing(
+    return panels.series_table(
         "Whether to scale",
         "Add workers when a run has waited a minute with every slot busy. A pool could lose one"
         " when the others would have held the busiest moment of this range.",
         rows=workers,
         labels={"pool": "Pool"},
         columns=[
-            Column("Advice", advice, words=_ADVICE),
+            Column("Advice", advice, mapping=_ADVICE),
             Column("Workers", workers),
             Column("Slots", slots),
             Column("Busy", busy),

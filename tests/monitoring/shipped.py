@@ -15,7 +15,7 @@ def load(file):
     return YAML(typ="safe").load(file)
 
 
-BOARDS = {
+DASHBOARDS = {
     file.stem: json.loads(file.read_text()) for file in sorted(ROOT.glob("grafana/dashboards/*"))
 }
 RULES = {rule["alert"]: rule for rule in load(RULE_FILE)["groups"][0]["rules"]}
@@ -25,10 +25,10 @@ GRAFANA_RULES = {
 
 
 def queries():
-    """Every panel's queries, as `board/panel`, or `board/panel/part` where it has several."""
+    """Every panel's queries, by `dashboard/panel`, or `dashboard/panel/part` if it has several."""
     found = {}
-    for name, board in BOARDS.items():
-        for panel in board["panels"]:
+    for name, dashboard in DASHBOARDS.items():
+        for panel in dashboard["panels"]:
             for target in panel["targets"]:
                 part = f"/{_part(panel, target)}" if len(panel["targets"]) > 1 else ""
                 found[f"{name}/{panel['title']}{part}"] = target

@@ -68,7 +68,7 @@ def firing(at, alerts):
     return answer('sum without (alertstate) (ALERTS{alertstate="firing"})', at, samples)
 
 
-def watch(history, *answers, rule_file=RULE_FILE, **options):
+def check_alerts(history, *answers, rule_file=RULE_FILE, **options):
     replay(from_two_replicas(history), *answers, rule_file=rule_file, **options)
 
 
@@ -113,7 +113,7 @@ CASES = {
 @pytest.mark.parametrize("alert", RULES)
 def test_an_alert_is_silent_just_before_and_fires_alone_just_after(alert):
     case = CASES[alert]
-    watch(
+    check_alerts(
         healthy() | case.fault,
         firing(f"{case.minute - 1}m", {}),
         firing(f"{case.minute}m", {alert: case.labels}),
@@ -142,7 +142,9 @@ NO_WORKERS = {WORKERS: FALLS, GPU_WORKERS: FALLS, WAIT: "0x9 0+60x60"}
 )
 def test_a_stopped_fleet_is_one_page(fault, alert):
     late = ALL_OVERDUE if alert != "LoopengFleetBudgetSpent" else {}
-    watch(healthy() | late | fault, firing("30m", {alert: PAGE}), firing("60m", {alert: PAGE}))
+    check_alerts(
+        healthy() | late | fault, firing("30m", {alert: PAGE}), firing("60m", {alert: PAGE})
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,12 +156,12 @@ def test_a_stopped_fleet_is_one_page(fault, alert):
 )
 def test_a_stalled_pool_is_one_ticket_and_hides_no_other_pools_late_loop(fault, alert):
     alerts = {alert: OF_POOL, "LoopengLoopOverdue": f'severity="ticket",{DOCS}'}
-    watch(healthy() | ALL_OVERDUE | fault, firing("60m", alerts))
+    check_alerts(healthy() | ALL_OVERDUE | fault, firing("60m", alerts))
 
 
 def test_a_paused_fleet_may_stop_its_workers_and_keep_its_broken_loops():
     paused = {PAUSED: RISES, DOCS_PAUSED: RISES, signal("broken"): RISES}
-    watch(healthy() | paused | NO_WORKERS, firing("60m", {}))
+    check_alerts(healthy() | paused | NO_WORKERS, firing("60m", {}))
 
 
 def test_a_ticket_outlasts_a_restart_of_web_and_ends_with_its_cause():
@@ -167,7 +169,7 @@ def test_a_ticket_outlasts_a_restart_of_web_and_ends_with_its_cause():
     after = healthy() | {signal("broken"): "1x9 0x20", BEAT: "1980+60x30"}
     history = {series: f"{before[series]} stale _x2 {after[series]}" for series in before}
     broken = {"LoopengLoopBroken": OF_FIX}
-    watch(history, firing("31m", broken), firing("42m", broken), firing("43m", {}))
+    check_alerts(history, firing("31m", broken), firing("42m", broken), firing("43m", {}))
 
 
 def test_the_last_word_of_a_replica_that_has_gone_opens_no_ticket():
@@ -180,7 +182,7 @@ def test_the_last_word_of_a_replica_that_has_gone_opens_no_ticket():
     ("demoted", "last_hour"), [("0x73", 71), ("0x9 stale", 9)], ids=["three days", "a promotion"]
 )
 def test_the_ticket_for_a_demotion_ends_after(demoted, last_hour):
-    watch(
+    check_alerts(
         {f'loopeng_loop_info{{{FIX},owner="payments"}}': "1x73", DEMOTED: demoted},
         firing(f"{last_hour}h", {"LoopengLoopDemoted": OF_FIX}),
         firing(f"{last_hour + 1}h", {}),
@@ -192,7 +194,7 @@ def test_the_ticket_for_a_demotion_ends_after(demoted, last_hour):
 def test_a_budget_that_will_last_its_period_is_not_low():
     low = {LEFT_TODAY: "15x23", LEFT_THIS_MONTH: "1000x23"}
     alert = {"LoopengFleetBudgetLow": 'severity="ticket",period="day"'}
-    watch(healthy(23, 3600) | low, firing("20h", alert), firing("21h", {}), step="1h")
+    check_alerts(healthy(23, 3600) | low, firing("20h", alert), firing("21h", {}), step="1h")
 
 
 @pytest.mark.parametrize(
@@ -201,15 +203,17 @@ def test_a_budget_that_will_last_its_period_is_not_low():
     ids=["never before", "as last night", "as last week"],
 )
 def test_a_dear_night_pages_only_if_it_is_unusual(busy_days, alerts):
-    dear_hours = [24 * day + hour for day in busy_days for hour in (4, 5)]
-    spent = " ".join(str(100 * sum(dear <= hour for dear in dear_hours)) for hour in range(174))
-    watch(healthy(173, 3600) | {COST: spent}, firing("173h", alerts), step="1h")
+    costly_hours = [24 * day + hour for day in busy_days for hour in (4, 5)]
+    spent = " ".join(
+        str(100 * sum(costly <= hour for costly in costly_hours)) for hour in range(174)
+    )
+    check_alerts(healthy(173, 3600) | {COST: spent}, firing("173h", alerts), step="1h")
 
 
 def test_history_that_a_new_prometheus_finds_is_no_runaway_spend():
     late_start = {series: f"_x30 {values}" for series, values in healthy().items()}
     late_start[BEAT] = "_x30 108000+3600x70"
-    watch(late_start, *(firing(f"{hour}h", {}) for hour in range(30, 34)), step="1h")
+    check_alerts(late_start, *(firing(f"{hour}h", {}) for hour in range(30, 34)), step="1h")
 
 
 def test_an_alert_links_to_its_loop_from_prometheus_and_from_grafana():

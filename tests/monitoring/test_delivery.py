@@ -14,15 +14,15 @@ def test_a_loop_that_breaks_is_reported_once_and_resolved_when_mended(loopeng, r
             assert loopeng.finished(queued)["outcome"] == outcome
 
     with (
-        webhook() as (url, heard),
+        webhook() as (url, received),
         Alertmanager(url) as alertmanager,
         Prometheus([replica], alertmanager) as prometheus,
     ):
 
-        def told(status):
+        def alerts_with(status):
             return [
                 alert
-                for alert in heard
+                for alert in received
                 if (alert["labels"]["alertname"], alert["status"]) == ("LoopengLoopBroken", status)
             ]
 
@@ -33,14 +33,14 @@ def test_a_loop_that_breaks_is_reported_once_and_resolved_when_mended(loopeng, r
 
         repo.commit({"fault": ""})
         run(4, "rejected")
-        [alert] = eventually(lambda: told("firing"), about=lambda: (heard, up.log))
+        [alert] = eventually(lambda: alerts_with("firing"), about=lambda: (received, up.log))
         about = {"repo": "shop", "loop": "fix", "owner": "payments", "severity": "ticket"}
         assert about.items() <= alert["labels"].items()
         assert alert["annotations"]["url"] == "http://localhost:8787/loops/shop/fix"
-        assert told("resolved") == []
+        assert alerts_with("resolved") == []
 
         repo.commit({"fault": None})
         run(1, "reported")
-        [resolved] = eventually(lambda: told("resolved"), about=lambda: heard)
+        [resolved] = eventually(lambda: alerts_with("resolved"), about=lambda: received)
         assert resolved["fingerprint"] == alert["fingerprint"]
-        assert "other" not in {alert["labels"].get("loop") for alert in heard}
+        assert "other" not in {alert["labels"].get("loop") for alert in received}

@@ -11,13 +11,13 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from ops.monitoring.files import generated
 from tests.monitoring.promtool import promtool
-from tests.monitoring.shipped import BOARDS, GRAFANA_RULES, PROVISIONING, RULES, load
+from tests.monitoring.shipped import DASHBOARDS, GRAFANA_RULES, PROVISIONING, RULES, load
 from tests.support.programs import ROOT, need
 
 PROMETHEUS = load(PROVISIONING / "datasources/loopeng.yml")["datasources"][0]
 
 
-def through(model, content):
+def round_trip(model, content):
     """What is left of `content` once the SDK's model has read it and written it again."""
     register_default_plugins()
     return json.loads(JSONEncoder().encode(model.from_json(content)))
@@ -36,42 +36,42 @@ def lost(written, kept, path=""):
 def test_the_generated_files_are_current():
     stale = [name for name, text in generated().items() if (ROOT / name).read_text() != text]
     assert stale == [], "run `make monitoring`"
-    assert set(BOARDS) == {"fleet", "loop", "workers"}
+    assert set(DASHBOARDS) == {"fleet", "loop", "workers"}
 
 
-@pytest.mark.parametrize("board", BOARDS)
-def test_the_sdks_models_know_every_field_of_a_dashboard(board):
-    assert lost(BOARDS[board], through(Dashboard, BOARDS[board])) == []
-    assert lost({"titel": "Fleet"}, through(Dashboard, {"titel": "Fleet"})) == ["/titel"]
+@pytest.mark.parametrize("dashboard", DASHBOARDS)
+def test_the_sdks_models_know_every_field_of_a_dashboard(dashboard):
+    assert lost(DASHBOARDS[dashboard], round_trip(Dashboard, DASHBOARDS[dashboard])) == []
+    assert lost({"titel": "Fleet"}, round_trip(Dashboard, {"titel": "Fleet"})) == ["/titel"]
 
 
 def test_the_sdks_models_know_every_field_of_the_rules_and_the_policy():
     [policy] = load(PROVISIONING / "alerting/policies.yml")["policies"]
     [contact] = load(PROVISIONING / "alerting/contact-points.yml")["contactPoints"]
-    assert lost(policy, through(alerting.NotificationPolicy, policy)) == []
+    assert lost(policy, round_trip(alerting.NotificationPolicy, policy)) == []
     assert {route["receiver"] for route in [policy, *policy["routes"]]} == {contact["name"]}
     for rule in GRAFANA_RULES.values():
-        assert lost(rule, through(alerting.Rule, rule)) == []
+        assert lost(rule, round_trip(alerting.Rule, rule)) == []
         assert re.fullmatch(r"[\w-]{1,40}", rule["uid"])
 
 
-@pytest.mark.parametrize("board", BOARDS)
-def test_panels_fill_the_grid_and_none_overlaps(board):
+@pytest.mark.parametrize("dashboard", DASHBOARDS)
+def test_panels_fill_the_grid_and_none_overlaps(dashboard):
     cells = [
         (x, y)
-        for box in (panel["gridPos"] for panel in BOARDS[board]["panels"])
+        for box in (panel["gridPos"] for panel in DASHBOARDS[dashboard]["panels"])
         for x in range(box["x"], box["x"] + box["w"])
         for y in range(box["y"], box["y"] + box["h"])
     ]
     assert sorted(cells) == list(itertools.product(range(24), range(len(cells) // 24)))
 
 
-@pytest.mark.parametrize("board", BOARDS)
-def test_a_dashboard_names_only_variables_dashboards_and_data_sources_that_exist(board):
-    text = json.dumps(BOARDS[board])
-    variables = {variable["name"] for variable in BOARDS[board]["templating"]["list"]}
+@pytest.mark.parametrize("dashboard", DASHBOARDS)
+def test_a_dashboard_names_only_variables_dashboards_and_data_sources_that_exist(dashboard):
+    text = json.dumps(DASHBOARDS[dashboard])
+    variables = {variable["name"] for variable in DASHBOARDS[dashboard]["templating"]["list"]}
     assert set(re.findall(r"\$\{?([a-z]\w*)", text)) == variables
-    assert set(re.findall(r"/d/([\w-]+)", text)) <= {other["uid"] for other in BOARDS.values()}
+    assert set(re.findall(r"/d/([\w-]+)", text)) <= {other["uid"] for other in DASHBOARDS.values()}
     assert set(re.findall(r'"prometheus", "uid": "(\w+)"', text)) == {PROMETHEUS["uid"]}
 
 

@@ -11,7 +11,7 @@ from loopeng.service.background import repo_poller
 from loopeng.service.context import Service
 from tests.monitoring.promtool import promtool
 from tests.monitoring.servers import SCRAPE_SECONDS, Prometheus
-from tests.monitoring.shipped import BOARDS, GRAFANA_RULES, filled, queries
+from tests.monitoring.shipped import DASHBOARDS, GRAFANA_RULES, filled, queries
 from tests.support.models import DONE, bash, billed
 from tests.support.repos import FIX
 from tests.support.waiting import eventually
@@ -20,7 +20,7 @@ STEP = SCRAPE_SECONDS
 # A metric's name, with its matchers if it has any.
 SELECTOR = re.compile(r"(loopeng_\w+)(?:\{([^}]*)\})?")
 # The replicas are scraped at different moments, so one may catch a peak that the other misses.
-FLEETING = {
+TIMING_DEPENDENT = {
     "fleet/Longest wait",
     "loop/Level and score/level",
     "loop/Level and score/score",
@@ -38,8 +38,8 @@ class Grafana:
     def __init__(self, prometheus, since, now):
         self.prometheus, self.since, self.now = prometheus, since, now
 
-    def fill(self, query, board="loop", loop="fix"):
-        repo, span = ("shop" if board == "loop" else ".*"), f"{self.now - self.since}s"
+    def fill(self, query, dashboard="loop", loop="fix"):
+        repo, span = ("shop" if dashboard == "loop" else ".*"), f"{self.now - self.since}s"
         steps = {"range": span, "interval": f"{STEP}s", "rate_interval": f"{4 * STEP}s"}
         return filled(query, repo=repo, loop=loop, pool=".*", **steps)
 
@@ -98,7 +98,7 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
         promtool("check", "metrics", stdin=httpx.get(f"{urls[1]}/metrics", timeout=60).text)
         no_panel_is_empty(grafana)
         one_replica_gives_the_same_answers(grafana, replicas[0])
-        the_figures_are_those_of_the_runs(grafana, fix["cost_usd"])
+        the_values_match_the_runs(grafana, fix["cost_usd"])
         the_variables_have_their_choices(grafana)
         the_rules_read_series_that_exist_and_fire_for_what_is_wrong(grafana)
 
@@ -127,12 +127,12 @@ def no_panel_is_empty(grafana):
 
 def one_replica_gives_the_same_answers(grafana, replica):
     for name in queries():
-        if name not in FLEETING:
+        if name not in TIMING_DEPENDENT:
             alone = grafana.panel(name, only=replica)
             assert grafana.panel(name) == pytest.approx(alone, nan_ok=True), name
 
 
-def the_figures_are_those_of_the_runs(grafana, cost):
+def the_values_match_the_runs(grafana, cost):
     def of_loops(**values):
         return {f"{loop} payments shop": value for loop, value in values.items()}
 
@@ -164,15 +164,15 @@ def the_figures_are_those_of_the_runs(grafana, cost):
         "workers/Whether to scale/Workers": {"default": 1},
         "workers/Whether to scale/Slots": {"default": 3},
     }
-    for name, figures in expected.items():
-        assert grafana.panel(name) == pytest.approx(figures, nan_ok=True), name
+    for name, values in expected.items():
+        assert grafana.panel(name) == pytest.approx(values, nan_ok=True), name
     assert sum(grafana.panel("loop/Cost by model").values()) == pytest.approx(cost)
 
 
 def the_variables_have_their_choices(grafana):
     choices = {"repo": "shop", "loop": "fix", "pool": "default"}
-    for board in BOARDS.values():
-        for variable in board["templating"]["list"]:
+    for dashboard in DASHBOARDS.values():
+        for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":
                 among, label = re.fullmatch(
                     r"label_values\((.*), (\w+)\)", variable["query"]

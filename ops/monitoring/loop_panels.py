@@ -6,12 +6,12 @@ from loopeng.domain.health import Signal
 from loopeng.domain.run import FAILURES, SUCCESSES, ChangeState, Intervention
 from ops.monitoring import panels
 from ops.monitoring import promql as m
-from ops.monitoring.panels import DOLLARS, SHARE, Panel, figure
+from ops.monitoring.panels import DOLLARS, PERCENT, Panel, number
 from ops.monitoring.promql import Metric, one_of, ratio
 
 _MILD = (Signal.COSTLY, Signal.GATE, Signal.CORRECTIONS, Signal.DEGRADED)
-_STOPPED = (Signal.OVERDUE, Signal.BROKEN, Signal.BLOCKED, Signal.INVALID)
-SIGNALS = (*_MILD, *_STOPPED)  # from the mildest to the worst
+_SEVERE = (Signal.OVERDUE, Signal.BROKEN, Signal.BLOCKED, Signal.INVALID)
+SIGNALS = (*_MILD, *_SEVERE)  # from the mildest to the worst
 HEALTH = [
     ("healthy", "green"),
     ("paused", "blue"),
@@ -20,7 +20,7 @@ HEALTH = [
 LEVELS = [(f"L{level}", "text") for level in range(4)]
 INBOX = panels.link("Inbox", f"{panels.PAGES}/inbox")
 DIGEST = panels.link("Digest", f"{panels.PAGES}/digest")
-_FATES = {
+_RESULT_COLOURS = {
     ChangeState.MERGED: "green",
     ChangeState.SUPERSEDED: "blue",
     ChangeState.CLOSED: "orange",
@@ -57,22 +57,22 @@ class Loops:
 
 def headline(loops: Loops) -> list[Panel]:
     return [
-        figure(
+        number(
             "Success rate",
             "Of the runs that succeeded or failed."
             " Idle, dispatched, skipped and cancelled runs do not count.",
-            loops.per(m.SUCCEEDED, m.JUDGED),
-            SHARE,
+            loops.per(m.SUCCEEDED, m.SUCCEEDED_OR_FAILED),
+            PERCENT,
             empty="no runs",
         ),
-        figure(
+        number(
             "Cost per run",
             "The mean of the runs that succeeded, failed or spent money.",
             loops.per(m.COST, m.COSTED_RUNS),
             DOLLARS,
             empty="no runs",
         ),
-        figure(
+        number(
             "Human interventions",
             "A correction is a change that was rejected, amended or reverted."
             " Other is a cancel, a pause or an override.",
@@ -82,7 +82,7 @@ def headline(loops: Loops) -> list[Panel]:
                 "Other": loops(OTHER_INTERVENTIONS).in_range(),
             },
         ),
-        figure(
+        number(
             "Gate failures",
             "How often a check refused an attempt.",
             loops(m.GATE_FAILURES).in_range(),
@@ -101,30 +101,30 @@ def runs(loops: Loops) -> Panel:
     return panels.bars(
         "Runs",
         "Those that succeeded, in green, or failed, in red.",
-        {"{{outcome}}": loops(m.JUDGED).in_step("outcome")},
+        {"{{outcome}}": loops(m.SUCCEEDED_OR_FAILED).in_step("outcome")},
         colours=colours,
     )
 
 
 def changes(loops: Loops) -> Panel:
-    return figure(
+    return number(
         "Changes",
         "What became of them in this range. One that was reverted also counts as merged.",
         {"{{fate}}": loops(m.CHANGES).in_range("fate")},
     )
 
 
-def fates(loops: Loops) -> Panel:
+def results(loops: Loops) -> Panel:
     return panels.bars(
         "Fates",
         "When changes were decided. One whose work had gone is superseded, and nobody's fault.",
         {"{{fate}}": loops(m.CHANGES).in_step("fate")},
-        colours={str(fate): colour for fate, colour in _FATES.items()},
+        colours={str(fate): colour for fate, colour in _RESULT_COLOURS.items()},
     )
 
 
 def open_changes(loops: Loops) -> Panel:
-    return figure(
+    return number(
         "Open changes",
         "They wait for a person or, at L3 on a forge, for their checks. Click for the inbox.",
         m.total(loops(m.OPEN_CHANGES).now()),
@@ -132,7 +132,7 @@ def open_changes(loops: Loops) -> Panel:
 
 
 def unread_lines(loops: Loops) -> Panel:
-    return figure(
+    return number(
         "Lines merged unread",
         "Those that a loop at L3 merged alone. Click for the digest, which lists the changes.",
         loops(m.UNREAD_LINES).in_range(),
@@ -140,7 +140,7 @@ def unread_lines(loops: Loops) -> Panel:
 
 
 def cost_per_merge(loops: Loops) -> Panel:
-    return figure(
+    return number(
         "Cost per merged change",
         "All that was spent, failed runs too, over the changes that were merged.",
         loops.per(m.COST, m.CHANGES.where('fate="merged"')),
@@ -150,8 +150,8 @@ def cost_per_merge(loops: Loops) -> Panel:
 
 
 def counted_from() -> Panel:
-    return figure(
+    return number(
         "Counted from",
         "If Prometheus has nothing from the start of the range, the figures are all-time totals.",
         m.RANGE_WAS_SCRAPED,
-    ).mappings(panels.in_words([("the first run", "orange"), ("the range's start", "text")]))
+    ).mappings(panels.value_mappings([("the first run", "orange"), ("the range's start", "text")]))
