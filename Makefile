@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The tests start hundreds of processes, and each would compile the sources anew.
+# The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-model programs chaos bench suites lint monitoring reference constraints
@@ -39,15 +39,15 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Writes the dashboards and the alert rules anew.
+# Generates the dashboards and the alert rules.
 monitoring: .venv/ready
 	$(BIN)/python -m ops.monitoring
 
-# Writes docs/reference anew.
+# Generates the reference pages for the commands and the two files.
 reference: .venv/ready
 	$(BIN)/python -m ops.reference
 
-# Pins every dependency anew. The file names no download address.
+# Updates the pinned version of every dependency. The file has no download addresses.
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--upgrade --no-header --no-annotate --quiet --output-file constraints.txt

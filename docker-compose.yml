@@ -16,7 +16,7 @@ x-variables: &variables
   LOOPENG_CACHE_GB: ${LOOPENG_CACHE_GB:-20}
 
 x-volumes:
-  # It has no name, so every container gets its own.
+  # An anonymous volume, so that every container gets its own.
   - &home /var/lib/loopeng
   # Under /run, which a loop's commands cannot read.
   - &git ./secrets/git:/run/secrets/git:ro
@@ -61,13 +61,13 @@ services:
     stop_grace_period: 60s
     healthcheck:
       <<: *health
-      # Over TCP: the server that makes the database at first start answers on its socket too soon.
+      # Over TCP, because the temporary server of the first start answers on the Unix socket.
       test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, loopeng]
 
   redis:
     <<: *service
     image: redis:8.2.2-alpine
-    # Nothing is saved: the queue is in Postgres, and Redis only says when to look.
+    # Nothing is saved: the queue is in Postgres, and Redis only notifies the workers.
     command: [redis-server, --requirepass, "${REDIS_PASSWORD:?see .env.example}", --save, ""]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?see .env.example}
@@ -93,7 +93,7 @@ services:
   worker:
     <<: *sandboxes
     command: [loopeng, worker, --json, --slots, "${WORKER_SLOTS:-16}", --grace, "60"]
-    # The grace, and time to hand back the runs that outlast it.
+    # The grace period, plus time to requeue the runs that are still going.
     stop_grace_period: 75s
     scale: ${WORKERS:-1}
     mem_limit: ${WORKER_MEMORY:-4g}

@@ -11,7 +11,7 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --create-home loopeng \
     && install -d -o loopeng -g loopeng -m 0700 /var/lib/loopeng
 
-# uv and the model clients bring their own list of authorities, and would miss one added to BASE.
+# uv and the model clients have their own list of CAs, and would miss one added to BASE.
 ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
 
 # With a read-only root, what is not compiled now is compiled at every start.
@@ -34,7 +34,7 @@ COPY --chmod=644 workers/gitconfig /etc/gitconfig
 COPY --chmod=644 workers/ssh_config /etc/ssh/ssh_config.d/loopeng.conf
 
 ENV LOOPENG_HOME=/var/lib/loopeng LANG=C.UTF-8
-# By number, which is all that Kubernetes accepts as proof of not being root.
+# A numeric user, because Kubernetes cannot verify that a named user is not root.
 USER 10001:10001
 WORKDIR /home/loopeng
 EXPOSE 8787

@@ -1,8 +1,8 @@
-# Required: workers/Dockerfile, built and pushed to a registry of yours. No image is published.
+# Required: workers/Dockerfile, built and pushed to your registry. No image is published.
 image: ""
 imagePullSecrets: []
 
-# Secrets that you make beforehand. The chart holds only their names.
+# Secrets that you create before you install. The chart holds only their names.
 secrets:
   # Keys: LOOPENG_DATABASE_URL, LOOPENG_BROKER_URL, LOOPENG_TOKEN.
   # With Grafana also: GRAFANA_PASSWORD, LOOPENG_ALERT_WEBHOOK.
@@ -15,7 +15,7 @@ secrets:
 # Plain variables, each a string, such as LOOPENG_LEASE_SECONDS or OPENAI_API_BASE.
 env: {}
 
-# Where people reach the pages.
+# The public URL of the web pages.
 url: http://localhost:8787
 
 # The fleet file, applied at each install and upgrade.
@@ -29,7 +29,7 @@ loopFiles: {}
 seccomp:
   # Adds a DaemonSet that writes the profile to every node.
   install: false
-  # Or the path of a copy that your nodes have already, from the kubelet's seccomp folder.
+  # Or the path of a copy that your nodes have already, relative to the kubelet's seccomp folder.
   localhostProfile: ""
   installer:
     # Its pods run as root with a hostPath, which this namespace must allow.
@@ -38,13 +38,13 @@ seccomp:
     # The kubelet's --root-dir.
     kubeletDir: /var/lib/kubelet
 
-# Every pool's workers.
+# Defaults for the workers of every pool.
 worker:
   replicas: 1
   slots: 16
-  # How long the runs of a stopping worker may take to finish before they are handed back.
+  # How long the runs of a stopping worker may take to finish before they are requeued.
   drainSeconds: 300
-  # Mirrors and kept setups stay within cacheGB. The rest of diskGB is for worktrees.
+  # Mirrors and cached setups stay within cacheGB. The rest of diskGB is for worktrees.
   cacheGB: 20
   diskGB: 40
   resources:
@@ -55,7 +55,7 @@ worker:
     enabled: false
     min: 1
     max: 10
-  # As secrets.env, for workers alone.
+  # Like secrets.env, but only for workers.
   envSecrets: []
   nodeSelector: {}
   tolerations: []
@@ -83,7 +83,7 @@ web:
 
 prometheus:
   enabled: true
-  # When it is not enabled: the Prometheus of yours that Grafana and KEDA ask.
+  # If `enabled` is false: the URL of your own Prometheus, for Grafana and KEDA.
   url: ""
   image: docker.io/prom/prometheus:v3.5.0
   retention: 90d
@@ -95,7 +95,7 @@ prometheus:
 
 grafana:
   enabled: true
-  # Where people reach it.
+  # Grafana's public URL.
   url: http://localhost:3000
   image: docker.io/grafana/grafana:12.1.1
   # Kubernetes refuses a change to this after the first install.

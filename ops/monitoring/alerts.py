@@ -14,7 +14,7 @@ class Severity(StrEnum):
 
 
 class Subject(Enum):
-    """What an alert is about, and so where its links lead."""
+    """What an alert is about. This decides where its links lead."""
 
     FLEET = auto()
     WORKERS = auto()
@@ -26,9 +26,9 @@ class Alert:
     name: str
     subject: Subject
     summary: str
-    query: tuple[str, ...]  # its lines
+    query: tuple[str, ...]  # one string for each line
     severity: Severity = Severity.TICKET
-    minutes: int = 15  # for which the query must hold
+    minutes: int = 15  # how long the query must return a series before the alert fires
 
 
 # `.Labels` and not `$labels`, which some versions of Grafana take for an environment variable.
@@ -38,15 +38,15 @@ _DAY = 24 * 3600
 
 
 def _latest(metric: Metric) -> str:
-    """Outlasts a restart of web, which would otherwise resolve every ticket and open it again.
+    """The metric's last value within ten minutes, so that restarting web resolves no ticket.
 
-    It is shorter than a ticket's wait, so the last word of a replica that has gone opens none.
+    A ticket waits longer than that, so the last sample of a stopped replica cannot open one.
     """
     return metric.last("10m")
 
 
 def _spent(since: str, until: str | None = None) -> str:
-    """By the whole fleet. No answer unless both moments were scraped."""
+    """What the fleet spent between two times. Empty unless both times were scraped."""
     return f"({m.total(m.COST.last('10m', until))} - {m.total(m.COST.last('10m', since))})"
 
 
@@ -61,7 +61,7 @@ _NO_WORKER = f"{_latest(m.WORKERS)} == 0"
 _QUEUE_WAITS = f"{_latest(m.OLDEST_WAIT)} > 600"
 _POOL_STALLED = f"{_NO_WORKER} or {_QUEUE_WAITS}"
 _FLEET_LEFT = f"{_latest(m.FLEET_BUDGET_LEFT)} / {_latest(m.FLEET_BUDGET)}"
-# Money is reserved before a call, so runs stop while a little is still left.
+# Money is reserved before a call, so runs stop before the budget reaches zero.
 _FLEET_SPENT = f"min({m.FLEET_BUDGET_LEFT.now()} / {m.FLEET_BUDGET.now()}) <= 0.05"
 _PERIOD_LEFT = (
     'label_replace(1 - hour() / 24, "period", "day", "", "")'
@@ -96,7 +96,7 @@ ALERTS = (
     Alert(
         "LoopengBeatStopped",
         Subject.WORKERS,
-        "Beat has stopped, so no schedule fires.",
+        "Beat, the scheduler, has stopped, so no scheduled run starts.",
         (_late(m.LAST_TICK.now()),),
         Severity.PAGE,
         minutes=3,
@@ -104,7 +104,7 @@ ALERTS = (
     Alert(
         "LoopengNoWorkers",
         Subject.WORKERS,
-        "No worker is alive, so nothing runs.",
+        "No worker is running, so no run starts.",
         (
             f"{m.total(m.WORKERS.now())} == 0",
             f"and on () {m.PAUSED.now()} == 0",
@@ -125,8 +125,8 @@ ALERTS = (
         "LoopengRunawaySpend",
         Subject.FLEET,
         "The fleet is spending far more than it usually does at this hour.",
-        # A fleet of nightly loops spends a day's money in an hour, and a weekly loop a week's. So
-        # the hour is held against the six around it, yesterday and a week ago.
+        # Nightly and weekly loops spend all of their money within an hour. So the last hour is
+        # compared with the six hours around the same time, yesterday and a week ago.
         (
             f"{_spent('1h')} > 20",
             f"and {_spent('1h')} > 3 * {_spent('27h', '21h')}",
@@ -138,7 +138,7 @@ ALERTS = (
     Alert(
         "LoopengFleetBudgetLow",
         Subject.FLEET,
-        "At this pace the fleet's budget will not last the {{ .Labels.period }}.",
+        "At this rate the fleet's budget will run out before the {{ .Labels.period }} ends.",
         (
             f"{_FLEET_LEFT} < 0.2",
             f"and {_FLEET_LEFT} < on (period) ({_PERIOD_LEFT})",
@@ -161,13 +161,13 @@ ALERTS = (
         f"Runs wait more than ten minutes for a slot in the pool {_POOL}.",
         (_POOL_OWNERS, f"and on (pool) {_QUEUE_WAITS}", f"unless on (pool) {_NO_WORKER}"),
     ),
-    _unhealthy("LoopengLoopBroken", Signal.BROKEN, "fails run after run."),
+    _unhealthy("LoopengLoopBroken", Signal.BROKEN, "has failed several times in a row."),
     _unhealthy("LoopengLoopDegraded", Signal.DEGRADED, "fails more often than it used to."),
-    _unhealthy("LoopengLoopCostly", Signal.COSTLY, "costs twice as much a run as it used to."),
-    _unhealthy("LoopengLoopGateShut", Signal.GATE, "has more attempts refused than it used to."),
-    _unhealthy("LoopengLoopCorrected", Signal.CORRECTIONS, "has more changes corrected by people."),
+    _unhealthy("LoopengLoopCostly", Signal.COSTLY, "costs twice as much per run as before."),
+    _unhealthy("LoopengLoopGateShut", Signal.GATE, "fails its gate more often than it used to."),
+    _unhealthy("LoopengLoopCorrected", Signal.CORRECTIONS, "needs more corrections than before."),
     _unhealthy("LoopengLoopBlocked", Signal.BLOCKED, "is blocked and needs a person."),
-    _unhealthy("LoopengLoopInvalid", Signal.INVALID, "has a loop file that does not load."),
+    _unhealthy("LoopengLoopInvalid", Signal.INVALID, "has an invalid loop file."),
     _unhealthy(
         "LoopengLoopOverdue",
         Signal.OVERDUE,
@@ -183,7 +183,7 @@ ALERTS = (
     ),
     _per_loop(
         "LoopengLoopDemoted",
-        "had two bad changes, and no longer merges alone.",
+        "had two bad changes, and no longer merges without review.",
         # The series stays until the next promotion, which may never come.
         f"time() - {_latest(m.DEMOTED)} < {3 * _DAY}",
     ),

@@ -1,4 +1,4 @@
-"""The Fleet dashboard: how the loops are doing, and which one needs a look."""
+"""The Fleet dashboard: how the loops are doing, and which one needs attention."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
@@ -25,7 +25,7 @@ def dashboard() -> Dashboard:
             loop_panels.cost_per_merge(_LOOPS),
             panels.number(
                 "Fleet budget left",
-                "Of the whole fleet's budget for this day and this month, in UTC.",
+                "What is left of the fleet's budgets for this day and this month, in UTC.",
                 {"{{period}}": m.FLEET_BUDGET_LEFT.now()},
                 DOLLARS,
                 empty="no budget",
@@ -40,8 +40,8 @@ def dashboard() -> Dashboard:
             ),
             loop_panels.results(_LOOPS),
             panels.bars(
-                "Merged unread",
-                "Lines, by repository.",
+                "Merged without review",
+                "Lines that loops merged at L3, by repository.",
                 {"{{repo}}": _LOOPS(m.UNREAD_LINES).in_step("repo")},
             ),
         ],
@@ -56,11 +56,11 @@ def _autonomy() -> list[Panel]:
             "The age of the oldest open change. Click for the inbox.",
             f"max({_LOOPS(m.OLDEST_CHANGE).now()}) > 0",
             SECONDS,
-            empty="none waits",
+            empty="none open",
         ).data_links([loop_panels.INBOX]),
         panels.number(
             "Loops by level",
-            "L1 reports, L2 proposes and L3 merges alone.",
+            "L1 reports, L2 proposes and L3 merges without review.",
             {"L{{level}}": f'count_values("level", {_LOOPS(m.LEVEL).now()})'},
             empty="no loops",
         ),
@@ -93,5 +93,7 @@ def _loops() -> Panel:
     ).height(12)
     repo, loop = "${__data.fields.Repository}", "${__data.fields.Loop}"
     board = f"/d/{panels.LOOP}?var-repo={repo}&var-loop={loop}&${{__url_time_range}}"
-    panels.link_column(table, "Loop", "Its dashboard", board)
-    return panels.link_column(table, "Health", "Its runs", f"{panels.PAGES}/loops/{repo}/{loop}")
+    panels.link_column(table, "Loop", "Loop dashboard", board)
+    return panels.link_column(
+        table, "Health", "Runs of this loop", f"{panels.PAGES}/loops/{repo}/{loop}"
+    )

@@ -8,7 +8,7 @@ from ops.monitoring import promql as m
 from ops.monitoring.panels import COUNT, DOLLARS, SECONDS, TIME_AGO, Panel, breakdown, number
 
 _LOOP = loop_panels.Loops(('repo="$repo"', 'loop="$loop"'))
-_RUNS = panels.link("Its runs", f"{panels.PAGES}/loops/$repo/$loop")
+_RUNS = panels.link("Runs of this loop", f"{panels.PAGES}/loops/$repo/$loop")
 
 
 def dashboard() -> Dashboard:
@@ -35,19 +35,17 @@ def dashboard() -> Dashboard:
 def _state() -> list[Panel]:
     gone = "not in the fleet"
     return [
-        number(
-            "Health", "The worst signal that is up. Click for the runs.", _LOOP.health(), empty=gone
-        )
+        number("Health", "The worst active signal. Click for the runs.", _LOOP.health(), empty=gone)
         .mappings(panels.value_mappings(loop_panels.HEALTH))
         .data_links([_RUNS]),
         number(
             "Last run",
-            "The last that succeeded or failed.",
+            "The last run that succeeded or failed.",
             f"1000 * {_LOOP(m.LAST_RUN).now()}",
             TIME_AGO,
             empty="no runs",
         ),
-        number("Level", "The level in force.", _LOOP(m.LEVEL).now(), empty=gone).mappings(
+        number("Level", "The effective level.", _LOOP(m.LEVEL).now(), empty=gone).mappings(
             panels.value_mappings(loop_panels.LEVELS)
         ),
         number(
@@ -65,7 +63,7 @@ def _causes() -> list[Panel]:
         loop_panels.runs(_LOOP),
         breakdown(
             "Failing checks",
-            "How often each check refused an attempt. Click for the runs.",
+            "How often an attempt failed each check. Click for the runs.",
             _LOOP(m.GATE_FAILURES),
             ["check"],
             COUNT,
@@ -81,7 +79,7 @@ def _efficiency() -> list[Panel]:
     return [
         number(
             "Attempts per run",
-            "The mean of the runs that made one.",
+            "The mean, over the runs that made an attempt.",
             _LOOP.per(m.ATTEMPTS, m.ATTEMPTED_RUNS),
             "none",
             empty="no runs",
@@ -104,13 +102,13 @@ def _autonomy() -> list[Panel]:
         loop_panels.open_changes(_LOOP),
         number(
             "Score",
-            f"A clean change adds 1 and a bad one takes 9. At {NEEDED} a person may promote to L3.",
+            f"+1 for a good change, -9 for a bad one. At {NEEDED} the loop can be promoted to L3.",
             score,
             empty="not in the fleet",
         ),
         number(
             "Demoted",
-            "When two bad changes took L3 away, unless the loop has been promoted since.",
+            "When the loop lost L3 after two bad changes. A promotion clears this.",
             f"1000 * {_LOOP(m.DEMOTED).now()}",
             TIME_AGO,
             empty="no",
@@ -119,7 +117,7 @@ def _autonomy() -> list[Panel]:
         loop_panels.results(_LOOP),
         panels.lines(
             "Level and score",
-            "A demotion, or a new maker, gate or allow-list, puts the score back to 0.",
+            "A demotion, or a new `maker`, `gate`, `guard` or `allow`, resets the score to 0.",
             {"level": _LOOP(m.LEVEL).now(), "score": score},
         ).min(-NEEDED),
     ]
@@ -128,8 +126,8 @@ def _autonomy() -> list[Panel]:
 def _details() -> list[Panel]:
     return [
         breakdown(
-            "Time by station",
-            "In all the runs of this range.",
+            "Time by stage",
+            "The total of all runs in this time range.",
             _LOOP(m.STATION_TIME),
             ["station"],
             SECONDS,
@@ -137,7 +135,7 @@ def _details() -> list[Panel]:
         ),
         breakdown(
             "Cost by model",
-            "And by its role: maker, reflection or checker.",
+            "Cost by model and by role: maker, reflection or checker.",
             _LOOP(m.MODEL_COST),
             ["model", "role"],
             DOLLARS,
@@ -145,7 +143,7 @@ def _details() -> list[Panel]:
         ),
         breakdown(
             "Tokens by model",
-            "Read and written.",
+            "Input and output tokens.",
             _LOOP(m.TOKENS),
             ["model", "direction"],
             "short",
@@ -153,7 +151,7 @@ def _details() -> list[Panel]:
         ),
         panels.bars(
             "Health signals",
-            "When each signal was up.",
+            "When each signal was active.",
             {"{{signal}}": _LOOP(m.UNHEALTHY).peak_in_step()},
         )
         .decimals(0)

@@ -1,4 +1,4 @@
-"""What the Fleet and the Loop dashboards both say, of all the loops chosen or of one."""
+"""The panels that the Fleet and Loop dashboards share."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ OTHER_INTERVENTIONS = m.INTERVENTIONS.where(one_of("kind", _OTHER))
 
 @dataclass(frozen=True)
 class Loops:
-    """Those that the dashboard's variables choose."""
+    """The loops that the dashboard's variables select."""
 
     matchers: tuple[str, ...]
 
@@ -47,7 +47,7 @@ class Loops:
         return ratio(self(part).in_range(by), self(whole).in_range(by))
 
     def health(self) -> str:
-        """Each loop's worst signal, as a place in HEALTH."""
+        """Each loop's worst signal, as an index into HEALTH."""
         ranked = [
             f"""{rank} * {self(m.UNHEALTHY).where(f'signal="{signal}"')}"""
             for rank, signal in enumerate(SIGNALS, 2)
@@ -59,7 +59,7 @@ def headline(loops: Loops) -> list[Panel]:
     return [
         number(
             "Success rate",
-            "Of the runs that succeeded or failed."
+            "Successful runs, as a share of successful and failed runs."
             " Idle, dispatched, skipped and cancelled runs do not count.",
             loops.per(m.SUCCEEDED, m.SUCCEEDED_OR_FAILED),
             PERCENT,
@@ -67,7 +67,7 @@ def headline(loops: Loops) -> list[Panel]:
         ),
         number(
             "Cost per run",
-            "The mean of the runs that succeeded, failed or spent money.",
+            "The mean cost of the runs that succeeded, failed or spent money.",
             loops.per(m.COST, m.COSTED_RUNS),
             DOLLARS,
             empty="no runs",
@@ -75,7 +75,7 @@ def headline(loops: Loops) -> list[Panel]:
         number(
             "Human interventions",
             "A correction is a change that was rejected, amended or reverted."
-            " Other is a cancel, a pause or an override.",
+            " Other counts cancellations, pauses and overrides.",
             {
                 "Approvals": loops(APPROVALS).in_range(),
                 "Corrections": loops(CORRECTIONS).in_range(),
@@ -84,7 +84,7 @@ def headline(loops: Loops) -> list[Panel]:
         ),
         number(
             "Gate failures",
-            "How often a check refused an attempt.",
+            "How often an attempt failed a check.",
             loops(m.GATE_FAILURES).in_range(),
             empty="no gate",
         ),
@@ -100,7 +100,7 @@ def runs(loops: Loops) -> Panel:
     }
     return panels.bars(
         "Runs",
-        "Those that succeeded, in green, or failed, in red.",
+        "Successful runs in green, and failed runs in red.",
         {"{{outcome}}": loops(m.SUCCEEDED_OR_FAILED).in_step("outcome")},
         colours=colours,
     )
@@ -109,15 +109,15 @@ def runs(loops: Loops) -> Panel:
 def changes(loops: Loops) -> Panel:
     return number(
         "Changes",
-        "What became of them in this range. One that was reverted also counts as merged.",
+        "Changes by result, in this time range. A reverted change also counts as merged.",
         {"{{fate}}": loops(m.CHANGES).in_range("fate")},
     )
 
 
 def results(loops: Loops) -> Panel:
     return panels.bars(
-        "Fates",
-        "When changes were decided. One whose work had gone is superseded, and nobody's fault.",
+        "Change results",
+        "When each change got its result. Superseded means that it was no longer needed.",
         {"{{fate}}": loops(m.CHANGES).in_step("fate")},
         colours={str(fate): colour for fate, colour in _RESULT_COLOURS.items()},
     )
@@ -126,15 +126,15 @@ def results(loops: Loops) -> Panel:
 def open_changes(loops: Loops) -> Panel:
     return number(
         "Open changes",
-        "They wait for a person or, at L3 on a forge, for their checks. Click for the inbox.",
+        "Changes that wait for review or, at L3 on a forge, for CI. Click for the inbox.",
         m.total(loops(m.OPEN_CHANGES).now()),
     ).data_links([INBOX])
 
 
 def unread_lines(loops: Loops) -> Panel:
     return number(
-        "Lines merged unread",
-        "Those that a loop at L3 merged alone. Click for the digest, which lists the changes.",
+        "Lines merged without review",
+        "Lines that loops merged at L3. Click for the digest, which lists the changes.",
         loops(m.UNREAD_LINES).in_range(),
     ).data_links([DIGEST])
 
@@ -142,7 +142,7 @@ def unread_lines(loops: Loops) -> Panel:
 def cost_per_merge(loops: Loops) -> Panel:
     return number(
         "Cost per merged change",
-        "All that was spent, failed runs too, over the changes that were merged.",
+        "Total spend, including failed runs, divided by the number of merged changes.",
         loops.per(m.COST, m.CHANGES.where('fate="merged"')),
         DOLLARS,
         empty="none merged",
@@ -152,6 +152,6 @@ def cost_per_merge(loops: Loops) -> Panel:
 def counted_from() -> Panel:
     return number(
         "Counted from",
-        "If Prometheus has nothing from the start of the range, the figures are all-time totals.",
+        "If Prometheus has no data from the start of the range, the numbers are all-time totals.",
         m.RANGE_WAS_SCRAPED,
     ).mappings(panels.value_mappings([("the first run", "orange"), ("the range's start", "text")]))

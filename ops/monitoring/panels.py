@@ -15,14 +15,14 @@ from ops.monitoring.promql import Metric
 
 FLEET, LOOP, WORKERS = "loopeng-fleet", "loopeng-loop", "loopeng-workers"
 PROMETHEUS = common.DataSourceRef(type_val="prometheus", uid="loopeng")
-PAGES = "${pages:text}"  # LOOPENG_URL, by way of grafana/provisioning/datasources
+PAGES = "${pages:text}"  # LOOPENG_URL, through grafana/provisioning/datasources
 COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
-TIME_AGO = "dateTimeFromNow"  # of milliseconds
+TIME_AGO = "dateTimeFromNow"  # takes a time in milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
 
 Panel = Builder[model.Panel]
 Queries = Mapping[str, str]  # by legend
-ValueNames = Sequence[tuple[str, str]]  # the text and the colour that stand for 0, 1, 2 and so on
+ValueNames = Sequence[tuple[str, str]]  # the text and the colour to show for 0, 1, 2 and so on
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def multi_variable(label: str, metric: Metric) -> build.QueryVariable:
 
 def link(title: str, url: str) -> build.DashboardLink:
     made = build.DashboardLink(title).type(model.DashboardLinkType.LINK).url(url)
-    # The SDK's default hides a link in a menu, and its type has no room for leaving it out.
+    # The SDK's default hides a link in a menu, and its type does not allow None.
     made.build().placement = None  # type: ignore[assignment]
     return made
 
@@ -93,7 +93,7 @@ def link(title: str, url: str) -> build.DashboardLink:
 def number(
     title: str, description: str, query: str | Queries, unit: str = COUNT, empty: str = "no data"
 ) -> stat.Panel:
-    """One number, or a few with their names."""
+    """A panel that shows one number, or a few named numbers."""
     named = not isinstance(query, str)
     return (
         stat.Panel()
@@ -116,14 +116,14 @@ def number(
 def breakdown(
     title: str, description: str, counter: Metric, by: Sequence[str], unit: str, empty: str
 ) -> bargauge.Panel:
-    """What a counter gained in the range, split by some of its labels, the largest first."""
+    """A bar gauge of a counter's growth in the time range, split by labels, largest first."""
     query = f"sort_desc({counter.in_range(', '.join(by))} > 0)"
     return (
         bargauge.Panel()
         .title(title)
         .description(description)
         .with_target(_target("A", query).instant())
-        # With a legend in its index, a lone bar would have no name.
+        # A legend would not work here: Grafana shows none for a single bar.
         .display_name(" ".join(f"${{__field.labels.{label}}}" for label in by))
         .unit(unit)
         .min(0)
@@ -161,11 +161,10 @@ def bars(
     unit: str = COUNT,
     colours: Mapping[str, str] | None = None,
 ) -> timeseries.Panel:
-    """Stacked, each over the step that begins at its point."""
+    """A stacked bar chart. Each bar covers the step that starts at its timestamp."""
+    nonzero = {legend: f"{query} > 0" for legend, query in queries.items()}
     panel = (
-        lines(
-            title, description, {legend: f"{query} > 0" for legend, query in queries.items()}, unit
-        )
+        lines(title, description, nonzero, unit)
         .draw_style(common.GraphDrawStyle.BARS)
         .bar_alignment(common.BarAlignment.AFTER)
         .fill_opacity(80)
@@ -182,11 +181,11 @@ def bars(
 def series_table(
     title: str, description: str, rows: str, labels: Mapping[str, str], columns: Sequence[Column]
 ) -> table.Panel:
-    """A row for each series of `rows`, with the highest value of the first column on top."""
+    """A table with a row for each series of `rows`, sorted by the first column, descending."""
     targets: list[prometheus.Dataquery] = []
     names = dict(labels)
     for column in columns:
-        # Every column answers for every row, so Grafana has the same labels to merge them by.
+        # Every column returns a value for every row, so that Grafana can merge them by labels.
         same = f"on ({', '.join(label for label in labels if label != 'owner')})"
         query = f"({column.query}) + {same} group_right 0 * {rows} or NaN * {rows}"
         ref = chr(ord("A") + len(targets))
@@ -223,7 +222,7 @@ def link_column(panel: table.Panel, column: str, title: str, url: str) -> table.
 
 
 def value_mappings(mapping: ValueNames) -> list[model.ValueMapping]:
-    """A fraction of up to a half may be added to a value, to order equals by."""
+    """Mappings that show names for values. A value may have up to 0.5 added, to break ties."""
     return [
         model.RangeMap(
             options=model.DashboardRangeMapOptions(

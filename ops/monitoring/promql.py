@@ -1,10 +1,10 @@
-"""How to read loopeng's metrics.
+"""PromQL queries for loopeng's metrics.
 
 Every web replica serves the same numbers, so a query first takes `max` over the replicas.
 
 Counters come from the database and never reset, so growth is a subtraction. `increase()` would
 extrapolate a nightly run into 1.02 runs, miss the first value of a new series, and lose what
-happened between one replica going and the next one coming.
+happened after one replica stopped and before the next one started.
 """
 
 from collections.abc import Iterable
@@ -13,10 +13,10 @@ from typing import Self
 
 from loopeng.domain.run import FAILURES, SUCCESSES
 
-# Served in every scrape, even by an empty fleet, so it also tells when there were scrapes.
+# Served in every scrape, even by an empty fleet, so it also shows when scrapes happened.
 BEAT = "loopeng_beat_last_tick_timestamp_seconds"
-_LONGEST_GAP = "6h"  # in the scrapes, across which a counter's last value is still found
-# Grafana's last point is up to a step in the past. Looking ahead of it shows the newest runs.
+_LONGEST_GAP = "6h"  # how far back to look for a counter's last value when scrapes are missing
+# Grafana's last point is up to a step in the past. Looking one step ahead shows the newest runs.
 _STEP_AHEAD = "[$__interval] offset -$__interval"
 
 
@@ -47,7 +47,7 @@ class Metric:
         return self._across_replicas(f"max_over_time({self}{_STEP_AHEAD})")
 
     def in_range(self, by: str = "") -> str:
-        """A counter's growth over the dashboard's range. With no earlier value, all of it."""
+        """A counter's growth over the dashboard's range. With no earlier value, its total."""
         end, start = self.last(_LONGEST_GAP), self.last(_LONGEST_GAP, ago="$__range")
         return total(f"{end} - {start} or {end}", by)
 
@@ -57,7 +57,7 @@ class Metric:
             self.peak_in_step(),
             self._across_replicas(f"min_over_time({self}{_STEP_AHEAD})", "min"),
         )
-        # A series that is new starts from zero. If the scrapes are new, what it holds is history.
+        # A new series starts from zero. If Prometheus itself is new, its first value is history.
         scrapes_are_new = f"scalar(absent_over_time({BEAT}[{_LONGEST_GAP}]) or vector(0))"
         return total(f"{end} - ({self.last(_LONGEST_GAP)} or {first} * {scrapes_are_new})", by)
 
@@ -71,7 +71,7 @@ def total(series: str, by: str = "") -> str:
 
 
 def ratio(part: str, whole: str) -> str:
-    """No answer where the whole is zero: no runs is not 0%."""
+    """`part` divided by `whole`. Empty if `whole` is zero, because no runs is not 0%."""
     return f"{part} / ({whole} > 0)"
 
 

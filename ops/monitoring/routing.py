@@ -1,4 +1,4 @@
-"""How alerts are gathered into messages, for Grafana and for Alertmanager."""
+"""How alerts are grouped into messages, for Grafana and for Alertmanager."""
 
 from ops.monitoring.alerts import Severity
 

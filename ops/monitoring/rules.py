@@ -63,9 +63,9 @@ def _grafana_rule(alert: Alert) -> object:
         "data": [query, any_value],
         "for": f"{alert.minutes}m",
         "noDataState": "OK",
-        # When Prometheus is down every query fails, and that must be one alert.
+        # When Prometheus is down every query fails, and only one alert should fire.
         "execErrState": "Alerting" if alert is EXPORTER_GONE else "KeepLast",
-        # The link is a label because Grafana expands the environment there and not in annotations.
+        # The link is a label because Grafana expands variables in labels, not in annotations.
         "labels": {"severity": alert.severity, "url": "$LOOPENG_URL" + _PAGES[alert.subject]},
         "annotations": {**_annotations(alert), "dashboard_url": dashboard},
     }

@@ -13,9 +13,9 @@ _QUEUED, _WAIT, _WORKERS, _SLOTS, _BUSY = (
 _STEP = "$__rate_interval"  # never shorter than a scrape, so no peak falls between two points
 _ADVICE = [
     ("enough", "green"),
-    ("could lose a worker", "blue"),
+    ("can remove a worker", "blue"),
     ("add workers", "orange"),
-    ("free slots take nothing", "red"),
+    ("free slots are not used", "red"),
     ("start a worker", "red"),
 ]
 
@@ -34,17 +34,17 @@ def dashboard() -> Dashboard:
 def _now() -> list[Panel]:
     return [
         number("Queued", "Runs that a free slot could start now.", m.total(_QUEUED.now())),
-        number("Longest wait", "Of the queued runs.", f"max({_WAIT})", SECONDS),
+        number("Longest wait", "The age of the oldest queued run.", f"max({_WAIT})", SECONDS),
         number(
             "Slots in use",
-            "Of all the slots of the live workers.",
+            "Busy slots, as a share of the slots of all running workers.",
             m.ratio(m.total(_BUSY.now()), m.total(_SLOTS.now())),
             PERCENT,
             empty="no worker",
         ),
         number(
-            "Beat's lag",
-            "The age of its last tick when it was scraped. Up to five seconds is normal.",
+            "Beat lag",
+            "The age of the scheduler's last tick at the last scrape. Up to 5 seconds is normal.",
             f"min(timestamp({m.BEAT}) - ({m.BEAT} > 0))",
             SECONDS,
             empty="no tick",
@@ -55,18 +55,18 @@ def _now() -> list[Panel]:
 def _pools() -> Panel:
     workers, slots, busy = _WORKERS.now(), _SLOTS.now(), _BUSY.now()
     waits, peak = f"{_WAIT.now()} > 60", _BUSY.peak("$__range")
-    cases = [  # the first that holds gives its place in _ADVICE
+    cases = [  # the first case that matches gives the index into _ADVICE
         (4, f"{workers} == 0"),
         (3, f"{waits} and {busy} < {slots}"),
         (2, waits),
         (1, f"{workers} > 1 and {peak} <= {slots} - {slots} / {workers}"),
         (0, workers),
     ]
-    advice = " or ".join(f"{place} * group by (pool) ({case})" for place, case in cases)
+    advice = " or ".join(f"{index} * group by (pool) ({case})" for index, case in cases)
     return panels.series_table(
         "Whether to scale",
-        "Add workers when a run has waited a minute with every slot busy. A pool could lose one"
-        " when the others would have held the busiest moment of this range.",
+        "Add workers when a run has waited a minute with every slot busy. You can remove a worker"
+        " when the others had enough slots for the peak of this time range.",
         rows=workers,
         labels={"pool": "Pool"},
         columns=[
@@ -74,7 +74,7 @@ def _pools() -> Panel:
             Column("Workers", workers),
             Column("Slots", slots),
             Column("Busy", busy),
-            Column("Busy at most", peak),
+            Column("Peak busy", peak),
             Column("Queued", _QUEUED.now()),
             Column("Longest wait", _WAIT.now(), SECONDS),
         ],
@@ -83,11 +83,11 @@ def _pools() -> Panel:
 
 def _history() -> list[Panel]:
     return [
-        lines("Queue", "The most runs that waited.", {"{{pool}}": _QUEUED.peak(_STEP)}),
+        lines("Queue", "The peak number of queued runs.", {"{{pool}}": _QUEUED.peak(_STEP)}),
         lines("Wait", "The longest wait for a slot.", {"{{pool}}": _WAIT.peak(_STEP)}, SECONDS),
         lines(
             "Slots",
-            "How many there were, and the most that were busy.",
+            "The number of slots, and the peak number that were busy.",
             {"{{pool}} slots": _SLOTS.peak(_STEP), "{{pool}} busy": _BUSY.peak(_STEP)},
         ),
         panels.bars(

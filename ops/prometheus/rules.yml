@@ -18,7 +18,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: Beat has stopped, so no schedule fires.
+          summary: Beat, the scheduler, has stopped, so no scheduled run starts.
           runbook: ops/runbooks/LoopengBeatStopped.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
       - alert: LoopengNoWorkers
@@ -30,7 +30,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: No worker is alive, so nothing runs.
+          summary: No worker is running, so no run starts.
           runbook: ops/runbooks/LoopengNoWorkers.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
       - alert: LoopengFleetBudgetSpent
@@ -63,7 +63,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: At this pace the fleet's budget will not last the {{ .Labels.period }}.
+          summary: At this rate the fleet's budget will run out before the {{ .Labels.period }} ends.
           runbook: ops/runbooks/LoopengFleetBudgetLow.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
       - alert: LoopengPoolHasNoWorker
@@ -99,7 +99,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} fails run after run.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed several times in a row.'
           runbook: ops/runbooks/LoopengLoopBroken.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengLoopDegraded
@@ -123,7 +123,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs twice as much a run as it used to.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs twice as much per run as before.'
           runbook: ops/runbooks/LoopengLoopCostly.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengLoopGateShut
@@ -135,7 +135,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has more attempts refused than it used to.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} fails its gate more often than it used to.'
           runbook: ops/runbooks/LoopengLoopGateShut.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengLoopCorrected
@@ -147,7 +147,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has more changes corrected by people.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} needs more corrections than before.'
           runbook: ops/runbooks/LoopengLoopCorrected.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengLoopBlocked
@@ -171,7 +171,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a loop file that does not load.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has an invalid loop file.'
           runbook: ops/runbooks/LoopengLoopInvalid.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengLoopOverdue
@@ -207,7 +207,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and no longer merges alone.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and no longer merges without review.'
           runbook: ops/runbooks/LoopengLoopDemoted.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
       - alert: LoopengChangeUnreviewed

@@ -1,4 +1,4 @@
-"""`promtool test rules`, over a made-up history."""
+"""`promtool test rules`, over an invented history."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ from tests.support.programs import need
 
 
 def promtool(*args, stdin=None):
-    """It comes in Prometheus's package."""
+    """Runs promtool, which is installed with Prometheus."""
     argv = [need("prometheus").with_name("promtool"), *args]
     done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stdout + done.stderr

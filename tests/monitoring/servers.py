@@ -1,4 +1,4 @@
-"""Real Prometheus and Alertmanager, with the shipped settings but for addresses and waits."""
+"""Real Prometheus and Alertmanager, with the shipped settings except addresses and waits."""
 
 import contextlib
 import json
@@ -80,7 +80,7 @@ class Alertmanager(Monitor):
 
 @contextlib.contextmanager
 def webhook():
-    """Its URL, and the list of the alerts that it has been sent."""
+    """Serves a webhook. Yields its URL and the list of alerts that it has received."""
     alerts = []
 
     class Handler(BaseHTTPRequestHandler):

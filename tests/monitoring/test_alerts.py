@@ -1,4 +1,4 @@
-"""Each test names all that fires, from two replicas, so a second alert for one cause fails it."""
+"""Each test lists every alert that fires, so a second alert for the same cause fails it."""
 
 import json
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ class Case:
     labels: str
 
 
-# A value that only nears its limit comes first, and lasts longer than the alert's wait.
+# Each value first stays just inside its limit, for longer than the alert's wait.
 CASES = {
     **{alert: Case({signal(name): RISES}, 25, OF_FIX) for name, alert in SIGNALS.items()},
     "LoopengExporterGone": Case(
@@ -164,7 +164,7 @@ def test_a_paused_fleet_may_stop_its_workers_and_keep_its_broken_loops():
     check_alerts(healthy() | paused | NO_WORKERS, firing("60m", {}))
 
 
-def test_a_ticket_outlasts_a_restart_of_web_and_ends_with_its_cause():
+def test_a_ticket_survives_a_restart_of_web_and_ends_with_its_cause():
     before = healthy(29) | {signal("broken"): "1x29"}
     after = healthy() | {signal("broken"): "1x9 0x20", BEAT: "1980+60x30"}
     history = {series: f"{before[series]} stale _x2 {after[series]}" for series in before}
@@ -172,7 +172,7 @@ def test_a_ticket_outlasts_a_restart_of_web_and_ends_with_its_cause():
     check_alerts(history, firing("31m", broken), firing("42m", broken), firing("43m", {}))
 
 
-def test_the_last_word_of_a_replica_that_has_gone_opens_no_ticket():
+def test_the_last_sample_of_a_stopped_replica_opens_no_ticket():
     gone = {signal("blocked").replace("{", '{instance="c",'): "0x9 1 stale"}
     silent = [firing(f"{minute}m", {}) for minute in range(10, 40)]
     replay(from_two_replicas(healthy()) | gone, *silent, rule_file=RULE_FILE)
@@ -202,7 +202,7 @@ def test_a_budget_that_will_last_its_period_is_not_low():
     [({7}, {"LoopengRunawaySpend": PAGE}), ({6, 7}, {}), ({0, 7}, {})],
     ids=["never before", "as last night", "as last week"],
 )
-def test_a_dear_night_pages_only_if_it_is_unusual(busy_days, alerts):
+def test_a_costly_night_pages_only_if_it_is_unusual(busy_days, alerts):
     costly_hours = [24 * day + hour for day in busy_days for hour in (4, 5)]
     spent = " ".join(
         str(100 * sum(costly <= hour for costly in costly_hours)) for hour in range(174)
@@ -228,7 +228,7 @@ def test_an_alert_links_to_its_loop_from_prometheus_and_from_grafana():
     expected = {
         "exp_labels": {"repo": "my shop", "loop": "fix", "severity": "ticket"},
         "exp_annotations": {
-            "summary": "my shop/fix fails run after run.",
+            "summary": "my shop/fix has failed several times in a row.",
             "runbook": "ops/runbooks/LoopengLoopBroken.md",
             "url": "http://pages/loops/my%20shop/fix",
             "grafana_url": "$LOOPENG_URL/loops/my%20shop/fix",

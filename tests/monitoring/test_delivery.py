@@ -2,7 +2,7 @@ from tests.monitoring.servers import Alertmanager, Prometheus, webhook
 from tests.support.waiting import eventually
 
 
-def test_a_loop_that_breaks_is_reported_once_and_resolved_when_mended(loopeng, repo, fleet, start):
+def test_a_loop_that_breaks_is_reported_once_and_resolved_when_fixed(loopeng, repo, fleet, start):
     repo.add_loop(level="L1", attempts=1, gate={"tests": "test ! -e fault"})
     repo.add_loop("other", level="L1")
     up = start("up", "--fleet", fleet({"owner": "payments"}), "--port", 0, "--json")

@@ -18,7 +18,7 @@ PROMETHEUS = load(PROVISIONING / "datasources/loopeng.yml")["datasources"][0]
 
 
 def round_trip(model, content):
-    """What is left of `content` once the SDK's model has read it and written it again."""
+    """`content` after the SDK's model has read it and written it again."""
     register_default_plugins()
     return json.loads(JSONEncoder().encode(model.from_json(content)))
 

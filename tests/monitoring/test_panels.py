@@ -78,7 +78,7 @@ def test_a_series_that_first_appears_above_zero_counts_in_full():
     )
 
 
-def test_what_came_before_the_first_scrape_makes_no_bar_and_the_totals_say_that_they_hold_it():
+def test_runs_before_the_first_scrape_make_no_bar_and_the_totals_are_marked_as_all_time():
     history = {PROPOSED: "_x20 90 91x80", INFO: "_x20 1x81", BEAT: "_x20 1x81"}
     hourly(
         from_two_replicas(history),

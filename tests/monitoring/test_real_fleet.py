@@ -1,4 +1,4 @@
-"""Every query that is shipped, put to a real Prometheus that scrapes a fleet's two replicas."""
+"""Runs every shipped query on a real Prometheus that scrapes two replicas of a real fleet."""
 
 import math
 import re
@@ -24,8 +24,8 @@ TIMING_DEPENDENT = {
     "fleet/Longest wait",
     "loop/Level and score/level",
     "loop/Level and score/score",
-    "workers/Beat's lag",
-    "workers/Whether to scale/Busy at most",
+    "workers/Beat lag",
+    "workers/Whether to scale/Peak busy",
     "workers/Queue",
     "workers/Wait",
     "workers/Slots/{{pool}} busy",
@@ -33,7 +33,7 @@ TIMING_DEPENDENT = {
 
 
 class Grafana:
-    """Asks as Grafana would, for the time between `since` and `now`."""
+    """Queries Prometheus as Grafana does, for the time between `since` and `now`."""
 
     def __init__(self, prometheus, since, now):
         self.prometheus, self.since, self.now = prometheus, since, now
@@ -147,11 +147,11 @@ def the_values_match_the_runs(grafana, cost):
         "fleet/Loops/Health": of_loops(fix=0, docs=0, hopeless=0.5, trusted=0, unused=0, typo=9),
         "fleet/Loops/Score": of_loops(fix=0, docs=-9, hopeless=0, trusted=0, unused=0, typo=0),
         "fleet/Changes": {"merged": 3, "closed": 1, "reverted": 2, "superseded": 0},
-        "fleet/Fates": {"merged": 3, "closed": 1, "reverted": 2},
+        "fleet/Change results": {"merged": 3, "closed": 1, "reverted": 2},
         "fleet/Open changes": {"": 1},
         "fleet/Loops by level": {"2": 4, "3": 1},
-        "fleet/Lines merged unread": {"": 2},
-        "fleet/Merged unread": {"shop": 2},
+        "fleet/Lines merged without review": {"": 2},
+        "fleet/Merged without review": {"shop": 2},
         "fleet/Fleet budget left": {"day": 1 - cost, "month": 800 - cost},
         "fleet/Counted from": {"": 1},
         "fleet/Runs": {"proposed": 3, "landed": 2, "rejected": 1},

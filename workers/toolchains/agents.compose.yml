@@ -1,4 +1,4 @@
-# Adds workers for the loops that say `pool: agents`. Paths count from the repository's root.
+# Adds workers for the loops that say `pool: agents`. Paths are relative to the repository's root.
 #   docker compose --file docker-compose.yml --file workers/toolchains/agents.compose.yml up --detach
 services:
   worker-agents:

@@ -3,7 +3,7 @@
 ARG IMAGE=loopeng
 FROM ${IMAGE}
 
-# What no package provides goes under /opt, with its `bin` added by `ENV PATH=...`.
+# Install unpackaged tools under /opt, and add their `bin` with `ENV PATH=...`.
 USER root
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \

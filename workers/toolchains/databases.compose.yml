@@ -1,4 +1,4 @@
-# Adds workers for the loops that say `pool: databases`. Paths count from the repository's root.
+# Adds workers for the loops that say `pool: databases`. Paths are relative to the repository's root.
 #   docker compose --file docker-compose.yml --file workers/toolchains/databases.compose.yml up --detach
 services:
   worker-databases:

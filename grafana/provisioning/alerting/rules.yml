@@ -62,7 +62,7 @@ groups:
           severity: page
           url: $LOOPENG_URL/
         annotations:
-          summary: Beat has stopped, so no schedule fires.
+          summary: Beat, the scheduler, has stopped, so no scheduled run starts.
           runbook: ops/runbooks/LoopengBeatStopped.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-no-workers
@@ -95,7 +95,7 @@ groups:
           severity: page
           url: $LOOPENG_URL/
         annotations:
-          summary: No worker is alive, so nothing runs.
+          summary: No worker is running, so no run starts.
           runbook: ops/runbooks/LoopengNoWorkers.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-fleet-budget-spent
@@ -191,7 +191,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/
         annotations:
-          summary: At this pace the fleet's budget will not last the {{ .Labels.period }}.
+          summary: At this rate the fleet's budget will run out before the {{ .Labels.period }} ends.
           runbook: ops/runbooks/LoopengFleetBudgetLow.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-pool-has-no-worker
@@ -290,7 +290,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} fails run after run.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed several times in a row.'
           runbook: ops/runbooks/LoopengLoopBroken.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-degraded
@@ -356,7 +356,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs twice as much a run as it used to.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs twice as much per run as before.'
           runbook: ops/runbooks/LoopengLoopCostly.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-gate-shut
@@ -389,7 +389,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has more attempts refused than it used to.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} fails its gate more often than it used to.'
           runbook: ops/runbooks/LoopengLoopGateShut.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-corrected
@@ -422,7 +422,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has more changes corrected by people.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} needs more corrections than before.'
           runbook: ops/runbooks/LoopengLoopCorrected.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-blocked
@@ -488,7 +488,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a loop file that does not load.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has an invalid loop file.'
           runbook: ops/runbooks/LoopengLoopInvalid.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-overdue
@@ -587,7 +587,7 @@ groups:
           severity: ticket
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and no longer merges alone.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and no longer merges without review.'
           runbook: ops/runbooks/LoopengLoopDemoted.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-change-unreviewed

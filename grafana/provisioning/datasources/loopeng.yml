@@ -1,6 +1,6 @@
 apiVersion: 1
 
-prune: true # or a changed LOOPENG_URL would leave the old one behind
+prune: true # otherwise a changed LOOPENG_URL would leave the old one behind
 
 datasources:
   - name: loopeng

@@ -17,10 +17,10 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 
-{{/* What every pod has. Takes (list $ UID). */}}
+{{/* Settings common to all pods. Takes (list $ UID). */}}
 {{- define "loopeng.pod" -}}
 automountServiceAccountToken: false
-{{- /* They would make variables named LOOPENG_*. */}}
+{{- /* Service links would add variables named LOOPENG_*. */}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -66,7 +66,7 @@ securityContext:
 valueFrom: {secretKeyRef: {name: {{ (first .).Values.secrets.service | quote }}, key: {{ last . }}}}
 {{- end }}
 
-{{/* What every container of loopeng's image has. Takes `root` and `part`, the part's values;
+{{/* Settings common to loopeng's containers. Takes `root` and `part`, the part's values;
      `token` or `fleet` for a container that needs one; and `sandboxes` for one that runs a loop's
      commands. */}}
 {{- define "loopeng.container" -}}
@@ -115,7 +115,7 @@ volumeMounts:
 {{- $disk := .part.diskGB | default .root.Values.worker.diskGB -}}
 - name: home
   emptyDir: {sizeLimit: {{ $disk }}Gi}
-{{- /* A sandbox that cannot mount keeps its TMPDIR here, and passing the limit evicts the pod. */}}
+{{- /* A sandbox that cannot mount keeps its TMPDIR here, and exceeding the limit evicts the pod. */}}
 - name: tmp
   emptyDir: {sizeLimit: {{ if .sandboxes }}{{ $disk }}{{ else }}1{{ end }}Gi}
 {{- with .root.Values.secrets.git }}
@@ -124,7 +124,7 @@ volumeMounts:
 {{- end }}
 {{- end }}
 
-{{/* Takes `beat` or `worker`. The file is touched while the database is away too, so an outage
+{{/* Takes `beat` or `worker`. The file is touched even while the database is down, so an outage
      restarts nothing. */}}
 {{- define "loopeng.alive" -}}
 {{- $check := printf "find /var/lib/loopeng/%s.alive -mmin -1 | grep -q ." . -}}
@@ -147,7 +147,7 @@ http://{{ include "loopeng.name" . }}-prometheus.{{ .Release.Namespace }}.svc:90
 {{- end }}
 {{- end }}
 
-{{/* A StatefulSet's one claim. Takes its `storage`. */}}
+{{/* A StatefulSet's volume claim. Takes its `storage`. */}}
 {{- define "loopeng.claim" -}}
 volumeClaimTemplates:
   - metadata: {name: data}

@@ -5,7 +5,7 @@ metadata:
   name: {{ include "loopeng.name" . }}-beat
   labels: {{- include "loopeng.labels" (list . "beat") | nindent 4 }}
 spec:
-  # Two are harmless, so an upgrade starts the new one before it stops the old.
+  # Two beats are harmless, so an upgrade starts the new one before it stops the old one.
   replicas: 1
   selector:
     matchLabels: {{- include "loopeng.selector" (list . "beat") | nindent 6 }}

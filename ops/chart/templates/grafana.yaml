@@ -3,7 +3,7 @@
 {{- $labels := include "loopeng.labels" (list . "grafana") }}
 {{- $selector := include "loopeng.selector" (list . "grafana") }}
 
-{{- /* A ConfigMap has no folders, so each file's path is put back when it is mounted. */}}
+{{- /* A ConfigMap has no folders, so each file's path is restored when it is mounted. */}}
 {{- $provisioning := dict }}
 {{- $items := list }}
 {{- range $file, $_ := .Files.Glob "files/provisioning/*/*.yml" }}
@@ -32,7 +32,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   serviceName: {{ $name }}
-  # Or a pod that cannot start would hold up the upgrade that mends it.
+  # Otherwise a pod that cannot start would block the upgrade that fixes it.
   podManagementPolicy: Parallel
   selector:
     matchLabels: {{- $selector | nindent 6 }}

@@ -1,7 +1,7 @@
 {{- $name := include "loopeng.name" . }}
 {{- $labels := include "loopeng.labels" (list . "migrate") }}
 {{- $migrate := dict "root" . "part" .Values.migrate "fleet" true -}}
-# A hook, because the job runs before Helm has touched anything that is not one.
+# A hook, because the job that reads it runs before Helm creates the other resources.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -24,7 +24,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-    # It is kept until the next one, for its log names the loops that did not load.
+    # The job is kept until the next one, because its log names the loops that did not load.
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   backoffLimit: 3

@@ -23,7 +23,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   serviceName: {{ $name }}
-  # Or a pod that cannot start would hold up the upgrade that mends it.
+  # Otherwise a pod that cannot start would block the upgrade that fixes it.
   podManagementPolicy: Parallel
   selector:
     matchLabels: {{- $selector | nindent 6 }}

@@ -14,7 +14,7 @@ spec:
     matchLabels:
       {{- include "loopeng.selector" $component | nindent 6 }}
       loopeng/namespace: {{ quote .Release.Namespace }}
-  # Nothing needs a running installer, and new workers wait for the new file.
+  # Update all nodes at once: nothing needs a running installer, and new workers wait for it.
   updateStrategy: {rollingUpdate: {maxUnavailable: 100%}}
   template:
     metadata:
@@ -24,7 +24,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The kubelet's folder is root's.
+      # Only root can write to the kubelet's folder.
       securityContext:
         runAsUser: 0
         seccompProfile: {type: RuntimeDefault}
@@ -34,7 +34,7 @@ spec:
       containers:
         - name: install
           image: {{ quote $installer.image }}
-          # Renamed into place, so that no container is started with half of it.
+          # The file is renamed into place, so that no container starts with a partial profile.
           command:
             - sh
             - -ec

@@ -26,7 +26,7 @@ spec:
             tcpSocket: {port: http}
             periodSeconds: 3
             failureThreshold: 60
-          # Not /healthz, which fails while the database is away: a restart would not bring it back.
+          # Not /healthz, which fails while the database is down: a restart would not fix that.
           livenessProbe:
             tcpSocket: {port: http}
             periodSeconds: 20

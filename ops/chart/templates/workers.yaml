@@ -26,7 +26,7 @@ spec:
       labels: {{- include "loopeng.labels" $component | nindent 8 }}
     spec:
       {{- include "loopeng.pod" (list $ 10001) | nindent 6 }}
-      # The drain, and time to hand back the runs that outlast it.
+      # The drain period, plus time to requeue the runs that are still going.
       terminationGracePeriodSeconds: {{ add $values.drainSeconds 15 }}
       nodeSelector: {{- toYaml $values.nodeSelector | nindent 8 }}
       tolerations: {{- toYaml $values.tolerations | nindent 8 }}
@@ -57,12 +57,12 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ include "loopeng.prometheusUrl" $ | quote }}
-        # Busy slots count, or a pool that has just caught up would shrink under its runs.
+        # Busy slots count too. Otherwise a pool would shrink as soon as its queue is empty.
         # Every web replica reports the same numbers, hence max.
         query: >-
           max(loopeng_queue_depth{pool="{{ $pool }}"} + loopeng_worker_slots_busy{pool="{{ $pool }}"})
         threshold: {{ quote $values.slots }}
-        # No answer is an error, which leaves the size as it is. Taken for zero it would shrink.
+        # An empty result is an error, which keeps the size. Read as zero, it would shrink the pool.
         ignoreNullValues: "false"
 {{- end }}
 {{- end }}
