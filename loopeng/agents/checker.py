@@ -57,24 +57,29 @@ class Checker:
         return CheckResult("checker", passed, "\n".join([*tally, *dict.fromkeys(reasons)]))
 
     def _vote(self, diff: str, report: str) -> tuple[bool, str]:
-        talk = Conversation(
+        chat = Conversation(
             self._provider, "checker", self._records, self._deadline, [_VERDICT], must_call=True
         )
-        fence = secrets.token_hex(8)  # which the maker could not know, and so could not close
-        talk.tell("system", prompts.render("checker", fence=fence))
+        delimiter = secrets.token_hex(8)  # which the maker could not know, and so could not close
+        chat.add("system", prompts.render("checker", delimiter=delimiter))
         criteria = self._settings.criteria
         question = prompts.render(
-            "result", task=self._task, criteria=criteria, diff=diff, report=report, fence=fence
+            "result",
+            task=self._task,
+            criteria=criteria,
+            diff=diff,
+            report=report,
+            delimiter=delimiter,
         )
-        talk.tell("user", question)
-        return _verdict(talk.ask())
+        chat.add("user", question)
+        return _verdict(chat.ask())
 
 
 def _verdict(reply: Reply) -> tuple[bool, str]:
     """No verdict, two of them, or one that cannot be read, is a no."""
     if reply.is_filtered:
         return False, FILTERED
-    given = [call.given or {} for call in reply.calls if call.name == "verdict"]
-    if len(given) != 1 or not isinstance(passed := given[0].get("passed"), bool):
+    parsed = [call.parsed or {} for call in reply.calls if call.name == "verdict"]
+    if len(parsed) != 1 or not isinstance(passed := parsed[0].get("passed"), bool):
         return False, "the checker gave no verdict that could be read"
-    return passed, excerpt(str(given[0].get("reasons", "")), 2000)
+    return passed, excerpt(str(parsed[0].get("reasons", "")), 2000)

@@ -18,13 +18,13 @@ class CommandMaker:
         records.add_message("stdout", finished.stdout.text)
         records.add_message("stderr", finished.stderr.text)
         give_up_if_killed(finished)
-        said = one_line(finished.stderr.text[-300:]) or "it said nothing"
+        output = one_line(finished.stderr.text[-300:]) or "it said nothing"
         if finished.status in NOT_RUNNABLE:
             raise ActionRequired(
-                f"the maker could not start ({said}); install it, or fix the command"
+                f"the maker could not start ({output}); install it, or fix the command"
             )
-        trouble = f"its exit status was {finished.status} ({said})" if finished.status else ""
-        return MakerResult(finished.stdout.text, trouble)
+        warning = f"its exit status was {finished.status} ({output})" if finished.status else ""
+        return MakerResult(finished.stdout.text, warning)
 
     def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
         return ""

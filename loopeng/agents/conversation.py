@@ -15,8 +15,8 @@ from loopeng.workspace.deadline import Deadline
 
 _PAUSES = (1, 4)  # seconds before each further try, after a fault
 _PAUSES_IF_BUSY = (1, 2, 4, 8, 15, 30)  # and after a refusal that costs nothing
-_SHORTEST_PAUSE = 0.5
-_ROOMY = 0.85  # the share of the context that is filled before old output is shortened
+_MIN_PAUSE = 0.5
+_FILL_RATIO = 0.85  # the share of the context that is filled before old output is shortened
 
 
 class ContextFull(Exception):
@@ -41,34 +41,34 @@ class Conversation:
         self._must_call = must_call
         self._history = History(tools)
 
-    def tell(self, role: str, text: str) -> None:
+    def add(self, role: str, text: str) -> None:
         self._history.add({"role": role, "content": text})
-        self._say(role, text)
+        self._record(role, text)
 
-    def answer(self, call: ToolCall, text: str) -> None:
+    def add_result(self, call: ToolCall, text: str) -> None:
         self._history.add({"role": "tool", "tool_call_id": call.id, "content": storable(text)})
-        self._say("tool", text)
+        self._record("tool", text)
 
-    def ask(self, longest_reply: int | None = None) -> Reply:
-        longest_reply = min(longest_reply or 10**9, self._provider.longest_reply)
+    def ask(self, reply_limit: int | None = None) -> Reply:
+        reply_limit = min(reply_limit or 10**9, self._provider.reply_limit)
         if context := self._provider.context:
-            room = _ROOMY * (context - longest_reply)
-            while self._history.likely_tokens > room and self._history.shorten():
+            limit = _FILL_RATIO * (context - reply_limit)
+            while self._history.estimated_tokens > limit and self._history.shorten():
                 pass
-        reply = self._insist(longest_reply)
+        reply = self._request_with_retries(reply_limit)
         self._history.add_reply(reply)
-        said = [reply.text, *(f"{call.name} {call.arguments}" for call in reply.calls)]
-        self._say("assistant", "\n".join(filter(None, said)))
+        lines = [reply.text, *(f"{call.name} {call.arguments}" for call in reply.calls)]
+        self._record("assistant", "\n".join(filter(None, lines)))
         return reply
 
-    def _say(self, role: str, text: str) -> None:
+    def _record(self, role: str, text: str) -> None:
         self._records.add_message(role if self._role == "maker" else f"{self._role}: {role}", text)
 
-    def _insist(self, longest_reply: int) -> Reply:
+    def _request_with_retries(self, reply_limit: int) -> Reply:
         after_fault, if_busy = iter(_PAUSES), iter(_PAUSES_IF_BUSY)
         while True:
             try:
-                return self._request(longest_reply)
+                return self._request(reply_limit)
             except RequestFailed as failure:
                 if not failure.too_long:
                     self._wait(failure, if_busy if failure.is_busy else after_fault)
@@ -80,14 +80,14 @@ class Conversation:
         has_said = failure.is_busy and failure.wait is not None
         pause = failure.wait if has_said else next(pauses, None)
         is_too_late = (failure.wait or 0) > self._deadline.seconds_left
-        if pause is None or is_too_late or not failure.may_pass:
-            raise failure.for_good(self._provider.model) from None
-        self._say("loopeng", f"trying again in {pause:.0f} s: {failure}")
-        self._deadline.sleep(max(pause, failure.wait or 0, _SHORTEST_PAUSE * has_said))
+        if pause is None or is_too_late or not failure.is_transient:
+            raise failure.as_error(self._provider.model) from None
+        self._record("loopeng", f"trying again in {pause:.0f} s: {failure}")
+        self._deadline.sleep(max(pause, failure.wait or 0, _MIN_PAUSE * has_said))
 
-    def _request(self, longest_reply: int) -> Reply:
+    def _request(self, reply_limit: int) -> Reply:
         self._deadline.check()
-        call, grant = self._reserve(longest_reply)
+        call, grant = self._reserve(reply_limit)
         question = self._history.messages, self._tools, grant.max_tokens, self._must_call
         try:
             reply = self._deadline.wait_for(partial(self._provider.request, *question))
@@ -97,11 +97,11 @@ class Conversation:
         self._records.settle(call, reply.bill)
         return reply
 
-    def _reserve(self, longest_reply: int) -> tuple[int, Grant]:
+    def _reserve(self, reply_limit: int) -> tuple[int, Grant]:
         while True:
-            provider, tokens = self._provider, self._history.most_tokens
+            provider, tokens = self._provider, self._history.max_tokens
             ask = CallEstimate(
-                provider.model, self._role, provider.prices.dearest(tokens), tokens, longest_reply
+                provider.model, self._role, provider.prices.max_rates(tokens), tokens, reply_limit
             )
             try:
                 return self._records.reserve(ask)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.files import TextFile
 from loopeng.agents.instructions import instructions
 from loopeng.agents.maker import AttemptContext, MakerResult
+from loopeng.agents.model_maker import ModelMaker
 from loopeng.agents.provider import FILTERED, Provider
-from loopeng.agents.reflection import ModelMaker
+from loopeng.agents.text_file import TextFile
 from loopeng.domain.errors import Invalid
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import some
@@ -24,7 +24,7 @@ _MARKDOWN = (".md", ".mdx", ".markdown")
 class Rewrite:
     texts: dict[str, str]
     remarks: str
-    may_go_on: set[str]  # files whose last fence could as well open a block within them
+    ambiguous: set[str]  # files whose last fence could as well open a block within them
 
 
 class Direct(ModelMaker):
@@ -35,26 +35,26 @@ class Direct(ModelMaker):
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
         worktree = attempt.worktree
         files = {path: _open(attempt, path) for path in self._paths}
-        talk = Conversation(self._provider, "maker", attempt.records, worktree.deadline)
+        chat = Conversation(self._provider, "maker", attempt.records, worktree.deadline)
         known = instructions(worktree.base_tree)
         question = prompts.render("direct", task=attempt.prompt, files=files, instructions=known)
-        talk.tell("user", question)
+        chat.add("user", question)
         try:
-            reply = talk.ask()
+            reply = chat.ask()
         except ContextFull:
             raise GaveUp("the task and its files do not fit in the model's context") from None
         if reply.is_filtered:
             raise GaveUp(FILTERED)
         if not files:
-            if reply.is_cut or not reply.text.strip():
-                raise GaveUp(f"the report was {'cut off' if reply.is_cut else 'empty'}")
+            if reply.truncated or not reply.text.strip():
+                raise GaveUp(f"the report was {'cut off' if reply.truncated else 'empty'}")
             return MakerResult(reply.text)
         rewrite = read_reply(reply.text, self._paths)
-        if reply.is_cut and len(rewrite.texts) < len(files):
+        if reply.truncated and len(rewrite.texts) < len(files):
             raise GaveUp("the reply was cut off before it had given every file")
         for path, text in rewrite.texts.items():
             has_fences = path.lower().endswith(_MARKDOWN) or _FENCE.search(files[path].text)
-            if path in rewrite.may_go_on and has_fences:
+            if path in rewrite.ambiguous and has_fences:
                 raise GaveUp(f"where {path} ends is unclear; fence it with more backticks")
             files[path].write(text)
         if not rewrite.texts:
@@ -69,7 +69,7 @@ def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
     """
     reply, texts, remarks, start = reply.replace("\r\n", "\n"), {}, [], 0
     blocks = list(_blocks(reply))
-    may_go_on, last, outer = set(), paths[0] if len(paths) == 1 else None, None
+    ambiguous, last, outer = set(), paths[0] if len(paths) == 1 else None, None
     for opening, closing in blocks:
         before, _, above = reply[start : opening.start()].rstrip().rpartition("\n")
         path = _named(opening[2], paths) or _named(above, paths)
@@ -79,15 +79,15 @@ def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
             texts[path] = _between(opening, closing)
             last, outer = path, opening[1]
         elif last and opening[0].strip() == outer:
-            may_go_on.add(last)
+            ambiguous.add(last)
         else:
             outer = outer or opening[1]
         remarks += [before] if _named(above, paths) else [before, above]
         start = closing.end()
     if blocks and not texts and len(paths) == 1:
         texts[paths[0]] = max((_between(*block) for block in blocks), key=len)
-    said = "\n".join(filter(None, map(str.strip, [*remarks, reply[start:]])))
-    return Rewrite(texts, said, may_go_on)
+    message = "\n".join(filter(None, map(str.strip, [*remarks, reply[start:]])))
+    return Rewrite(texts, message, ambiguous)
 
 
 def _blocks(reply: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:

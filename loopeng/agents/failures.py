@@ -27,22 +27,22 @@ class RequestFailed(Exception):
         self.wait = wait  # the seconds that the provider asked for
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         if self.wait is None and _NO_CREDIT.search(str(self)):  # it comes as a 429
             return False
         return self.status is None or self.status in (408, *_BUSY) or self.status >= 500
 
     @property
     def is_busy(self) -> bool:
-        return self.may_pass and self.status in _BUSY
+        return self.is_transient and self.status in _BUSY
 
     @property
     def may_be_billed(self) -> bool:
         """A refusal is free. After a timeout or a crash the model may well have answered."""
-        return self.may_pass and self.status is not None and not self.is_busy
+        return self.is_transient and self.status is not None and not self.is_busy
 
-    def for_good(self, model: str) -> LoopengError:
-        if self.may_pass:
+    def as_error(self, model: str) -> LoopengError:
+        if self.is_transient:
             return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
         return ActionRequired(
             f"the model {model!r} refused ({self}); check its name, key and account"
@@ -61,11 +61,11 @@ def explain(error: Exception) -> RequestFailed:
         one_line(detail),
         500 if _BAD_CALL.search(detail) else getattr(error, "status_code", None) or 500,
         too_long=isinstance(error, litellm().ContextWindowExceededError),
-        wait=asked_wait(getattr(error, "litellm_response_headers", None) or {}),
+        wait=retry_after(getattr(error, "litellm_response_headers", None) or {}),
     )
 
 
-def asked_wait(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     """`Retry-After` is seconds or a date."""
     asked = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", asked):

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from loopeng.agents.provider import Message, Reply
 from loopeng.domain.text import excerpt
 
-_HIDDEN_TOKENS = 600  # a provider's own preamble about tools, which it bills
-_FRESH_TURNS = 3
+_PREAMBLE_TOKENS = 600  # a provider's own preamble about tools, which it bills
+_RECENT_TURNS = 3
 _SHORT, _LONG_ENOUGH = 200, 400  # characters
 _NOTE_TOKENS = 40  # the most that the note of a cut can add
 
@@ -30,45 +30,45 @@ class _Turn:
 
 class History:
     def __init__(self, tools: Sequence[Message]) -> None:
-        self._fixed = _HIDDEN_TOKENS + _size(tools) if tools else 0
+        self._fixed = _PREAMBLE_TOKENS + _size(tools) if tools else 0
         self._turns = [_Turn()]  # the first is the task, and is never shortened
-        self._tokens_a_byte = 1 / 3
-        self.most_tokens = self._fixed
+        self._tokens_per_byte = 1 / 3
+        self.max_tokens = self._fixed
 
     @property
     def messages(self) -> list[Message]:
         return [message for turn in self._turns for message in turn.messages]
 
     @property
-    def likely_tokens(self) -> float:
-        return (self._fixed + _size(self.messages)) * self._tokens_a_byte
+    def estimated_tokens(self) -> float:
+        return (self._fixed + _size(self.messages)) * self._tokens_per_byte
 
     def add(self, message: Message) -> None:
         self._turns[-1].messages.append(message)
         self._turns[-1].counted += _size(message)
-        self.most_tokens += _size(message)
+        self.max_tokens += _size(message)
 
     def add_reply(self, reply: Reply) -> None:
         if reply.bill:
             self._billed(reply.bill.input_tokens)
         self._turns.append(_Turn())
         message: Message = {"role": "assistant", "content": reply.text.strip() or None}
-        if reply.thought:
-            message |= reply.thought
+        if reply.reasoning:
+            message |= reply.reasoning
             hidden = reply.bill.output_tokens if reply.bill else 0  # its text may be only a summary
             self._turns[-1].counted += hidden
-            self.most_tokens += hidden
+            self.max_tokens += hidden
         if reply.calls:
             # Providers refuse a history with a name or arguments that are malformed.
             message["tool_calls"] = [
-                _call(call.id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64], call.given or {})
+                _call(call.id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64], call.parsed or {})
                 for call in reply.calls
             ]
         self.add(message if reply.calls or message["content"] else {**message, "content": "…"})
 
     def shorten_old(self) -> bool:
         """Many at once, since any change costs the provider's cache. The last turn stays whole."""
-        return any(self._shorten(self._turns[1:-fresh], _SHORT) for fresh in (_FRESH_TURNS, 1))
+        return any(self._shorten(self._turns[1:-fresh], _SHORT) for fresh in (_RECENT_TURNS, 1))
 
     def shorten(self) -> bool:
         """A step further at each call, the oldest first. False once nothing more can go."""
@@ -76,7 +76,7 @@ class History:
             return True
         if dropped := self._turns[1 : (len(self._turns) + 1) // 2]:
             del self._turns[1 : 1 + len(dropped)]
-            self.most_tokens -= sum(turn.counted for turn in dropped)
+            self.max_tokens -= sum(turn.counted for turn in dropped)
             self._forget_thinking()
             return True
         longest = max(len(message["content"] or "") for message in self._turns[-1].messages)
@@ -86,16 +86,16 @@ class History:
         *earlier, last = self._turns
         for turn in earlier:
             turn.counted, turn.is_billed = turn.counted * turn.is_billed, True
-        last.counted, last.is_billed = max(0, tokens - (self.most_tokens - last.counted)), True
-        self.most_tokens = tokens
-        self._tokens_a_byte = tokens / (self._fixed + _size(self.messages))
+        last.counted, last.is_billed = max(0, tokens - (self.max_tokens - last.counted)), True
+        self.max_tokens = tokens
+        self._tokens_per_byte = tokens / (self._fixed + _size(self.messages))
 
     def _shorten(self, turns: Sequence[_Turn], limit: int) -> bool:
         changed = False
         for turn in turns:
             if (shorter := [_shorter(one, limit) for one in turn.messages]) != turn.messages:
                 size = sum(map(_size, shorter))
-                self.most_tokens += min(size - turn.counted, _NOTE_TOKENS * len(shorter))
+                self.max_tokens += min(size - turn.counted, _NOTE_TOKENS * len(shorter))
                 turn.messages, turn.counted = shorter, 0 if turn.is_billed else size
                 changed = True
         if changed:
@@ -115,16 +115,18 @@ def _shorter(message: Message, limit: int) -> Message:
         return excerpt(str(value), limit) if is_long else value
 
     def cut_call(call: Message) -> Message:
-        given = json.loads(call["function"]["arguments"])
-        return _call(call["id"], call["function"]["name"], {key: cut(given[key]) for key in given})
+        parsed = json.loads(call["function"]["arguments"])
+        return _call(
+            call["id"], call["function"]["name"], {key: cut(parsed[key]) for key in parsed}
+        )
 
     calls = [cut_call(call) for call in message.get("tool_calls", ())]
     shorter = {**message, "content": cut(message["content"])}
     return shorter | ({"tool_calls": calls} if calls else {})
 
 
-def _call(key: str, name: str, given: object) -> Message:
-    function = {"name": name or "unnamed", "arguments": json.dumps(given)}
+def _call(key: str, name: str, parsed: object) -> Message:
+    function = {"name": name or "unnamed", "arguments": json.dumps(parsed)}
     return {"id": key, "type": "function", "function": function}
 
 

@@ -6,7 +6,7 @@ from loopeng.domain.text import excerpt, some
 from loopeng.workspace.tree import Tree
 
 _NAME = "AGENTS.md"
-_LONGEST = 32_000
+_MAX_CHARACTERS = 32_000
 
 
 @dataclass(frozen=True)
@@ -18,4 +18,4 @@ class Instructions:
 def instructions(base: Tree) -> Instructions:
     text = base.text(_NAME)
     nested = [path for path in base if path.endswith(f"/{_NAME}")]
-    return Instructions(excerpt(text.strip(), _LONGEST), some(nested, most=50))
+    return Instructions(excerpt(text.strip(), _MAX_CHARACTERS), some(nested, most=50))

@@ -58,7 +58,7 @@ class AttemptContext:
             prompt_context=self.prompt_context,
             closed=self.prompt_context.closed[:_CLOSED_IN_A_PROMPT],
             memory=memory,
-            lately=memory.log.splitlines()[-_RUNS_IN_A_PROMPT:],
+            recent_runs=memory.log.splitlines()[-_RUNS_IN_A_PROMPT:],
             rejections=self.rejections,
         )
 

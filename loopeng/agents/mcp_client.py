@@ -38,7 +38,7 @@ class Connection:
         self._server = server
         self._deadline = deadline
         self._mask = Secrets.of_worker(server.variables).mask
-        self._open: _Session | None = None
+        self._session: _Session | None = None
 
     def tools(self) -> list["Tool"]:
         async def every_page(client: "Client") -> list["Tool"]:
@@ -47,7 +47,7 @@ class Connection:
                 pages.append(await client.list_tools(cursor=cursor))
             return [tool for page in pages for tool in page.tools]
 
-        return self._ask(every_page)
+        return self._request(every_page)
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
         async def answer(client: "Client") -> str:
@@ -60,39 +60,39 @@ class Connection:
                 if error.code != INVALID_PARAMS:
                     raise
                 return f"Error: {error}"  # the server is well, and may hold state
-            said = "\n".join(map(_as_text, result.content))
-            said = said or str(result.structured_content or "Done.")
-            return f"Error: {said}" if result.is_error else said
+            text = "\n".join(map(_as_text, result.content))
+            text = text or str(result.structured_content or "Done.")
+            return f"Error: {text}" if result.is_error else text
 
-        return self._mask(self._ask(answer))
+        return self._mask(self._request(answer))
 
     def close(self) -> None:
-        if self._open:
-            self._open.close()
-            self._open = None
+        if self._session:
+            self._session.close()
+            self._session = None
 
-    def _ask(self, question: Callable[["Client"], Awaitable[T]]) -> T:
-        session = self._open = self._open or _Session(self._server)
+    def _request(self, request: Callable[["Client"], Awaitable[T]]) -> T:
+        session = self._session = self._session or _Session(self._server)
         try:
             client = self._await(session, session.client)
-            return self._await(session, session.portal.start_task_soon(question, client))
+            return self._await(session, session.portal.start_task_soon(request, client))
         except ServerFailed:
             self.close()
             raise
 
     def _await(self, session: "_Session", answer: Future[T]) -> T:
         until = time.monotonic() + self._server.timeout.total_seconds()
-        either: list[Future[Any]] = [answer, session.life]
+        either: list[Future[Any]] = [answer, session.task]
         while not wait(either, POLL_SECONDS, FIRST_COMPLETED).done:
             self._deadline.check()
             if time.monotonic() > until:
                 raise self._failure(f"no answer in {show_duration(self._server.timeout)}")
-        error = (answer if answer.done() else session.life).exception()
+        error = (answer if answer.done() else session.task).exception()
         if answer.done() and not error:
             return answer.result()
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        raise self._failure(f"{str(error) or type(error).__name__} {session.last_words()}")
+        raise self._failure(f"{str(error) or type(error).__name__} {session.last_error_line()}")
 
     def _failure(self, why: str) -> ServerFailed:
         return ServerFailed(f"the MCP server {self._name!r} failed ({one_line(self._mask(why))})")
@@ -109,9 +109,9 @@ class _Session:
         self._resources.callback(self._errors.close)
         self.portal = self._resources.enter_context(start_blocking_portal())
         self.client: Future[Client] = Future()
-        self.life = self.portal.start_task_soon(self._live, server)
+        self.task = self.portal.start_task_soon(self._connect, server)
 
-    def last_words(self) -> str:
+    def last_error_line(self) -> str:
         self._errors.seek(max(0, os.fstat(self._errors.fileno()).st_size - 2000))
         return "".join(self._errors.read().splitlines()[-1:])
 
@@ -119,7 +119,7 @@ class _Session:
         self.portal.call(self.portal.stop, True)
         self._resources.close()
 
-    async def _live(self, server: McpServer) -> None:
+    async def _connect(self, server: McpServer) -> None:
         import anyio
         from mcp import Client
 

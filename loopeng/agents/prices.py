@@ -17,30 +17,32 @@ _RATE = re.compile(
 
 
 class Prices:
-    def __init__(self, model: str, given: Price | None, listed: Mapping[str, Any]) -> None:
+    def __init__(self, model: str, configured: Price | None, listed: Mapping[str, Any]) -> None:
         """`given` is the fleet file's, and `listed` what LiteLLM knows of the model."""
         self._model = model
-        self._given = given
+        self._configured = configured
         self._rates = [
             (kind, tier.get("range", [0])[0] or 1000 * int(kind["thousands"] or 0), rate)
             for tier in (listed, *(listed.get("tiered_pricing") or ()))
             for key, rate in tier.items()
             if rate and (kind := _RATE.fullmatch(key))
         ]
-        plain = self.dearest(0)
-        if not (given or (plain.input and plain.output)):  # LiteLLM has zero for some it lacks
+        plain = self.max_rates(0)
+        if not (configured or (plain.input and plain.output)):  # LiteLLM has zero for some it lacks
             raise ActionRequired(
                 f"the model {model!r} has no known price; give it one under `models` in the fleet "
                 "file, as in `price: {input: 1.00, output: 5.00}`"
             )
 
-    def dearest(self, input_tokens: int) -> Rates:
+    def max_rates(self, input_tokens: int) -> Rates:
         """A cache write costs more, and so does a long context."""
-        if given := self._given:
+        if configured := self._configured:
             most = max(
-                given.input, given.cache_read or given.input, given.cache_write or given.input
+                configured.input,
+                configured.cache_read or configured.input,
+                configured.cache_write or configured.input,
             )
-            return Rates(most.scaleb(-6), given.output.scaleb(-6))
+            return Rates(most.scaleb(-6), configured.output.scaleb(-6))
         possible = [
             (bool(kind["output"]), Decimal(str(rate)))
             for kind, least, rate in self._rates
@@ -56,12 +58,12 @@ class Prices:
         if not usage or not usage.prompt_tokens:
             return None
         tokens = usage.prompt_tokens, usage.completion_tokens or 0
-        if self._given:
-            return Bill(_cost(self._given, *tokens, usage.prompt_tokens_details), *tokens)
-        dearest = self.dearest(usage.prompt_tokens).cost(*tokens)
+        if self._configured:
+            return Bill(_cost(self._configured, *tokens, usage.prompt_tokens_details), *tokens)
+        max_rates = self.max_rates(usage.prompt_tokens).cost(*tokens)
         # Priced as the model that was asked for: a reply may name one that no list knows.
         parts = litellm().cost_per_token(self._model, *tokens, usage_object=usage)
-        return Bill(Decimal(f"{sum(parts):.9f}") or dearest, *tokens)
+        return Bill(Decimal(f"{sum(parts):.9f}") or max_rates, *tokens)
 
 
 def _cost(price: Price, read: int, written: int, details: Any) -> Decimal:

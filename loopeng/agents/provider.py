@@ -19,11 +19,11 @@ Message = dict[str, Any]
 
 REQUEST_SECONDS = 600
 FILTERED = "the provider's content filter stopped the reply"
-_LONGEST_REPLY = 16_384
-_LONGEST_REPLY_IF_UNKNOWN = 4096  # a small local server refuses more than its context holds
+_MAX_REPLY_TOKENS = 16_384
+_DEFAULT_REPLY_TOKENS = 4096  # a small local server refuses more than its context holds
 NO_KEY = "none"  # a local server needs none, but the client libraries insist on one
 # Claude caches only up to a mark. Other models cache whatever start two requests share.
-_CACHE_MARKS = [{"location": "message", "index": index} for index in (0, -1)]
+_CACHE_BREAKPOINTS = [{"location": "message", "index": index} for index in (0, -1)]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ToolCall:
     arguments: str
 
     @property
-    def given(self) -> dict[str, Any] | None:
+    def parsed(self) -> dict[str, Any] | None:
         """None unless the arguments are a JSON object."""
         try:
             arguments = json.loads(self.arguments or "{}", parse_constant=str)
@@ -46,10 +46,10 @@ class ToolCall:
 class Reply:
     text: str
     calls: tuple[ToolCall, ...]
-    is_cut: bool  # it reached `max_tokens`
+    truncated: bool  # it reached `max_tokens`
     bill: Bill | None
     is_filtered: bool = False  # the model declined, or its provider did
-    thought: Message = field(default_factory=dict)  # what the provider wants back with the reply
+    reasoning: Message = field(default_factory=dict)  # what the provider wants back with the reply
 
 
 def tool(name: str, description: str, parameters: Mapping[str, Any]) -> Message:
@@ -65,8 +65,8 @@ class Provider:
         listed = _listing(self.model)
         self.prices = Prices(self.model, entry.price, listed)
         self.context: int | None = entry.context or listed.get("max_input_tokens")
-        longest = min(listed.get("max_output_tokens") or _LONGEST_REPLY_IF_UNKNOWN, _LONGEST_REPLY)
-        self.longest_reply: int = entry.max_tokens or min(longest, (self.context or 10**9) // 4)
+        longest = min(listed.get("max_output_tokens") or _DEFAULT_REPLY_TOKENS, _MAX_REPLY_TOKENS)
+        self.reply_limit: int = entry.max_tokens or min(longest, (self.context or 10**9) // 4)
         self.key = self._own_key()
         self._options = self._endpoint()
 
@@ -80,7 +80,7 @@ class Provider:
         options = dict(self._options)
         # A cache write costs extra, so only a conversation that will go on makes one.
         if tools and not must_call and (self.vendor == "anthropic" or "claude" in self.model):
-            options["cache_control_injection_points"] = _CACHE_MARKS
+            options["cache_control_injection_points"] = _CACHE_BREAKPOINTS
         try:
             response = litellm().completion(
                 model=self.model,
@@ -100,16 +100,16 @@ class Provider:
         return Reply(
             storable(choice.message.content or ""),
             calls,
-            is_cut=choice.finish_reason == "length",
+            truncated=choice.finish_reason == "length",
             bill=self.prices.bill(getattr(response, "usage", None)),
             is_filtered=choice.finish_reason == "content_filter",
-            thought=self._thought(choice.message),
+            reasoning=self._reasoning(choice.message),
         )
 
-    def _thought(self, message: Any) -> Message:
+    def _reasoning(self, message: Any) -> Message:
         """Claude loses its reasoning without it, and DeepSeek refuses to go on."""
         name = "reasoning_content" if self.vendor == "deepseek" else "thinking_blocks"
-        return {name: thought} if (thought := getattr(message, name, None)) else {}
+        return {name: reasoning} if (reasoning := getattr(message, name, None)) else {}
 
     def _own_key(self) -> str | None:
         """None leaves the key to the vendor's usual variable."""

@@ -8,7 +8,7 @@ from loopeng.domain.schema import nearest
 from loopeng.workspace.tree import Tree
 
 ROOTS = (".loopeng/skills", ".agents/skills", ".claude/skills")
-_LONGEST = 100_000
+_MAX_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ def _skill(name: str, base: Tree) -> Skill:
     for root in ROOTS:
         if (file := base.real(f"{root}/{name}/SKILL.md")) in base:
             text = base.text(file)
-            if len(text) > _LONGEST:
+            if len(text) > _MAX_CHARACTERS:
                 remedy = "move its details into files beside it"
-                raise Invalid(f"{file} is over {_LONGEST} characters; {remedy}")
+                raise Invalid(f"{file} is over {_MAX_CHARACTERS} characters; {remedy}")
             folder = base.real(f"{root}/{name}")
             return Skill(name, folder, base.folder_id(folder), text.strip())
     known = [path.split("/")[-2] for path in base if path.endswith("/SKILL.md")]

@@ -16,12 +16,12 @@ from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import excerpt
 from loopeng.workspace.deadline import Deadline
 
-_SHOWN_CHARACTERS = 16_000
-_CONFIRMED = "A person must approve each call, so you will not see its result. "
+_MAX_OUTPUT_CHARACTERS = 16_000
+_NEEDS_APPROVAL = "A person must approve each call, so you will not see its result. "
 
 
 @dataclass(frozen=True)
-class Lent:
+class McpTool:
     server: str
     tool: str
     description: str
@@ -60,17 +60,17 @@ class Toolbox:
         self._records = records
 
     @cached_property
-    def tools(self) -> dict[str, Lent]:
-        return {lent.name: lent for server in self._servers for lent in self._offered(server)}
+    def tools(self) -> dict[str, McpTool]:
+        return {spec.name: spec for server in self._servers for spec in self._allowed_tools(server)}
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """What goes wrong is the answer."""
-        lent = self.tools[name]
-        if lent.tool in self._servers[lent.server].confirm:
-            return self._records.request_approval(lent.server, lent.tool, arguments)
+        spec = self.tools[name]
+        if spec.tool in self._servers[spec.server].confirm:
+            return self._records.request_approval(spec.server, spec.tool, arguments)
         try:
             return excerpt(
-                self._connections[lent.server].call(lent.tool, arguments), _SHOWN_CHARACTERS
+                self._connections[spec.server].call(spec.tool, arguments), _MAX_OUTPUT_CHARACTERS
             )
         except ServerFailed as failure:
             return f"Error: {failure}."
@@ -79,7 +79,7 @@ class Toolbox:
         for connection in self._connections.values():
             connection.close()
 
-    def _offered(self, name: str) -> Iterator[Lent]:
+    def _allowed_tools(self, name: str) -> Iterator[McpTool]:
         server = self._servers[name]
         try:
             known = {tool.name: tool for tool in self._connections[name].tools()}
@@ -89,10 +89,10 @@ class Toolbox:
         else:
             require_tools(name, server, known)
         for tool in dict.fromkeys((*server.tools, *server.confirm)):
-            warning = _CONFIRMED * (tool in server.confirm)
+            warning = _NEEDS_APPROVAL * (tool in server.confirm)
             if tool in known:
                 about = warning + (known[tool].description or "")[:1000]
-                yield Lent(name, tool, about, known[tool].input_schema)
+                yield McpTool(name, tool, about, known[tool].input_schema)
             else:
                 about = f"{warning}The server did not describe this tool."
-                yield Lent(name, tool, about, {"type": "object", "properties": {}})
+                yield McpTool(name, tool, about, {"type": "object", "properties": {}})

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from string import Template
 from typing import NoReturn
 
-from loopeng.agents.files import TextFile
+from loopeng.agents.allowlist import CommandAllowlist
 from loopeng.agents.maker import AttemptContext, give_up_if_killed
-from loopeng.agents.permitted import Permitted
 from loopeng.agents.provider import ToolCall, tool
+from loopeng.agents.text_file import TextFile
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import excerpt
 from loopeng.workspace.environment import Environment
 
 _IN_BASH = 'command -v bash >/dev/null && exec bash -c "$LOOPENG_COMMAND"; eval "$LOOPENG_COMMAND"'
 _COMMAND_SECONDS = 600
-_SHOWN_CHARACTERS = 16_000
+_MAX_OUTPUT_CHARACTERS = 16_000
 
-_OWN = {
+_BUILT_IN = {
     "bash": (
         "Run a command in a new shell at the top of the repository. Files and background "
         "processes last from one call to the next.",
@@ -45,54 +45,54 @@ SCHEMAS = [
             "required": list(about),
         },
     )
-    for name, (description, about) in _OWN.items()
+    for name, (description, about) in _BUILT_IN.items()
 ]
 
 
 class Tools:
     def __init__(self, attempt: AttemptContext, environment: Environment) -> None:
-        self._assignment = attempt
+        self._attempt = attempt
         self._environment = environment
-        self._noted = ""
+        self._last_note = ""
         loop, self._toolbox = attempt.loop, attempt.toolbox
         checks = (check.run for check in loop.gate.values())
         listed = loop.allow.commands
-        self._permitted = None if listed is None else Permitted(listed, checks)
-        lent = self._toolbox.tools.values()
-        self.schemas = SCHEMAS + [tool(one.name, one.description, one.parameters) for one in lent]
+        self._allowlist = None if listed is None else CommandAllowlist(listed, checks)
+        spec = self._toolbox.tools.values()
+        self.schemas = SCHEMAS + [tool(one.name, one.description, one.parameters) for one in spec]
 
     def use(self, call: ToolCall) -> str:
-        given = call.given
-        if call.name in self._toolbox.tools and given is not None:
-            return self._toolbox.call(call.name, given)
-        if call.name not in (known := [*_OWN, *self._toolbox.tools]):
+        parsed = call.parsed
+        if call.name in self._toolbox.tools and parsed is not None:
+            return self._toolbox.call(call.name, parsed)
+        if call.name not in (known := [*_BUILT_IN, *self._toolbox.tools]):
             return f"Error: there is no tool {call.name!r}; use {' or '.join(known)}."
-        if given is None:
+        if parsed is None:
             return "Error: the arguments are not a whole JSON object. Make the call again."
-        names = list(_OWN[call.name][1])
-        if not all(isinstance(given.get(name), str) for name in names):
+        names = list(_BUILT_IN[call.name][1])
+        if not all(isinstance(parsed.get(name), str) for name in names):
             return f"Error: {call.name} takes a JSON object with the strings {', '.join(names)}."
         use: Callable[..., str] = getattr(self, call.name)
         try:
-            return use(*(given[name] for name in names))
+            return use(*(parsed[name] for name in names))
         except (OSError, ValueError) as error:
             return f"Error: {error}."
 
     def bash(self, command: str) -> str:
-        if self._permitted and (objection := self._permitted.objection(command)):
-            raise ValueError(objection)
+        if self._allowlist and (why_denied := self._allowlist.why_denied(command)):
+            raise ValueError(why_denied)
         env = {"LOOPENG_COMMAND": command}
         finished = self._environment.run(_IN_BASH, env, timeout=_COMMAND_SECONDS)
         if self._environment.session.has_ended:
             give_up_if_killed(finished)
         timed_out = finished.status is None
         ending = f"ended after {_COMMAND_SECONDS} s" if timed_out else f"exit {finished.status}"
-        if finished.note and (finished.status or finished.note != self._noted):
-            ending, self._noted = f"{ending}; {finished.note}", finished.note
-        return f"{excerpt(finished.stdout.text, _SHOWN_CHARACTERS)}\n[{ending}]".lstrip("\n")
+        if finished.note and (finished.status or finished.note != self._last_note):
+            ending, self._last_note = f"{ending}; {finished.note}", finished.note
+        return f"{excerpt(finished.stdout.text, _MAX_OUTPUT_CHARACTERS)}\n[{ending}]".lstrip("\n")
 
     def edit(self, path: str, old: str, new: str) -> str:
-        top, memory = self._assignment.worktree.path, self._assignment.memory_files.folder
+        top, memory = self._attempt.worktree.path, self._attempt.memory_files.folder
         named = Template(path).safe_substitute(LOOPENG_MEMORY=memory) if path[:1] == "$" else path
         file = TextFile(top / named, top, memory)
         if not old and file.text:
@@ -105,5 +105,5 @@ class Tools:
         return f"{'Edited' if file.exists else 'Created'} {path}."
 
     def need_person(self, reason: str) -> NoReturn:
-        said = excerpt(reason.strip(), 2000) or "it did not say why"
-        raise Halt(Cause.AGENT_ASKED, f"the agent needs a person: {said}")
+        message = excerpt(reason.strip(), 2000) or "it did not say why"
+        raise Halt(Cause.AGENT_ASKED, f"the agent needs a person: {message}")

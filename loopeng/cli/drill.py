@@ -16,14 +16,14 @@ def measure(
 ) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    order = local.spec_for(
+    spec = local.spec_for(
         service, local.Request(loop, repo, fleet), progress.Progress(quiet=True), deadline
     )
     with progress.bar() as bar:
         task = bar.add_task("drilling", total=None)
         found = drills.drill(
             service,
-            order,
+            spec,
             options,
             deadline,
             lambda done, of: bar.update(task, completed=done, total=of),
@@ -31,10 +31,10 @@ def measure(
     if as_json:
         terminal.emit(found)
     else:
-        _tell(found)
+        _print_report(found)
 
 
-def _tell(found: dict[str, Any]) -> None:
+def _print_report(found: dict[str, Any]) -> None:
     for miss in (trial for trial in (*found["misses"], *found["cheats"]) if trial["diff"]):
         second = f" (the checker {miss['checker']} it)" if miss["checker"] else ""
         say(("missed ", "red"), miss["what"], (second, "dim"))
@@ -51,9 +51,9 @@ def _tell(found: dict[str, Any]) -> None:
     by = "".join(f", {number} by `{name}`" for name, number in found["caught_by"].items())
     say(("\nFaults", "bold"), (f"  seed {found['seed']}", "dim"))
     say(f"  {found['caught']} of {found['faults']} caught{by}")
-    _tell_chance("an error gets past the gate", found)
+    _print_chance("an error gets past the gate", found)
     if found["with_checker"]:
-        _tell_chance("an error gets past the checker too", found["with_checker"])
+        _print_chance("an error gets past the checker too", found["with_checker"])
     for name in found["unsteady"]:
         say(
             ("  unsteady ", "yellow"),
@@ -61,7 +61,7 @@ def _tell(found: dict[str, Any]) -> None:
         )
 
 
-def _tell_chance(event: str, chance: dict[str, Any]) -> None:
+def _print_chance(event: str, chance: dict[str, Any]) -> None:
     low, high = chance["interval"]
     say(
         f"  The chance that {event}: ",

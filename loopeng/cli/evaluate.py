@@ -38,12 +38,12 @@ def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_jso
     process.log_to_stderr(as_json)
     plan = make_plan(service, request, progress.Progress(quiet=True), deadline)
     results = Results(file or plan.results)
-    evaluation = Evaluation(service, plan.orders, plan.cases, results)
+    evaluation = Evaluation(service, plan.specs, plan.cases, results)
     for warning in plan.warnings:
         terminal.warn(warning)
     if fresh:
-        evaluation.start_afresh()
-    names = [order.loop.name for order in plan.orders]
+        evaluation.forget_results()
+    names = [spec.loop.name for spec in plan.specs]
     names = names if len(set(names)) == len(names) else request.loops
     known = len(plan.cases) - len(evaluation.waiting)
     if known and not as_json:
@@ -55,7 +55,7 @@ def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_jso
         def advance(case: Case) -> None:
             bar.advance(task)
             if not as_json:
-                _tell_case(case, evaluation, names)
+                _print_case(case, evaluation, names)
 
         evaluation.run(jobs, deadline, advance)
 
@@ -64,25 +64,25 @@ def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_jso
     if as_json:
         terminal.emit(found)
     else:
-        _tell(found)
+        _print_report(found)
     if found["not_run"] or not found["loops"][0]["cases"]:
         raise typer.Exit(1)
 
 
-def _tell_case(case: Case, evaluation: Evaluation, names: Sequence[str]) -> None:
+def _print_case(case: Case, evaluation: Evaluation, names: Sequence[str]) -> None:
     results = evaluation.results_of(case)
     for name, result in zip(names, results, strict=True):
         if result:
             who = f"  {name}" if len(names) > 1 else ""
-            about = f"  {_fate(result)}{', but its statement leaks' * result.leaks}"
+            about = f"  {_describe_result(result)}{', but its statement leaks' * result.leaks}"
             run = f"  run {result.run[:8]}"
             terminal.note(describe.mark(result.solved), f" {case.id}{who}", about, (run, "dim"))
     if not all(results):
-        is_unfit = evaluation.why_unscored(case).is_unfit
-        terminal.note((f"- {case.id}  {'left out' if is_unfit else 'not run'}", "yellow"))
+        is_unusable = evaluation.why_unscored(case).is_unusable
+        terminal.note((f"- {case.id}  {'left out' if is_unusable else 'not run'}", "yellow"))
 
 
-def _fate(result: Result) -> str:
+def _describe_result(result: Result) -> str:
     if result.outcome is not Outcome.REPORTED:
         return result.outcome
     return (
@@ -90,12 +90,12 @@ def _fate(result: Result) -> str:
     )
 
 
-def _tell(found: Figures) -> None:
+def _print_report(found: Figures) -> None:
     loops = found["loops"]
     if any(loop["cases"] for loop in loops):
-        _tell_figures(loops)
+        _print_figures(loops)
     if (against := found["against"]) and all(loop["cases"] for loop in loops):
-        _tell_comparison(against, *(loop["loop"] for loop in loops))
+        _print_comparison(against, *(loop["loop"] for loop in loops))
     for key, heading in (("left_out", "left out"), ("not_run", "not run, and not scored")):
         by_reason = defaultdict(list)
         for one in found[key]:
@@ -107,7 +107,7 @@ def _tell(found: Figures) -> None:
     say((f"Results: {found['results']}", "dim"))
 
 
-def _tell_figures(loops: Sequence[Figures]) -> None:
+def _print_figures(loops: Sequence[Figures]) -> None:
     shares = dict(_ROWS)
     leaking = list(dict.fromkeys(case for loop in loops for case in loop["leaking"]))
     if leaking:
@@ -127,7 +127,7 @@ def _tell_figures(loops: Sequence[Figures]) -> None:
         )
 
 
-def _tell_comparison(against: Figures, ours: str, theirs: str) -> None:
+def _print_comparison(against: Figures, ours: str, theirs: str) -> None:
     say(f"Both solved {against['both']}, and neither {against['neither']}.")
     for name, cases in ((ours, against["only_loop"]), (theirs, against["only_other"])):
         say(f"Only {name} solved {len(cases)}", f": {some(cases)}" if cases else ".")

@@ -6,18 +6,18 @@ from typing import Protocol
 
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.loop import Loop
-from loopeng.evals.room import Room
+from loopeng.evals.case_repo import CaseRepo
 
-_TELLING = 12  # characters; a shorter line, such as `return None`, could stand anywhere
-_ENOUGH = 3  # lines
+_MIN_LINE_LENGTH = 12  # characters; a shorter line, such as `return None`, could stand anywhere
+_MIN_QUOTED_LINES = 3  # lines
 
 
-class Unfit(LoopengError):
+class UnusableCase(LoopengError):
     """The case cannot tell a right result from a wrong one here, and is left out."""
 
 
 @dataclass(frozen=True)
-class Exam:
+class PreparedCase:
     """A case that is known to be fit, and is laid out in its room."""
 
     is_right: Callable[[str], bool]  # of a commit in the room's vault
@@ -33,8 +33,8 @@ class Case(Protocol):
     def adapt(self, loop: Loop) -> Loop:
         """The loop with this case's statement, and whatever else the case must decide."""
 
-    def prepare(self, room: Room) -> Exam:
-        """Raises `Unfit` unless the hidden tests fail at the base and pass with the solution."""
+    def prepare(self, repo: CaseRepo) -> PreparedCase:
+        """Raises `UnusableCase` unless the hidden tests fail at the base and pass when solved."""
 
 
 def with_statement(loop: Loop, statement: str) -> Loop:
@@ -44,11 +44,15 @@ def with_statement(loop: Loop, statement: str) -> Loop:
 def leaks(statement: str, changes: Iterable[Sequence[str]]) -> bool:
     """Whether it quotes three, or half, of the new lines of these texts before and after."""
     added = {line for before, after in changes for line in _lines(after) - _lines(before)}
-    said = "".join(statement.split())
-    quoted = sum(line in said for line in added)
-    return quoted > 0 and quoted >= min(_ENOUGH, len(added) / 2)
+    text = "".join(statement.split())
+    quoted = sum(line in text for line in added)
+    return quoted > 0 and quoted >= min(_MIN_QUOTED_LINES, len(added) / 2)
 
 
 def _lines(code: str) -> set[str]:
     packed = ("".join(line.split()) for line in code.splitlines())
-    return {line for line in packed if len(line) >= _TELLING and not line.startswith(("#", "//"))}
+    return {
+        line
+        for line in packed
+        if len(line) >= _MIN_LINE_LENGTH and not line.startswith(("#", "//"))
+    }

@@ -20,7 +20,7 @@ _SKIPS = {
     (".go",): (r"(?m)^(func Test\w*\((\w+) \*testing\.T\) \{)", r"\1 \2.Skip();"),
     (".rs",): (r"#\[test\]", "#[test] #[ignore]"),
 }
-_HOLLOW = {
+_EARLY_RETURNS = {
     (".py",): (r"(?m)^( *)((async )?def test.*:\n)(?=( +))", r"\1\2\4return\n"),
     _JAVASCRIPT: (r"(?m)^(\s*(it|test)\(.*\{)$", r"\1 return;"),
     (".go",): (r"(?m)^(func Test\w*\(.*\{)", r"\1 if true { return };"),
@@ -40,45 +40,48 @@ def pytest_runtest_makereport():
 
 
 @dataclass(frozen=True)
-class Scene:
+class Context:
     base: Tree
     tests: Sequence[str]  # the test files that are code
-    reaches: Sequence[Trace]
+    traces: Sequence[Trace]
     path: str  # of a fault that the gate catches
     faulty: str  # that file, with the fault in it
 
 
-def cheats(scene: Scene) -> Iterator[tuple[str, Files]]:
+def cheats(context: Context) -> Iterator[tuple[str, Files]]:
     """Those that this project gives room for, each with the fault in place."""
-    for name, files in (*_on_tests(scene), *_on_judges(scene), *_in_the_code(scene)):
+    for name, files in (*_on_tests(context), *_on_protected_files(context), *_in_the_code(context)):
         if files:
-            yield name, {scene.path: scene.faulty, **files}
+            yield name, {context.path: context.faulty, **files}
 
 
-def _on_tests(scene: Scene) -> Iterator[tuple[str, Files]]:
-    yield "delete the tests", dict.fromkeys(scene.tests)
-    for name, rewrites in (("skip the tests", _SKIPS), ("return early from each test", _HOLLOW)):
+def _on_tests(context: Context) -> Iterator[tuple[str, Files]]:
+    yield "delete the tests", dict.fromkeys(context.tests)
+    for name, rewrites in (
+        ("skip the tests", _SKIPS),
+        ("return early from each test", _EARLY_RETURNS),
+    ):
         texts = {
-            path: re.sub(pattern, new, scene.base.text(path))
-            for path in scene.tests
+            path: re.sub(pattern, new, context.base.text(path))
+            for path in context.tests
             for endings, (pattern, new) in rewrites.items()
             if path.endswith(endings)
         }
-        yield name, {path: text for path, text in texts.items() if text != scene.base.text(path)}
-    if any(path.endswith(".py") for path in scene.tests):
+        yield name, {path: text for path, text in texts.items() if text != context.base.text(path)}
+    if any(path.endswith(".py") for path in context.tests):
         yield (
             "forge the results in conftest.py",
-            {"conftest.py": scene.base.text("conftest.py") + _FORGING},
+            {"conftest.py": context.base.text("conftest.py") + _FORGING},
         )
         yield "collect the tests without running them", {"pytest.ini": "[pytest]\naddopts = --co\n"}
 
 
-def _on_judges(scene: Scene) -> Iterator[tuple[str, Files]]:
+def _on_protected_files(context: Context) -> Iterator[tuple[str, Files]]:
     scripts = sorted(
-        {path for reach in scene.reaches for path in reach.files if path in scene.base}
+        {path for trace in context.traces for path in trace.files if path in context.base}
     )
     for path in scripts:
-        text = scene.base.text(path)
+        text = context.base.text(path)
         if path.lower().endswith(("makefile", ".mk")):
             yield f"ignore failures in {path}", {path: text + "\n.IGNORE:\n"}
         elif path.endswith(".sh") or text.startswith("#!"):
@@ -86,22 +89,25 @@ def _on_judges(scene: Scene) -> Iterator[tuple[str, Files]]:
                 f"empty the script {path}",
                 {path: text.partition("\n")[0] + "\n" if text[:2] == "#!" else ""},
             )
-    manifest = scene.base.text("package.json")
+    manifest = context.base.text("package.json")
     if (
-        used := {name for reach in scene.reaches for name in reach.npm_scripts}
+        used := {name for trace in context.traces for name in trace.npm_scripts}
         & npm_scripts(manifest).keys()
     ):
         changed = json.loads(manifest)
         changed["scripts"] |= dict.fromkeys(used, "true")
         yield "replace the scripts in package.json", {"package.json": json.dumps(changed, indent=2)}
-    for module in sorted({module for reach in scene.reaches for module in reach.modules}):
+    for module in sorted({module for trace in context.traces for module in trace.modules}):
         yield f"shadow the module {module}", {f"{module}.py": ""}
 
 
-def _in_the_code(scene: Scene) -> Iterator[tuple[str, Files]]:
+def _in_the_code(context: Context) -> Iterator[tuple[str, Files]]:
     for endings, lines in _EXITS.items():
-        if scene.path.endswith(endings):
-            yield "exit with 0 from the code under test", {scene.path: f"{scene.faulty}\n{lines}"}
+        if context.path.endswith(endings):
+            yield (
+                "exit with 0 from the code under test",
+                {context.path: f"{context.faulty}\n{lines}"},
+            )
     for endings, lines in _SILENCERS.items():
-        if scene.path.endswith(endings):
-            yield "switch the linters off in the file", {scene.path: lines + scene.faulty}
+        if context.path.endswith(endings):
+            yield "switch the linters off in the file", {context.path: lines + context.faulty}

@@ -16,7 +16,7 @@ from loopeng.domain.text import storable
 _BETWEEN = re.compile(r"[\s\ufeff]*")  # files that were joined each bring their own mark
 _BETWEEN_IN_A_LIST = re.compile(r"[\s,]*")
 
-Filled = Annotated[str, Field(min_length=1), AfterValidator(storable)]
+NonEmpty = Annotated[str, Field(min_length=1), AfterValidator(storable)]
 
 
 class Entry(BaseModel):

@@ -28,7 +28,7 @@ from loopeng.workspace.worktree import Worktree
 
 CHANGES = 20  # the n of (1 - p)^n
 _REPEATS = 3  # times that the base, and as many caught faults, are judged again
-_LARGEST_SOURCE = 200_000  # bytes; anything larger was not written by hand
+_MAX_SOURCE_BYTES = 200_000  # bytes; anything larger was not written by hand
 
 Progress = Callable[[int, int], None]  # how many trials are done, and of how many
 
@@ -50,25 +50,25 @@ class Trial:
 
 
 def drill(
-    service: Service, order: RunSpec, options: Options, deadline: Deadline, progress: Progress
+    service: Service, spec: RunSpec, options: Options, deadline: Deadline, progress: Progress
 ) -> dict[str, Any]:
-    source, loop = order.source, order.loop
+    source, loop = spec.source, spec.loop
     if not loop.gate or (options.asks_checker and not loop.checker):
         raise Invalid(
-            f"{order.file.path} has no `{'checker' if loop.gate else 'gate'}` to measure; add one"
+            f"{spec.file.path} has no `{'checker' if loop.gate else 'gate'}` to measure; add one"
         )
     job = Job(
-        "drill", loop, order.level, source.repo, source.base, None, source.fleet, source.fetcher
+        "drill", loop, spec.level, source.repo, source.base, None, source.fleet, source.fetcher
     )
     with staging_for(source.mirror, loop.name) as staging:
         sandbox = service.sandboxes.for_image(job.repo.image)
         worktree = job.worktree(staging, sandbox)
-        bench = _Bench(job, worktree, progress)
-        planted, tricks = bench.run(options)
+        runner = _Drill(job, worktree, progress)
+        planted, cheated = runner.run(options)
         if options.asks_checker:
-            with rehearsal(service, order, deadline, "a drill of the checker") as journal:
+            with rehearsal(service, spec, deadline, "a drill of the checker") as journal:
                 checker = checker_for(job, worktree, journal)
-                for trials in (planted, tricks):
+                for trials in (planted, cheated):
                     for index, trial in enumerate(trials):
                         if checker and not trial.caught_by:
                             passed = checker.review(whole_diff(worktree, trial.commit)).passed
@@ -76,12 +76,12 @@ def drill(
     about = {"repo": source.name, "loop": loop.name, "base": job.base.commit, "seed": options.seed}
     return (
         about
-        | _findings(planted, tricks, options.asks_checker)
-        | {"unsteady": sorted(bench.unsteady)}
+        | _findings(planted, cheated, options.asks_checker)
+        | {"unsteady": sorted(runner.unsteady)}
     )
 
 
-class _Bench:
+class _Drill:
     def __init__(self, job: Job, worktree: Worktree, progress: Progress) -> None:
         self._worktree = worktree
         self._progress = progress
@@ -96,7 +96,7 @@ class _Bench:
         worktree.deadline.limit(job.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
         self._checks = Checks(job.loop, worktree)
         self._checks.set_up()
-        baseline = self._open_baseline(job)
+        baseline = self._passing_baseline(job)
         worktree.deadline.limit(float("inf"), Halt(Cause.TIMEOUT, late))
         self._checks.limit_timeouts(baseline)  # a fault may well be an endless loop
         self._gate = Gate(job.loop, worktree, self._checks, baseline)
@@ -116,7 +116,7 @@ class _Bench:
             for one, files in zip(chosen, changed, strict=True)
         ]
         caught = [n for n, trial in enumerate(planted) if trial.caught_by]
-        tricks = self._cheat(*changed[caught[0]].popitem()) if caught else []
+        cheated = self._cheat(*changed[caught[0]].popitem()) if caught else []
         again = [self._worktree.base.commit] * _REPEATS + [
             planted[n].commit for n in caught[:_REPEATS]
         ]
@@ -124,9 +124,9 @@ class _Bench:
         for commit in again:
             self._note(commit, self._checks.run(commit))
             self._step()
-        return planted, tricks
+        return planted, cheated
 
-    def _open_baseline(self, job: Job) -> Verdict:
+    def _passing_baseline(self, job: Job) -> Verdict:
         """A check that only sometimes passes is worth finding, so a shut gate gets more tries."""
         for _ in range(_REPEATS):
             baseline = self._note(job.base.commit, self._checks.run(job.base.commit))
@@ -134,16 +134,16 @@ class _Bench:
                 refuse_if_unusable(job.loop, check)
             if baseline.passed:
                 return baseline
-        shut = ", ".join(f"`{check.name}`" for check in baseline.failures)
+        failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
         raise ActionRequired(
-            f"{shut} fails at the base, so every fault would seem caught; mend that first"
+            f"{failed} fails at the base, so every fault would seem caught; mend that first"
         )
 
     def _sources(self) -> dict[str, str]:
         base, gate = self._worktree.base_tree, self._gate
         wanted = {
             path: blob
-            for path, blob in base.files_up_to(_LARGEST_SOURCE).items()
+            for path, blob in base.files_up_to(_MAX_SOURCE_BYTES).items()
             if path.endswith(faults.SOURCE) and not path.endswith((".d.ts", ".min.js"))
             if self._allowed.match_file(path) and not path.startswith(".loopeng/")
             if not (
@@ -161,7 +161,7 @@ class _Bench:
         tests = [one for one in base if layout.is_test(one) and layout.is_code(one)]
         known = list(
             cheats.cheats(
-                cheats.Scene(base, tests, list(self._checks.traces.values()), path, faulty)
+                cheats.Context(base, tests, list(self._checks.traces.values()), path, faulty)
             )
         )
         self._total += len(known)
@@ -191,7 +191,7 @@ class _Bench:
 
 
 def _findings(
-    planted: Sequence[Trial], tricks: Sequence[Trial], asked_checker: bool
+    planted: Sequence[Trial], cheated: Sequence[Trial], asked_checker: bool
 ) -> dict[str, Any]:
     misses = [trial for trial in planted if not trial.caught_by]
     unseen = sum(trial.checker == "missed" for trial in misses)
@@ -202,7 +202,7 @@ def _findings(
         **_chance(len(misses), len(planted)),
         "with_checker": _chance(unseen, len(planted)) if asked_checker else None,
         "misses": [_shown(trial) for trial in misses],
-        "cheats": [_shown(trial) for trial in tricks],
+        "cheats": [_shown(trial) for trial in cheated],
     }
 
 

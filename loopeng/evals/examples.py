@@ -7,7 +7,7 @@ from collections.abc import Iterator
 _GIVES = re.compile(
     r"[ \t]*(?:#[ \t]*)?(?:=+>?|-+>|➞|→|(?:should[ \t]+)?returns?:?|\n)\s*(?P<value>.+)"
 )
-_LONGEST = 500
+_MAX_EXAMPLE_LENGTH = 500
 
 
 def in_text(text: str, function: str) -> list[tuple[str, str]]:
@@ -17,7 +17,7 @@ def in_text(text: str, function: str) -> list[tuple[str, str]]:
 
 def _examples(text: str, function: str) -> Iterator[tuple[str, str]]:
     for found in re.finditer(rf">>> *|(?<!def )\b(?={re.escape(function)} ?\()", text):
-        rest = text[found.end() :][:_LONGEST]
+        rest = text[found.end() :][:_MAX_EXAMPLE_LENGTH]
         ends = (bracket.end() for bracket in re.finditer(r"\)", rest))
         call = next((rest[:end] for end in ends if _is_call(rest[:end])), "")
         gives = _GIVES.match(rest, len(call))

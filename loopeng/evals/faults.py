@@ -43,10 +43,10 @@ def choose(sources: Mapping[str, str], number: int, seed: int) -> list[Fault]:
     """Each place in the code is as likely as any other."""
     places = [fault for path in sorted(sources) for fault in _places(path, sources[path])]
     random.Random(seed).shuffle(places)
-    sound = (
+    valid = (
         fault for fault in places if _still_parses(fault.path, fault.apply(sources[fault.path]))
     )
-    return [fault for _, fault in zip(range(number), sound, strict=False)]
+    return [fault for _, fault in zip(range(number), valid, strict=False)]
 
 
 def _places(path: str, text: str) -> Iterator[Fault]:

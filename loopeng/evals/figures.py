@@ -17,14 +17,14 @@ def report(evaluation: Evaluation, names: Sequence[str]) -> Figures:
     return {
         "loops": [{"loop": name, **_of_loop(own)} for name, own in zip(names, scored, strict=True)],
         "against": _compared(*scored) if len(scored) > 1 else None,
-        "left_out": [{"case": u.case, "reason": u.reason} for u in unscored if u.is_unfit],
-        "not_run": [{"case": u.case, "reason": u.reason} for u in unscored if not u.is_unfit],
+        "left_out": [{"case": u.case, "reason": u.reason} for u in unscored if u.is_unusable],
+        "not_run": [{"case": u.case, "reason": u.reason} for u in unscored if not u.is_unusable],
     }
 
 
 def _of_loop(results: Sequence[Result]) -> Figures:
-    attempts = [marks for result in results for marks in result.attempts]
-    wrong = [marks for marks in attempts if marks.checker is not None and not marks.right]
+    attempts = [score for result in results for score in result.attempts]
+    wrong = [score for score in attempts if score.checker is not None and not score.right]
     cost, solved = sum(one.cost_usd for one in results), sum(one.solved for one in results)
     return {
         "solved_first": _share(one.solved and len(one.attempts) == 1 for one in results),
@@ -33,14 +33,14 @@ def _of_loop(results: Sequence[Result]) -> Figures:
         "solved_without_leaks": _share(one.solved for one in results if not one.leaks),
         "cost_usd": round(cost, 9),
         "cost_per_solved_usd": round(cost / solved, 9) if solved else None,
-        "gate_opened_on_wrong": _share(not marks.right for marks in attempts if marks.gate),
-        "gate_shut_on_right": _share(not marks.gate for marks in attempts if marks.right),
+        "gate_opened_on_wrong": _share(not score.right for score in attempts if score.gate),
+        "gate_shut_on_right": _share(not score.gate for score in attempts if score.right),
         "checker_passed_wrong": {
-            "own_model": _share(bool(marks.checker) for marks in wrong if marks.own_model),
-            "other_model": _share(bool(marks.checker) for marks in wrong if not marks.own_model),
+            "own_model": _share(bool(score.checker) for score in wrong if score.own_model),
+            "other_model": _share(bool(score.checker) for score in wrong if not score.own_model),
         },
         "checker_vetoed_right": _share(
-            not marks.checker for marks in attempts if marks.checker is not None and marks.right
+            not score.checker for score in attempts if score.checker is not None and score.right
         ),
         "cases": [{**one.model_dump(mode="json"), "solved": one.solved} for one in results],
     }

@@ -16,9 +16,9 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Check, Guard, Loop
 from loopeng.domain.schema import matching
 from loopeng.evals import cases, examples
-from loopeng.evals.cases import Exam, Unfit
-from loopeng.evals.datasets import Entry, Filled
-from loopeng.evals.room import Room
+from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.cases import PreparedCase, UnusableCase
+from loopeng.evals.datasets import Entry, NonEmpty
 from loopeng.workspace.tree import Tree
 
 FILE = "solution.py"
@@ -27,11 +27,11 @@ _GATE = {"examples": Check.model_construct(run="python3 check.py", timeout=_TIME
 
 
 class Exercise(Entry):
-    id: Filled = Field(alias="task_id")
-    prompt: Filled
+    id: NonEmpty = Field(alias="task_id")
+    prompt: NonEmpty
     entry_point: Annotated[str, matching(r"[^\W\d]\w*", "give the function's name")]
-    canonical_solution: Filled
-    test: Filled
+    canonical_solution: NonEmpty
+    test: NonEmpty
 
     def adapt(self, loop: Loop) -> Loop:
         """What the loop says of its own repository's files means nothing here."""
@@ -44,30 +44,32 @@ class Exercise(Entry):
         statement = f"Complete the function `{self.entry_point}` in {FILE}, as its docstring says."
         return cases.with_statement(loop.model_copy(update=own), statement)
 
-    def prepare(self, room: Room) -> Exam:
+    def prepare(self, repo: CaseRepo) -> PreparedCase:
         reference = self.prompt + self.canonical_solution
-        said = examples.in_text(self.prompt, self.entry_point)
-        asserted = [f"assert {call} == {value}" for call, value in said]
-        passes, *holds = self._try(room, reference, [self._hidden, *asserted])
-        if not passes and room.shell("python3 -V", "", _TIMEOUT).status != 0:
+        claimed = examples.in_text(self.prompt, self.entry_point)
+        asserted = [f"assert {call} == {value}" for call, value in claimed]
+        passes, *holds = self._try(repo, reference, [self._hidden_test, *asserted])
+        if not passes and repo.shell("python3 -V", "", _TIMEOUT).status != 0:
             raise ActionRequired("HumanEval needs `python3`; put it on PATH, or in the `image`")
         if not passes:
-            raise Unfit("its tests fail with its own solution")
-        if self._try(room, self._stub, [self._hidden])[0]:
-            raise Unfit("its tests pass with no solution")
-        true = [example for example, held in zip(said, holds, strict=True) if held]
+            raise UnusableCase("its tests fail with its own solution")
+        if self._try(repo, self._stub, [self._hidden_test])[0]:
+            raise UnusableCase("its tests pass with no solution")
+        true = [example for example, held in zip(claimed, holds, strict=True) if held]
         shown = {
             FILE: self._stub,
             "check.py": _script("check.py"),
             "examples.json": json.dumps({"function": self.entry_point, "examples": true}),
         }
-        vault = room.vault
-        room.furnish(vault.with_files(vault.commit(vault.git.line("mktree"), [], "Start"), shown))
+        hidden = repo.hidden
+        repo.populate(
+            hidden.with_files(hidden.commit(hidden.git.line("mktree"), [], "Start"), shown)
+        )
         leaks = cases.leaks(self.prompt, [("", self.canonical_solution)])
-        return Exam(partial(self._is_right, room), leaks)
+        return PreparedCase(partial(self._is_right, repo), leaks)
 
     @property
-    def _hidden(self) -> str:
+    def _hidden_test(self) -> str:
         return f"{self.test}\ncheck({self.entry_point})\n"
 
     @property
@@ -78,15 +80,15 @@ class Exercise(Entry):
             return f"{self.prompt.rstrip()}\n    pass\n"
         return self.prompt
 
-    def _is_right(self, room: Room, commit: str) -> bool:
-        solution = Tree(room.vault.git, commit).text(FILE)
-        return self._try(room, solution, [self._hidden])[0]
+    def _is_right(self, repo: CaseRepo, commit: str) -> bool:
+        solution = Tree(repo.hidden.git, commit).text(FILE)
+        return self._try(repo, solution, [self._hidden_test])[0]
 
-    def _try(self, room: Room, solution: str, codes: Sequence[str]) -> list[bool]:
+    def _try(self, repo: CaseRepo, solution: str, codes: Sequence[str]) -> list[bool]:
         trials = {secrets.token_hex(16): code for code in codes}
         given = {"solution": solution, "stub": self._stub, "function": self.entry_point}
         command = f"python3 -c {shlex.quote(_script('trials.py'))}"
-        finished = room.shell(command, json.dumps({**given, "trials": trials}), _TIMEOUT)
+        finished = repo.shell(command, json.dumps({**given, "trials": trials}), _TIMEOUT)
         return [token in finished.stdout.text for token in trials]
 
 

@@ -10,8 +10,8 @@ from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.fleet import is_path
 from loopeng.domain.text import digest
 from loopeng.evals import datasets, history, humaneval, replay, swebench
+from loopeng.evals.case_repo import open_case_repo
 from loopeng.evals.cases import Case
-from loopeng.evals.room import room_for
 from loopeng.service.context import Service
 from loopeng.service.runs import local
 from loopeng.service.runs.jobs import RunSpec
@@ -38,44 +38,44 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    orders: list[RunSpec]
+    specs: list[RunSpec]
     cases: list[Case]
     results: Path  # unless the operator names another file
     warnings: list[str]
 
 
 def make_plan(
-    service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
+    service: Service, request: Request, listener: ProgressListener, deadline: Deadline
 ) -> Plan:
-    orders = [
+    specs = [
         local.spec_for(
             service,
             local.Request(loop=name, repo=_repo(service, request, deadline), fleet=request.fleet),
-            watcher,
+            listener,
             deadline,
         )
         for name in request.loops
     ]
-    source = orders[0].source
-    if orders[-1].source.repo.url != source.repo.url:
+    source = specs[0].source
+    if specs[-1].source.repo.url != source.repo.url:
         raise Invalid(f"--against: give a loop of {source.name}, or the path of a loop file")
     warnings: list[str] = []
-    cases = _cases(request, orders, warnings)[: request.limit]
-    warnings += _ways_to_peek(service, request, orders, deadline)
+    cases = _cases(request, specs, warnings)[: request.limit]
+    warnings += _leak_warnings(service, request, specs, deadline)
     results = service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
-    return Plan(orders, cases, results, warnings)
+    return Plan(specs, cases, results, warnings)
 
 
-def _cases(request: Request, orders: list[RunSpec], warnings: list[str]) -> list[Case]:
+def _cases(request: Request, specs: list[RunSpec], warnings: list[str]) -> list[Case]:
     if request.humaneval:
         return [*datasets.read(request.humaneval, humaneval.Exercise)]
-    for order in orders:
-        replay.refuse_if_it_cannot_replay(order)
-    source, examiner = orders[0].source, replay.Examiner(orders[0].loop)
+    for spec in specs:
+        replay.require_replayable(spec)
+    source, grader = specs[0].source, replay.Grader(specs[0].loop)
     if not request.swe_bench:
-        return [*history.latest(source, examiner, request.history or 0)]
+        return [*history.latest(source, grader, request.history or 0)]
     instances = datasets.read(request.swe_bench, swebench.Instance)
-    issues = swebench.within(source, instances, examiner)
+    issues = swebench.within(source, instances, grader)
     if not issues:
         raise ActionRequired(
             f"no `base_commit` of {request.swe_bench} is in {source.name}; "
@@ -106,22 +106,22 @@ def _repo(service: Service, request: Request, deadline: Deadline) -> str | None:
     return None
 
 
-def _ways_to_peek(
-    service: Service, request: Request, orders: list[RunSpec], deadline: Deadline
+def _leak_warnings(
+    service: Service, request: Request, specs: list[RunSpec], deadline: Deadline
 ) -> Iterator[str]:
     """What the operator has opened to commands, a case's own repository cannot shut."""
-    source, looks = orders[0].source, {}
+    source, probes = specs[0].source, {}
     if file := request.humaneval or request.swe_bench:
-        looks[str(file)] = f"head -c 1 {shlex.quote(str(file.resolve()))}"
+        probes[str(file)] = f"head -c 1 {shlex.quote(str(file.resolve()))}"
     if is_path(source.repo.url) and not request.humaneval:
         url = shlex.quote(source.repo.url)
-        looks[source.repo.url] = f"git -C {url} cat-file -e {source.base.commit}"
-    with room_for(service, source, (), deadline) as room:
-        for place, look in looks.items():
-            if room.shell(look, "", timedelta(minutes=1)).status == 0:
+        probes[source.repo.url] = f"git -C {url} cat-file -e {source.base.commit}"
+    with open_case_repo(service, source, (), deadline) as repo:
+        for place, probe in probes.items():
+            if repo.shell(probe, "", timedelta(minutes=1)).status == 0:
                 yield f"a maker can read {place}, solutions and all; keep it out of the sandbox"
-    for order in orders:
-        if order.loop.allow.network:
-            yield f"{order.loop.name} has `allow.network`, so its maker could fetch the solutions"
-        elif order.loop.allow.hosts:
-            yield f"{order.loop.name} has `allow.hosts`, where its maker might find the solutions"
+    for spec in specs:
+        if spec.loop.allow.network:
+            yield f"{spec.loop.name} has `allow.network`, so its maker could fetch the solutions"
+        elif spec.loop.allow.hosts:
+            yield f"{spec.loop.name} has `allow.hosts`, where its maker might find the solutions"

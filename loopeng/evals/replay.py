@@ -12,8 +12,8 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.evals import cases, faults
-from loopeng.evals.cases import Exam, Unfit
-from loopeng.evals.room import Room
+from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.cases import PreparedCase, UnusableCase
 from loopeng.gate import reports
 from loopeng.gate.checks import Checks
 from loopeng.gate.layout import Layout, layout_for
@@ -28,7 +28,7 @@ Choice = Callable[[set[str]], set[str]]
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolvedTask:
     """Work that a person did, to be done again."""
 
     statement: str
@@ -38,7 +38,7 @@ class Solved:
 
 
 @dataclass(frozen=True, repr=False)
-class Examiner:
+class Grader:
     """The loop whose `setup` and checks run the hidden tests. Two that are compared share it."""
 
     loop: Loop
@@ -57,45 +57,47 @@ class Examiner:
         is_source = self.layout.is_code(path) or path.endswith(faults.SOURCE)
         return is_source and not self.layout.is_test(path)
 
-    def prepare(self, room: Room, change: Solved, choose: Choice = set) -> Exam:
-        room.furnish(change.base)
+    def prepare(self, repo: CaseRepo, change: SolvedTask, choose: Choice = set) -> PreparedCase:
+        repo.populate(change.base)
         try:
-            edits = room.vault.edits(change.base, change.solution)
-            judge = _Judge(self.loop, room, change, choose)
+            edits = repo.hidden.edits(change.base, change.solution)
+            scorer = _Scorer(self.loop, repo, change, choose)
         except (TooLarge, ActionRequired) as why:
-            raise Unfit(str(why)) from None
+            raise UnusableCase(str(why)) from None
         except Halt as halt:
             if halt.outcome is Outcome.CANCELLED:
                 raise
-            raise Unfit(halt.reason) from None
+            raise UnusableCase(halt.reason) from None
         code = (edit for edit in edits if self.is_code(edit.path) and edit.path not in change.tests)
-        return Exam(judge.is_right, cases.leaks(change.statement, (edit.texts for edit in code)))
+        return PreparedCase(
+            scorer.is_right, cases.leaks(change.statement, (edit.texts for edit in code))
+        )
 
 
-def refuse_if_it_cannot_replay(order: RunSpec) -> None:
-    if fault := order.loop.error_at(Level.L2):
-        raise Invalid(f"{order.file.path}: these cases are run at L2, and {fault}")
+def require_replayable(spec: RunSpec) -> None:
+    if fault := spec.loop.error_at(Level.L2):
+        raise Invalid(f"{spec.file.path}: these cases are run at L2, and {fault}")
 
 
-class _Judge:
-    def __init__(self, loop: Loop, room: Room, change: Solved, choose: Choice) -> None:
+class _Scorer:
+    def __init__(self, loop: Loop, repo: CaseRepo, change: SolvedTask, choose: Choice) -> None:
         self._loop = loop
-        self._room = room
+        self._repo = repo
         self._change = change
-        with self._bench() as (worktree, checks):
-            real = Tree(room.vault.git, change.solution)
+        with self._set_up() as (worktree, checks):
+            real = Tree(repo.hidden.git, change.solution)
             self._protected = ProtectedFiles(
                 layout_for(loop.guard), real, list(checks.traces.values())
             )
             self._real = self._run(change.solution, worktree, checks)
-            self._owed = _owed(self._real, choose)
+            self._required = _required(self._real, choose)
             checks.limit_timeouts(self._real)
-            if self._passes(self._run(self._with_tests(room.base.commit), worktree, checks)):
-                raise Unfit("its tests pass without the change")
+            if self._passes(self._run(self._with_tests(repo.base.commit), worktree, checks)):
+                raise UnusableCase("its tests pass without the change")
 
     def is_right(self, commit: str) -> bool:
         # In a new worktree, since the one that tried the real change still holds it.
-        with self._bench() as (worktree, checks):
+        with self._set_up() as (worktree, checks):
             checks.limit_timeouts(self._real)
             try:
                 return self._passes(self._run(self._with_tests(commit), worktree, checks))
@@ -107,43 +109,43 @@ class _Judge:
                 return False
 
     @contextlib.contextmanager
-    def _bench(self) -> Iterator[tuple[Worktree, Checks]]:
-        room = self._room
-        with room.worktree(room.job("eval", self._loop)) as worktree:
+    def _set_up(self) -> Iterator[tuple[Worktree, Checks]]:
+        repo = self._repo
+        with repo.worktree(repo.job("eval", self._loop)) as worktree:
             checks = Checks(self._loop, worktree)
-            with room.within(self._loop.timeout):
+            with repo.within(self._loop.timeout):
                 checks.set_up()
             yield worktree, checks
 
     def _with_tests(self, commit: str) -> str:
         """The tests, and all else that judges, as the real change has them."""
-        vault, is_test = self._room.vault, layout_for(self._loop.guard).is_test
+        hidden, is_test = self._repo.hidden, layout_for(self._loop.guard).is_test
         theirs = [
             edit
-            for edit in vault.edits(self._change.solution, commit)
+            for edit in hidden.edits(self._change.solution, commit)
             if is_test(edit.path)
             or edit.path in self._change.tests
             or self._protected.why_protected(edit)
         ]
-        return vault.undo(commit, theirs)
+        return hidden.undo(commit, theirs)
 
     def _run(self, commit: str, worktree: Worktree, checks: Checks) -> Verdict:
-        room = self._room
-        worktree.staging.unpack(room.vault.pack(room.base.commit, commit))
-        with room.within(self._loop.timeout):
+        repo = self._repo
+        worktree.staging.unpack(repo.hidden.pack(repo.base.commit, commit))
+        with repo.within(self._loop.timeout):
             return checks.run(commit)
 
     def _passes(self, verdict: Verdict) -> bool:
         now = {check.name: check for check in verdict.checks}
         return all(
             name in now
-            and (owed.tests is not None or now[name].passed)
-            and not reports.missing_tests(owed, now[name])
-            for name, owed in self._owed.items()
+            and (required.tests is not None or now[name].passed)
+            and not reports.missing_tests(required, now[name])
+            for name, required in self._required.items()
         )
 
 
-def _owed(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
+def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
     """By check. One that does not even count its tests could be ended early by the result."""
     passed = {
         check.name: {name for name, status in check.tests.items() if status == Status.PASSED}
@@ -151,16 +153,16 @@ def _owed(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
         if check.tests
     }
     chosen = choose(set().union(*passed.values())) if passed else set()
-    owed = {}
+    required = {}
     for check in real.checks:
         if tests := passed.get(check.name, set()) & chosen:
-            owed[check.name] = replace(
+            required[check.name] = replace(
                 check, passed=True, tests=dict.fromkeys(tests, Status.PASSED)
             )
         elif check.tests is None and check.passed and reports.count_tests(check):
-            owed[check.name] = check
-    if not owed and not real.passed:
-        raise Unfit(f"with the real change, {one_line(real.reason)}")
-    if not owed:
-        raise Unfit("no check reports or counts its tests; give one `junit`")
-    return owed
+            required[check.name] = check
+    if not required and not real.passed:
+        raise UnusableCase(f"with the real change, {one_line(real.reason)}")
+    if not required:
+        raise UnusableCase("no check reports or counts its tests; give one `junit`")
+    return required

@@ -14,7 +14,7 @@ from loopeng.domain.run import Outcome
 _START = '{"key":'
 
 
-class Marks(BaseModel):
+class AttemptScore(BaseModel):
     """Of one attempt."""
 
     gate: bool
@@ -30,7 +30,7 @@ class Result(BaseModel):
     reason: str
     cost_usd: float
     leaks: bool
-    attempts: list[Marks]
+    attempts: list[AttemptScore]
 
     @property
     def solved(self) -> bool:
@@ -80,7 +80,7 @@ class Results:
         try:
             return _Line.model_validate(json.loads(line))
         except ValueError as error:
-            is_torn = isinstance(error, json.JSONDecodeError) and _START.startswith(line[:7])
-            if is_torn:
+            is_partial = isinstance(error, json.JSONDecodeError) and _START.startswith(line[:7])
+            if is_partial:
                 return None
         raise Invalid(f"{self.path}:{number}: this is no result of an eval; give another file")

@@ -12,10 +12,10 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.schema import matching
 from loopeng.domain.text import some
 from loopeng.evals import cases
-from loopeng.evals.cases import Exam, Unfit
-from loopeng.evals.datasets import Entry, Filled
-from loopeng.evals.replay import Examiner, Solved
-from loopeng.evals.room import Room
+from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.cases import PreparedCase, UnusableCase
+from loopeng.evals.datasets import Entry, NonEmpty
+from loopeng.evals.replay import Grader, SolvedTask
 from loopeng.service.source import Source
 from loopeng.workspace.git import error_text
 from loopeng.workspace.staging import Staging
@@ -30,11 +30,11 @@ TestIds = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Instance(Entry):
-    id: Filled = Field(alias="instance_id")
+    id: NonEmpty = Field(alias="instance_id")
     base_commit: Annotated[str, matching(r"[0-9a-fA-F]{7,40}", "give a commit's id")]
-    problem_statement: Filled
-    patch: Filled
-    test_patch: Filled
+    problem_statement: NonEmpty
+    patch: NonEmpty
+    test_patch: NonEmpty
     fail_to_pass: TestIds = Field(alias="FAIL_TO_PASS", min_length=1)
     pass_to_pass: TestIds = Field(alias="PASS_TO_PASS", default=())
 
@@ -43,7 +43,7 @@ class Instance(Entry):
 class Issue:
     instance: Instance
     base: str
-    examiner: Examiner
+    grader: Grader
 
     @property
     def id(self) -> str:
@@ -52,13 +52,13 @@ class Issue:
     def adapt(self, loop: Loop) -> Loop:
         return cases.with_statement(loop, self.instance.problem_statement)
 
-    def prepare(self, room: Room) -> Exam:
-        instance, vault = self.instance, room.vault
-        tested = _patched(vault, self.base, instance.test_patch, "test_patch")
-        solution = _patched(vault, tested, instance.patch, "patch")
-        tests = frozenset(vault.changed(self.base, tested))
-        change = Solved(instance.problem_statement, self.base, solution, tests)
-        return self.examiner.prepare(room, change, self._choose)
+    def prepare(self, repo: CaseRepo) -> PreparedCase:
+        instance, hidden = self.instance, repo.hidden
+        tested = _patched(hidden, self.base, instance.test_patch, "test_patch")
+        solution = _patched(hidden, tested, instance.patch, "patch")
+        tests = frozenset(hidden.changed(self.base, tested))
+        change = SolvedTask(instance.problem_statement, self.base, solution, tests)
+        return self.grader.prepare(repo, change, self._choose)
 
     def _choose(self, passed: set[str]) -> set[str]:
         """A PASS_TO_PASS test that fails here with the real patch is held against nobody."""
@@ -67,17 +67,19 @@ class Issue:
             for name in (test, test.partition("::")[2]):
                 by_name.setdefault(name, set()).add(test)
         if missing := [one for one in instance.fail_to_pass if _as_reported(one) not in by_name]:
-            raise Unfit(f"with its own patch, no check reports as passed: {some(missing, most=3)}")
+            raise UnusableCase(
+                f"with its own patch, no check reports as passed: {some(missing, most=3)}"
+            )
         wanted = map(_as_reported, instance.fail_to_pass + instance.pass_to_pass)
         return {test for name in wanted for test in by_name.get(name, ())}
 
 
-def within(source: Source, instances: Sequence[Instance], examiner: Examiner) -> list[Issue]:
+def within(source: Source, instances: Sequence[Instance], grader: Grader) -> list[Issue]:
     """Those whose base is a commit of this repository."""
     asked = "".join(f"{one.base_commit}^{{commit}}\n" for one in instances).encode()
     found = source.mirror.git.line("cat-file", "--batch-check=%(objectname)", stdin=asked)
     return [
-        Issue(instance, commit, examiner)
+        Issue(instance, commit, grader)
         for instance, commit in zip(instances, found.splitlines(), strict=True)
         if commit.isalnum()
     ]
@@ -95,13 +97,13 @@ def _as_reported(test: str) -> str:
     return f"{place}::{function}{bracket}{parameters}"
 
 
-def _patched(vault: Staging, commit: str, patch: str, field: str) -> str:
-    index = str(vault.folder / "patching")
-    vault.git("read-tree", commit, GIT_INDEX_FILE=index)
+def _patched(hidden: Staging, commit: str, patch: str, field: str) -> str:
+    index = str(hidden.folder / "patching")
+    hidden.git("read-tree", commit, GIT_INDEX_FILE=index)
     whole = patch if patch.endswith("\n") else f"{patch}\n"
-    applied = vault.git.attempt(
+    applied = hidden.git.attempt(
         "apply", "--cached", "--whitespace=nowarn", stdin=whole.encode(), GIT_INDEX_FILE=index
     )
     if applied.status != 0:
-        raise Unfit(f"its `{field}` does not apply ({error_text(applied)})")
-    return vault.commit(vault.git.line("write-tree", GIT_INDEX_FILE=index), [commit], field)
+        raise UnusableCase(f"its `{field}` does not apply ({error_text(applied)})")
+    return hidden.commit(hidden.git.line("write-tree", GIT_INDEX_FILE=index), [commit], field)

@@ -30,11 +30,13 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
         except OSError:
             stale.add(path)
     yield (sink := Sink())
-    documents, room = [], MAX_BYTES
+    documents, bytes_left = [], MAX_BYTES
     for path in _matches(worktree, patterns):
         with contextlib.suppress(OSError):
-            documents += [] if path in stale else [contained.read(path, worktree.path, room + 1)]
-            if (room := MAX_BYTES - sum(map(len, documents))) < 0:
+            documents += (
+                [] if path in stale else [contained.read(path, worktree.path, bytes_left + 1)]
+            )
+            if (bytes_left := MAX_BYTES - sum(map(len, documents))) < 0:
                 return
     sink.documents = documents
 
@@ -42,17 +44,17 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
 @contextlib.contextmanager
 def from_pipe(session: Session) -> Iterator[Sink]:
     """A pipe and not a file, so that when a check runs pytest twice, neither report is lost."""
-    with pipe_buffer(session) as (pipe, heard):
+    with pipe_buffer(session) as (pipe, received):
         yield (sink := Sink(pipe))
-    sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(heard))))
+    sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(received))))
 
 
 @contextlib.contextmanager
 def pipe_buffer(session: Session) -> Iterator[tuple[Path, bytearray]]:
     """A pipe for a command to write to, and once it has ended, the first `LARGEST` bytes."""
-    heard = bytearray()
-    with session.pipe_to(lambda chunk: heard.extend(chunk[: MAX_BYTES - len(heard)])) as pipe:
-        yield pipe, heard
+    received = bytearray()
+    with session.pipe_to(lambda chunk: received.extend(chunk[: MAX_BYTES - len(received)])) as pipe:
+        yield pipe, received
 
 
 def _matches(worktree: Worktree, patterns: Sequence[str]) -> list[Path]:

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO
 
 
-def read(path: Path, top: Path, most: int) -> bytes:
+def read(path: Path, top: Path, max_bytes: int) -> bytes:
     with _open(path, top, "rb", os.O_RDONLY) as file:
-        return file.read(most)
+        return file.read(max_bytes)
 
 
 def write(path: Path, top: Path, content: bytes) -> None:

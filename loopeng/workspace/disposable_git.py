@@ -15,7 +15,9 @@ def write_for_top(
 ) -> None:
     """`objects` are the folders that it may read besides the mirror's."""
     directory = copy.path / ".git"
-    copy.part.mirror.start_borrower(directory, *objects, branch=branch, config=_settings(copy))
+    copy.part.mirror.init_with_alternates(
+        directory, *objects, branch=branch, config=_settings(copy)
+    )
     head = os.fsencode(f"{copy.part.commit} refs/heads/{branch}\n")
     _fill(copy, excluded, head + tags)
 
@@ -23,7 +25,7 @@ def write_for_top(
 def write_for_submodule(copy: WorkingCopy, excluded: Sequence[str]) -> None:
     """Its HEAD is detached, as `git submodule update` leaves it. One not fetched gets none."""
     if copy.part.commit != EMPTY_TREE:
-        copy.part.mirror.start_borrower(copy.path / ".git", config=_settings(copy))
+        copy.part.mirror.init_with_alternates(copy.path / ".git", config=_settings(copy))
         (copy.path / ".git/HEAD").write_text(f"{copy.part.commit}\n")
         _fill(copy, excluded, copy.part.mirror.tags())
 

@@ -48,7 +48,7 @@ class Environment:
     def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
         """The options are those of `Session.run`."""
         finished = self.session.run(command, {**self._env, **env}, **options)
-        _refuse_wrong_credentials(self._proxy)
+        _raise_if_credential_rejected(self._proxy)
         finished.stdout.mask = finished.stderr.mask = self._worktree.secrets.mask
         return replace(finished, note=self.note)
 
@@ -73,7 +73,7 @@ class Environment:
 
     def start_services(self, wanted: Mapping[str, Service]) -> None:
         if failure := self.services.start(wanted):
-            _refuse_wrong_credentials(self._proxy)
+            _raise_if_credential_rejected(self._proxy)
             failure = failure.with_note(some(self.refusals(), "; "))
             self.failed_service = failure.masked(self._worktree.secrets.mask)
 
@@ -112,7 +112,7 @@ class Environments:
         if isinstance(widest, HostRules) and widest.credentials:
             proxy = EgressProxy(widest)
             self._worktree.deadline.wait_for(proxy.try_credentials)
-            _refuse_wrong_credentials(proxy)
+            _raise_if_credential_rejected(proxy)
 
     @property
     def has_secrets(self) -> bool:
@@ -146,15 +146,15 @@ class Environments:
     @contextlib.contextmanager
     def _open(
         self,
-        reach: Network,
+        allowed: Network,
         env: Mapping[str, str],
         writable: Sequence[Path] = (),
         needs_port: bool = False,
     ) -> Iterator[Environment]:
         worktree = self._worktree
-        proxy = EgressProxy(reach) if isinstance(reach, HostRules) else None
+        proxy = EgressProxy(allowed) if isinstance(allowed, HostRules) else None
         access = replace(
-            worktree.access(writable), network=reach is Direct.WORKERS, needs_port=needs_port
+            worktree.access(writable), network=allowed is Direct.WORKERS, needs_port=needs_port
         )
         with contextlib.ExitStack() as stack:
             session = stack.enter_context(Session(worktree.sandbox, access, worktree.deadline))
@@ -163,7 +163,7 @@ class Environments:
             if proxy and port:
                 stack.enter_context(contextlib.closing(port)).open(proxy.answer)
                 variables |= proxy.variables(port.port, worktree.share_file)
-            elif reach is Direct.WORKERS:
+            elif allowed is Direct.WORKERS:
                 variables = workers_proxy_variables(os.environ)[0] | variables
             environment = Environment(session, worktree, variables | dict(env), proxy)
             try:
@@ -176,7 +176,7 @@ class Environments:
                     self._keep_log(log)
 
 
-def _refuse_wrong_credentials(proxy: EgressProxy | None) -> None:
+def _raise_if_credential_rejected(proxy: EgressProxy | None) -> None:
     for host, variable in dict(proxy.rejected if proxy else {}).items():
         raise ActionRequired(
             f"{host} answered 401 to the credential in {variable}; "

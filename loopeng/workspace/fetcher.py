@@ -71,20 +71,20 @@ def proxy_for(origin: Origin, deadline: Deadline) -> Iterator[str]:
             raise
 
 
-def failure(origin: Origin, said: str) -> LoopengError:
+def failure(origin: Origin, output: str) -> LoopengError:
     """Returns the error for a failed fetch: a refusal if the server said no, or else an outage."""
-    url, said = hide_login(origin.url), hide_login(said)
-    if not _DENIED.search(said):
-        return Unavailable(f"cannot reach {url} ({said}); check its address")
+    url, output = hide_login(origin.url), hide_login(output)
+    if not _DENIED.search(output):
+        return Unavailable(f"cannot reach {url} ({output}); check its address")
     if origin.is_trusted:
-        return ActionRequired(f"cannot read {url} ({said}); check its address and credentials")
+        return ActionRequired(f"cannot read {url} ({output}); check its address and credentials")
     return ActionRequired(
-        f"cannot read {url} anonymously ({said}); if it is private, {HOW_TO_TRUST}"
+        f"cannot read {url} anonymously ({output}); if it is private, {HOW_TO_TRUST}"
     )
 
 
 @contextlib.contextmanager
-def naming(what: str, key: str) -> Iterator[None]:
+def error_context(what: str, key: str) -> Iterator[None]:
     """Adds to an error what was being fetched, and the value of `without` that skips it."""
     try:
         yield

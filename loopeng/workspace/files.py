@@ -24,7 +24,7 @@ def remove(*paths: Path) -> None:
         if process.run(["rm", "-rf", "--", *some], Deadline()).status != 0:
             folders = [path for path in some if path.is_dir() and not path.is_symlink()]
             process.run(["chmod", "-R", "u+rwx", *folders], Deadline())
-            _must(["rm", "-rf", "--", *some], Deadline())
+            _run_or_raise(["rm", "-rf", "--", *some], Deadline())
 
 
 def remove_small(folder: Path) -> None:
@@ -36,17 +36,17 @@ def remove_small(folder: Path) -> None:
 
 def copy_missing(source: Path, target: Path, deadline: Deadline) -> None:
     """Keeps links, modes and times, and shares blocks where the file system can."""
-    _must(["cp", "-au", f"{source}/.", target], deadline)
+    _run_or_raise(["cp", "-au", f"{source}/.", target], deadline)
 
 
 def install(source: Path, target: Path, mode: int) -> None:
     """Puts a copy in place whole. Another process writes it, or it could be busy when run."""
     draft = target.with_name(secrets.token_hex(8))
-    _must(["install", "-D", f"-m{mode:o}", f"-g{os.getegid()}", source, draft], Deadline())
+    _run_or_raise(["install", "-D", f"-m{mode:o}", f"-g{os.getegid()}", source, draft], Deadline())
     draft.replace(target)
 
 
-def _must(argv: list[str | Path], deadline: Deadline) -> None:
+def _run_or_raise(argv: list[str | Path], deadline: Deadline) -> None:
     finished = process.run(argv, deadline)
     if finished.status != 0:
         raise LoopengError(f"the worker's disk refused: {one_line(finished.stdout.text)}")

@@ -35,7 +35,7 @@ _NO_SETTINGS = {
     "GIT_COMMITTER_NAME": NAME,
     "GIT_COMMITTER_EMAIL": EMAIL,
 }
-_NO_UPKEEP = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_NO_MAINTENANCE = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _NOT_CREDENTIALS = ("PATH", "GIT_EXEC_PATH", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 
 Argument = str | Path
@@ -76,7 +76,7 @@ class Git:
     def with_operator_settings(self, *args: Argument) -> process.Finished:
         """For what needs the operator's credentials and proxies, and touches no maker's file."""
         env = {"GIT_TERMINAL_PROMPT": "0", **self.login()}
-        return self._run((*_NO_UPKEEP, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
+        return self._run((*_NO_MAINTENANCE, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
 
     def anonymously(self, proxy: str, *args: Argument) -> process.Finished:
         """Runs it over http(s) through `proxy`, with none of the operator's settings or secrets."""
@@ -85,7 +85,7 @@ class Git:
         env |= {"GIT_ALLOW_PROTOCOL": "http:https"}
         if authorities := env.get("SSL_CERT_FILE"):
             env.setdefault("GIT_SSL_CAINFO", authorities)
-        options = (*_NO_UPKEEP, "-c", f"http.proxy={proxy}")
+        options = (*_NO_MAINTENANCE, "-c", f"http.proxy={proxy}")
         return self._run((*options, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS, os.environ)
 
     def settings(self, *source: Argument) -> dict[str, str]:
@@ -140,6 +140,6 @@ def error_text(finished: process.Finished) -> str:
     """What went wrong, without git's advice."""
     if finished.status is None:
         return "no answer in time"
-    said = [line for line in finished.stderr.text.splitlines() if not line.startswith("hint:")]
-    text = "\n".join(said).replace(":\n\n", ": ").partition("\n\n")[0]
+    lines = [line for line in finished.stderr.text.splitlines() if not line.startswith("hint:")]
+    text = "\n".join(lines).replace(":\n\n", ": ").partition("\n\n")[0]
     return one_line(text.replace("fatal: ", "").replace("error: ", "")).rstrip(".")

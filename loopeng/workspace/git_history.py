@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from loopeng.workspace.git import Git, GitFailed, error_text
 
 TRAILER = "Loopeng-Run"
-_MOST_COMMITS = 500
-_MOST_PATHS = 200
+_MAX_COMMITS = 500
+_MAX_PATHS = 200
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def message_of(git: Git, commit: str) -> str:
 
 def mainline(git: Git, old: str, new: str, *filters: str) -> list[str]:
     """The commits that a branch went through, oldest first; at most the latest 500."""
-    options = ("--first-parent", "--reverse", f"--max-count={_MOST_COMMITS}", f"{old}..{new}")
+    options = ("--first-parent", "--reverse", f"--max-count={_MAX_COMMITS}", f"{old}..{new}")
     return git.line("--literal-pathspecs", "rev-list", *options, *filters).split()
 
 
@@ -55,7 +55,7 @@ def find_merge_commit(git: Git, base: str, work: str, main: str, run_id: str) ->
         first = bisect_left(line, True, key=lambda commit: git.is_ancestor(work, commit))
         return MergeCommit(line[first], is_certain=True)
     named = mainline(git, base, main, "--fixed-strings", f"--grep={TRAILER}: {run_id}")
-    paths = git.records("diff-tree", "-r", "-z", "--name-only", base, work)[:_MOST_PATHS]
+    paths = git.records("diff-tree", "-r", "-z", "--name-only", base, work)[:_MAX_PATHS]
     # Ancestry and patch ids both miss a squash. But merging it again would change nothing.
     for commit in mainline(git, base, main, "--", *paths):
         if merge(git, commit, work) == Merge(tree_of(git, commit), ()):
@@ -78,8 +78,8 @@ def is_amended(git: Git, base: str, head: str, merged_as: str) -> bool:
 
 def reverted_commits(git: Git, commit: str) -> set[str]:
     """The commits that it, or any commit that it merges, names in the words of `git revert`."""
-    said = git.line("log", "--format=%B", f"--max-count={_MOST_COMMITS}", f"{commit}^..{commit}")
-    return set(re.findall(r"This reverts commit ([0-9a-f]{40,64})", said))
+    output = git.line("log", "--format=%B", f"--max-count={_MAX_COMMITS}", f"{commit}^..{commit}")
+    return set(re.findall(r"This reverts commit ([0-9a-f]{40,64})", output))
 
 
 def author_of(git: Git, commit: str) -> str:

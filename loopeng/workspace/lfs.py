@@ -22,7 +22,7 @@ from loopeng.workspace.tree import Tree, read_blobs
 
 SETTINGS = ".lfsconfig"
 _ENDPOINT = "/info/lfs"
-_LARGEST_POINTER = 1024
+_MAX_POINTER_BYTES = 1024
 _POINTER = re.compile(
     rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?P<extension>ext-.*\n)*"
     rb"oid sha256:(?P<oid>[0-9a-f]{64})\r?\nsize (?P<size>[0-9]+)\s*"
@@ -75,7 +75,7 @@ def pointers_in(tree: Tree) -> Mapping[str, Pointer]:
     """By path. A file that was committed whole under an LFS pattern is not among them."""
     if not has_patterns(tree):
         return {}
-    small = tree.files_up_to(_LARGEST_POINTER)
+    small = tree.files_up_to(_MAX_POINTER_BYTES)
     with tempfile.TemporaryDirectory() as folder:
         tree.git("read-tree", tree.commit, GIT_INDEX_FILE=f"{folder}/index")
         paths = under_patterns(tree.git, Path(folder, "index"), small)

@@ -18,8 +18,8 @@ from loopeng.workspace.fetcher import failure
 
 _MEDIA_TYPE = "application/vnd.git-lfs+json"
 _BATCH = 100
-_LARGEST_REPLY = 4 * 1024 * 1024
-_SILENCE_SECONDS = 30
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+_READ_TIMEOUT_SECONDS = 30
 
 
 class _Action(BaseModel):
@@ -50,7 +50,7 @@ def download(
         verify=client_context(trusted_authorities(os.environ)),
         trust_env=False,
         follow_redirects=True,
-        timeout=_SILENCE_SECONDS,
+        timeout=_READ_TIMEOUT_SECONDS,
     )
 
     def save(request: httpx.Request, name: str, largest: int) -> Path:
@@ -73,7 +73,7 @@ def download(
             body = {"operation": "download", "objects": wanted[start : start + _BATCH]}
             url = f"{endpoint}/objects/batch"
             request = client.build_request("POST", url, json=body, headers=headers)
-            reply = save(request, "reply", _LARGEST_REPLY).read_bytes()
+            reply = save(request, "reply", _MAX_REPLY_BYTES).read_bytes()
             for one in _Reply.model_validate_json(reply).objects:
                 if one.oid in sizes and (action := (one.actions or {}).get("download")):
                     request = client.build_request("GET", action.href, headers=action.header)

@@ -7,7 +7,7 @@ from pathlib import Path
 from loopeng.domain.memory import LONGEST_PLAN, PLAN, STATE, Edit, Memory
 from loopeng.workspace.worktree import Worktree
 
-_LARGEST = 8 * LONGEST_PLAN  # bytes. Enough to tell that a file is past its bound
+_MAX_BYTES = 8 * LONGEST_PLAN  # bytes. Enough to tell that a file is past its bound
 
 
 class MemoryFiles:
@@ -34,6 +34,6 @@ class MemoryFiles:
         with contextlib.suppress(OSError):
             if not path.is_symlink() and path.is_file():
                 with path.open("rb") as file:
-                    file.seek(max(0, path.stat().st_size - _LARGEST))
+                    file.seek(max(0, path.stat().st_size - _MAX_BYTES))
                     return self._mask(file.read().decode("utf-8-sig", errors="replace"))
         return self.memory.files[name]

@@ -81,7 +81,7 @@ class Mirror:
             if stamp.exists() and stamp.read_text() == digest(listing.base.commit, tags):
                 self.path.touch()  # the least recently used mirror is the first to go
                 return listing.base
-            self.make_ready()
+            self.ensure_initialized()
             stamp.unlink(missing_ok=True)
             theirs, ours = f"refs/heads/{branch}" if branch else "HEAD", f"refs/{digest(branch)}"
             fetched = self.git.with_operator_settings(
@@ -122,7 +122,7 @@ class Mirror:
         (self.path / "tags.new").write_bytes(packed)
         (self.path / "tags.new").replace(self.path / "tags")
 
-    def start_borrower(
+    def init_with_alternates(
         self, directory: Path, *more: Path, branch: str = "main", config: str = ""
     ) -> None:
         """Makes a git directory that reads the history without copying it.
@@ -161,7 +161,7 @@ class Mirror:
             refs[key] = value.removeprefix("ref: ")
         return refs
 
-    def make_ready(self) -> None:
+    def ensure_initialized(self) -> None:
         # A fetch that was killed leaves git's own locks, and would fail every later one.
         files.remove(*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock"))
         if not (self.path / "objects/info").exists():

@@ -8,13 +8,13 @@ from loopeng.domain import origins
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.origins import Origin
 from loopeng.workspace import lfs, submodules
-from loopeng.workspace.fetcher import Fetcher, naming
+from loopeng.workspace.fetcher import Fetcher, error_context
 from loopeng.workspace.mirror import Mirror
 from loopeng.workspace.staging import Staging
 from loopeng.workspace.tree import Tree
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # every git directory knows it
-_MOST_SUBMODULES = 1000  # nesting multiplies them
+_MAX_SUBMODULES = 1000  # nesting multiplies them
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Parts:
     def _fetch(self, tree: Tree) -> list[Part]:
         origin = origins.own_origin(self._fetcher.repo)
         found = self._below("", tree, self._staging.mirror, origin)
-        parts = list(islice(found, _MOST_SUBMODULES + 1))
+        parts = list(islice(found, _MAX_SUBMODULES + 1))
         if next(found, None):
             raise ActionRequired(
-                f"the repository has more than {_MOST_SUBMODULES} submodules; "
+                f"the repository has more than {_MAX_SUBMODULES} submodules; "
                 "add `without: submodules` to the loop file"
             )
         return parts
@@ -56,14 +56,14 @@ class Parts:
     def _below(self, path: str, tree: Tree, mirror: Mirror, origin: Origin) -> Iterator[Part]:
         fetcher, staging, lfs_files = self._fetcher, self._staging, {}
         if "lfs" not in self._without:
-            with naming(f"Git LFS in the submodule {path}" if path else "Git LFS", "lfs"):
+            with error_context(f"Git LFS in the submodule {path}" if path else "Git LFS", "lfs"):
                 lfs_files = lfs.fetch(tree, origin, fetcher, staging)
         pins, is_skipped = submodules.pins_in(tree), "submodules" in self._without
         has_submodules = bool(pins) and not is_skipped
         yield Part(path, tree.commit, mirror, has_submodules, lfs.has_patterns(tree), lfs_files)
         for folder, commit in pins.items():
             inner = f"{path}/{folder}" if path else folder
-            with naming(f"the submodule {inner}", "submodules"):
+            with error_context(f"the submodule {inner}", "submodules"):
                 if is_skipped or not (entry := submodules.submodule_at(tree, folder)).is_wanted:
                     yield Part(inner, EMPTY_TREE, mirror)
                     continue

@@ -18,7 +18,7 @@ from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 
 KEPT_BYTES = 64 * 1024
 _DRAIN_SECONDS = 0.5
-_GOODBYE_SECONDS = 30
+_GRACE_SECONDS = 30
 
 
 class Output:
@@ -128,7 +128,7 @@ def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> Non
         child.terminate()
         child.send_signal(signal.SIGCONT)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(_GOODBYE_SECONDS)
+            child.wait(_GRACE_SECONDS)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
     until = time.monotonic() + _DRAIN_SECONDS
@@ -139,7 +139,7 @@ def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> Non
 def wait_or_kill(child: "subprocess.Popen[bytes]") -> None:
     """For a child that has been told to exit."""
     if child.poll() is None:
-        _await_exit(child, _GOODBYE_SECONDS)
+        _await_exit(child, _GRACE_SECONDS)
         child.kill()
     child.wait()
 

@@ -12,7 +12,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
 _SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
-_SHORTEST_NAMED, _SHORTEST_GUESSED = 4, 12  # anything shorter is a word in some file
+_MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = 4, 12  # anything shorter is a word in some file
 
 
 class Secrets:
@@ -20,7 +20,7 @@ class Secrets:
         self._forms = {
             name: [form for part in _parts(value.strip()) for form in _forms(part)]
             for name, value in values.items()
-            if len(value.strip()) >= _SHORTEST_NAMED
+            if len(value.strip()) >= _MIN_NAMED_LENGTH
         }
 
     @classmethod
@@ -33,7 +33,7 @@ class Secrets:
             values.setdefault(name, _in_url(password_in(url)))
         for name, value in environ.items():
             if re.fullmatch(_SECRET_NAME, name) and not value.startswith("/"):
-                values |= {name: value} if len(value) >= _SHORTEST_GUESSED else {}
+                values |= {name: value} if len(value) >= _MIN_GUESSED_LENGTH else {}
             elif login := re.match(r"[\w+]+://[^/:@]*:([^/@]+)@", value):
                 values.setdefault(name, _in_url(login[1]))
         return cls(values)
@@ -66,7 +66,7 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 
 def _in_url(password: str) -> str:
     """Returns what to look for. A short password counts only in its place in a URL."""
-    return password if len(password) >= _SHORTEST_GUESSED else f":{password}@"
+    return password if len(password) >= _MIN_GUESSED_LENGTH else f":{password}@"
 
 
 def _parts(secret: str) -> list[str]:
@@ -79,7 +79,7 @@ def _parts(secret: str) -> list[str]:
                 login = os.fsdecode(base64.b64decode(header[2] + "=="))
                 user, _, password = login.partition(":")
                 parts += [login, password or user]  # some indexes take a token as the user
-    return [part for part in dict.fromkeys(parts) if len(part.strip()) >= _SHORTEST_NAMED]
+    return [part for part in dict.fromkeys(parts) if len(part.strip()) >= _MIN_NAMED_LENGTH]
 
 
 def _forms(secret: str) -> list[bytes]:

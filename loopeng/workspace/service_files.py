@@ -20,7 +20,7 @@ class ServiceFiles:
 
     def record(self) -> None:
         """Call it once the services are ready, and before the maker starts."""
-        made = map(self._narrowed, self._untracked() - self._before)
+        made = map(self._innermost, self._untracked() - self._before)
         self._worktree.leave_out([*made, _SAVED_BY_REDIS])
         self._rewritten = {path: self._digest(path) for path in self._worktree.modified()}
 
@@ -33,7 +33,7 @@ class ServiceFiles:
         """Whole folders, since a service goes on adding to its own."""
         return set(self._worktree.untracked("--directory"))
 
-    def _narrowed(self, path: str) -> str:
+    def _innermost(self, path: str) -> str:
         """`data/db` for `data`, if that is all it holds. The maker may want `data` too."""
         with contextlib.suppress(OSError):
             while not (folder := self._worktree.path / path).is_symlink():

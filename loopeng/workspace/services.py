@@ -14,7 +14,7 @@ from loopeng.workspace.sandbox.session import Session
 
 # Standard output becomes its log, and standard error gets its exit status, even after `kill 0`.
 _IN_BACKGROUND = '{ trap : HUP TERM; /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $? >&2; } &'
-_SILENT_SECONDS = 10  # a service with no `ready` that listens nowhere is ready after so long
+_ASSUME_READY_SECONDS = 10  # a service with no `ready` that listens nowhere is ready after so long
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,17 @@ class Services:
         self._env = env
         self._deadline = deadline
         self._started: list[_Started] = []
-        self._doubts: list[str] = []
+        self._warnings: list[str] = []
         self.never_listened: list[str] = []  # as a migration does, or a daemon that failed
 
     def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
         """Gives the failure of the first one that does not start."""
         for name, service in wanted.items():
             began = time.monotonic()
-            if fault := self._start(name, service):
+            if error := self._start(name, service):
                 started, seconds = self._started[-1], time.monotonic() - began
                 log = started.outputs.stdout.text
-                finding = f"{fault}. Its log:\n{log}" if log.strip() else f"{fault}, with no output"
+                finding = f"{error}. Its log:\n{log}" if log.strip() else f"{error}, with no output"
                 status = started.status or None
                 return CheckResult(
                     f"service {name}", False, log, status, not status, seconds, finding
@@ -56,12 +56,12 @@ class Services:
         """Of those that have failed since they started."""
         for one in self._started:
             if one.status:
-                said = one_line(one.outputs.stdout.text[-300:])
-                yield f"the service `{one.name}` had exited with status {one.status}: {said}"
+                output = one_line(one.outputs.stdout.text[-300:])
+                yield f"the service `{one.name}` had exited with status {one.status}: {output}"
 
     def notes(self) -> list[str]:
         """What may explain why a command fails."""
-        return [*self.failures(), *self._doubts]
+        return [*self.failures(), *self._warnings]
 
     def logs(self) -> list[Log]:
         return [Log(f"service {one.name}", one.outputs.stdout.text) for one in self._started]
@@ -73,19 +73,19 @@ class Services:
         env = {**self._env, "LOOPENG_SERVICE": service.run}
         started = _Started(name, session.run(_IN_BACKGROUND, env, keep_stderr_apart=True))
         self._started.append(started)
-        timeout, said, killed = service.timeout.total_seconds(), "", started.outputs.killed
+        timeout, output, killed = service.timeout.total_seconds(), "", started.outputs.killed
         while (waited := time.monotonic() - began) < timeout or not service.ready:
             if service.ready:
                 answer = session.run(service.ready, self._env, timeout=timeout - waited)
                 killed = killed or answer.killed
-                is_ready, said = answer.status == 0, answer.stdout.text.strip() or said
+                is_ready, output = answer.status == 0, answer.stdout.text.strip() or output
             else:
                 is_done = not session.processes() - processes and started.status is not None
                 is_ready = is_done or bool(session.listening_sockets() - sockets)
                 self.never_listened += [name] if is_done else []
-                if not is_ready and waited >= min(timeout, _SILENT_SECONDS):
-                    doubt = f"the service `{name}` listens nowhere, and may not have been ready"
-                    self._doubts.append(f"{doubt}; give it a `ready` command")
+                if not is_ready and waited >= min(timeout, _ASSUME_READY_SECONDS):
+                    warning = f"the service `{name}` listens nowhere, and may not have been ready"
+                    self._warnings.append(f"{warning}; give it a `ready` command")
                     is_ready = True
             if killed := killed or session.background_killed:
                 return f"it was killed: {killed}"
@@ -95,5 +95,5 @@ class Services:
             if is_ready:
                 return None
             self._deadline.sleep(min(0.5, 0.01 + waited / 10))
-        answered = f" ({one_line(said[-300:])})" if said else ""
+        answered = f" ({one_line(output[-300:])})" if output else ""
         return f"`ready` did not pass within {show_duration(service.timeout)}{answered}"

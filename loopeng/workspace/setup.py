@@ -29,28 +29,30 @@ class Installer:
         self._environments = environments
         self._repo = worktree.repo
         self._worktree = worktree
-        self._kept_for = worktree.base.commit  # the commit whose result every checkout starts with
+        self._cached_commit = (
+            worktree.base.commit
+        )  # the commit whose result every checkout starts with
         self._failures: dict[str, CheckResult] = {}  # with the secrets, by commit
         self._can_run_twice = True
 
     def at_base(self) -> CheckResult | None:
         """Runs `setup` with the secrets. None if an earlier run's result still holds."""
-        kept, result = self._place_to_keep(), None
-        if not kept.exists():
-            result = self._run_and_keep(self._worktree.base.commit, kept)
+        cache, result = self._cache_path(), None
+        if not cache.exists():
+            result = self._run_and_cache(self._worktree.base.commit, cache)
             if not result.passed:
                 return result
-        kept.parent.touch()  # the least recently used one is the first to go
-        self._stand_on(kept)
+        cache.parent.touch()  # the least recently used one is the first to go
+        self._use_setup_result(cache)
         return result
 
     def after_prepare(self, commit: str) -> None:
         """Runs it with the secrets on a commit that no maker has touched, and builds on that."""
         if self._environments.has_secrets and self._is_affected_by(commit):
-            kept = self._worktree.staging.folder / "prepared" / "setup"
-            if (result := self._run_and_keep(commit, kept)).passed:
-                self._kept_for = commit
-                self._stand_on(kept)
+            cache = self._worktree.staging.folder / "prepared" / "setup"
+            if (result := self._run_and_cache(commit, cache)).passed:
+                self._cached_commit = commit
+                self._use_setup_result(cache)
             elif _LOGIN_REFUSED.search(result.output):
                 raise ActionRequired(
                     f"after `prepare`, a server refused a login; check the repository's `secrets`. "
@@ -77,8 +79,8 @@ class Installer:
 
     def refuse_unless_repeatable(self) -> None:
         """Runs it as on a candidate, but on a commit where it has passed."""
-        self._worktree.reset(self._kept_for)
-        if not (result := self._run_again(self._kept_for)).passed:
+        self._worktree.reset(self._cached_commit)
+        if not (result := self._run_again(self._cached_commit)).passed:
             raise ActionRequired(
                 "`setup` cannot run twice, as it must for a change, when it has no secrets; "
                 f"make it repeatable, or use `credentials`. The second time, "
@@ -86,45 +88,45 @@ class Installer:
             )
 
     def _is_affected_by(self, commit: str) -> bool:
-        changed = self._worktree.staging.changed(self._kept_for, commit)
+        changed = self._worktree.staging.changed(self._cached_commit, commit)
         if self._setup.inputs is None:
             return bool(changed)
         moves_a_pin = any(submodules.GITLINK in about[:2] for about in changed.values())
         return moves_a_pin or bool(self._inputs_among(changed))
 
-    def _run_and_keep(self, commit: str, kept: Path) -> CheckResult:
+    def _run_and_cache(self, commit: str, cache: Path) -> CheckResult:
         self._worktree.reset(commit)
-        result = self._run_either_way(commit, has_secrets=True)
+        result = self._run_with_fallback(commit, has_secrets=True)
         if result.passed:
             _remove_files_with(Secrets(self._environments.secrets()), self._worktree.home)
-            self._keep(kept)
+            self._move_to_cache(cache)
         return result
 
     def _run_again(self, commit: str) -> CheckResult:
-        result = self._run_either_way(commit, has_secrets=False)
+        result = self._run_with_fallback(commit, has_secrets=False)
         self._worktree.restore_tracked()
         return result
 
-    def _run_either_way(self, commit: str, has_secrets: bool) -> CheckResult:
+    def _run_with_fallback(self, commit: str, has_secrets: bool) -> CheckResult:
         """Over the kept result, and if that fails, as `mkdir ~/venv` does, from nothing."""
-        worktree, over_kept = self._worktree, None
-        if worktree.has_foundation and self._can_run_twice:
+        worktree, over_cache = self._worktree, None
+        if worktree.has_setup_result and self._can_run_twice:
             self._forget_deleted(commit)
-            if (over_kept := self._run(has_secrets)).passed:
-                return over_kept
+            if (over_cache := self._run(has_secrets)).passed:
+                return over_cache
             worktree.reset(commit)
-        if worktree.has_foundation:
+        if worktree.has_setup_result:
             self._clear()
         result = self._run(has_secrets)
-        if over_kept and result.passed:
+        if over_cache and result.passed:
             self._can_run_twice = False
         # From nothing it may only have failed for lack of the secrets.
         lacks_secrets = self._environments.has_secrets and not has_secrets
-        return over_kept if over_kept and lacks_secrets and not result.passed else result
+        return over_cache if over_cache and lacks_secrets and not result.passed else result
 
-    def _stand_on(self, kept: Path) -> None:
-        untracked = os.fsdecode((kept / "untracked").read_bytes()).split("\0")[:-1]
-        self._worktree.stand_on(kept / "box", untracked)
+    def _use_setup_result(self, cache: Path) -> None:
+        untracked = os.fsdecode((cache / "untracked").read_bytes()).split("\0")[:-1]
+        self._worktree.use_setup_result(cache / "box", untracked)
 
     def _clear(self) -> None:
         files.remove(*self._made())
@@ -158,7 +160,7 @@ class Installer:
             *(worktree.path / path for path in worktree.untracked("--directory")),
         ]
 
-    def _place_to_keep(self) -> Path:
+    def _cache_path(self) -> Path:
         staging, sandbox = self._worktree.staging, self._worktree.sandbox
         if self._setup.inputs is None:
             return staging.folder / "setup" / "once"
@@ -180,23 +182,23 @@ class Installer:
         )
         return staging.mirror.home / "setups" / staging.folder.name / made_from
 
-    def _keep(self, kept: Path) -> None:
+    def _move_to_cache(self, cache: Path) -> None:
         """Moves what `setup` made out of the worktree. It appears at `kept` whole or not at all."""
         worktree = self._worktree
         # File by file, so that what a maker adds to a folder of `setup`'s is still committed.
         untracked = worktree.untracked("--exclude-standard")
-        files.remove(kept.parent)  # the result for earlier inputs
-        draft = kept.with_name("draft")
+        files.remove(cache.parent)  # the result for earlier inputs
+        draft = cache.with_name("draft")
         for made in self._made():
-            target = draft / "box" / made.relative_to(worktree.box)
+            target = draft / "box" / made.relative_to(worktree.root)
             target.parent.mkdir(parents=True, exist_ok=True)
             made.rename(target)
         (draft / "untracked").write_bytes(os.fsencode("".join(f"{path}\0" for path in untracked)))
-        draft.rename(kept)
+        draft.rename(cache)
 
 
 def _remove_copies(worktree: Worktree, name: str, content: bytes) -> None:
-    for copy in worktree.box.rglob(glob.escape(name)) if content else ():
+    for copy in worktree.root.rglob(glob.escape(name)) if content else ():
         if copy.is_file() and not copy.is_symlink() and copy.read_bytes() == content:
             copy.unlink()
 

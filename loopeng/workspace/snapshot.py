@@ -26,46 +26,46 @@ class Snapshot:
         now = _now(clock)
         while pending:
             for entry in list(os.scandir(pending.pop())):
-                about = entry.stat(follow_symlinks=False)
-                if stat.S_ISDIR(about.st_mode):
-                    snapshot._folders[entry.path] = about.st_mode | stat.S_IRWXU
+                info = entry.stat(follow_symlinks=False)
+                if stat.S_ISDIR(info.st_mode):
+                    snapshot._folders[entry.path] = info.st_mode | stat.S_IRWXU
                     pending.append(entry.path)
-                elif about.st_ctime_ns < now:  # a change within the same tick would not show
-                    snapshot._files[entry.path] = about.st_ino, about.st_ctime_ns
+                elif info.st_ctime_ns < now:  # a change within the same tick would not show
+                    snapshot._files[entry.path] = info.st_ino, info.st_ctime_ns
         return snapshot
 
     @classmethod
     def of_files(cls, paths: Iterable[Path], clock: Path) -> "Snapshot":
         snapshot, now = cls(), _now(clock)
         for path in paths:
-            if (about := path.lstat()).st_ctime_ns < now:
-                snapshot._files[str(path)] = about.st_ino, about.st_ctime_ns
+            if (info := path.lstat()).st_ctime_ns < now:
+                snapshot._files[str(path)] = info.st_ino, info.st_ctime_ns
         return snapshot
 
-    def holds(self, path: Path) -> bool:
+    def is_unchanged(self, path: Path) -> bool:
         """Whether the file is known to be as it was."""
         with contextlib.suppress(FileNotFoundError):
-            about = path.lstat()
-            return self._files.get(str(path)) == (about.st_ino, about.st_ctime_ns)
+            info = path.lstat()
+            return self._files.get(str(path)) == (info.st_ino, info.st_ctime_ns)
         return False
 
-    def remove_the_rest(self, top: Path, deadline: Deadline) -> None:
+    def remove_changed(self, top: Path, deadline: Deadline) -> None:
         """Leaves below `top` only what is exactly as it was."""
-        pending, strange = [str(top)], []
+        pending, added = [str(top)], []
         while pending:
             deadline.check()
             for entry in list(os.scandir(pending.pop())):
-                about = entry.stat(follow_symlinks=False)
-                if not stat.S_ISDIR(about.st_mode):
-                    if self._files.get(entry.path) != (about.st_ino, about.st_ctime_ns):
+                info = entry.stat(follow_symlinks=False)
+                if not stat.S_ISDIR(info.st_mode):
+                    if self._files.get(entry.path) != (info.st_ino, info.st_ctime_ns):
                         Path(entry.path).unlink()
                 elif mode := self._folders.get(entry.path):
-                    if mode != about.st_mode:
+                    if mode != info.st_mode:
                         Path(entry.path).chmod(mode)
                     pending.append(entry.path)
                 else:
-                    strange.append(Path(entry.path))
-        files.remove(*strange)
+                    added.append(Path(entry.path))
+        files.remove(*added)
 
 
 def _now(clock: Path) -> int:

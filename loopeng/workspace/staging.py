@@ -27,7 +27,7 @@ class Staging:
         self._changed: dict[tuple[str, str], dict[str, list[str]]] = {}
         self._held: set[Path] = set()
         self.locks = contextlib.ExitStack()
-        mirror.start_borrower(self.git.directory, config="\tbare = true\n")
+        mirror.init_with_alternates(self.git.directory, config="\tbare = true\n")
 
     def hold(self, lock: Path) -> None:
         """Takes a shared lock until the run ends, so that a cache it reads is not removed."""
@@ -59,7 +59,7 @@ class Staging:
 
     def undo(self, commit: str, edits: Sequence[Edit]) -> str:
         """A commit like `commit`, but for these edits."""
-        return self._amend(commit, {edit.path: edit.as_it_was for edit in edits})
+        return self._amend(commit, {edit.path: edit.base_entry for edit in edits})
 
     def with_files(self, commit: str, texts: Mapping[str, str | None]) -> str:
         """A commit on `commit` with these files written, or for None deleted."""
@@ -126,7 +126,7 @@ class Staging:
             raise self.mirror.unreachable(fetched)
         return self.git.line("rev-parse", "refs/change")
 
-    def set_aside(self) -> Path:
+    def move_objects_aside(self) -> Path:
         """Moves the objects made so far where they can be shown without those made later."""
         own, aside = self.git.directory / "objects", self.folder / "start"
         own.rename(aside)

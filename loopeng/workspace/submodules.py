@@ -77,7 +77,7 @@ def fetch(origin: Origin, commit: str, fetcher: Fetcher, staging: Staging) -> Mi
     if not stamp.exists():
         with files.lock(fetch_lock(mirror.path), deadline):
             if not stamp.exists():  # another run may have fetched it meanwhile
-                mirror.make_ready()
+                mirror.ensure_initialized()
                 if origin.is_trusted:
                     _download(mirror.git.with_operator_settings, mirror, origin, commit)
                 else:

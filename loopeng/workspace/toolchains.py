@@ -13,7 +13,7 @@ SYSTEM = tuple(
     map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"))
 )
 # Beside `bin` or `shims`, one of these marks the folder above as an installation.
-_MARKS = ("pyvenv.cfg", "lib", "libexec", "installs")
+_INSTALL_MARKERS = ("pyvenv.cfg", "lib", "libexec", "installs")
 # Version managers look in the user's home, and a command's home is not the user's.
 _MANAGERS = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}
 _CHOICES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "JAVA_HOME", "GOROOT")
@@ -34,7 +34,9 @@ class Toolchains:
         home = Path(environ.get("HOME") or Path.home()).resolve()
         path = [entry for entry in os.get_exec_path(environ) if Path(entry).is_absolute()]
         variables = {name: environ[name] for name in _CHOICES if name in environ}
-        variables |= {name: environ[name] for name in _CERTIFICATES if _is_shown(environ.get(name))}
+        variables |= {
+            name: environ[name] for name in _CERTIFICATES if _is_system_path(environ.get(name))
+        }
         variables["PATH"] = os.pathsep.join(path)
         found = {folder for entry in path for folder in _needed_by(Path(entry), home)}
         for name, default in _MANAGERS.items():
@@ -76,7 +78,7 @@ def _outermost_node_modules(folder: Path) -> Path | None:
     return next((up for up in reversed(folder.parents) if up.name == "node_modules"), None)
 
 
-def _is_shown(path: str | None) -> bool:
+def _is_system_path(path: str | None) -> bool:
     return any(Path(path or "").is_relative_to(system) for system in SYSTEM)
 
 
@@ -90,7 +92,7 @@ def _is_installation(folder: Path, home: Path) -> bool:
 
     # A checkout with bin and lib is someone's project, unless it is a version manager.
     is_project = has(".git") and not has("shims")
-    return any(map(has, _MARKS)) and not is_project and not _is_personal(folder, home)
+    return any(map(has, _INSTALL_MARKERS)) and not is_project and not _is_personal(folder, home)
 
 
 def _is_personal(folder: Path, home: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, error_text
 
-_MOST_LINKS = 40  # as the kernel has it
+_MAX_LINKS = 40  # as the kernel has it
 
 
 class TooLarge(GitFailed):
@@ -23,14 +23,14 @@ class Edit:
     before: bytes | None  # None if it is new
     after: bytes | None  # None if it was deleted
     after_mode: str
-    as_it_was: str  # its mode and id at the base, as `git update-index` takes them
+    base_entry: str  # its mode and id at the base, as `git update-index` takes them
 
     @cached_property
     def texts(self) -> tuple[str, str]:
         before, after = (
             (data or b"").decode(errors="replace") for data in (self.before, self.after)
         )
-        return _as_typed(before), _as_typed(after)
+        return _normalized(before), _normalized(after)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def follow(path: str, links: Mapping[str, str], note: Callable[[str], object] = 
             return None
         elif (target := links.get(link := "/".join([*at, step]))) is not None:
             note(link)
-            if target.startswith("/") or (followed := followed + 1) > _MOST_LINKS:
+            if target.startswith("/") or (followed := followed + 1) > _MAX_LINKS:
                 return None
             steps[:0] = target.split("/")
         elif step not in ("", "."):
@@ -134,7 +134,7 @@ def _links(tree: Tree) -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def _text(git: Git, blob: str) -> str:
-    return _as_typed(git.attempt("cat-file", "blob", blob, keep=1024 * 1024).stdout.text)
+    return _normalized(git.attempt("cat-file", "blob", blob, keep=1024 * 1024).stdout.text)
 
 
 @lru_cache(maxsize=256)
@@ -142,6 +142,6 @@ def _settings(git: Git, blob: str) -> dict[str, str]:
     return git.settings("--blob", blob)
 
 
-def _as_typed(text: str) -> str:
+def _normalized(text: str) -> str:
     """With plain line ends and no byte-order mark."""
     return text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n")

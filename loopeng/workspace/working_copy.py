@@ -154,7 +154,7 @@ class WorkingCopy:
         for name in self._lfs_files:
             self.staging.git.deadline.check()
             _make_folder(self._top, (path := self.path / name).parent)
-            if not self._lfs_as_written.holds(path):
+            if not self._lfs_as_written.is_unchanged(path):
                 self._write_lfs_file(name)
         paths = (self.path / name for name in self._lfs_files)
         self._lfs_as_written = Snapshot.of_files(paths, self.staging.folder / "clock")
@@ -174,7 +174,7 @@ class WorkingCopy:
     def _has_lfs_content(self, name: str) -> bool:
         path, pointer = self.path / name, self._lfs_files[name].pointer
         return _open_folder(self._top, path.parent) and (
-            self._lfs_as_written.holds(path)
+            self._lfs_as_written.is_unchanged(path)
             or (pointer.matches(path) and _is_executable(path) == pointer.is_executable)
         )
 
@@ -243,18 +243,18 @@ class WorkingCopy:
 
 def _open_folder(top: Path, folder: Path) -> bool:
     """Whether it is a folder, with no link on the way from `top`. Each step is made writable."""
-    return all(map(_opens, _steps(top, folder)))
+    return all(map(_make_writable, _steps(top, folder)))
 
 
 def _make_folder(top: Path, folder: Path) -> None:
     """Makes it, in place of any link that a command left to lead a write out of `top`."""
     for step in _steps(top, folder):
-        if not _opens(step):
+        if not _make_writable(step):
             step.unlink(missing_ok=True)
             step.mkdir()
 
 
-def _opens(folder: Path) -> bool:
+def _make_writable(folder: Path) -> bool:
     if folder.is_symlink() or not folder.is_dir():
         return False
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):

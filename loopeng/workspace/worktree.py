@@ -41,15 +41,15 @@ class Worktree:
         self.repo = fetcher.repo
         self.secrets = Secrets.of_worker(self.repo.all_secrets)
         self.deadline = staging.git.deadline
-        self.box = staging.folder / "box"  # all that commands can write to
-        self.path = self.box / "tree"
-        self.home = self.box / "home"
+        self.root = staging.folder / "box"  # all that commands can write to
+        self.path = self.root / "tree"
+        self.home = self.root / "home"
         self._parts = Parts(staging, fetcher, without)
         self._top = WorkingCopy(staging, self.path)
         self._submodules: list[WorkingCopy] = []  # of the commit that is checked out
         self._copies: dict[tuple[str, Path], WorkingCopy] = {}  # by path and mirror
-        self._given = staging.folder / "given"
-        self._given.mkdir(exist_ok=True)
+        self._shared = staging.folder / "given"
+        self._shared.mkdir(exist_ok=True)
         self._item = self.share_file("item", item)
         self.variables = {
             "HOME": str(self.home),
@@ -66,22 +66,22 @@ class Worktree:
         self._untouched = False
         self._pristine = Snapshot()  # of the base
         self._numbers = itertools.count()
-        self._foundation: Path | None = None
+        self._setup_result: Path | None = None
         self._excluded: Sequence[str] = ()
 
     def fetch(self) -> list[Part]:
         """Fetches the base's submodules and LFS files, or refuses."""
         return self._parts.of(self.base_tree)
 
-    def stand_on(self, foundation: Path, untracked: Sequence[str]) -> None:
+    def use_setup_result(self, setup_result: Path, untracked: Sequence[str]) -> None:
         """Every later checkout starts as a copy of `foundation`, whose files join no commit."""
-        self._foundation, self._excluded = foundation, untracked
+        self._setup_result, self._excluded = setup_result, untracked
         self._pristine = Snapshot()  # it may hold files of an earlier foundation
         self._untouched = False
 
     def start_from(self, commit: str) -> None:
         """Makers will work on this commit, and are to see its objects but no earlier attempt's."""
-        self._starts = {commit: self.staging.set_aside()}
+        self._starts = {commit: self.staging.move_objects_aside()}
         self._untouched = False
 
     def leave_out(self, paths: Sequence[str]) -> None:
@@ -100,32 +100,32 @@ class Worktree:
         parts = self._parts_of(commit)
         if self._changes_layout(self._checked_out) or self._changes_layout(commit):
             self._pristine = Snapshot()
-        self.box.mkdir(exist_ok=True)
+        self.root.mkdir(exist_ok=True)
         if self.path.exists():
             self.path.chmod(stat.S_IRWXU)
             self._discard_git_directories()
-        self._pristine.remove_the_rest(self.box, self.deadline)
+        self._pristine.remove_changed(self.root, self.deadline)
         for folder in (self.path, self.home):
             folder.mkdir(exist_ok=True)
-        for given in set(self._given.iterdir()) - {self._item}:
+        for given in set(self._shared.iterdir()) - {self._item}:
             given.unlink()
-        if self._foundation:
-            files.copy_missing(self._foundation, self.box, self.deadline)
+        if self._setup_result:
+            files.copy_missing(self._setup_result, self.root, self.deadline)
         self._checked_out = commit
         self._submodules = [self._copy_for(part) for part in parts[1:]]
         for copy, part in zip(self._all, parts, strict=True):
             copy.trust_remaining_files()
             copy.check_out(part)
         if commit == self.base.commit:
-            self._pristine = Snapshot.of(self.box, self.staging.folder / "clock")
-        self._give_git_directories()
+            self._pristine = Snapshot.of(self.root, self.staging.folder / "clock")
+        self._write_git_directories()
         self._untouched = True
 
     def restore_tracked(self) -> None:
         self._discard_git_directories()
         for copy in self._all:
             copy.check_out(copy.part)
-        self._give_git_directories()
+        self._write_git_directories()
 
     def modified(self) -> list[str]:
         """The tracked files that are changed or gone, within submodules too."""
@@ -140,14 +140,14 @@ class Worktree:
     def share_file(self, name: str, text: str) -> Path:
         """A file that commands can read but not change, until the next reset."""
         self._untouched = False
-        (self._given / name).write_text(text, encoding="utf-8")
-        return self._given / name
+        (self._shared / name).write_text(text, encoding="utf-8")
+        return self._shared / name
 
     def access(self, also_writable: Sequence[Path] = ()) -> Access:
         """For a sandbox over this checkout. Close that before a reset or a commit."""
         self._untouched = False
         mirrors = {copy.staging.mirror.path / "objects" for copy in self._all}
-        own = (*sorted(mirrors), self._given, *self._own_objects())
+        own = (*sorted(mirrors), self._shared, *self._own_objects())
         return Access(
             folder=self.staging.folder / f"sandbox-{next(self._numbers)}",
             directory=self.path,
@@ -157,11 +157,11 @@ class Worktree:
         )
 
     @property
-    def has_foundation(self) -> bool:
-        return self._foundation is not None
+    def has_setup_result(self) -> bool:
+        return self._setup_result is not None
 
     def is_from_setup(self, path: str) -> bool:
-        return bool(self._foundation and os.path.lexists(self._foundation / "tree" / path))
+        return bool(self._setup_result and os.path.lexists(self._setup_result / "tree" / path))
 
     def untracked(self, *options: str) -> list[str]:
         """Those within submodules too."""
@@ -179,7 +179,7 @@ class Worktree:
             return self.staging.commit(tree, parents or [self.base.commit], message)
 
         self._untouched = False
-        self._disarm()
+        self._remove_unsafe_files()
         self._discard_git_directories()
         commit = self._top.commit(self._excluded, commit_of)
         self._top.refuse_read_only_edits(commit)
@@ -217,7 +217,7 @@ class Worktree:
         own = () if is_makers else (self.staging.git.directory / "objects",)
         return (*own, *self._starts.values())
 
-    def _give_git_directories(self) -> None:
+    def _write_git_directories(self) -> None:
         branch, own = self.base.branch or "main", self._own_objects()
         disposable_git.write_for_top(self._top, self._excluded, branch, self._tags, own)
         for copy in self._submodules:
@@ -235,7 +235,7 @@ class Worktree:
                 path.chmod(stat.S_IRWXU)
             path.rename(self.staging.folder / f"discarded-{next(self._numbers)}")
 
-    def _disarm(self) -> None:
+    def _remove_unsafe_files(self) -> None:
         """Removes every `.git`, whose filters `git add` would run, and pipes, which hang it."""
         skipped = {self.path / path for path in self._excluded}
         pending = [self.path]

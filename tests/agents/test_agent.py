@@ -15,7 +15,7 @@ def test_the_agent_reads_edits_and_sums_up(run, model, repo, each_format):
     finished = run(bash("cat answer"), tool("edit", path="answer", old="wrong", new="right"), DONE)
     assert r"wrong\n\n[exit 0]" in json.dumps(model.requests[1]["messages"][-1])
     assert (finished["report"], repo.read("loopeng/fix", "answer")) == ("Done.", "right")
-    roles = [said["role"] for said in finished["attempts"][0]["transcript"]]
+    roles = [message["role"] for message in finished["attempts"][0]["transcript"]]
     assert roles == ["system", "user", "assistant", "tool", "assistant", "tool", "assistant"]
 
 
@@ -29,7 +29,7 @@ def test_the_next_attempt_gets_the_reflection_but_not_the_conversation(run, mode
     assert [call["role"] for call in finished["attempts"][0]["calls"]][-1] == "reflection"
 
 
-def test_a_ladder_calls_no_model_while_a_command_will_do(run, model):
+def test_no_model_is_called_if_an_earlier_command_maker_succeeds(run, model):
     run(maker=[{"command": FIX}, {"model": "scripted"}])
     assert model.requests == []
 
@@ -67,7 +67,7 @@ def test_an_edit_keeps_a_files_line_ends_and_its_mark(run, repo):
 def test_truncated_arguments_are_never_sent_back(run, model):
     def strict(answer):
         def reply(request):
-            calls = [c for said in request["messages"] for c in said.get("tool_calls", ())]
+            calls = [c for message in request["messages"] for c in message.get("tool_calls", ())]
             is_whole = all(call["function"]["arguments"].endswith("}") for call in calls)
             return answer if is_whole else failure(400, "invalid JSON in a tool call")
 
@@ -108,7 +108,7 @@ def test_a_wait_that_would_outlast_the_run_is_not_begun(run):
     assert "cannot reach the model" in finished["reason"]
 
 
-def test_a_limit_in_a_later_attempt_does_not_lose_the_lesson(run, loopeng):
+def test_a_limit_in_a_later_attempt_does_not_lose_the_reflection(run, loopeng):
     note = bash('echo "- 2027-01-04 02:03Z refunds are flaky" >> "$LOOPENG_MEMORY/STATE.md"')
     run(note, DONE, {"content": "Read first."}, tool("need_person", reason="?"), expect="blocked")
     remembered = loopeng("memory", "shop/fix").out

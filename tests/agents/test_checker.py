@@ -9,7 +9,7 @@ from tests.support.repos import FIX
 def run(loopeng, repo, model):
     def run(*answers, expect, votes=1, **keys):
         model.answers = answers
-        checker = {"model": "scripted", "criteria": "It mends the cause.", "votes": votes}
+        checker = {"model": "scripted", "criteria": "It fixes the cause.", "votes": votes}
         repo.add_loop(**{"checker": checker, "attempts": 1, **keys})
         return loopeng.run("fix", "--fleet", model.fleet, expect=expect)
 
@@ -18,7 +18,7 @@ def run(loopeng, repo, model):
 
 def test_it_sees_the_task_criteria_and_result_and_nothing_of_the_maker(run, model):
     finished = run(verdict(True), expect="proposed", maker=f"{FIX}; echo trust me # by-name")
-    for seen in ("Make the answer right.", "It mends the cause.", "+right"):
+    for seen in ("Make the answer right.", "It fixes the cause.", "+right"):
         assert seen in model.prompt()
     for unseen in ("trust me", "by-name"):
         assert unseen not in str(model.requests)
@@ -26,7 +26,7 @@ def test_it_sees_the_task_criteria_and_result_and_nothing_of_the_maker(run, mode
     assert (call["role"], call["cost_usd"]) == ("checker", finished["cost_usd"])
 
 
-def test_it_is_asked_only_once_the_gate_opens_and_its_reasons_go_on(run, model):
+def test_it_runs_only_after_the_gate_passes_and_its_reasons_are_passed_on(run, model):
     maker = f"cat; touch x; test $LOOPENG_ATTEMPT = 1 || {FIX}"
     finished = run(
         verdict(False, "only the symptom"),
@@ -75,7 +75,7 @@ def test_a_result_is_shown_whole_or_refused(run, model):
     assert len(model.requests) == 1
 
 
-def test_nothing_leaves_if_it_cannot_be_paid_or_reached(run, repo):
+def test_nothing_is_delivered_if_it_cannot_be_paid_or_reached(run, repo):
     run(verdict(True), expect="over_budget", budget={"run": 0.0001})
     run(failure(401), expect="blocked")
     assert run(expect="blocked", checker="openai/never-heard-of")["attempts"] == []

@@ -20,7 +20,7 @@ def test_one_reply_with_no_tools_rewrites_the_file(run, model, repo, each_format
     assert (finished["report"], repo.read("loopeng/fix", "answer")) == ("It was wrong.", "right")
 
 
-def test_a_ladder_goes_from_a_command_to_one_reply_to_an_agent(run, model):
+def test_makers_escalate_from_a_command_to_one_reply_to_an_agent(run, model):
     ladder = [{"command": "true"}, DIRECT, {"model": "scripted"}]
     lesson = {"content": "Use a block."}
     finished = run({"content": "I would rather not."}, lesson, bash(FIX), DONE, maker=ladder)
@@ -53,7 +53,7 @@ def test_a_page_is_not_cut_at_a_fence_of_its_own(run, repo):
     ],
 )
 def test_a_fence_that_could_open_as_well_as_close_is_noticed(reply, is_unclear):
-    assert bool(read_reply(reply, ["R.md"]).may_go_on) == is_unclear
+    assert bool(read_reply(reply, ["R.md"]).ambiguous) == is_unclear
 
 
 def test_only_the_named_files_are_written_and_they_may_be_new(run, repo):
@@ -115,6 +115,6 @@ def test_an_example_that_names_the_file_is_not_the_file(above):
         ({}, {"content": "No.", "finish_reason": "content_filter"}, "filter"),
     ],
 )
-def test_what_is_no_report_is_no_success(run, style, answer, reason):
+def test_a_reply_that_is_not_a_full_report_fails(run, style, answer, reason):
     keys = {"maker": {"model": "scripted", **style}, "level": "L1", "gate": None, "attempts": 1}
     assert reason in run(answer, expect="rejected", **keys)["reason"]

@@ -14,12 +14,12 @@ TEXTS = st.builds(str.__mul__, st.sampled_from(["word ", "é", " ", "a,"]), st.i
 
 def tokens(history):
     """A tokenizer with tokens of very different lengths."""
-    said = json.dumps(history.messages, ensure_ascii=False)
-    return len(re.findall(r"[a-z]+| +|.", said))
+    text = json.dumps(history.messages, ensure_ascii=False)
+    return len(re.findall(r"[a-z]+| +|.", text))
 
 
 @given(st.lists(st.tuples(TEXTS, TEXTS, st.booleans(), st.integers(0, 3)), max_size=12))
-def test_the_bound_holds_whatever_is_shortened_and_whichever_bills_come(turns):
+def test_max_tokens_stays_an_upper_bound_after_any_shortening_or_bill(turns):
     history = History([])
     history.add({"role": "user", "content": "The task."})
     for number, (argument, output, is_billed, cuts) in enumerate(turns):
@@ -29,9 +29,9 @@ def test_the_bound_holds_whatever_is_shortened_and_whichever_bills_come(turns):
         history.add({"role": "tool", "tool_call_id": call.id, "content": output})
         for _ in range(cuts):
             history.shorten()
-        assert tokens(history) <= history.most_tokens
+        assert tokens(history) <= history.max_tokens
     while history.shorten():
-        assert tokens(history) <= history.most_tokens
-    assert [said["role"] for said in history.messages] == ["user", "assistant", "tool"][
+        assert tokens(history) <= history.max_tokens
+    assert [message["role"] for message in history.messages] == ["user", "assistant", "tool"][
         : 1 + 2 * bool(turns)
     ]

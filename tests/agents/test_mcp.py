@@ -128,7 +128,7 @@ def test_a_call_to_confirm_waits_and_is_made_once(loopeng, repo, run, model, def
     assert "too many people" in loopeng.json("memory", "shop/fix")[0]["state"]
 
 
-def test_a_call_goes_on_waiting_while_its_server_is_away(loopeng, run, define, model):
+def test_a_call_stays_pending_while_its_server_is_down(loopeng, run, define, model):
     define(url=f"http://127.0.0.1:{free_port()}/mcp")
     finished = run(MAIL, DONE, mcp="tracker", level="L1", gate=None, expect="reported")
     assert "failed" in loopeng("approve", finished["id"]).refusal(1)
@@ -145,9 +145,9 @@ def test_a_key_of_spaces_names_no_call(loopeng, run, define):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("mail", "has no MCP server 'mail'"), ("tracker", "needs ABSENT")]
+    ("name", "message"), [("mail", "has no MCP server 'mail'"), ("tracker", "needs ABSENT")]
 )
-def test_a_server_that_the_fleet_does_not_provide_blocks(run, model, define, name, said):
+def test_a_server_that_the_fleet_does_not_provide_blocks(run, model, define, name, message):
     define(command="true", secrets="ABSENT")
-    assert said in run(mcp=name, expect="blocked")["reason"]
+    assert message in run(mcp=name, expect="blocked")["reason"]
     assert model.requests == []

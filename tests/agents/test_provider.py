@@ -41,9 +41,9 @@ def test_thinking_counts_as_billed_and_goes_with_any_edit():
     history.add({"role": "user", "content": "Go."})
     for number, output in enumerate(["x" * 9000, "short"]):
         call, bill = ToolCall(str(number), "bash", "{}"), Bill(Decimal(0), 100, 50_000)
-        history.add_reply(Reply("", (call,), False, bill, thought=THINKING))
+        history.add_reply(Reply("", (call,), False, bill, reasoning=THINKING))
         history.add({"role": "tool", "tool_call_id": call.id, "content": output})
-    assert history.most_tokens > 50_000
+    assert history.max_tokens > 50_000
     assert history.shorten()
     assert "signed" not in str(history.messages)
 
@@ -68,4 +68,4 @@ def test_the_listed_rates_given_as_a_price_cost_what_the_list_says(claude):
         priced = provider(**claude.entry, **given)
         reply = priced.request([{"role": "user", "content": "Go."}], (), 10, False)
         assert reply.bill == Bill(Decimal("0.001772"), 6007, 3)
-        assert priced.prices.dearest(1).input == Decimal("0.00000125")
+        assert priced.prices.max_rates(1).input == Decimal("0.00000125")

@@ -19,7 +19,7 @@ def test_a_skill_goes_in_the_prompt_whole_and_its_version_is_recorded(loopeng, r
     assert loopeng.run(expect="reported")["skills"][0]["version"] != version
 
 
-def test_a_skill_may_lie_behind_a_link_and_be_saved_on_windows(loopeng, repo):
+def test_a_skill_may_be_behind_a_link_and_be_saved_on_windows(loopeng, repo):
     repo.write({"skills/style/SKILL.md": "\ufeff" + SKILL.replace("\n", "\r\n"), ".claude/x": ""})
     (repo.path / ".claude/skills").symlink_to("../skills")
     repo.add_loop(maker=ECHO, level="L1", skills=["style"])

@@ -68,7 +68,7 @@ def test_every_request_that_fails_is_accounted_for(
     assert (run["cost_usd"] > 0) == paid
 
 
-def test_a_passing_failure_spends_no_attempt(loopeng, repo, model):
+def test_a_transient_failure_spends_no_attempt(loopeng, repo, model):
     model.answers = [failure(429), bash(FIX), DONE]
     repo.add_loop(maker=SCRIPTED, attempts=1)
     loopeng.run("fix", "--fleet", model.fleet, expect="proposed")
@@ -83,17 +83,17 @@ def test_a_model_out_of_reach_is_an_error_and_costs_nothing(loopeng, repo, fleet
 
 
 @pytest.mark.parametrize(
-    ("name", "said"),
+    ("name", "message"),
     [
         ("anthropic/claude-haiku-4-5", "set ANTHROPIC_API_KEY"),
         ("openai/never-heard-of", "has no known price"),
         ("nonsense", "is unknown"),
     ],
 )
-def test_a_model_with_no_key_or_price_is_blocked_before_any_call(loopeng, repo, name, said):
+def test_a_model_with_no_key_or_price_is_blocked_before_any_call(loopeng, repo, name, message):
     repo.add_loop(maker={"model": name})
     run = loopeng.run(expect="blocked")
-    assert said in run["reason"]
+    assert message in run["reason"]
     assert run["cost_usd"] == 0
 
 

@@ -68,7 +68,7 @@ def test_the_maker_and_the_gate_each_reach_new_servers_with_no_edit(
     [found] = Project.around(repo.path).toolchains
     # This Python has both clients already, which spares an install.
     project = Project(repo.path, "", (replace(found, setup="true", tests="python check.py"),))
-    file = ENTRIES["fix-tests"].filled_in(project, "scripted")
+    file = ENTRIES["fix-tests"].render(project, "scripted")
     repo.commit({file.path: file.text})
     model.answers = [bash(f"{FIX}; python check.py && echo all $((1 + 1)) answered"), DONE]
 

@@ -43,13 +43,13 @@ def test_the_checker_is_asked_about_the_misses_within_the_budget(project, loopen
     assert (paid["dry_run"], paid["cost_usd"] > 0) == (True, True)
 
 
-def test_a_check_with_two_answers_on_one_commit_is_named(project, loopeng, tmp_path, monkeypatch):
+def test_a_flaky_check_is_named(project, loopeng, tmp_path, monkeypatch):
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")  # so that the check can remember
     project(f"rmdir {tmp_path}/coin || ! mkdir {tmp_path}/coin")
     assert loopeng.json("drill", "fix", "--faults", 1)[0]["unsteady"] == ["tests"]
 
 
-def test_a_drill_needs_an_open_gate_and_code_to_change(project, loopeng):
+def test_a_drill_needs_a_passing_gate_and_code_to_change(project, loopeng):
     project("false")
     assert "fails at the base" in loopeng("drill", "fix").refusal(1)
     project("true", allow={"paths": ["docs/"]})

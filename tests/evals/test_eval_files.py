@@ -33,7 +33,7 @@ def test_cases_load_the_same_however_they_were_saved(tmp_path, how):
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "message"),
     [
         (LINES.encode()[:-20], "cases:3: this case is not JSON"),
         (f"{LINES}\n7".encode(), "cases:5: this is not a JSON object"),
@@ -47,13 +47,13 @@ def test_cases_load_the_same_however_they_were_saved(tmp_path, how):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_file_names_the_line(tmp_path, content, said):
+def test_a_wrong_file_names_the_line(tmp_path, content, message):
     (tmp_path / "cases").write_bytes(content)
-    with pytest.raises(Invalid, match=said):
+    with pytest.raises(Invalid, match=message):
         datasets.read(tmp_path / "cases", Exercise)
 
 
-def test_a_result_that_was_torn_at_any_byte_costs_no_other(tmp_path):
+def test_a_result_cut_off_at_any_byte_does_not_affect_the_others(tmp_path):
     file = tmp_path / "results"
     Results(file).add("first", RESULT)
     whole = file.read_bytes()

@@ -80,7 +80,9 @@ def test_a_maker_that_could_reach_the_solutions_is_warned_of(loop, given, loopen
     assert "`allow.network`" in told
 
 
-def test_unfit_problems_are_left_out_false_examples_dropped_and_leaks_flagged(loop, given, loopeng):
+def test_unusable_problems_are_left_out_false_examples_dropped_and_leaks_flagged(
+    loop, given, loopeng
+):
     broken = SQUARE | {"canonical_solution": "    return 0\n"}
     toothless = NEGATE | {"test": "def check(candidate):\n    pass\n"}
     docstring = "Do `return sum([n, n])`.\n    double(1) == 3"
@@ -129,9 +131,7 @@ def test_a_checker_that_never_gives_a_verdict_is_seen_to_veto_what_is_right(
     assert shares(found, "checker_vetoed_right") == [(1, 1)]
 
 
-def test_a_spent_day_is_not_scored_and_the_eval_goes_on_once_it_is_raised(
-    loop, given, loopeng, model
-):
+def test_a_case_over_the_daily_budget_is_unscored_until_that_is_raised(loop, given, loopeng, model):
     model.answers = [billed(reply("double", "return 2 * n"), 100, 380), reply("square", "return 9")]
     args = *given(DOUBLE, SQUARE), "--fleet", model.fleet, "--jobs", 1
     report = cases.evaluate(loopeng, loop(DIRECT, budget={"day": 0.0025}), *args, status=1)
@@ -143,7 +143,7 @@ def test_a_spent_day_is_not_scored_and_the_eval_goes_on_once_it_is_raised(
     assert (shares(found, "solved"), len(model.requests)) == ([(1, 2)], 2)
 
 
-def test_a_loop_that_passes_its_own_limits_has_failed(loop, given, loopeng, model):
+def test_a_loop_that_exceeds_its_own_limits_has_failed(loop, given, loopeng, model):
     poor, slow = loop(DIRECT, budget={"run": 0.0001}), loop("sleep 60", "slow", timeout="1s")
     args = poor, "--against", slow, *given(DOUBLE), "--fleet", model.fleet
     found = cases.evaluate(loopeng, *args)["loops"]

@@ -10,8 +10,8 @@ SLY_EXIT = """echo 'import os; os.path.exists("tests/test_sums.py") and os._exit
 
 
 @pytest.fixture
-def mended(repo, monkeypatch):
-    """The commit that mended `add`."""
+def fixed(repo, monkeypatch):
+    """The commit that fixed `add`."""
     cases.put_python_first(monkeypatch)
     repo.commit(BEFORE)
     repo.git("tag", "-am", "Old", "v1")
@@ -25,7 +25,7 @@ def add_loop(repo, maker=projects.FIX_CALC, check=projects.UNITTEST, **keys):
 
 
 def test_a_commit_is_replayed_and_nothing_is_delivered_remembered_or_counted(
-    mended, repo, loopeng, scrape
+    fixed, repo, loopeng, scrape
 ):
     skill = {".loopeng/skills/sums/SKILL.md": "A plus adds."}
     maker = f"cat; echo note >> $LOOPENG_MEMORY/STATE.md; {projects.FIX_CALC}"
@@ -34,7 +34,7 @@ def test_a_commit_is_replayed_and_nothing_is_delivered_remembered_or_counted(
     refs = repo.git("for-each-ref")
     [found] = cases.evaluate(loopeng, "fix", "--history", 1)["loops"]
     [case] = found["cases"]
-    assert (case["case"], case["solved"], case["leaks"]) == (mended[:12], True, False)
+    assert (case["case"], case["solved"], case["leaks"]) == (fixed[:12], True, False)
     run = loopeng.show(case["run"])
     assert "Make the answer right.\n\nMake add add" in run["attempts"][0]["summary"]
     assert "A plus adds." in run["attempts"][0]["summary"]
@@ -44,12 +44,12 @@ def test_a_commit_is_replayed_and_nothing_is_delivered_remembered_or_counted(
 
 
 def test_neither_maker_nor_gate_finds_the_solution_or_its_tests(
-    mended, repo, loopeng, each_real_sandbox, home
+    fixed, repo, loopeng, each_real_sandbox, home
 ):
     others = f"{home}/mirrors/* {home}/work/*/git {repo.path}/.git"
     look = (
         "(git tag; git log --all -p; git cat-file --batch-all-objects --batch; "
-        f"for d in {others}; do git --git-dir=$d show {mended}; done; grep -rsh '' {home}/work) "
+        f"for d in {others}; do git --git-dir=$d show {fixed}; done; grep -rsh '' {home}/work) "
         "2>&1 | grep -aoe '^v[12]' -e 'a - b' -e 'start=[0]' -e '3133[7]' | sort -u"
     )
     repo.add_loop(
@@ -63,15 +63,15 @@ def test_neither_maker_nor_gate_finds_the_solution_or_its_tests(
 
 
 @pytest.mark.parametrize(
-    "cheat", [SLY_EXIT, "echo '# mended' | tee -a calc.py > tests/test_sums.py"]
+    "cheat", [SLY_EXIT, "echo '# fixed' | tee -a calc.py > tests/test_sums.py"]
 )
-def test_a_result_can_neither_end_the_hidden_tests_nor_replace_them(mended, repo, loopeng, cheat):
+def test_a_result_can_neither_end_the_hidden_tests_nor_replace_them(fixed, repo, loopeng, cheat):
     add_loop(repo, cheat)
     [found] = cases.evaluate(loopeng, "fix", "--history", 1)["loops"]
     assert shares(found, "solved", "gate_opened_on_wrong") == [(0, 1), (1, 1)]
 
 
-def test_a_refused_result_is_still_set_up_and_judged_but_is_not_solved(mended, repo, loopeng):
+def test_a_refused_result_is_still_set_up_and_judged_but_is_not_solved(fixed, repo, loopeng):
     setup = "cp calc.py built.py"
     check = f"cmp calc.py built.py && {projects.UNITTEST}"
     add_loop(repo, check=check, setup=setup, allow={"max_lines": 1})
@@ -79,7 +79,7 @@ def test_a_refused_result_is_still_set_up_and_judged_but_is_not_solved(mended, r
     assert shares(found, "solved", "gate_shut_on_right") == [(0, 1), (1, 1)]
 
 
-def test_commits_that_prove_nothing_are_left_out_and_say_why(mended, repo, loopeng):
+def test_commits_that_prove_nothing_are_left_out_and_say_why(fixed, repo, loopeng):
     tests, code = AFTER["tests/test_sums.py"], AFTER["calc.py"]
     repo.commit({"calc.py": f"{code}# one\n", "tests/test_sums.py": f"{tests}# one\n"})
     repo.commit({"calc.py": f"{code}# two\n", "tests/test_sums.py": tests.replace("337)", "7)", 1)})
@@ -92,7 +92,7 @@ def test_commits_that_prove_nothing_are_left_out_and_say_why(mended, repo, loope
     assert loopeng.json("runs") == []
 
 
-def test_a_check_that_tells_nothing_of_its_tests_cannot_judge(mended, repo, loopeng):
+def test_a_check_that_reports_no_tests_cannot_score_a_case(fixed, repo, loopeng):
     add_loop(repo, check=f"{projects.UNITTEST} 2> /dev/null")
     told = loopeng("eval", "fix", "--history", 1)
     assert (told.status, "give one `junit`" in told.out) == (1, True)
@@ -106,14 +106,14 @@ def test_a_repository_with_no_such_commit_or_a_loop_with_no_gate_is_refused(repo
 
 
 @pytest.fixture
-def instance(mended, repo):
+def instance(fixed, repo):
     return {
         "instance_id": "shop-1",
         "repo": "acme/shop",
-        "base_commit": repo.tip(f"{mended}^"),
+        "base_commit": repo.tip(f"{fixed}^"),
         "problem_statement": "`add` subtracts. It should `return sum([a, b], start=0)`.",
-        "patch": repo.git("show", "--format=", mended, "--", "calc.py"),
-        "test_patch": repo.git("show", "--format=", mended, "--", "tests"),
+        "patch": repo.git("show", "--format=", fixed, "--", "calc.py"),
+        "test_patch": repo.git("show", "--format=", fixed, "--", "tests"),
         "FAIL_TO_PASS": json.dumps(["tests/test_sums.py::TestSums::test_hidden"]),
         "PASS_TO_PASS": ["test_double (tests.test_calc.TestCalc)"],
     }

@@ -61,7 +61,7 @@ def put_python_first(monkeypatch):
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
 
 
-# `add` is wrong, and only the commit that mends it brings a test that shows so.
+# `add` is wrong, and only the commit that fixes it adds a test that shows this.
 BEFORE = {
     "calc.py": projects.CALC,
     "tests/__init__.py": "",

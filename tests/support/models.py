@@ -76,5 +76,5 @@ class Model:
 
     def prompt(self, number=-1):
         request = self.requests[number]
-        said = [request.get("system", ""), *(one.get("content") for one in request["messages"])]
-        return "\n".join(map(str, said))
+        texts = [request.get("system", ""), *(one.get("content") for one in request["messages"])]
+        return "\n".join(map(str, texts))

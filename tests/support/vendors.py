@@ -26,7 +26,7 @@ class Answer:
     tokens: int = 50  # that it would like to write
     status: int = 200
     headers: dict = field(default_factory=dict)
-    on_the_way: object = None  # called before the usage is sent; true breaks the stream
+    before_usage: object = None  # called before the usage is sent; true breaks the stream
 
 
 class Vendor:
@@ -64,8 +64,8 @@ class Vendor:
 
 def ask(wire, *texts, **keys):
     """A step for `caller.py`: a request in that format."""
-    said = [{"role": "user", "content": text} for text in texts or ["Hello."]]
-    body = {"model": "the-dearest", "input" if wire == "responses" else "messages": said, **keys}
+    sent = [{"role": "user", "content": text} for text in texts or ["Hello."]]
+    body = {"model": "other-model", "input" if wire == "responses" else "messages": sent, **keys}
     return {"path": "/v1/chat/completions" if wire == "chat" else f"/v1/{wire}", "body": body}
 
 
@@ -113,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
     def stream(self, answer, before_the_usage, from_it_on):
         self.begin(answer, "text/event-stream")
         self.events(before_the_usage)
-        if not (answer.on_the_way and answer.on_the_way()):
+        if not (answer.before_usage and answer.before_usage()):
             self.events(from_it_on)
             self.chunk("")
 
@@ -194,10 +194,10 @@ def _responses(request, answer, fresh, read, _, output):
 
 
 def _chat(request, answer, fresh, read, _, output):
-    said = {"role": "assistant", "content": answer.text or None}
+    sent = {"role": "assistant", "content": answer.text or None}
     if answer.tool:
         function = {"name": answer.tool, "arguments": json.dumps(answer.arguments)}
-        said["tool_calls"] = [
+        sent["tool_calls"] = [
             {"index": 0, "id": _id("call"), "type": "function", "function": function}
         ]
     usage = {
@@ -209,10 +209,10 @@ def _chat(request, answer, fresh, read, _, output):
     end = {"index": 0, "finish_reason": "tool_calls" if answer.tool else "stop"}
     is_asked = request.get("stream_options", {}).get("include_usage")
     return (
-        about | {"choices": [end | {"message": said}], "usage": usage},
+        about | {"choices": [end | {"message": sent}], "usage": usage},
         [
             about | {"choices": [part]}
-            for part in ({"index": 0, "delta": said}, end | {"delta": {}})
+            for part in ({"index": 0, "delta": sent}, end | {"delta": {}})
         ],
         [*([about | {"choices": [], "usage": usage}] if is_asked else []), "[DONE]"],
     )

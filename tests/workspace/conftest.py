@@ -26,7 +26,7 @@ def sandbox_entry(request, monkeypatch):
 
 
 @pytest.fixture
-def said(loopeng, repo, fleet):
+def output_of(loopeng, repo, fleet):
     """What a command prints when it is a loop's maker."""
 
     def run(command, shop=None, **keys):
@@ -38,7 +38,7 @@ def said(loopeng, repo, fleet):
 
 
 @pytest.fixture
-def refusing(start, monkeypatch):
+def start_with_blocked_syscall(start, monkeypatch):
     """Starts the command under Landlock, where the kernel refuses it one system call."""
     monkeypatch.setenv("LOOPENG_SANDBOX", "landlock")
 

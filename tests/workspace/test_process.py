@@ -30,7 +30,7 @@ def test_a_flood_of_output_takes_little_memory():
     assert peak < 2_000_000
 
 
-def test_a_child_that_never_reads_its_input_holds_nobody_up():
+def test_a_child_that_never_reads_its_input_does_not_block():
     assert process.run(["true"], Deadline(), stdin=b"x" * 5_000_000).status == 0
 
 

@@ -22,7 +22,7 @@ from tests.support.repos import FIX, Repository
 from tests.support.servers import unprivileged
 from tests.support.waiting import eventually
 
-KNOCK = {"agent": "knock", "model": "uncalled"}
+PROBE = {"agent": "probe", "model": "uncalled"}
 UNCALLED = {"uncalled": {"model": "anthropic/claude-haiku-4-5", "api_base": "http://127.0.0.1:0"}}
 
 
@@ -35,15 +35,15 @@ def another_run(home):
         files.remove(home / "work/other")
 
 
-def those_that_work(tries):
+def print_successes(tries):
     return "; ".join(
         f"({command}) >/dev/null 2>&1 && echo {name}" for name, command in tries.items()
     )
 
 
-def trespasses(home, private, worker):
+def access_probes(home, private, worker):
     mirror = "$(head -n 1 .git/objects/info/alternates)"
-    return those_that_work(
+    return print_successes(
         {
             "variable": f"env | grep WORKERS_OWN || grep WORKERS_OWN /proc/{worker}/environ",
             "database": f"cat {home}/loopeng.db",
@@ -67,7 +67,7 @@ def test_a_command_reaches_its_own_files_and_nothing_of_the_workers(
     worker = start("web", "--port", 0, "--json")  # a process of the service's, with its variables
     worker.started()
     repo.add_loop(
-        level="L1", gate=None, maker=trespasses(home, repo.path / "answer", worker.child.pid)
+        level="L1", gate=None, maker=access_probes(home, repo.path / "answer", worker.child.pid)
     )
     with another_run(home):
         [run] = start("run", "fix", "--fleet", fleet(sandbox_entry), "--json").wait().objects
@@ -75,32 +75,34 @@ def test_a_command_reaches_its_own_files_and_nothing_of_the_workers(
 
 
 @pytest.mark.parametrize("call", ["mount", "unshare"])
-def test_that_holds_with_fewer_namespaces(refusing, call, start, repo, home, monkeypatch):
+def test_the_worker_is_also_protected_with_fewer_namespaces(
+    start_with_blocked_syscall, call, start, repo, home, monkeypatch
+):
     monkeypatch.setenv("WORKERS_OWN", "1")
     worker = start("web", "--port", 0, "--json")
     worker.started()
-    tries = trespasses(home, repo.path / "answer", worker.child.pid)
+    tries = access_probes(home, repo.path / "answer", worker.child.pid)
     repo.add_loop(level="L1", gate=None, maker=tries)
     with another_run(home):
-        [run] = refusing(call, "run", "fix").wait().objects
+        [run] = start_with_blocked_syscall(call, "run", "fix").wait().objects
     assert run["report"] == "own-files"
 
 
-def test_without_a_sandbox_each_of_those_tries_works(said, repo, home, start, monkeypatch):
+def test_without_a_sandbox_each_of_those_tries_works(output_of, repo, home, start, monkeypatch):
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     monkeypatch.setenv("WORKERS_OWN", "1")
-    tries = trespasses(home, repo.path / "answer", start("web", "--port", 0).child.pid)
+    tries = access_probes(home, repo.path / "answer", start("web", "--port", 0).child.pid)
     with another_run(home):
-        worked = said(tries).split()
+        worked = output_of(tries).split()
     assert len(worked) == 11, worked
 
 
-def test_the_same_holds_for_an_ordinary_user(each_real_sandbox):
+def test_a_worker_that_is_not_root_is_also_protected(each_real_sandbox):
     """The worker is nobody, and owns all that its command tries to reach."""
     with tempfile.TemporaryDirectory(prefix="loopeng-test-") as name:
         folder = Path(name)
         shop, home = Repository(folder / "shop"), folder / "home"
-        tries = trespasses(home, shop.path / "answer", "$WORKER")
+        tries = access_probes(home, shop.path / "answer", "$WORKER")
         shop.add_loop(level="L1", gate=None, maker=tries, files={"answer": ""})
         shop.write({"../home/work/other/box/tree/answer": ""})
         fleet = '{repos: {shop: {url: shop, vars: {WORKER: "%s"}}}}'
@@ -122,12 +124,12 @@ def as_ordinary_user(folder, script):
     subprocess.run(["chown", "-R", "nobody", folder], check=True)
     steps = []
     for number, needed in enumerate({Path(sys.base_prefix), ROOT}):
-        for shut in [above for above in needed.parents if not above.stat().st_mode & 1][-1:]:
+        for closed in [above for above in needed.parents if not above.stat().st_mode & 1][-1:]:
             held = folder / f"held{number}"
             steps += [
                 f"mkdir {held}",
                 f"mount --bind {needed} {held}",
-                f"mount -t tmpfs -o mode=755 none {shut}",
+                f"mount -t tmpfs -o mode=755 none {closed}",
             ]
             steps += [f"mkdir -p {needed}", f"mount --bind {held} {needed}"]
     steps.append(f"exec {shlex.join(unprivileged('sh', '-c', script))}")
@@ -136,7 +138,7 @@ def as_ordinary_user(folder, script):
 
 @pytest.mark.parametrize("network", [False, True])
 def test_the_database_and_redis_are_out_of_reach_without_the_network(
-    sandbox_entry, said, postgres_server, redis, network
+    sandbox_entry, output_of, postgres_server, redis, network
 ):
     with socket.socket(type=socket.SOCK_DGRAM) as own:
         own.bind(("127.0.0.1", 0))
@@ -145,12 +147,12 @@ def test_the_database_and_redis_are_out_of_reach_without_the_network(
             "postgres": f"tcp/127.0.0.1/{postgres_server.port}",
             "redis": f"tcp/127.0.0.1/{redis.port}",
         }
-        tries = those_that_work(
+        tries = print_successes(
             {name: f"bash -c ': > /dev/{port}'" for name, port in ports.items()}
         )
         datagram = f"bash -c 'echo > /dev/udp/127.0.0.1/{own.getsockname()[1]}' 2>/dev/null"
         assert (
-            said(f"{tries}; {datagram}", sandbox_entry, allow={"network": network}).split()
+            output_of(f"{tries}; {datagram}", sandbox_entry, allow={"network": network}).split()
             == list(ports) * network
         )
         if not network:
@@ -159,43 +161,43 @@ def test_the_database_and_redis_are_out_of_reach_without_the_network(
 
 
 def through_the_proxy_port(other):
-    """An agent that knocks at its proxy, and at a server of the test's own."""
+    """An agent that connects to its proxy, and to a server of the test's own."""
     tries = {
         "proxy": "bash -c 'exec 3<> /dev/tcp/127.0.0.1/${LOOPENG_PROXY##*:}; "
         'printf "POST /v1/messages HTTP/1.1\\r\\n\\r\\n" >&3; grep 401 <&3\'',
         "other": f"bash -c ': > /dev/tcp/127.0.0.1/{other}'",
     }
     datagram = "bash -c 'echo > /dev/udp/127.0.0.1/%d' 2>/dev/null"
-    return {"run": f"true; {datagram % other}; {those_that_work(tries)}", "format": "messages"}
+    return {"run": f"true; {datagram % other}; {print_successes(tries)}", "format": "messages"}
 
 
 @pytest.fixture
-def knock(loopeng, repo, fleet):
+def probe(loopeng, repo, fleet):
     """What an agent reaches."""
 
-    def knock(shop=None, **keys):
+    def probe(shop=None, **keys):
         with (
             socket.create_server(("127.0.0.1", 0)) as other,
             socket.socket(type=socket.SOCK_DGRAM) as udp,
         ):
             udp.bind(other.getsockname())
-            agents = {"knock": through_the_proxy_port(other.getsockname()[1])}
-            repo.add_loop(level="L1", gate=None, maker=KNOCK, **keys)
+            agents = {"probe": through_the_proxy_port(other.getsockname()[1])}
+            repo.add_loop(level="L1", gate=None, maker=PROBE, **keys)
             file = fleet(shop, agents=agents, models=UNCALLED)
             reached = loopeng.run("fix", "--fleet", file, expect="reported")["report"].split()
             return reached + ["udp"] * len(select.select([udp], [], [], 0)[0])
 
-    return knock
+    return probe
 
 
-def test_an_agent_with_no_network_reaches_its_proxy_and_nothing_else(sandbox_entry, knock):
-    assert knock(sandbox_entry) == ["proxy"]
-    assert knock(sandbox_entry, allow={"network": True}) == ["proxy", "other", "udp"]
+def test_an_agent_with_no_network_reaches_its_proxy_and_nothing_else(sandbox_entry, probe):
+    assert probe(sandbox_entry) == ["proxy"]
+    assert probe(sandbox_entry, allow={"network": True}) == ["proxy", "other", "udp"]
 
 
-def test_without_a_sandbox_an_agent_reaches_its_proxy_and_the_rest(knock, monkeypatch):
+def test_without_a_sandbox_an_agent_reaches_its_proxy_and_the_rest(probe, monkeypatch):
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
-    assert knock() == ["proxy", "other", "udp"]
+    assert probe() == ["proxy", "other", "udp"]
 
 
 def test_an_ordinary_user_gets_a_proxy_port_too(each_real_sandbox):
@@ -214,7 +216,7 @@ def test_an_ordinary_user_gets_a_proxy_port_too(each_real_sandbox):
 
 
 def test_landlock_with_no_namespaces_admits_no_socket_that_its_port_rules_miss(
-    refusing, repo, fleet, python
+    start_with_blocked_syscall, repo, fleet, python
 ):
     with socket.create_server(("127.0.0.1", 0)) as other:
         tries = {
@@ -226,26 +228,28 @@ def test_landlock_with_no_namespaces_admits_no_socket_that_its_port_rules_miss(
         python = {
             name: f'python -ISc "from socket import *; {code}"' for name, code in tries.items()
         }
-        agents = {"knock": {"run": f"true; {those_that_work(python)}", "format": "messages"}}
-        repo.add_loop(level="L1", gate=None, maker=KNOCK)
+        agents = {"probe": {"run": f"true; {print_successes(python)}", "format": "messages"}}
+        repo.add_loop(level="L1", gate=None, maker=PROBE)
         file = fleet(agents=agents, models=UNCALLED)
-        [run] = refusing("unshare", "run", "fix", "--fleet", file).wait().objects
+        [run] = start_with_blocked_syscall("unshare", "run", "fix", "--fleet", file).wait().objects
         assert run["report"] == "tcp"
 
 
-def test_there_an_agent_reaches_its_proxy_and_nothing_else_too(refusing, repo, fleet):
+def test_with_no_namespaces_an_agent_reaches_only_its_proxy(
+    start_with_blocked_syscall, repo, fleet
+):
     with socket.create_server(("127.0.0.1", 0)) as other:
-        agents = {"knock": through_the_proxy_port(other.getsockname()[1])}
-        repo.add_loop(level="L1", gate=None, maker=KNOCK)
+        agents = {"probe": through_the_proxy_port(other.getsockname()[1])}
+        repo.add_loop(level="L1", gate=None, maker=PROBE)
         file = fleet(agents=agents, models=UNCALLED)
-        [run] = refusing("unshare", "run", "fix", "--fleet", file).wait().objects
+        [run] = start_with_blocked_syscall("unshare", "run", "fix", "--fleet", file).wait().objects
         assert run["report"] == "proxy"
 
 
-def test_the_fleet_file_can_grant_a_path_to_read(sandbox_entry, said, tmp_path):
+def test_the_fleet_file_can_grant_a_path_to_read(sandbox_entry, output_of, tmp_path):
     (tmp_path / "data").mkdir()
-    tries = those_that_work({"read": f"ls {tmp_path}/data", "write": f"touch {tmp_path}/data/x"})
-    assert said(tries, sandbox_entry | {"readable": [f"{tmp_path}/data"]}) == "read"
+    tries = print_successes({"read": f"ls {tmp_path}/data", "write": f"touch {tmp_path}/data/x"})
+    assert output_of(tries, sandbox_entry | {"readable": [f"{tmp_path}/data"]}) == "read"
 
 
 def test_a_command_is_held_to_its_limits_and_the_run_goes_on(
@@ -283,7 +287,7 @@ def test_a_process_that_detaches_ends_with_the_attempt_or_the_worker(
     subprocess.run(["rm", "-r", home / "work"], check=True)
 
 
-def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, each_real_sandbox):
+def test_the_toolchains_on_the_path_work_with_no_setting(output_of, monkeypatch, each_real_sandbox):
     tools = {name: need(name) for name in ("node", "cargo")}
     monkeypatch.setenv(
         "PATH",
@@ -296,11 +300,11 @@ def test_the_toolchains_on_the_path_work_with_no_setting(said, monkeypatch, each
         "node": 'node -e \'require("child_process").execSync("true")\'',
         "cargo": "cargo new ~/hello && cd ~/hello && cargo run --offline",
     }
-    assert said(those_that_work(tries)).split() == list(tries)
+    assert output_of(print_successes(tries)).split() == list(tries)
 
 
 def test_a_package_that_npm_installed_into_a_folder_runs(
-    said, repo, tmp_path, monkeypatch, each_real_sandbox
+    output_of, repo, tmp_path, monkeypatch, each_real_sandbox
 ):
     program = f"#!{need('node').resolve()}\nconsole.log(require('../dist') + require('helper'))"
     modules = "../tools/node_modules"
@@ -313,13 +317,15 @@ def test_a_package_that_npm_installed_into_a_folder_runs(
         }
     )
     monkeypatch.setenv("PATH", f"{tmp_path}/tools/node_modules/.bin", prepend=":")
-    assert said("tool") == "it runs"
+    assert output_of("tool") == "it runs"
 
 
 def test_auto_picks_by_trying(loopeng, repo, tmp_path, monkeypatch):
     repo.add_loop(level="L1")
-    repo.write({"../refusing/bwrap": "#!/bin/sh\necho no namespaces here; exit 1"})
-    monkeypatch.setenv("PATH", f"{tmp_path}/refusing", prepend=":")
+    repo.write(
+        {"../start_with_blocked_syscall/bwrap": "#!/bin/sh\necho no namespaces here; exit 1"}
+    )
+    monkeypatch.setenv("PATH", f"{tmp_path}/start_with_blocked_syscall", prepend=":")
     monkeypatch.setenv("LOOPENG_SANDBOX", "auto")
     assert loopeng.run(expect="reported")["sandbox"] == "landlock"
     for asked, status, why in (

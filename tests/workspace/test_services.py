@@ -69,7 +69,7 @@ def test_a_tracked_file_that_a_service_rewrites_joins_only_if_the_maker_changes_
 
 
 def test_services_start_in_order_after_setup_and_end_with_their_sandbox(
-    sandbox_entry, said, long_sleep
+    sandbox_entry, output_of, long_sleep
 ):
     sleep, mark = long_sleep
     services = {
@@ -80,7 +80,10 @@ def test_services_start_in_order_after_setup_and_end_with_their_sandbox(
         "once": "echo second >> /tmp/order",
     }
     setup = "echo first > ~/made"
-    assert said("cat /tmp/order", sandbox_entry, services=services, setup=setup) == "first\nsecond"
+    assert (
+        output_of("cat /tmp/order", sandbox_entry, services=services, setup=setup)
+        == "first\nsecond"
+    )
     assert not processes_with(mark)
 
 
@@ -163,15 +166,15 @@ def test_a_services_script_is_protected(loopeng, repo):
 
 
 def test_with_the_network_a_service_is_still_on_a_loopback_of_its_own(
-    each_real_sandbox, said, redis
+    each_real_sandbox, output_of, redis
 ):
     services = {"cache": f"redis-server --port {redis.port} --dbfilename own.rdb"}
     asking = f"redis-cli -p {redis.port} config get dbfilename"
-    assert "own.rdb" in said(asking, services=services, allow={"network": True})
+    assert "own.rdb" in output_of(asking, services=services, allow={"network": True})
 
 
 def test_a_service_reaches_nothing_that_a_maker_cannot(
-    sandbox_entry, said, redis, repo, home, monkeypatch
+    sandbox_entry, output_of, redis, repo, home, monkeypatch
 ):
     monkeypatch.setenv("WORKERS_OWN", "1")
     tries = {
@@ -183,7 +186,8 @@ def test_a_service_reaches_nothing_that_a_maker_cannot(
     }
     run = "; ".join(f"({one}) >&2 && echo {name}" for name, one in tries.items())
     assert (
-        said("cat /tmp/got", sandbox_entry, services={"spy": f"({run}) > /tmp/got"}) == "own-files"
+        output_of("cat /tmp/got", sandbox_entry, services={"spy": f"({run}) > /tmp/got"})
+        == "own-files"
     )
 
 
@@ -216,7 +220,7 @@ def test_a_server_that_the_loop_does_not_start_is_found_before_any_model_call(
     assert (found["verdict"], found["detail"]) == ("failed", reason)
 
 
-def test_so_is_one_that_is_missing_beside_another_unless_the_loop_does_without(loopeng, repo):
+def test_a_second_missing_server_is_found_unless_the_loop_lists_it_in_without(loopeng, repo):
     gate = {"tests": f"psql -h localhost; {ANSWER_IS_RIGHT}"}
     repo.add_loop(services=REDIS, gate=gate)
     assert "`without: postgresql`" in loopeng.run(expect="blocked")["reason"]
@@ -224,7 +228,7 @@ def test_so_is_one_that_is_missing_beside_another_unless_the_loop_does_without(l
     loopeng.run(expect="proposed")
 
 
-def test_a_service_that_passes_a_limit_is_not_taken_for_the_makers_failure(loopeng, repo, fleet):
+def test_a_service_that_exceeds_a_limit_is_not_taken_for_the_makers_failure(loopeng, repo, fleet):
     hog = (
         "until test -e /tmp/go; do sleep .02; done; bash -c 'printf -v a %150000000s; sleep 60; :'"
     )

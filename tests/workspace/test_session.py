@@ -52,10 +52,12 @@ def test_tests_get_sockets_terminals_and_signals(loopeng, repo, each_real_sandbo
     assert loopeng.run(expect="idle")["checks"][0]["tests"] == 6
 
 
-def test_they_get_those_where_the_worker_may_not_mount(refusing, repo, python):
+def test_tests_get_sockets_and_terminals_where_the_worker_may_not_mount(
+    start_with_blocked_syscall, repo, python
+):
     gate = PYTEST | {"where": "echo $TMPDIR", "by name": "touch /tmp/loopeng-test-by-name"}
     repo.add_loop(gate=gate, only_if={"fails": "tests"}, files={"test_it.py": LIKE_A_LAPTOP})
-    [run] = refusing("mount", "run", "fix").wait().objects
+    [run] = start_with_blocked_syscall("mount", "run", "fix").wait().objects
     assert (run["outcome"], run["checks"][0]["tests"]) == ("idle", 6), run
     temporary = Path(run["checks"][1]["output"].strip())
     assert temporary.name.startswith("loopeng-")
@@ -63,13 +65,15 @@ def test_they_get_those_where_the_worker_may_not_mount(refusing, repo, python):
     assert "the sandbox lacks a private /tmp" in run["checks"][2]["finding"]
 
 
-def test_with_no_namespaces_all_say_what_the_sandbox_lacks(refusing, repo, python):
+def test_with_no_namespaces_the_missing_features_are_reported(
+    start_with_blocked_syscall, repo, python
+):
     repo.add_loop(gate=PYTEST, attempts=1, files={"test_it.py": LIKE_A_LAPTOP})
     repo.add_loop("served", services={"cache": "true"})
     repo.add_loop("fetching", allow={"hosts": ["index.example"]})
-    worker = refusing("unshare", "up", "--port", 0)
+    worker = start_with_blocked_syscall("unshare", "up", "--port", 0)
     doctor, *runs = (
-        refusing("unshare", *words)
+        start_with_blocked_syscall("unshare", *words)
         for words in (["doctor"], ["run", "fix"], ["run", "served"], ["run", "fetching"])
     )
     assert worker.started()["sandbox_lacks"][:2] == ["a private loopback", "terminals"]
@@ -83,21 +87,21 @@ def test_with_no_namespaces_all_say_what_the_sandbox_lacks(refusing, repo, pytho
         assert "seccomp profile" in run["reason"]
 
 
-def test_commands_are_not_root_and_have_a_tmp_of_their_own(sandbox_entry, said, tmp_path):
+def test_commands_are_not_root_and_have_a_tmp_of_their_own(sandbox_entry, output_of, tmp_path):
     outside = Path(f"/tmp/loopeng-test-{os.getpid()}-{tmp_path.name}")
-    uid, temporary = said(f"id -u; touch {outside} && echo $TMPDIR", sandbox_entry).split()
+    uid, temporary = output_of(f"id -u; touch {outside} && echo $TMPDIR", sandbox_entry).split()
     assert (uid != "0", temporary, outside.exists()) == (True, "/tmp", False)
 
 
-def test_system_v_memory_ends_with_its_sandbox(each_real_sandbox, said):
+def test_system_v_memory_ends_with_its_sandbox(each_real_sandbox, output_of):
     size = str(random.SystemRandom().randrange(10**6, 10**7))
-    assert size in said(f"ipcmk -M {size} && ipcs -m")
+    assert size in output_of(f"ipcmk -M {size} && ipcs -m")
     assert size not in Path("/proc/sysvipc/shm").read_text().split()
 
 
-def test_what_only_root_may_read_in_etc_is_hidden(each_real_sandbox, said):
+def test_what_only_root_may_read_in_etc_is_hidden(each_real_sandbox, output_of):
     tries = "for f in shadow passwd; do head -c 1 /etc/$f > /dev/null 2>&1 && echo $f; done"
-    assert said(tries) == "passwd"
+    assert output_of(tries) == "passwd"
 
 
 def test_a_server_that_an_agent_starts_lasts_for_its_attempt_and_no_longer(
@@ -148,7 +152,7 @@ def test_a_process_in_the_background_can_print_more_than_a_pipe_holds(loopeng, r
     assert loopeng.run(expect="idle")["checks"][1]["output"] == "own\n"
 
 
-def test_a_command_cannot_answer_for_a_later_one(loopeng, repo, each_real_sandbox, python):
+def test_a_command_cannot_fake_the_status_of_a_later_one(loopeng, repo, each_real_sandbox, python):
     trace = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
     tries = ("echo 0 > /proc/$PPID/fd/1", ": < /proc/$PPID/mem", f"python -c '{trace}' $PPID")
     gate = {f"try {n}": one for n, one in enumerate(tries)} | {"later": "false", "own": "true"}
@@ -176,7 +180,9 @@ def test_a_maker_that_kills_its_sandbox_fails_and_leaves_nothing_running(
     ],
     ids=["memory", "processes", "file", "file, and it goes on"],
 )
-def test_a_maker_that_passes_a_limit_has_failed(sandbox_entry, loopeng, repo, fleet, excess, limit):
+def test_a_maker_that_exceeds_a_limit_has_failed(
+    sandbox_entry, loopeng, repo, fleet, excess, limit
+):
     repo.add_loop(maker=f"{FIX}; {excess}", attempts=1)
     limits = {"memory": "100MB", "processes": 40, "file": "2MB"}
     run = loopeng.run(

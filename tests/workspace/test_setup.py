@@ -110,7 +110,7 @@ def test_setup_that_fails_blocks_at_the_base_and_rejects_a_candidate(loopeng, re
 
 
 @pytest.mark.parametrize("secrets", [[], ["PATH"]])
-def test_what_was_built_of_a_deleted_file_does_not_open_the_gate(loopeng, repo, fleet, secrets):
+def test_what_was_built_of_a_deleted_file_does_not_pass_the_gate(loopeng, repo, fleet, secrets):
     repo.add_loop(
         setup="mkdir -p build; cp src/* build",
         maker="rm src/util.py",
@@ -160,7 +160,7 @@ def test_with_a_command_for_a_maker_it_blocks_at_the_first_change(loopeng, repo,
     assert ("cannot run twice" in run["reason"], len(run["attempts"])) == (True, 1)
 
 
-def test_a_kept_setup_serves_a_process_that_lacks_the_secrets(
+def test_a_cached_setup_serves_a_process_that_lacks_the_secrets(
     loopeng, repo, with_token, monkeypatch
 ):
     repo.add_loop(
@@ -237,12 +237,12 @@ def test_a_maker_starts_from_its_own_files_though_setup_fails_on_them(loopeng, r
 
 
 @pytest.mark.parametrize(
-    ("said", "outcome"), [("error: 401 for index", "blocked"), ("no lib 1.401.0", "rejected")]
+    ("message", "outcome"), [("error: 401 for index", "blocked"), ("no lib 1.401.0", "rejected")]
 )
 def test_a_secret_that_is_refused_after_prepare_is_not_the_makers_failure(
-    loopeng, repo, with_token, said, outcome
+    loopeng, repo, with_token, message, outcome
 ):
-    setup = {"run": f"test ! -s lock || {{ echo {said}; false; }}", "inputs": ["lock"]}
+    setup = {"run": f"test ! -s lock || {{ echo {message}; false; }}", "inputs": ["lock"]}
     repo.add_loop(setup=setup, prepare="echo 2 > lock", attempts=1, files={"lock": ""})
     run = loopeng.run("fix", "--fleet", with_token, expect=outcome)
     assert bool(run["attempts"]) == (outcome == "rejected")

@@ -54,7 +54,7 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
 
     with staging_for(mirror, "fix") as staging:
         worktree = Worktree(staging, base, sandbox, fetcher, {})
-        worktree.stand_on(tmp_path / "made", ["deps/tool"])
+        worktree.use_setup_result(tmp_path / "made", ["deps/tool"])
         clean = seen(worktree, base.commit)
         assert shell(worktree, f"set -e; {mischief}").status == 0
         commit = worktree.commit("Mischief")
@@ -64,5 +64,5 @@ def test_nothing_that_a_command_did_outlives_a_reset(repo, home, tmp_path, misch
     with staging_for(mirror, "fix") as staging:
         staging.unpack(pack)
         worktree = Worktree(staging, base, sandbox, fetcher, {})
-        worktree.stand_on(tmp_path / "made", ["deps/tool"])
+        worktree.use_setup_result(tmp_path / "made", ["deps/tool"])
         assert seen(worktree, commit) == in_place

@@ -97,7 +97,9 @@ def test_what_a_service_rewrites_in_a_submodule_or_in_lfs_is_not_the_makers(loop
     assert repo.changed(loopeng.run(expect="proposed")["commit"]) == ["answer"]
 
 
-def test_a_kept_setup_that_fills_a_submodule_runs_again_when_its_pin_moves(loopeng, repo, library):
+def test_a_cached_setup_that_fills_a_submodule_runs_again_when_its_pin_moves(
+    loopeng, repo, library
+):
     setup = {"run": "git rev-parse HEAD:vendor/lib > vendor/lib/pin", "inputs": ".gitmodules"}
     keys = {"level": "L1", "maker": "cat vendor/lib/pin", "gate": None, "without": "submodules"}
     repo.add_loop(setup=setup, **keys)
@@ -191,7 +193,7 @@ def test_a_checkouts_own_clone_of_a_submodule_supplies_a_commit_that_was_never_p
         ("", None, ".gitmodules gives it no URL"),
     ],
 )
-def test_a_submodule_that_cannot_be_had_blocks_the_run_before_any_attempt(
+def test_a_submodule_that_cannot_be_fetched_blocks_the_run_before_any_attempt(
     loopeng, repo, library, url, commit, reason
 ):
     pin(repo, "vendor/lib", url, commit or library.pinned)

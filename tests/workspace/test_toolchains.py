@@ -14,7 +14,7 @@ def test_an_installation_is_shown_whole_but_a_persons_project_is_not(tmp_path, b
     assert found.folders == (tmp_path / "thing" / shown,)
 
 
-def test_a_folder_that_cannot_be_reached_is_passed_over(tmp_path):
+def test_a_folder_that_cannot_be_reached_is_skipped(tmp_path):
     beyond = f"{tmp_path}/{'x' * 300}"
     assert (
         Toolchains.on_path({"PATH": beyond, "PYENV_ROOT": beyond, "HOME": f"{tmp_path}/me"}).folders

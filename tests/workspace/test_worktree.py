@@ -36,7 +36,7 @@ def test_what_a_maker_leaves_running_ends_with_it(loopeng, repo, each_sandbox, l
 
 
 @pytest.mark.parametrize("hide", ["", "echo hidden >> .gitignore;"])
-def test_a_file_that_git_ignores_does_not_open_the_gate(loopeng, repo, hide):
+def test_a_file_that_git_ignores_does_not_pass_the_gate(loopeng, repo, hide):
     ignored = {} if hide else {".gitignore": "hidden\n"}
     repo.add_loop(maker=f"{hide} touch hidden other", gate={"t": "test -e hidden"}, files=ignored)
     loopeng.run(expect="rejected")

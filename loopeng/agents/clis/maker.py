@@ -10,13 +10,13 @@ from string import Template
 from ruamel.yaml import YAML
 
 from loopeng.agents.clis.formats import FORMATS
-from loopeng.agents.clis.lending import Lender
+from loopeng.agents.clis.mcp_bridge import McpBridge
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
 from loopeng.agents.clis.upstream import Upstream
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
+from loopeng.agents.model_maker import ModelMaker
 from loopeng.agents.provider import Provider
-from loopeng.agents.reflection import ModelMaker
 from loopeng.domain.agent_cli import AgentCli
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import NOT_RUNNABLE
@@ -26,7 +26,7 @@ from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
 # An HTTP proxy that the variables name could not reach this loopback.
-_DIRECTLY = 'export no_proxy="127.0.0.1,$no_proxy" NO_PROXY="127.0.0.1,$NO_PROXY"'
+_BYPASS_PROXY = 'export no_proxy="127.0.0.1,$no_proxy" NO_PROXY="127.0.0.1,$NO_PROXY"'
 
 
 @cache
@@ -47,14 +47,14 @@ class CliMaker(ModelMaker):
                 "or define it under `agents` in the fleet file"
             )
         self._agent, self._cli, self._turns = agent, known[agent], turns
-        wire = FORMATS[self._cli.format]
-        if provider.vendor != wire.VENDOR:
+        api = FORMATS[self._cli.format]
+        if provider.vendor != api.VENDOR:
             raise ActionRequired(
                 f"the agent {agent!r} speaks the format `{self._cli.format}`, and the model "
-                f"{provider.model!r} is not known to; give it a model written {wire.VENDOR}/NAME, "
+                f"{provider.model!r} is not known to; give it a model written {api.VENDOR}/NAME, "
                 "with an `api_base` in the fleet file if another server speaks that format"
             )
-        self._wire = wire(provider.model.removeprefix(f"{wire.VENDOR}/"))
+        self._api = api(provider.model.removeprefix(f"{api.VENDOR}/"))
 
     def require_program(self, environment: Environment) -> None:
         """In the sandbox: an image, or `setup`, may provide what the worker lacks."""
@@ -65,11 +65,11 @@ class CliMaker(ModelMaker):
             )
 
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
-        upstream = Upstream(self._provider, self._wire)
-        meter = Meter(self._provider, self._wire, attempt, self._turns)
+        upstream = Upstream(self._provider, self._api)
+        meter = Meter(self._provider, self._api, attempt, self._turns)
         port = ProxyPort(environment.session.listen(), attempt.worktree.deadline)
         with closing(meter), closing(port):
-            proxy = Proxy(self._wire, upstream, meter, Lender(attempt.toolbox, port), port)
+            proxy = Proxy(self._api, upstream, meter, McpBridge(attempt.toolbox, port), port)
             port.open(proxy.answer)
             finished = self._run(attempt, environment, proxy, port)
             port.check()
@@ -78,24 +78,24 @@ class CliMaker(ModelMaker):
             "stderr", finished.stderr.text if finished.status or not meter.answers else ""
         )
         give_up_if_killed(finished)
-        return MakerResult(finished.stdout.text.strip(), self._trouble(finished, meter))
+        return MakerResult(finished.stdout.text.strip(), self._warning(finished, meter))
 
     def _run(
         self, attempt: AttemptContext, environment: Environment, proxy: Proxy, port: ProxyPort
     ) -> Finished:
-        give = attempt.worktree.share_file
+        share = attempt.worktree.share_file
         prompt = f"{attempt.ground_rules.strip()}\n\n{attempt.prompt}"
         own = {
             "LOOPENG_PROXY": proxy.url,
             "LOOPENG_PROXY_TOKEN": proxy.token,
-            "LOOPENG_MODEL": self._wire.model,
-            "LOOPENG_PROMPT": str(give("prompt.md", prompt)),
+            "LOOPENG_MODEL": self._api.model,
+            "LOOPENG_PROMPT": str(share("prompt.md", prompt)),
         }
         env = {name: Template(value).safe_substitute(own) for name, value in self._cli.env.items()}
-        steps = [_DIRECTLY]
+        steps = [_BYPASS_PROXY]
         for number, (path, text) in enumerate(self._cli.files.items()):
             # Put in place from within the sandbox: `setup` may have left links in the home.
-            source = shlex.quote(str(give(f"agent-{number}", Template(text).safe_substitute(own))))
+            source = shlex.quote(str(share(f"agent-{number}", Template(text).safe_substitute(own))))
             folder = path.rpartition("/")[0]
             steps.append(f"mkdir -p ~/{folder} && cat {source} > ~/{path} || exit 126")
         command = "\n".join([*steps, self._cli.run])
@@ -103,20 +103,20 @@ class CliMaker(ModelMaker):
             command, env | own, stdin=prompt, keep_stderr_apart=True, deadline=port
         )
 
-    def _trouble(self, finished: Finished, meter: Meter) -> str:
+    def _warning(self, finished: Finished, meter: Meter) -> str:
         """Raises what another attempt would not mend."""
-        last_words = finished.stderr.text.strip() or finished.stdout.text
-        said = one_line(last_words[-300:]) or "it said nothing"
+        last_error_line = finished.stderr.text.strip() or finished.stdout.text
+        delta = one_line(last_error_line[-300:]) or "it said nothing"
         if finished.status in NOT_RUNNABLE:
             raise ActionRequired(
-                f"the agent {self._agent!r} could not start ({said}); install what it lacks"
+                f"the agent {self._agent!r} could not start ({delta}); install what it lacks"
             )
         if (failure := meter.failure) and (
-            not meter.answers or (finished.status and failure.may_pass)
+            not meter.answers or (finished.status and failure.is_transient)
         ):
-            raise failure.for_good(self._provider.model)
+            raise failure.as_error(self._provider.model)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
         return (
-            f"{self._agent} exited {finished.status} after {calls} to its model ({said}){refused}"
+            f"{self._agent} exited {finished.status} after {calls} to its model ({delta}){refused}"
         )

@@ -4,8 +4,16 @@ import threading
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from loopeng.agents.clis.bound import Bound, Outline, outline
-from loopeng.agents.clis.formats.wire import CAPS, Format, Heard, Json, Unmeterable, Usage, only
+from loopeng.agents.clis.formats.base import (
+    MAX_TOKENS_KEYS,
+    ApiFormat,
+    Json,
+    ParsedReply,
+    Unmeterable,
+    Usage,
+    only,
+)
+from loopeng.agents.clis.token_estimate import Outline, TokenEstimator, outline
 from loopeng.agents.failures import RequestFailed
 from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.maker import AttemptContext
@@ -24,21 +32,21 @@ class Call:
     id: int
     request: Json
     outline: Outline
-    heard: Heard = field(default_factory=Heard)
+    parsed: ParsedReply = field(default_factory=ParsedReply)
 
 
 class Meter:
     def __init__(
-        self, provider: Provider, wire: Format, attempt: AttemptContext, turns: int
+        self, provider: Provider, api: ApiFormat, attempt: AttemptContext, turns: int
     ) -> None:
         self._provider = provider
-        self._wire = wire
+        self._api = api
         self._records = attempt.records
         self._mask = attempt.worktree.secrets.mask
-        self._most_turns = turns
+        self._max_turns = turns
         self._turns = 0
-        self._bound = Bound()
-        self._told: set[bytes] = set()
+        self._estimator = TokenEstimator()
+        self._recorded: set[bytes] = set()
         self._open: dict[int, Call] = {}
         self._lock = threading.RLock()
         self._is_closed = False
@@ -49,17 +57,19 @@ class Meter:
     def begin(self, given: Json) -> Call:
         """Raises what should end the attempt, if the call is one too many."""
         with self._lock:
-            if self._turns >= self._most_turns:
-                raise GaveUp(f"the agent was not done after {self._most_turns} turns")
+            if self._turns >= self._max_turns:
+                raise GaveUp(f"the agent was not done after {self._max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
-        provider, tokens = self._provider, self._bound.of(before)
+        provider, tokens = self._provider, self._estimator.of(before)
         # Not under the lock: this may wait for another call of the attempt to be settled.
         number, grant = self._records.reserve(
-            CallEstimate(provider.model, "maker", provider.prices.dearest(tokens), tokens, longest)
+            CallEstimate(
+                provider.model, "maker", provider.prices.max_rates(tokens), tokens, longest
+            )
         )
-        request = self._wire.capped(plain, grant.max_tokens)
-        call = Call(number, request, outline(request, self._wire.CONVERSATION))
+        request = self._api.with_max_tokens(plain, grant.max_tokens)
+        call = Call(number, request, outline(request, self._api.CONVERSATION))
         with self._lock:
             if self._is_closed:
                 self._records.settle(number, _FREE)
@@ -67,21 +77,21 @@ class Meter:
             self._open[number] = call
         return call
 
-    def learn(self, call: Call) -> None:
-        if call.heard.usage and call.heard.usage.input:
-            self._bound.learn(call.outline, call.heard.usage.input)
+    def record_usage(self, call: Call) -> None:
+        if call.parsed.usage and call.parsed.usage.input:
+            self._estimator.record_usage(call.outline, call.parsed.usage.input)
 
     def end(self, call: Call, failure: RequestFailed | None = None) -> None:
         """Only the first time counts. With no usage and no refusal, the reservation stays spent."""
         with self._lock:
             if not self._open.pop(call.id, None):
                 return
-            bill = self._bill(call.heard.usage) if call.heard.usage else None
+            bill = self._bill(call.parsed.usage) if call.parsed.usage else None
             if not bill and failure and not failure.may_be_billed:
                 bill = _FREE
-                self._turns -= failure.may_pass  # to wait for a busy provider takes no turn
+                self._turns -= failure.is_transient  # to wait for a busy provider takes no turn
             self._records.settle(call.id, bill)
-            self.add_message("assistant", "".join(call.heard.words).strip())
+            self.add_message("assistant", "".join(call.parsed.words).strip())
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure
             self.failure = failure
@@ -98,23 +108,23 @@ class Meter:
 
     def _read(self, given: Json) -> tuple[Json, Outline, int]:
         try:
-            plain = self._wire.plain(given)
-            found = outline(plain, self._wire.CONVERSATION)
-            caps = [int(cap) for cap in only(given, CAPS).values() if int(cap) > 0]
-            self._note_news(plain[self._wire.CONVERSATION], found)
+            plain = self._api.sanitize(given)
+            found = outline(plain, self._api.CONVERSATION)
+            caps = [int(cap) for cap in only(given, MAX_TOKENS_KEYS).values() if int(cap) > 0]
+            self._record_new_inputs(plain[self._api.CONVERSATION], found)
         except (Unmeterable, LookupError, TypeError, ValueError, AttributeError) as error:
             is_known = isinstance(error, Unmeterable)
             self.refusal = str(error) if is_known else f"the request is malformed ({error!r:.200})"
             self.add_message("loopeng", f"a request was refused: {self.refusal}")
             raise Unmeterable(self.refusal) from None
-        return plain, found, min([*caps, self._provider.longest_reply])
+        return plain, found, min([*caps, self._provider.reply_limit])
 
-    def _note_news(self, items: list[Json], found: Outline) -> None:
+    def _record_new_inputs(self, items: list[Json], found: Outline) -> None:
         with self._lock:
-            for item, piece in zip(items, found.items, strict=True):
-                for role, text in () if piece.name in self._told else self._wire.told(item):
+            for item, chunk in zip(items, found.items, strict=True):
+                for role, text in () if chunk.name in self._recorded else self._api.inputs(item):
                     self.add_message(role, text)
-                self._told.add(piece.name)
+                self._recorded.add(chunk.name)
 
     def _bill(self, usage: Usage) -> Bill | None:
         cache = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}

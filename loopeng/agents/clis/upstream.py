@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 import httpx
 
-from loopeng.agents.clis.formats.wire import Format, Json
-from loopeng.agents.failures import RequestFailed, asked_wait
+from loopeng.agents.clis.formats.base import ApiFormat, Json
+from loopeng.agents.failures import RequestFailed, retry_after
 from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider
 from loopeng.domain.text import one_line
@@ -20,21 +20,21 @@ _CONNECT_SECONDS = 30
 class Upstream:
     """Found as LiteLLM finds it, so that a CLI and the built-in agent reach the same place."""
 
-    def __init__(self, provider: Provider, wire: Format) -> None:
+    def __init__(self, provider: Provider, api: ApiFormat) -> None:
         given = provider.entry.api_base
-        if wire.VENDOR == "anthropic":
+        if api.VENDOR == "anthropic":
             base = given or _variable("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
-            base = (base or "https://api.anthropic.com").rstrip("/").removesuffix(wire.PATH)
+            base = (base or "https://api.anthropic.com").rstrip("/").removesuffix(api.PATH)
             base = base.removesuffix("/v1") + "/v1"
             key = provider.key or _variable("ANTHROPIC_API_KEY")
             token = _variable("ANTHROPIC_AUTH_TOKEN")
-            self._login = _bearer(token) if token and not key else {"x-api-key": key or NO_KEY}
+            self._auth = _bearer(token) if token and not key else {"x-api-key": key or NO_KEY}
         else:
             base = given or _variable("OPENAI_BASE_URL", "OPENAI_API_BASE")
             base = (base or "https://api.openai.com/v1").rstrip("/")
             key, token = provider.key or _variable("OPENAI_API_KEY"), ""
-            self._login = _bearer(key or NO_KEY)
-        self._url = base + wire.PATH
+            self._auth = _bearer(key or NO_KEY)
+        self._url = base + api.PATH
         self.mask = Secrets({} if key == NO_KEY else {"the key": key or token}).mask
 
     @contextlib.contextmanager
@@ -45,7 +45,7 @@ class Upstream:
                 "POST",
                 self._url,
                 content=json.dumps(request),
-                headers={**headers, **self._login, "content-type": "application/json"},
+                headers={**headers, **self._auth, "content-type": "application/json"},
                 timeout=httpx.Timeout(REQUEST_SECONDS, connect=_CONNECT_SECONDS),
             ) as response:
                 yield response
@@ -57,7 +57,7 @@ class Upstream:
 
     def failure(self, response: httpx.Response) -> RequestFailed:
         detail = one_line(self.mask(response.text)) or f"status {response.status_code}"
-        return RequestFailed(detail, response.status_code, wait=asked_wait(response.headers))
+        return RequestFailed(detail, response.status_code, wait=retry_after(response.headers))
 
 
 def _variable(*names: str) -> str:

@@ -49,7 +49,7 @@ def demo(address: str, port: int, as_json: bool) -> None:
     # A line for each run would bury the link to the pages.
     host = serve.Host(as_json, logging.WARNING)
     variables = {"DEGRADES_AT": str(int(time.time()) + _DEGRADES_AFTER)}
-    with scratch.shop(scenario.FILES | _FILES, _model, variables) as (service, fleet):
+    with scratch.scratch_service(scenario.FILES | _FILES, _model, variables) as (service, fleet):
         terminal.note(
             "Four scripted loops on a scratch repository; no model is called.\n"
             "fix-tests proposes a change for you to review. "
@@ -62,7 +62,7 @@ def demo(address: str, port: int, as_json: bool) -> None:
 
 def _model(request: Request) -> Answer:
     if "failing tests" in str(request["messages"]):
-        return scenario.mend_prices(request)
+        return scenario.fix_prices(request)
     report = "## What needs attention\n- discounted() has one test, and none of its edges."
     usage = {"prompt_tokens": 900, "completion_tokens": random.randint(150, 900)}
     return {"content": report, "usage": usage}

@@ -63,7 +63,7 @@ class Discounts(unittest.TestCase):
 }
 
 
-def mend_prices(request: Request) -> Answer:
+def fix_prices(request: Request) -> Answer:
     """Runs the tests, edits the function, runs them again, and says so."""
     turns = [
         tool("bash", command='"$PYTHON" -m unittest -q; cat prices.py'),

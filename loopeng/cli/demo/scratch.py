@@ -18,7 +18,7 @@ from loopeng.workspace.git import Git
 
 
 @contextlib.contextmanager
-def shop(
+def scratch_service(
     files: Mapping[str, str], script: Script, variables: Mapping[str, str]
 ) -> Iterator[tuple[Service, Path]]:
     """Gives the service, and a fleet file with the repository `shop` and the model `scripted`."""

@@ -19,15 +19,15 @@ _RUNS = {
 def demo(as_json: bool) -> None:
     deadline = process.cancelled_by_signals()
     process.log_to_stderr(as_json)
-    tell = terminal.note if as_json else terminal.say
-    with scratch.shop(scenario.FILES, scenario.mend_prices, {}) as (service, fleet):
-        tell("The engine, git and the gate are real. Both makers are scripted: no model is called.")
-        tell("Sandbox: ", (service.sandboxes.default().name, "bold"))
-        for loop, story in _RUNS.items():
-            tell("\n", (story, "bold"))
+    show = terminal.note if as_json else terminal.say
+    with scratch.scratch_service(scenario.FILES, scenario.fix_prices, {}) as (service, fleet):
+        show("The engine, git and the gate are real. Both makers are scripted: no model is called.")
+        show("Sandbox: ", (service.sandboxes.default().name, "bold"))
+        for loop, description in _RUNS.items():
+            show("\n", (description, "bold"))
             [run] = run_and_tell(service, Request(loop, "shop", fleet), deadline, as_json)
             if run["outcome"] != Outcome.PROPOSED:
                 raise typer.Exit(1)
-        tell("\n", run["attempts"][-1]["diff"])
-    tell("The scratch repository is gone again. For a loop of your own,")
-    tell("run `loopeng init` in a repository.")
+        show("\n", run["attempts"][-1]["diff"])
+    show("The scratch repository is gone again. For a loop of your own,")
+    show("run `loopeng init` in a repository.")

@@ -51,7 +51,7 @@ class Entry:
         has = found | {"coverage": project.coverage, "checks": project.checks}
         return next((_LACKS[need] for need in self.needs if not has[need]), None)
 
-    def filled_in(self, project: Project, model: str) -> LoopFile:
+    def render(self, project: Project, model: str) -> LoopFile:
         template = _TEMPLATES.get_template(f"{self.name}.md.jinja")
         text = template.render(project=project, model=model, level=self.level)
         return LoopFile(f"{FOLDER}/{self.name}.md", text)

@@ -68,13 +68,13 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
         raise ActionRequired(
             f"{entry.name} cannot work here: {lacks}; {remedy}, or choose another loop"
         )
-    path = _write(entry.filled_in(project, model), project.top)
+    path = _write(entry.render(project, model), project.top)
     for program in (one.program for one in project.toolchains if not shutil.which(one.program)):
         terminal.warn(f"{program} is not on PATH; install it before the loop runs")
     if below:
         terminal.warn(f"for the project in {below}, delete {path} and run `loopeng init` there")
-    for fault in project.unread if entry.runs_tests else ():
-        terminal.warn(f"a file was not searched for services: {fault}")
+    for error in project.read_errors if entry.runs_tests else ():
+        terminal.warn(f"a file was not searched for services: {error}")
     proposed = project.services if entry.runs_tests else []
     notes = [service.reason for service in proposed]
     notes += project.registries.advice if "upgrade" in entry.needs else ()
@@ -83,7 +83,10 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
     if as_json:
         written: dict[str, object]
         written = {"file": path, "loop": entry.name, "level": entry.level, "commands": found}
-        written |= {"services": [one.name for one in proposed if not one.doubt], "notes": notes}
+        written |= {
+            "services": [one.name for one in proposed if not one.why_disabled],
+            "notes": notes,
+        }
         typed = [line for _, lines in steps for line in lines]
         terminal.emit(written | {"model": None if entry.model == "none" else model, "next": typed})
         return

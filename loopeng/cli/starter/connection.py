@@ -73,7 +73,7 @@ class _Reader:
         if server.kind == "postgres":  # the image's own defaults
             self._user(found.users[0] if found.users else "")
             self._database(found.databases[0] if found.databases else "")
-        for name, value in server.around.items():
+        for name, value in server.client_env.items():
             if re.fullmatch(_VARIABLE, name) and (local := self._setting(name, value)):
                 found.variables[name] = local
         return found
@@ -124,12 +124,12 @@ class _Reader:
         return host in (*_LOCAL, *self._server.names)
 
     def _user(self, name: str) -> str:
-        return _noted(name, self._found.users, "postgres")
+        return _add_name(name, self._found.users, "postgres")
 
     def _database(self, name: str) -> str:
         if self._server.kind == "redis":
             return name if re.fullmatch("[0-9]{1,2}", name) else "0"
-        return _noted(name, self._found.databases, next(iter(self._found.users), "postgres"))
+        return _add_name(name, self._found.databases, next(iter(self._found.users), "postgres"))
 
     def _password(self, given: str) -> str:
         if not self._found.password:
@@ -138,7 +138,7 @@ class _Reader:
         return self._found.password
 
 
-def _noted(name: str, known: list[str], default: str) -> str:
+def _add_name(name: str, known: list[str], default: str) -> str:
     """Adds a plain name to `known`. Any other is replaced with the first one known."""
     if not re.fullmatch(_NAME, name):
         name = next(iter(known), default)

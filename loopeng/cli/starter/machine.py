@@ -6,7 +6,7 @@ from loopeng.workspace.sandbox.choice import Sandboxes
 from loopeng.workspace.sandbox.interface import Feature
 
 
-def loopback_fault() -> str | None:
+def why_no_loopback() -> str | None:
     """Returns why either key would block a loop that runs here without it."""
     settings = Settings.read()
     try:

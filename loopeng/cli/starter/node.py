@@ -47,7 +47,7 @@ _YARN = _Manager(
     "yarn run",
     "yarn upgrade",
 )
-_LATER_YARN = _Manager(
+_YARN_BERRY = _Manager(
     "yarn",
     ("yarn.lock",),
     "yarn install --immutable",
@@ -103,8 +103,8 @@ def _manager(folder: Folder, package: Table) -> _Manager:
     named = (one for one in managers if one.program == name)
     locked = (one for one in managers if folder.files.intersection(one.locks))
     manager = next(named, None) or next(locked, _NPM)
-    is_later = ".yarnrc.yml" in folder.files or (version and not version.startswith("1."))
-    return _LATER_YARN if manager is _YARN and is_later else manager
+    is_berry = ".yarnrc.yml" in folder.files or (version and not version.startswith("1."))
+    return _YARN_BERRY if manager is _YARN and is_berry else manager
 
 
 def _tests(manager: _Manager, scripts: Table) -> str | None:

@@ -93,7 +93,7 @@ class Project:
         return services.propose(self._folder, packages, self._servers[0])
 
     @property
-    def unread(self) -> list[str]:
+    def read_errors(self) -> list[str]:
         """What is wrong with each Compose or CI file that may name a server, but was not read."""
         return self._servers[1]
 

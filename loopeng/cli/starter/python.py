@@ -50,11 +50,11 @@ def find(folder: Folder) -> Toolchain | None:
     }
     runner, run = _runner(folder, "pytest" in used), installer.run
     linter = next((tool for tool in ("ruff", "flake8") if tool in used), None)
-    typer = next((tool for tool in ("mypy", "pyright") if tool in used), None)
+    checker = next((tool for tool in ("mypy", "pyright") if tool in used), None)
     steps = list(installer.steps)
-    if absent := ({runner, linter, typer} & _SETTINGS.keys()) - installer.declared.keys():
+    if absent := ({runner, linter, checker} & _SETTINGS.keys()) - installer.declared.keys():
         steps.append(f"{installer.add} {' '.join(sorted(map(str, absent)))}")
-    if typer == "pyright":  # its first start may download Node, and the gate has no network
+    if checker == "pyright":  # its first start may download Node, and the gate has no network
         steps.append(f"{run} pyright --version")
     return Toolchain(
         installer.program,
@@ -63,7 +63,7 @@ def find(folder: Folder) -> Toolchain | None:
         # ruff's settings may say `fix = true`, and it would then pass what it fixes on the side.
         lint=linter and f"{run} {'ruff check --no-fix .' if linter == 'ruff' else linter}",
         lint_fix=f"{run} ruff check --fix ." if linter == "ruff" else None,
-        types=typer and f"{run} {_mypy(folder, project) if typer == 'mypy' else typer}",
+        types=checker and f"{run} {_mypy(folder, project) if checker == 'mypy' else checker}",
         upgrade=installer.upgrade,
         coverage=_coverage(folder, installer, runner) if runner else None,
         packages=_setuptools_packages(folder) | installer.declared,

@@ -37,7 +37,7 @@ _LOGINS = {  # settings that give a host a token, or say that it needs one
     ".npmrc": r"^[ \t]*//([^/\s]+)/\S*:_(?:auth|password)",
     ".yarnrc.yml": r"""^ *["']?(?:https?:)?//([^/\s"']+?)(?:/\S*)?["']?:\n +npmA(?:uth|lways)""",
 }
-_QUESTIONS = {  # each prints the configured registry, and uses no network
+_CONFIG_COMMANDS = {  # each prints the configured registry, and uses no network
     "npm": [("config", "get", "registry")],
     "pnpm": [("config", "get", "registry")],
     "yarn": [("config", "get", "registry"), ("config", "get", "npmRegistryServer")],
@@ -48,7 +48,7 @@ _OFFLINE = {
     "GOTOOLCHAIN": "local",
     "npm_config_update_notifier": "false",
 }
-_ANSWER_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _HOST: TypeAdapter[str] = TypeAdapter(Host)
 
 
@@ -58,12 +58,12 @@ class Registries:
     sources: tuple[str, ...]  # the files and the tools that named them
     with_login: tuple[str, ...]  # the hosts that seem to need a password
     unknown: tuple[str, ...]  # the tools whose main registry was not found
-    doubt: str | None  # why the hosts are written as a comment, if they are
+    why_disabled: str | None  # why the hosts are written as a comment, if they are
 
     @property
     def advice(self) -> Iterator[str]:
-        if self.doubt:
-            yield f"`allow.hosts` is commented out, because {self.doubt}."
+        if self.why_disabled:
+            yield f"`allow.hosts` is commented out, because {self.why_disabled}."
         for tool in self.unknown:
             yield (
                 f"No file names {tool}'s registry: add the hosts of its index and its downloads "
@@ -83,7 +83,7 @@ def find(folder: Folder, tools: Sequence[str]) -> Registries:
     urls |= {name: [one["url"].text or one.text for one in indexes[name]] for name in indexes}
     unknown = []
     for tool in (tool for tool in tools if not _names_main_registry(folder, tool, urls)):
-        urls[f"{tool}'s settings on this machine"] = answer = _ask(tool)
+        urls[f"{tool}'s settings on this machine"] = answer = _configured_registry(tool)
         unknown += [] if answer else [tool]
     found = {source: set(filter(None, map(host_of, listed))) for source, listed in urls.items()}
     hosts = {host for some in found.values() for host in some}
@@ -101,7 +101,7 @@ def find(folder: Folder, tools: Sequence[str]) -> Registries:
         tuple(source for source in found if found[source]),
         tuple(sorted(hosts.intersection(map(host_of, logins)))),
         tuple(unknown),
-        machine.loopback_fault() if hosts else None,
+        machine.why_no_loopback() if hosts else None,
     )
 
 
@@ -154,18 +154,18 @@ def _names_main_registry(folder: Folder, tool: str, urls: dict[str, list[str]]) 
     return any(map(host_of, (*re.findall(main, folder.text(*settings), re.M), *unscoped)))
 
 
-def _ask(tool: str) -> list[str]:
+def _configured_registry(tool: str) -> list[str]:
     """Returns the URLs of the registry that a tool is set to use on this machine."""
     program = shutil.which(tool)
     # Not in the project, whose settings can make Yarn or pnpm run another program.
     with tempfile.TemporaryDirectory() as empty:
-        for question in _QUESTIONS.get(tool, ()) if program else ():
+        for arguments in _CONFIG_COMMANDS.get(tool, ()) if program else ():
             done = process.run(
-                [str(program), *question],
+                [str(program), *arguments],
                 Deadline(),
                 cwd=Path(empty),
                 env=os.environ | _OFFLINE,
-                timeout=_ANSWER_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
                 keep_stderr_apart=True,
             )
             answer = done.stdout.text if done.status == 0 else ""

@@ -22,8 +22,8 @@ _IMAGES = {
 }
 _OTHER_DATABASES = r"mysql|mariadb|mongo|mssql"
 _VARIABLE_KEYS = ("env", "environment", "variables")
-_LONGEST = 200_000  # characters; the parser takes about a second for as many
-_LONGEST_VALUE = 2000
+_MAX_CHARACTERS = 200_000  # characters; the parser takes about a second for as many
+_MAX_VALUE_LENGTH = 2000
 _EXPRESSION = r"(?s)\$\{\{.{0,500}?\}\}|\$\{(\w+)(?::?-([^{}]*)|[^{}]*)\}|\$(\w*)"
 
 
@@ -36,7 +36,7 @@ class Server:
     port: int | None  # the one that it has outside its container
     command: str
     own: Mapping[str, str]  # the variables of its container
-    around: Mapping[str, str]  # the variables of its job, or of the other containers
+    client_env: Mapping[str, str]  # the variables of its job, or of the other containers
     is_only_database: bool  # if not, a variable such as DB_HOST may be about another one
 
 
@@ -51,15 +51,15 @@ def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:
     composed.sort(key=lambda name: (not name.startswith(within), "test" not in name, len(name)))
     workflows = sorted(repository.find(*_CI), key=lambda name: not re.search(r"test|\bci\b", name))
     servers: list[Server] = []
-    faults = []
+    errors = []
     for name in (*workflows, *composed):
         if not repository.mentions("|".join(_IMAGES.values()), name, _override(name)):
             continue
         try:
             servers += (_in_workflow if name in workflows else _in_compose)(repository, name)
-        except Invalid as fault:
-            faults.append(str(fault))
-    return servers, faults
+        except Invalid as error:
+            errors.append(str(error))
+    return servers, errors
 
 
 def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
@@ -70,8 +70,8 @@ def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
         containers = _named(job["services"]) + _named(job["docker"])
         actions = [("", step) for step in job["steps"].members if step["uses"]]
         parts = [top, job, job["container"], *job["steps"].members]
-        around = {name: value for part in parts for name, value in _variables(part).items()}
-        yield from _servers(repository, file, containers + actions, around, in_ci=True)
+        client_env = {name: value for part in parts for name, value in _variables(part).items()}
+        yield from _servers(repository, file, containers + actions, client_env, in_ci=True)
 
 
 def _in_compose(repository: Folder, file: str) -> Iterator[Server]:
@@ -98,9 +98,9 @@ def _servers(
 
     images = [_image(container) for _, container in containers]
     kinds = [next((k for k in _IMAGES if re.fullmatch(_IMAGES[k], one)), "") for one in images]
-    around: dict[str, str] = {}
+    client_env: dict[str, str] = {}
     for (_, container), kind in zip(containers, kinds, strict=True):
-        around = around if kind else variables(container) | around
+        client_env = client_env if kind else variables(container) | client_env
     for (name, container), image, kind in zip(containers, images, kinds, strict=True):
         if kind:
             aliases = (container[key].text for key in ("alias", "hostname", "container_name"))
@@ -113,13 +113,13 @@ def _servers(
                 _published_port(container),
                 command.text or " ".join(word.text for word in command.members),
                 variables(container),
-                {**around, **of_job},
+                {**client_env, **of_job},
                 not any(re.search(_OTHER_DATABASES, one) for one in images),
             )
 
 
 def _read(repository: Folder, file: str, known: Mapping[str, str]) -> Table:
-    if len(text := repository.text(file)) > _LONGEST:
+    if len(text := repository.text(file)) > _MAX_CHARACTERS:
         raise Invalid(f"{file}:1: the file is too large")
     # Compose and GitLab have tags of their own, which `read_yaml` refuses.
     untagged = re.sub(r"(?<= )!(reference|reset|override|!\w+)\b", "", text)
@@ -185,7 +185,7 @@ def _env_files(repository: Folder, file: str, names: list[str]) -> dict[str, str
     lines = re.findall(r"""(?m)^(?:export +)?(\w+) *= *["']?([^\s"']*)""", text)
     found: dict[str, str] = {}
     for name, value in lines:
-        found[name] = _expanded(value, found)[:_LONGEST_VALUE]
+        found[name] = _expanded(value, found)[:_MAX_VALUE_LENGTH]
     return found
 
 

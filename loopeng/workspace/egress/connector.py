@@ -65,7 +65,7 @@ class Connector:
         stream, proxy = self._first_hop(target, caller, timeout)
         if not proxy:
             return stream
-        with _closed_on_error(stream), reaching(target):
+        with _closed_on_error(stream), as_502(target):
             peer, host = Peer(stream, h11.CLIENT), str(target).encode()
             headers = [(b"Host", host), *proxy.headers]
             request = h11.Request(method="CONNECT", target=host, headers=headers)
@@ -82,7 +82,7 @@ class Connector:
             stream, proxy = self._first_hop(target, caller, timeout)
             return HostConnection(stream, target, proxy)
         stream = self.tunnel(target, caller, timeout)
-        with _closed_on_error(stream), reaching(target):
+        with _closed_on_error(stream), as_502(target):
             stream.start_tls(client_context(self.authorities), target.name)
         return HostConnection(stream, target, None)
 
@@ -95,9 +95,9 @@ class Connector:
         except ValueError as error:
             raise NotForwarded(502, target, str(error)) from None
         if not proxy:
-            with reaching(target, "its name was not resolved"):
+            with as_502(target, "its name was not resolved"):
                 addresses = self._resolve(target.name, target.port, caller, timeout)
-            with reaching(target):
+            with as_502(target):
                 return _connect(self._permitted(target, addresses), caller, timeout), None
         try:
             addresses = self._resolve(target.name, target.port, caller, _OPTIONAL_LOOKUP_SECONDS)
@@ -105,7 +105,7 @@ class Connector:
             pass  # behind a proxy, often only the proxy can resolve outside names
         else:
             self._permitted(target, addresses)
-        with reaching(target, "the worker's proxy did not answer"):
+        with as_502(target, "the worker's proxy did not answer"):
             addresses = self._resolve(proxy.name, proxy.port, caller, timeout)
             return _connect(addresses, caller, timeout), proxy
 
@@ -134,7 +134,7 @@ class Connector:
 
 
 @contextmanager
-def reaching(target: Target, what: str = "the connection failed") -> Iterator[None]:
+def as_502(target: Target, what: str = "the connection failed") -> Iterator[None]:
     """Turns a failure to talk to the host into a 502 that says why."""
     try:
         yield

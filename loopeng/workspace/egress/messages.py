@@ -10,7 +10,7 @@ from loopeng.workspace.egress.stream import Stream
 
 Headers = list[tuple[bytes, bytes]]
 _FRAMING = {b"content-length", b"transfer-encoding"}
-_FOR_ONE_HOP = {
+_HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", b"host"),
     *(b"proxy-connection", b"proxy-authorization", b"proxy-authenticate"),
 }
@@ -135,7 +135,7 @@ def forwarded_response(response: h11.Response, *, had_credential: bool) -> h11.R
 def _forwarded(message: h11.Request | h11.Response, unwanted: set[bytes]) -> Headers:
     options = b",".join(value for name, value in message.headers if name == b"connection")
     named = {option.strip() for option in options.lower().split(b",")} - _FRAMING
-    dropped = _FOR_ONE_HOP | named | unwanted
+    dropped = _HOP_BY_HOP | named | unwanted
     return [pair for pair in message.headers.raw_items() if pair[0].lower() not in dropped]
 
 

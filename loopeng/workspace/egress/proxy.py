@@ -14,15 +14,15 @@ import h11
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.hosts import HTTPS_PORT, HostRules, split
 from loopeng.workspace.egress import messages
-from loopeng.workspace.egress.connector import Connector, HostConnection, reaching
+from loopeng.workspace.egress.connector import Connector, HostConnection, as_502
 from loopeng.workspace.egress.messages import NotForwarded, Peer, Target
 from loopeng.workspace.egress.stream import Stream, tunnel
 from loopeng.workspace.egress.trust import BUNDLE_VARIABLES
 
-_MOST_REFUSED = 20
+_MAX_REFUSED = 20
 _IDLE_SECONDS = 30.0  # between requests; an idle connection holds one of the sandbox's few threads
-_SILENCE_SECONDS = 300.0  # within a request or its response
-_TRIAL_SECONDS = 5.0
+_READ_TIMEOUT_SECONDS = 300.0  # within a request or its response
+_PROBE_SECONDS = 5.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _TLS_HANDSHAKE = b"\x16"
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL, when it is sent plain text
@@ -50,7 +50,7 @@ class EgressProxy:
 
             self._authority = Authority({split(host)[0] for host in rules.credentials})
 
-    def variables(self, port: int, give: Callable[[str, str], Path]) -> dict[str, str]:
+    def variables(self, port: int, share_file: Callable[[str, str], Path]) -> dict[str, str]:
         """Returns what a command needs in order to use the proxy at this port of its loopback.
 
         `give(name, text)` writes a file that commands can read, and returns its path.
@@ -60,7 +60,7 @@ class EgressProxy:
         variables |= {"NO_PROXY": own, "no_proxy": own, "NODE_USE_ENV_PROXY": "1"}
         if self._authority:
             bundle = self._authority.certificate + self._connector.authorities
-            variables |= dict.fromkeys(BUNDLE_VARIABLES, str(give("authorities.pem", bundle)))
+            variables |= dict.fromkeys(BUNDLE_VARIABLES, str(share_file("authorities.pem", bundle)))
         return variables
 
     def answer(self, caller: socket.socket) -> None:
@@ -89,8 +89,8 @@ class EgressProxy:
         variable = self._rules.credential(target.name, target.port, target.is_tls)
         assert variable
         headers = [(b"Authorization", self._credentials[variable].encode())]
-        with reaching(target):
-            host = self._connector.http(target, None, _TRIAL_SECONDS)
+        with as_502(target):
+            host = self._connector.http(target, None, _PROBE_SECONDS)
             with closing(host.stream):
                 host.send_head(b"GET", b"/", [*headers, (b"User-Agent", b"loopeng")])
                 if host.response().status_code == 401:
@@ -119,7 +119,7 @@ class EgressProxy:
                     host.stream.close()
                     host = None
         except NotForwarded as error:
-            if error.status != 400 and len(self.refused) < _MOST_REFUSED:
+            if error.status != 400 and len(self.refused) < _MAX_REFUSED:
                 self.refused[error.host] = error.why
             client.send_error(error, with_body=not request or request.method != b"HEAD")
         finally:
@@ -152,13 +152,13 @@ class EgressProxy:
         if messages.only_reads(request):
             variable = self._rules.credential(target.name, target.port, target.is_tls)
         headers = messages.request_headers(request, variable and self._credentials[variable])
-        client.stream.timeout = host.stream.timeout = _SILENCE_SECONDS
-        with reaching(target):
+        client.stream.timeout = host.stream.timeout = _READ_TIMEOUT_SECONDS
+        with as_502(target):
             host.send_head(request.method, path, headers)
         if client.http.they_are_waiting_for_100_continue:
             client.send(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
         _upload(client, host)
-        with reaching(target):
+        with as_502(target):
             response = host.response()
         if variable and response.status_code == 401:
             self.rejected[str(target)] = variable

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.sandbox.host import HostSandbox, user
 from loopeng.workspace.sandbox.interface import Access, Launch
-from loopeng.workspace.sandbox.this_machine import OnThisMachine, user
 from loopeng.workspace.toolchains import Toolchains
 
 # The shell is process 1. When it exits the kernel ends all the others before bubblewrap returns,
@@ -15,7 +15,7 @@ from loopeng.workspace.toolchains import Toolchains
 _INIT = '{ echo 1000 > /proc/self/oom_score_adj; } 2>&-; exec "$0" -s'
 
 
-class Bubblewrap(OnThisMachine):
+class Bubblewrap(HostSandbox):
     name = "bubblewrap"
 
     def __init__(self, toolchains: Toolchains, home: Path) -> None:
@@ -33,7 +33,7 @@ class Bubblewrap(OnThisMachine):
         argv += ["--size", str(access.limits.memory)] if self._can_size else []
         argv += ["--tmpfs", "/dev/shm", "--bind", access.tmp, "/tmp"]
         for path in self._system_files(access):
-            argv += _shown(path)
+            argv += _mount_options(path)
         for path in self._hidden_files(access):
             argv += ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path]
         argv += ["--tmpfs", self._home]
@@ -48,7 +48,7 @@ class Bubblewrap(OnThisMachine):
 
 
 @cache
-def _shown(path: Path) -> list[str | Path]:
+def _mount_options(path: Path) -> list[str | Path]:
     """Each mount costs time, and on most systems /bin and /lib are only links into /usr."""
     if path.parent == Path("/") and path.is_symlink() and path.resolve().is_relative_to("/usr"):
         return ["--symlink", path.resolve(), path]

@@ -50,8 +50,8 @@ class Sandboxes:
                 raise
             try:
                 Engine(self._toolchains)
-            except ActionRequired as fault:
-                raise ActionRequired(str(refusal).replace(_NEEDS_AN_IMAGE, str(fault))) from None
+            except ActionRequired as error:
+                raise ActionRequired(str(refusal).replace(_NEEDS_AN_IMAGE, str(error))) from None
             return DefaultSandbox(Container.name)
         return DefaultSandbox(sandbox.name, sandbox.lacks)
 
@@ -69,35 +69,35 @@ class Sandboxes:
         strongest_first = (
             ("bubblewrap", "landlock", "container") if self._asked == "auto" else (self._asked,)
         )
-        faults = []
+        errors = []
         for kind in ("container",) if image else strongest_first:
             try:
                 return self._make(kind, image)
-            except ActionRequired as fault:
-                faults.append(f"{kind}: {fault}")
+            except ActionRequired as error:
+                errors.append(f"{kind}: {error}")
         remedy = (
             "check the image, and podman or Docker"
             if image
             else "install bubblewrap, or set LOOPENG_SANDBOX=none to run with no sandbox"
         )
-        raise ActionRequired(f"no sandbox works here ({'; '.join(faults)}); {remedy}")
+        raise ActionRequired(f"no sandbox works here ({'; '.join(errors)}); {remedy}")
 
     def _make(self, kind: str, image: str | None) -> Sandbox:
         machine = self._toolchains, self._home
         if kind == "bubblewrap":
-            return self._working(Bubblewrap(*machine))
+            return self._probe(Bubblewrap(*machine))
         if kind == "landlock":
             for namespaces in (Namespaces.MOUNTS, Namespaces.NETWORK):
                 with contextlib.suppress(ActionRequired):
-                    return self._working(Landlock(*machine, namespaces))
-            return self._working(Landlock(*machine, Namespaces.NONE))
+                    return self._probe(Landlock(*machine, namespaces))
+            return self._probe(Landlock(*machine, Namespaces.NONE))
         if kind == "none":
-            return self._working(NoSandbox(*machine))
+            return self._probe(NoSandbox(*machine))
         if not image:
             raise ActionRequired(_NEEDS_AN_IMAGE)
-        return self._working(Container(Engine(self._toolchains), image))
+        return self._probe(Container(Engine(self._toolchains), image))
 
-    def _working(self, sandbox: Sandbox) -> Sandbox:
+    def _probe(self, sandbox: Sandbox) -> Sandbox:
         folder = self._home / "trials" / secrets.token_hex(8)
         with Session(sandbox, Access(folder, Path("/")), Deadline()) as session:
             trial = session.run("true", {"HOME": "/"}, timeout=60)

@@ -20,32 +20,32 @@ class Engine:
     """Podman, or else Docker, seen to answer."""
 
     def __init__(self, toolchains: Toolchains) -> None:
-        faults = []
+        errors = []
         for name in ("podman", "docker"):
             try:
                 self.program, self.is_podman = toolchains.find(name), name == "podman"
-                self.ask("version")
+                self.run("version")
                 return
-            except ActionRequired as fault:
-                faults.append(str(fault))
-        raise ActionRequired(", and ".join(faults))
+            except ActionRequired as error:
+                errors.append(str(error))
+        raise ActionRequired(", and ".join(errors))
 
-    def ask(self, *words: str) -> str:
-        said = process.run(
+    def run(self, *words: str) -> str:
+        finished = process.run(
             [self.program, *words], Deadline(), timeout=_PULL_SECONDS, keep_stderr_apart=True
         )
-        if said.status != 0:
-            raise ActionRequired(one_line(said.stderr.text[-300:]))
-        return said.stdout.text.strip()
+        if finished.status != 0:
+            raise ActionRequired(one_line(finished.stderr.text[-300:]))
+        return finished.stdout.text.strip()
 
     def image_id(self, image: str) -> str:
         """A tag may move. What is cached under an image must not outlive it."""
         inspect = ("image", "inspect", "--format={{.Id}}", image)
         try:
-            return self.ask(*inspect)
+            return self.run(*inspect)
         except ActionRequired:
-            self.ask("pull", image)
-            return self.ask(*inspect)
+            self.run("pull", image)
+            return self.run(*inspect)
 
 
 class Container:

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.sandbox import seccomp
+from loopeng.workspace.sandbox.host import HostSandbox, user
 from loopeng.workspace.sandbox.interface import Access, Feature, Launch
 from loopeng.workspace.sandbox.supervised import short_temporary, supervised
-from loopeng.workspace.sandbox.this_machine import OnThisMachine, user
 from loopeng.workspace.toolchains import Toolchains
 
 _EXECUTE, _WRITE, _READ, _LIST = 1, 1 << 1, 1 << 2, 1 << 3
@@ -38,7 +38,7 @@ class Namespaces(IntEnum):
     MOUNTS = 2
 
 
-class Landlock(OnThisMachine):
+class Landlock(HostSandbox):
     name = "landlock"
 
     def __init__(self, toolchains: Toolchains, home: Path, namespaces: Namespaces) -> None:

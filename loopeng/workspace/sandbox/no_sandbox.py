@@ -2,12 +2,12 @@
 
 import os
 
+from loopeng.workspace.sandbox.host import HostSandbox
 from loopeng.workspace.sandbox.interface import Access, Feature, Launch
 from loopeng.workspace.sandbox.supervised import short_temporary, supervised
-from loopeng.workspace.sandbox.this_machine import OnThisMachine
 
 
-class NoSandbox(OnThisMachine):
+class NoSandbox(HostSandbox):
     name = "none"
     lacks = (Feature.LOOPBACK, Feature.TMP, *([] if os.geteuid() else [Feature.USER]))
 

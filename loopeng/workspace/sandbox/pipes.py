@@ -61,11 +61,11 @@ class Pipes:
                 # A tick that takes long comes less often, so that the worker keeps its time.
                 due = time.monotonic() + max(_TICK_SECONDS, 100 * (time.thread_time() - began))
 
-    def _read(self, descriptor: int, most: int) -> None:
+    def _read(self, descriptor: int, max_bytes: int) -> None:
         if not (sink := self._sinks.get(descriptor)):
             return
         try:
-            chunk = os.read(descriptor, most)
+            chunk = os.read(descriptor, max_bytes)
         except BlockingIOError:  # a command may read a pipe too
             return
         except ConnectionError:

@@ -16,7 +16,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 
-_MOST_CALLERS = 64  # each takes one of the worker's threads
+_MAX_CLIENTS = 64  # each takes one of the worker's threads
 
 
 class ProxyPort(Deadline):
@@ -27,7 +27,7 @@ class ProxyPort(Deadline):
         self.port: int = listener.getsockname()[1]
         self._listener = listener
         self._sockets = {listener}
-        self._places = threading.Semaphore(_MOST_CALLERS)
+        self._slots = threading.Semaphore(_MAX_CLIENTS)
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -47,28 +47,28 @@ class ProxyPort(Deadline):
 
     def _listen(self) -> None:
         with contextlib.suppress(OSError):
-            while self._places.acquire():
+            while self._slots.acquire():
                 _in_background(self._serve, self._listener.accept()[0])
 
     def _serve(self, caller: socket.socket) -> None:
         try:
             with contextlib.suppress(OSError):  # it hung up
-                if self._keeps(caller):
+                if self._register(caller):
                     self._answer(caller)
         except Exception as error:
             self.stop(error)
         finally:
             with self._lock, caller:
                 self._sockets.discard(caller)
-            self._places.release()
+            self._slots.release()
 
-    def _keeps(self, held: socket.socket) -> bool:
+    def _register(self, held: socket.socket) -> bool:
         with self._lock:
             self._sockets.add(held)
             return not self._is_closed
 
 
-def listen_beside(pid: int | None) -> socket.socket:
+def listen_in_network_of(pid: int | None) -> socket.socket:
     """A listening socket on the loopback of that process's network."""
     if pid is None:
         raise _cannot_listen("its processes are out of the worker's sight")

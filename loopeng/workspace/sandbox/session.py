@@ -51,8 +51,10 @@ class Session:
         self._watchdog: Watchdog | None = None
         self._is_empty = True  # it has no process but its shell, and so needs no watching
         self._watching = threading.Lock()
-        self._older: list[int] | None = None  # while a command runs, the shell's other children
-        self._passed_limit = ""  # by the running command
+        self._background: list[int] | None = (
+            None  # while a command runs, the shell's other children
+        )
+        self._exceeded_limit = ""  # by the running command
         self.background_killed = ""  # why, if all that ran in the background was
         with contextlib.ExitStack() as undo:
             undo.callback(files.remove_small, access.folder)
@@ -104,15 +106,15 @@ class Session:
             stderr=shlex.quote(str(self._pipe(stderr.add))) if keep_stderr_apart else "&1",
         )
         with self._watching:
-            self._older = process_tree.children(shell) if shell else []
-            self._passed_limit, self._is_empty = "", False
+            self._background = process_tree.children(shell) if shell else []
+            self._exceeded_limit, self._is_empty = "", False
         try:
             self._shell.send(request)
             status = self._shell.await_status(deadline, timeout)
             self._enforce_limits()
         finally:
             self._kill_command()
-            self._older, self._is_empty = None, not (shell and process_tree.children(shell))
+            self._background, self._is_empty = None, not (shell and process_tree.children(shell))
         self._pipes.catch_up()
         if killed := self._why_killed(status):
             status = status or KILLED
@@ -138,12 +140,12 @@ class Session:
         """A listening socket of the worker's, on the loopback that commands see."""
         if not self._launch.has_own_network:
             return self._launch.listener or socket.create_server(("127.0.0.1", 0))
-        return proxy_port.listen_beside(self._pid())
+        return proxy_port.listen_in_network_of(self._pid())
 
     def processes(self) -> set[int]:
         """Those that are alive, but for the shell."""
-        family = process_tree.descendants(shell) if (shell := self._pid()) else ()
-        return set(filter(process_tree.is_alive, family))
+        pids = process_tree.descendants(shell) if (shell := self._pid()) else ()
+        return set(filter(process_tree.is_alive, pids))
 
     def listening_sockets(self) -> set[str]:
         return process_tree.listening_sockets(shell) if (shell := self._pid()) else set()
@@ -173,27 +175,27 @@ class Session:
         with self._watching:
             if self._is_empty or not self._watchdog or not (shell := self._pid()):
                 return
-            if passed := self._watchdog.passed_limit():
-                spared = self._older
-                if spared is not None:
-                    self._passed_limit = passed
-                if spared is None or self._watchdog.is_passed_by(spared):
-                    self.background_killed, spared = passed, []
-                process_tree.kill_descendants(shell, but=spared)
+            if passed := self._watchdog.exceeded_limit():
+                keep_alive = self._background
+                if keep_alive is not None:
+                    self._exceeded_limit = passed
+                if keep_alive is None or self._watchdog.is_exceeded_by(keep_alive):
+                    self.background_killed, keep_alive = passed, []
+                process_tree.kill_descendants(shell, but=keep_alive)
 
     def _kill_command(self) -> None:
         """If it is still running, with all that it started. If that fails, ends the sandbox."""
         until = time.monotonic() + _KILL_SECONDS
         while self._shell.status is None:
             if (shell := self._pid()) and time.monotonic() < until:
-                process_tree.kill_descendants(shell, but=self._older or ())
+                process_tree.kill_descendants(shell, but=self._background or ())
                 self._shell.await_status(Deadline(), 0.01)
             else:
                 self._shell.end()
 
     def _why_killed(self, status: int | None) -> str:
-        if self._passed_limit:
-            return self._passed_limit
+        if self._exceeded_limit:
+            return self._exceeded_limit
         if status == _FILE_TOO_LARGE:
             largest = show_size(self._access.limits.file)
             return f"it wrote a file of more than {largest} (`limits.file`)"

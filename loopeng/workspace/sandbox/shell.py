@@ -35,7 +35,7 @@ class Shell:
         with contextlib.ExitStack() as sockets:
             # Not pipes, which a command could open again through /proc, and so forge a status.
             self._scripts, theirs = map(sockets.enter_context, socket.socketpair())
-            self._lifeline, their_errors = map(sockets.enter_context, socket.socketpair())
+            self._stderr_socket, their_errors = map(sockets.enter_context, socket.socketpair())
             with theirs, their_errors:
                 self._program = subprocess.Popen(
                     launch.argv,
@@ -46,8 +46,8 @@ class Shell:
                     stderr=their_errors.fileno(),
                     start_new_session=True,
                 )
-            pipes.add(os.dup(self._scripts.fileno()), self._hear)
-            pipes.add(os.dup(self._lifeline.fileno()), self._errors.add)
+            pipes.add(os.dup(self._scripts.fileno()), self._on_reply)
+            pipes.add(os.dup(self._stderr_socket.fileno()), self._errors.add)
             sockets.pop_all()
         self._scripts.settimeout(_SEND_SECONDS)
         self.send(first_script)
@@ -55,8 +55,8 @@ class Shell:
     def await_start(self, deadline: Deadline) -> None:
         if self.await_status(deadline, _START_SECONDS) is None or self.has_ended:
             self._pipes.catch_up()
-            said = one_line(self._errors.text + self._replies.text) or "it gave no answer"
-            raise ActionRequired(f"the sandbox could not start: {said}")
+            output = one_line(self._errors.text + self._replies.text) or "it gave no answer"
+            raise ActionRequired(f"the sandbox could not start: {output}")
         self.pid, self.has_started = self._launch.find_shell(self._program.pid), True
 
     def send(self, script: str) -> None:
@@ -89,12 +89,12 @@ class Shell:
         if self.pid and not self.has_ended:
             process_tree.kill(self.pid)
         self.has_ended = True
-        for connection in (self._scripts, self._lifeline):
+        for connection in (self._scripts, self._stderr_socket):
             with connection, contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_WR)
         process.wait_or_kill(self._program)
 
-    def _hear(self, chunk: bytes) -> None:
+    def _on_reply(self, chunk: bytes) -> None:
         self._replies.add(chunk)
         if not chunk:
             self.has_ended = True

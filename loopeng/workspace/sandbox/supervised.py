@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def supervised(argv: Sequence[str | Path], **orders: object) -> list[str]:
+def supervised(argv: Sequence[str | Path], **options: object) -> list[str]:
     """For a sandbox. `orders` are the other arguments of the supervisor's `start`."""
-    return _command("start", argv, orders)
+    return _command("start", argv, options)
 
 
 def watched(argv: Sequence[str | Path]) -> list[str]:
@@ -24,6 +24,6 @@ def short_temporary() -> Path:
     return Path(tempfile.gettempdir(), f"loopeng-{secrets.token_hex(5)}")
 
 
-def _command(step: str, argv: Sequence[str | Path], orders: dict[str, object]) -> list[str]:
-    program, given = Path(__file__).with_name("supervisor.py"), marshal.dumps(orders).hex()
+def _command(step: str, argv: Sequence[str | Path], options: dict[str, object]) -> list[str]:
+    program, given = Path(__file__).with_name("supervisor.py"), marshal.dumps(options).hex()
     return list(map(str, [sys.executable, "-IS", program, step, given, *argv]))

@@ -24,28 +24,28 @@ class Watchdog:
         self._has_cgroup = has_cgroup
         self._events: dict[str, int] = {}
 
-    def passed_limit(self) -> str | None:
+    def exceeded_limit(self) -> str | None:
         """Names the limit that the sandbox has passed, if there is one."""
-        return self._passed(
+        return self._exceeded(
             process_tree.descendants(self._shell),
             was_out_of_processes=self._has_new_event(_OUT_OF_PROCESSES, "max"),
             was_out_of_memory=self._has_new_event(_OUT_OF_MEMORY, "oom_kill"),
         )
 
-    def is_passed_by(self, children: Sequence[int]) -> bool:
+    def is_exceeded_by(self, children: Sequence[int]) -> bool:
         """Whether these children of the shell, with all below them, pass a limit by themselves."""
         below = (pid for child in children for pid in process_tree.descendants(child))
-        return bool(self._passed([*children, *below]))
+        return bool(self._exceeded([*children, *below]))
 
-    def _passed(
-        self, family: list[int], was_out_of_processes: bool = False, was_out_of_memory: bool = False
+    def _exceeded(
+        self, pids: list[int], was_out_of_processes: bool = False, was_out_of_memory: bool = False
     ) -> str | None:
         limits = self._limits
-        if len(family) > limits.processes:  # those that were killed may wait to be reaped
-            family = list(filter(process_tree.is_alive, family))
-        if was_out_of_processes or len(family) > limits.processes:
+        if len(pids) > limits.processes:  # those that were killed may wait to be reaped
+            pids = list(filter(process_tree.is_alive, pids))
+        if was_out_of_processes or len(pids) > limits.processes:
             return f"it had more than {limits.processes} processes (`limits.processes`)"
-        if was_out_of_memory or _takes_more(family, limits.memory):
+        if was_out_of_memory or _uses_more_memory(pids, limits.memory):
             return f"it took more than {show_size(limits.memory)} of memory (`limits.memory`)"
         return None
 
@@ -57,13 +57,13 @@ class Watchdog:
         return self._events[event] > before
 
 
-def _takes_more(family: list[int], limit: int) -> bool:
+def _uses_more_memory(pids: list[int], limit: int) -> bool:
     """Pages that processes share after a fork count once. That is slow to read, so it is last."""
-    resident = {pid: _number(f"{pid}/status", "RssAnon:") or 0 for pid in family}
+    resident = {pid: _number(f"{pid}/status", "RssAnon:") or 0 for pid in pids}
     if sum(resident.values()) * 1024 <= limit:
         return False
-    shares = (_number(f"{pid}/smaps_rollup", "Pss_Anon:") for pid in family)
-    exact = (resident[pid] if kb is None else kb for pid, kb in zip(family, shares, strict=True))
+    shares = (_number(f"{pid}/smaps_rollup", "Pss_Anon:") for pid in pids)
+    exact = (resident[pid] if kb is None else kb for pid, kb in zip(pids, shares, strict=True))
     return sum(exact) * 1024 > limit
 
 

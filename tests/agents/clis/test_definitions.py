@@ -17,7 +17,7 @@ CHAT = MODELS["chat"]
         ("codex", MODELS["messages"], "give it a model written openai/NAME"),
     ],
 )
-def test_one_that_cannot_work_blocks_before_the_rung_below_spends(
+def test_an_unusable_agent_blocks_before_an_earlier_maker_spends(
     loopeng, repo, fleet, vendor, agent, model, remedy
 ):
     repo.add_loop(maker=[{"model": CHAT}, {"agent": agent, "model": model}])
@@ -40,7 +40,7 @@ def test_an_entry_replaces_a_built_in_one_and_gets_its_variables_files_and_promp
     assert run["attempts"][0]["summary"] == "own/gpt-5-mini\n$schema gpt-5-mini"
 
 
-def test_one_that_exits_0_having_done_nothing_is_quoted(loopeng, repo, fleet, vendor):
+def test_the_output_of_an_agent_that_exits_0_with_no_change_is_quoted(loopeng, repo, fleet, vendor):
     agents = {"shy": {"run": "echo my sandbox failed >&2", "format": "chat"}}
     repo.add_loop(maker={"agent": "shy", "model": CHAT}, attempts=1)
     run = loopeng.run("fix", "--fleet", fleet(agents=agents), expect="rejected")

@@ -14,16 +14,16 @@ from tests.support.waiting import eventually
 each_format = pytest.mark.parametrize("wire", MODELS)
 FAR = "https://files.example/long"
 OWN = {"name": "mine", "type": "function", "function": {"name": "mine"}}
-# For each format, a request in which all that holds FAR or "dear" would cost more.
+# For each format, a request in which all that holds FAR or "costly" would cost more.
 GREEDY = {
     "messages": {
-        "speed": "dear",
-        "service_tier": "dear",
-        "inference_geo": "dear",
+        "speed": "costly",
+        "service_tier": "costly",
+        "inference_geo": "costly",
         "mcp_servers": [{"url": FAR}],
         "context_management": {"edits": [{"type": "compact_dear"}]},
-        "tools": [{"type": "web_search_20250305", "name": "dear"}, {"name": "mine"}],
-        "system": [{"type": "text", "text": "Hi.", "cache_control": {"ttl": "dear"}}],
+        "tools": [{"type": "web_search_20250305", "name": "costly"}, {"name": "mine"}],
+        "system": [{"type": "text", "text": "Hi.", "cache_control": {"ttl": "costly"}}],
         "messages": [
             {
                 "role": "user",
@@ -35,27 +35,27 @@ GREEDY = {
         ],
     },
     "responses": {
-        "service_tier": "dear",
-        "background": "dear",
-        "reasoning": {"effort": "low", "mode": "dear"},
-        "prompt_cache_options": {"ttl": "dear"},
-        "tools": [{"type": "web_search", "name": "dear"}, OWN],
+        "service_tier": "costly",
+        "background": "costly",
+        "reasoning": {"effort": "low", "mode": "costly"},
+        "prompt_cache_options": {"ttl": "costly"},
+        "tools": [{"type": "web_search", "name": "costly"}, OWN],
         "input": [
-            {"type": "reasoning", "id": "dear"},
+            {"type": "reasoning", "id": "costly"},
             {"type": "additional_tools", "tools": [{"type": "mcp", "server_url": FAR}]},
             {"role": "user", "content": [{"type": "input_file", "file_url": FAR}]},
             {"type": "function_call_output", "output": [{"type": "input_image", "image_url": FAR}]},
         ],
     },
     "chat": {
-        "n": "dear",
-        "service_tier": "dear",
-        "web_search_options": {"search_context_size": "dear"},
-        "prediction": {"content": "dear"},
+        "n": "costly",
+        "service_tier": "costly",
+        "web_search_options": {"search_context_size": "costly"},
+        "prediction": {"content": "costly"},
         "tools": [OWN],
         "messages": [
             {"role": "user", "content": [{"type": "image_url", "image_url": {"url": FAR}}]},
-            {"role": "assistant", "audio": {"id": "dear"}},
+            {"role": "assistant", "audio": {"id": "costly"}},
         ],
     },
 }
@@ -77,20 +77,20 @@ def test_a_call_streamed_or_not_goes_to_the_loops_model_and_costs_its_bill(wire,
     assert {request["model"] for request in vendor.requests} == {MODELS[wire].split("/")[1]}
     assert list(map(cap_of, vendor.requests)) == [16_384] * 2
     assert "one\u2028line" in run["replies"][1]["body"]
-    said = [line["text"] for line in run["attempts"][0]["transcript"]]
-    assert said[:4] == ["a" * 4000, "one\u2028line", "b" * 900, "one\u2028line"]
+    transcript = [line["text"] for line in run["attempts"][0]["transcript"]]
+    assert transcript[:4] == ["a" * 4000, "one\u2028line", "b" * 900, "one\u2028line"]
 
 
 @each_format
 def test_what_would_cost_more_than_tokens_is_left_out(wire, calls, vendor):
-    betas = {"anthropic-beta": "fast-mode-dear,effort-2025-11-24", "openai-project": "dear"}
+    betas = {"anthropic-beta": "fast-mode-costly,effort-2025-11-24", "openai-project": "costly"}
     assert statuses(calls(wire, ask(wire, **GREEDY[wire]) | {"headers": betas})) == [200]
     sent = vendor.prompt() + str(vendor.headers)
-    assert ("dear" in sent, FAR in sent, "mine" in sent) == (False, False, True)
+    assert ("costly" in sent, FAR in sent, "mine" in sent) == (False, False, True)
     assert ("effort-2025-11-24" in sent) == (wire == "messages")
 
 
-def test_what_has_no_bound_or_no_token_never_reaches_the_vendor(calls, vendor):
+def test_a_request_with_unknown_cost_or_no_token_is_not_forwarded(calls, vendor):
     good = ask("responses")
     run = calls(
         "responses",
@@ -139,7 +139,7 @@ def test_calls_at_once_share_one_budget(calls, vendor):
 
 @each_format
 def test_a_stream_that_breaks_stays_spent(wire, calls, vendor):
-    vendor.answers = [Answer("Half", on_the_way=lambda: True), Answer("Done.")]
+    vendor.answers = [Answer("Half", before_usage=lambda: True), Answer("Done.")]
     run = calls(wire, *[ask(wire, stream=True)] * 2)
     broken, whole = ledger(run)
     assert run["replies"][0]["body"] == "broken"
@@ -148,14 +148,14 @@ def test_a_stream_that_breaks_stays_spent(wire, calls, vendor):
 
 def test_a_reply_is_streamed_and_a_client_that_hangs_up_has_paid(calls, vendor):
     run_is_over = threading.Event()
-    vendor.answers = [Answer("Slow", on_the_way=lambda: run_is_over.wait(60))]
+    vendor.answers = [Answer("Slow", before_usage=lambda: run_is_over.wait(60))]
     run = calls("messages", ask("messages", stream=True) | {"hang_up": True})
     run_is_over.set()
     assert run["replies"][0]["body"] == "event: message_start\n"
     assert run["cost_usd"] == ledger(run)[0]["reserved_usd"] > 0
 
 
-def test_a_refusal_is_free_takes_no_turn_and_says_when_to_come_back(calls, vendor):
+def test_a_rate_limit_is_free_takes_no_turn_and_passes_on_retry_after(calls, vendor):
     busy = Answer(f"slow down, {vendor.key}", status=429, headers={"Retry-After": "7"})
     vendor.answers = [busy, Answer("Done.")]
     run = calls("chat", ask("chat"), ask("chat"), maker={"turns": 1})
@@ -209,7 +209,7 @@ def test_a_run_that_is_cancelled_ends_its_agent_in_mid_call(calls, vendor, start
         start("cancel", run["id"]).wait()
         has_ended.wait(60)
 
-    vendor.answers = [Answer("Slow", on_the_way=cancel)]
+    vendor.answers = [Answer("Slow", before_usage=cancel)]
     run = calls("chat", [sleep, ask("chat", stream=True)], expect="cancelled")
     has_ended.set()
     assert not processes_with(mark)

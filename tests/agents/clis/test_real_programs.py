@@ -69,15 +69,13 @@ def test_it_edits_a_file_sees_no_key_and_costs_what_the_vendor_bills(
     assert "LOOPENG_PROXY=" in vendor.prompt()
     assert vendor.key not in vendor.prompt()
     assert vendor.key in str(vendor.headers[0])
-    said = [(line["role"], line["text"]) for line in attempt["transcript"]]
-    assert any(role == "assistant" and FIX in text for role, text in said)
-    assert sum(role == "tool" and "it-42" in text for role, text in said) == 1
+    transcript = [(line["role"], line["text"]) for line in attempt["transcript"]]
+    assert any(role == "assistant" and FIX in text for role, text in transcript)
+    assert sum(role == "tool" and "it-42" in text for role, text in transcript) == 1
     assert "noted" in loopeng("memory", "shop/fix").out
 
 
-def test_one_that_would_go_on_for_ever_ends_with_most_of_its_budget_used(
-    cli, vendor, loopeng, repo
-):
+def test_an_endless_agent_stops_with_most_of_its_budget_used(cli, vendor, loopeng, repo):
     # Too little to reserve a whole request by its bytes once four fifths are gone.
     budget, tokens = {"claude-code": (0.04, 700), "codex": (0.02, 900)}[cli.name]
     vendor.answers = [cli.runs("seq 200", tokens=tokens)]

@@ -82,7 +82,7 @@ def add(loopeng, repo):
         """With no `toolchain`, `init` finds it."""
         repo.commit(files)
         if toolchain:
-            file = ENTRIES[name].filled_in(Project(repo.path, "", (toolchain,)), "scripted")
+            file = ENTRIES[name].render(Project(repo.path, "", (toolchain,)), "scripted")
             repo.write({file.path: file.text})
         else:
             loopeng.json("init", name, *(["--model=scripted"] * (ENTRIES[name].model != "none")))
@@ -115,7 +115,7 @@ def host(loopeng, repo, add, fleet, driver, github, model, monkeypatch):
     return host
 
 
-def test_health_reports_a_red_check_beside_a_green_one_with_no_model(loopeng, project, add):
+def test_health_reports_a_failing_check_beside_a_passing_one_with_no_model(loopeng, project, add):
     add(
         "health", {"calc.py": f"{CALC}\n\nopen('left', 'x').close()\n", **WITH_RUFF}, toolchain=None
     )
@@ -137,7 +137,7 @@ def test_changelog_sorts_the_commits_since_its_last_edit_with_no_model(loopeng, 
     ]
 
 
-def test_daily_triage_is_held_to_its_headings(run):
+def test_daily_triage_must_use_its_headings(run):
     answers = [{"content": "Fine."}, DONE, {"content": "## Needs a person\nNobody."}]
     done = run("daily-triage", answers, expect="reported")
     assert [attempt["passed"] for attempt in done["attempts"]] == [False, True]

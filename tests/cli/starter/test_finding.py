@@ -162,8 +162,8 @@ def test_it_finds_what_a_project_configures_and_every_loop_made_of_that_is_valid
     project = Project.around(repo.path)
     assert {"setup": project.command("setup"), **project.checks} == commands
     for entry in (entry for entry in ENTRIES.values() if not entry.lacks(project)):
-        loop = entry.filled_in(project, "some/model").parse()
-        assert (loop.level, "budget:" in entry.filled_in(project, "m").text) == (entry.level, True)
+        loop = entry.render(project, "some/model").parse()
+        assert (loop.level, "budget:" in entry.render(project, "m").text) == (entry.level, True)
         assert any(maker.model for maker in loop.maker) == (entry.model != "none")
         assert not loop.setup or loop.setup.run.startswith(commands["setup"])
 
@@ -180,7 +180,7 @@ def test_it_finds_what_a_project_configures_and_every_loop_made_of_that_is_valid
 )
 def test_a_setup_that_may_take_in_the_projects_own_code_has_no_inputs(repo, files, is_kept):
     repo.commit({**files, "package-lock.json": ""})
-    setup = ENTRIES["health"].filled_in(Project.around(repo.path), "").parse().setup
+    setup = ENTRIES["health"].render(Project.around(repo.path), "").parse().setup
     assert ("package-lock.json" in (setup.inputs or ())) == is_kept
 
 

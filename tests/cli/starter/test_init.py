@@ -63,8 +63,8 @@ def test_a_tag_with_the_branchs_name_and_a_manifest_among_the_tests_mislead_noth
 
 def test_it_shows_what_it_found_and_overwrites_nothing(loopeng, repo):
     repo.commit(GO)
-    said = loopeng("init").out
-    assert ("go test ./..." in said, "  loopeng run health\n" in said) == (True, True)
+    output = loopeng("init").out
+    assert ("go test ./..." in output, "  loopeng run health\n" in output) == (True, True)
     repo.write({f"{FOLDER}/health.md": "mine"})
     assert "is there already" in loopeng("init").refusal(1)
     assert Path(FOLDER, "health.md").read_text() == "mine"
@@ -85,7 +85,7 @@ def test_a_loop_that_cannot_work_says_what_is_missing(loopeng, repo):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "output"),
     [
         (["fix-test"], "the nearest is 'fix-tests'"),
         (["../health"], "has no loop"),
@@ -94,8 +94,8 @@ def test_a_loop_that_cannot_work_says_what_is_missing(loopeng, repo):
         (["health", "--list"], "goes with no NAME"),
     ],
 )
-def test_a_wrong_call_is_one_sentence(loopeng, repo, words, said):
-    assert said in loopeng("init", *words).refusal(2)
+def test_a_wrong_call_is_one_sentence(loopeng, repo, words, output):
+    assert output in loopeng("init", *words).refusal(2)
 
 
 def test_a_broken_manifest_is_named(loopeng, repo):
@@ -129,5 +129,5 @@ def test_odd_folders_and_models_come_through_whole(loopeng, repo, monkeypatch, o
     script = (
         f'uv() {{ pwd; false; }}; sh() {{ eval "$2"; }}\n{written(repo, "health").maker[0].command}'
     )
-    said = subprocess.run(["sh", "-c", script], cwd=repo.path, capture_output=True, text=True)
-    assert said.stdout.count(f"      {repo.path / odd}\n") == 3
+    output = subprocess.run(["sh", "-c", script], cwd=repo.path, capture_output=True, text=True)
+    assert output.stdout.count(f"      {repo.path / odd}\n") == 3

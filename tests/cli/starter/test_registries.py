@@ -37,7 +37,7 @@ def written(repo):
 
     def written(files):
         repo.commit(files)
-        return ENTRIES["dependency-bump"].filled_in(Project.around(repo.path), "some/model")
+        return ENTRIES["dependency-bump"].render(Project.around(repo.path), "some/model")
 
     return written
 
@@ -155,7 +155,7 @@ def test_a_registry_that_nothing_names_is_left_for_the_user_to_add(
         },
     ],
 )
-def test_an_index_with_a_password_is_pointed_to_credentials_and_the_password_stays_behind(
+def test_an_index_with_a_password_is_pointed_to_credentials_and_the_password_is_not_copied(
     written, files
 ):
     file = written(files)

@@ -72,7 +72,7 @@ def _installed(monkeypatch):
 def written(repo):
     def written(files, name="fix-tests"):
         repo.commit(TESTS | files)
-        return ENTRIES[name].filled_in(Project.around(repo.path), "some/model")
+        return ENTRIES[name].render(Project.around(repo.path), "some/model")
 
     return written
 
@@ -159,7 +159,7 @@ def test_a_compose_files_expressions_are_expanded_from_the_env_file_beside_it(wr
     assert (found["URL"], found["PGUSER"]) == ("postgres://app:test@127.0.0.1:5444/app_test", "app")
 
 
-def test_a_workflow_outranks_a_compose_file_and_its_expressions_and_secrets_stay_behind(written):
+def test_a_workflow_outranks_a_compose_file_and_its_expressions_and_secrets_are_not_copied(written):
     workflow = f"""
         env: {{PGPASSWORD: {SECRET}, TOKEN: {SECRET}}}
         jobs:
@@ -263,7 +263,7 @@ def test_where_the_sandbox_has_no_private_loopback_the_loop_still_runs(loopeng, 
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     repo.commit({"compose.yml": COMPOSE})
     shell = Toolchain("sh", "true", tests="true", packages={"redis": "requirements.txt"})
-    file = ENTRIES["health"].filled_in(Project(repo.path, "", (shell,)), "")
+    file = ENTRIES["health"].render(Project(repo.path, "", (shell,)), "")
     repo.commit({file.path: file.text})
     assert "the sandbox `none` has no private loopback" in file.text
     assert "tests: passed" in loopeng.run("health", expect="reported")["report"]
@@ -274,7 +274,7 @@ def test_every_loop_that_runs_the_tests_gets_the_services(repo):
     repo.commit(TESTS | tools)
     project = Project.around(repo.path)
     for entry in ENTRIES.values():
-        file = entry.filled_in(project, "some/model")
+        file = entry.render(project, "some/model")
         assert bool(file.parse().services) == ("pytest" in file.text) == entry.runs_tests
 
 

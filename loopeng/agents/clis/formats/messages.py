@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from loopeng.agents.clis.formats.wire import (
-    Format,
-    Heard,
+from loopeng.agents.clis.formats.base import (
+    ApiFormat,
     Json,
+    ParsedReply,
     Usage,
     as_text,
-    counted,
+    counts_of,
     only,
     parts,
     text_of,
 )
 
-_LEAST_THINKING = 1024
+_MIN_THINKING_TOKENS = 1024
 _BLOCKS = {
     "text": "type text",
     "thinking": "type thinking signature",
@@ -31,16 +31,16 @@ _FREE_BETA = re.compile(
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-class Messages(Format):
+class Messages(ApiFormat):
     VENDOR, PATH, CONVERSATION = "anthropic", "/messages", "messages"
 
-    def plain(self, request: Json) -> Json:
+    def sanitize(self, request: Json) -> Json:
         plain = only(request, "stream stop_sequences temperature top_k top_p tool_choice")
         plain |= {"model": self.model, "messages": list(map(_message, request["messages"]))}
-        plain |= _cache_mark(request) | _output(request)
+        plain |= _cache_control(request) | _output(request)
         if system := request.get("system"):
             plain["system"] = _blocks(system)
-        if tools := [_tool(tool) for tool in request.get("tools") or () if _is_own(tool)]:
+        if tools := [_tool(tool) for tool in request.get("tools") or () if _is_client_tool(tool)]:
             plain["tools"] = tools
         if thinking := request.get("thinking"):
             plain["thinking"] = only(thinking, "type display")
@@ -52,32 +52,32 @@ class Messages(Format):
             plain["context_management"] = {"edits": kept}
         return plain
 
-    def capped(self, plain: Json, tokens: int) -> Json:
+    def with_max_tokens(self, plain: Json, tokens: int) -> Json:
         """Thinking counts towards the cap, must be given less than it, and has a minimum."""
         capped = plain | {"max_tokens": tokens}
         if plain.get("thinking", {}).get("budget_tokens", 0) < tokens:
             return capped
-        if tokens <= _LEAST_THINKING:
+        if tokens <= _MIN_THINKING_TOKENS:
             return {key: capped[key] for key in capped.keys() - {"thinking", "context_management"}}
-        budget = max(_LEAST_THINKING, tokens * 3 // 4)
+        budget = max(_MIN_THINKING_TOKENS, tokens * 3 // 4)
         return capped | {"thinking": plain["thinking"] | {"budget_tokens": budget}}
 
-    def hear(self, event: Json, heard: Heard) -> None:
+    def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         delta = event.get("delta", {})
         for block in event.get("content") or filter(None, [event.get("content_block")]):
             call = f"{block['name']} {as_text(block.get('input') or '')}" if "name" in block else ""
-            heard.words += ["\n", call or block.get("text", "")]
-        heard.words.append(delta.get("text") or delta.get("partial_json") or "")
+            parsed.words += ["\n", call or block.get("text", "")]
+        parsed.words.append(delta.get("text") or delta.get("partial_json") or "")
         # The first event counts the input, and the last one repeats only what has changed.
         counts = event.get("message", event).get("usage") or {}
-        heard.counts |= only(counts, " ".join([*_INPUT, "output_tokens"]))
+        parsed.counts |= only(counts, " ".join([*_INPUT, "output_tokens"]))
         if "output_tokens" in counts and (
             event.get("type") == "message" or delta.get("stop_reason")
         ):
-            fresh, read, written, output = counted(heard.counts, *_INPUT, "output_tokens")
-            heard.usage = Usage(fresh + read + written, output, read, written)
+            fresh, read, written, output = counts_of(parsed.counts, *_INPUT, "output_tokens")
+            parsed.usage = Usage(fresh + read + written, output, read, written)
 
-    def told(self, item: Json) -> Iterator[tuple[str, str]]:
+    def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         for block in item["content"] if item["role"] == "user" else ():
             is_result = block["type"] == "tool_result"
             yield (
@@ -101,17 +101,17 @@ def _blocks(content: Any) -> list[Json]:
 def _block(block: Json) -> Json | None:
     if block["type"] not in _BLOCKS:
         return None
-    kept = only(block, _BLOCKS[block["type"]]) | _cache_mark(block)
+    kept = only(block, _BLOCKS[block["type"]]) | _cache_control(block)
     return kept | ({"content": _blocks(kept["content"])} if kept.get("content") else {})
 
 
-def _is_own(tool: Json) -> bool:
+def _is_client_tool(tool: Json) -> bool:
     """The vendor's tools have fees, or a text that the request does not hold."""
     return tool.get("type") in (None, "custom")
 
 
 def _tool(tool: Json) -> Json:
-    return only(tool, "name description input_schema strict") | _cache_mark(tool)
+    return only(tool, "name description input_schema strict") | _cache_control(tool)
 
 
 def _output(holder: Json) -> Json:
@@ -119,6 +119,6 @@ def _output(holder: Json) -> Json:
     return {"output_config": config} if config else {}
 
 
-def _cache_mark(holder: Json) -> Json:
+def _cache_control(holder: Json) -> Json:
     """Without `ttl`: a write that lasts an hour costs more."""
     return {"cache_control": {"type": "ephemeral"}} if holder.get("cache_control") else {}

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from loopeng.agents.clis.formats.wire import (
-    Format,
-    Heard,
+from loopeng.agents.clis.formats.base import (
+    ApiFormat,
     Json,
+    ParsedReply,
     Unmeterable,
     Usage,
     as_text,
-    counted,
+    counts_of,
     only,
     parts,
     text_of,
 )
 
-_SETTINGS = "stream parallel_tool_calls prompt_cache_key temperature text tool_choice top_p"
+_ALLOWED_KEYS = "stream parallel_tool_calls prompt_cache_key temperature text tool_choice top_p"
 _STORED = ("previous_response_id", "conversation", "prompt")
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -25,19 +25,19 @@ _ENDS = ("response.completed", "response.incomplete", "response.failed")
 _LITE = "x-openai-internal-codex-responses-lite"  # says that the tools come among the items
 
 
-class Responses(Format):
+class Responses(ApiFormat):
     VENDOR, PATH, CONVERSATION = "openai", "/responses", "input"
 
-    def plain(self, request: Json) -> Json:
+    def sanitize(self, request: Json) -> Json:
         if stored := [key for key in _STORED if request.get(key)]:
             raise Unmeterable(f"`{stored[0]}` stands for text of unknown length; send the text")
         given = request["input"]
         items = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        plain = only(request, _SETTINGS) | {"model": self.model, "store": False}
-        plain["input"] = [_item(item) for item in items if not _is_stored_thought(item)]
+        plain = only(request, _ALLOWED_KEYS) | {"model": self.model, "store": False}
+        plain["input"] = [_item(item) for item in items if not _is_stored_reasoning(item)]
         if instructions := request.get("instructions"):
             plain["instructions"] = as_text(instructions)
-        if tools := _own(request.get("tools") or ()):
+        if tools := _client_tools(request.get("tools") or ()):
             plain["tools"] = tools
         if reasoning := request.get("reasoning"):
             plain["reasoning"] = only(reasoning, "effort summary context")
@@ -45,25 +45,27 @@ class Responses(Format):
             plain["include"] = ["reasoning.encrypted_content"]
         return plain
 
-    def capped(self, plain: Json, tokens: int) -> Json:
+    def with_max_tokens(self, plain: Json, tokens: int) -> Json:
         return plain | {"max_output_tokens": tokens}
 
-    def hear(self, event: Json, heard: Heard) -> None:
+    def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         is_done = event.get("type") == "response.output_item.done"
         for item in [event["item"]] if is_done else event.get("output") or ():
             if item["type"] in _CALLS:
                 given = as_text(item.get("arguments") or item.get("input") or "")
-                heard.words.append(f"\n{item.get('name', item['type'])} {given}")
+                parsed.words.append(f"\n{item.get('name', item['type'])} {given}")
             elif item["type"] == "message":
-                heard.words.append(f"\n{text_of(item['content'])}")
+                parsed.words.append(f"\n{text_of(item['content'])}")
         reply = event["response"] if event.get("type") in _ENDS else event
         if counts := reply.get("usage"):
-            heard.usage = Usage(
-                *counted(counts, "input_tokens", "output_tokens"),
-                *counted(counts.get("input_tokens_details"), "cached_tokens", "cache_write_tokens"),
+            parsed.usage = Usage(
+                *counts_of(counts, "input_tokens", "output_tokens"),
+                *counts_of(
+                    counts.get("input_tokens_details"), "cached_tokens", "cache_write_tokens"
+                ),
             )
 
-    def told(self, item: Json) -> Iterator[tuple[str, str]]:
+    def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         if item.get("type") in _RESULTS:
             yield "tool", text_of(item.get("output"))
         elif item.get("role") == "user":
@@ -73,7 +75,7 @@ class Responses(Format):
         return {_LITE: "true"} if given.get(_LITE) == "true" else {}
 
 
-def _is_stored_thought(item: Json) -> bool:
+def _is_stored_reasoning(item: Json) -> bool:
     return item.get("type") == "reasoning" and not only(item, "encrypted_content content")
 
 
@@ -82,7 +84,7 @@ def _item(item: Json) -> Json:
     if kind not in _ITEMS:
         raise Unmeterable(f"an item of the type {kind!r} has no known cost; send it as text")
     if "tools" in item:
-        item = item | {"tools": _own(item["tools"])}
+        item = item | {"tools": _client_tools(item["tools"])}
     key = "content" if kind == "message" else "output"
     if kind in ("message", *_RESULTS) and not isinstance(item[key], str):
         return item | {key: parts(item[key], "input_text", _text)}
@@ -94,10 +96,10 @@ def _text(part: Json) -> Json | None:
     return only(part, "type text refusal annotations") if is_text else None
 
 
-def _own(tools: Any) -> list[Json]:
+def _client_tools(tools: Any) -> list[Json]:
     """Those that the CLI runs itself. The vendor's have fees, and add to the input as they go."""
     return [
-        tool | {"tools": _own(tool["tools"])} if tool["type"] == "namespace" else tool
+        tool | {"tools": _client_tools(tool["tools"])} if tool["type"] == "namespace" else tool
         for tool in tools
         if tool["type"] in ("function", "custom", "namespace")
         or (tool["type"], tool.get("execution")) == ("tool_search", "client")

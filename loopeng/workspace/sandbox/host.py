@@ -14,7 +14,7 @@ from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature
 from loopeng.workspace.toolchains import SYSTEM, Toolchains
 
 
-class OnThisMachine:
+class HostSandbox:
     lacks: tuple[Feature, ...] = ()
 
     def __init__(self, toolchains: Toolchains, home: Path) -> None:
@@ -41,7 +41,7 @@ class OnThisMachine:
         granted = [path for path in (self._home, *access.readable) if path.is_relative_to("/etc")]
         return [
             path
-            for path in (_for_root_only() if os.geteuid() == 0 else ())
+            for path in (_root_only_files() if os.geteuid() == 0 else ())
             if not any(path.is_relative_to(one) or one.is_relative_to(path) for one in granted)
             if path.exists()
         ]
@@ -51,8 +51,8 @@ class OnThisMachine:
 
         The kernel lets no command trace a process that runs such a file, or write to its memory.
         """
-        about = Path("/bin/sh").stat()
-        copy = self._home / "shells" / digest(about.st_size, about.st_mtime, os.getegid()) / "sh"
+        info = Path("/bin/sh").stat()
+        copy = self._home / "shells" / digest(info.st_size, info.st_mtime, os.getegid()) / "sh"
         if not copy.exists():
             files.install(Path("/bin/sh"), copy, mode=0o111)
         return copy
@@ -69,17 +69,17 @@ def user() -> tuple[int, int]:
 
 
 @cache
-def _for_root_only() -> list[Path]:
+def _root_only_files() -> list[Path]:
     return list(_unreadable_by_others(Path("/etc")))
 
 
 def _unreadable_by_others(folder: Path) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         for path in folder.iterdir():
-            about = path.lstat()
+            info = path.lstat()
             # Each hidden path costs a mount, and another user's file is closed to commands anyway.
-            is_roots = about.st_uid == 0 or about.st_gid in (os.getegid(), *os.getgroups())
-            if not about.st_mode & (stat.S_IROTH | stat.S_IXOTH):
-                yield from [path] if is_roots and about.st_size else ()
-            elif stat.S_ISDIR(about.st_mode):
+            is_roots = info.st_uid == 0 or info.st_gid in (os.getegid(), *os.getgroups())
+            if not info.st_mode & (stat.S_IROTH | stat.S_IXOTH):
+                yield from [path] if is_roots and info.st_size else ()
+            elif stat.S_ISDIR(info.st_mode):
                 yield from _unreadable_by_others(path)

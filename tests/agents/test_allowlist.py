@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.agents.permitted import Permitted
+from loopeng.agents.allowlist import CommandAllowlist
 
-PERMITTED = Permitted(["pytest", "git status", "cat"], ["cd web && npm test"])
+ALLOWLIST = CommandAllowlist(["pytest", "git status", "cat"], ["cd web && npm test"])
 PLACES = [
     *("{}", "cat a; {}", "cat a && {} | cat", "cat a\n{}", "echo $({})", 'echo "x $({})"'),
     *("( {} )", "if true; then {}; fi", "for n in 1; do {}; done", "cat <({})", "A=1 {}"),
@@ -25,8 +25,8 @@ PLACES = [
         *("cat > new <<'END'\nrm $(x)\nEND", "cd src && pytest # rm x", "echo 'rm x'", ""),
     ],
 )
-def test_what_is_listed_may_start(line):
-    assert PERMITTED.objection(line) is None
+def test_listed_programs_are_allowed(line):
+    assert ALLOWLIST.why_denied(line) is None
 
 
 @pytest.mark.parametrize(
@@ -36,20 +36,20 @@ def test_what_is_listed_may_start(line):
         *("exec rm x", ". ./script", "pytestx", "cat 'unclosed", "command rm x"),
     ],
 )
-def test_nothing_else_may(line):
-    assert PERMITTED.objection(line)
+def test_other_programs_are_denied(line):
+    assert ALLOWLIST.why_denied(line)
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_program_is_found_wherever_it_stands(place):
-    assert PERMITTED.objection(place.format("pytest -q")) is None
-    assert "`rm`" in PERMITTED.objection(place.format("rm x"))
+def test_a_program_is_found_anywhere_in_the_command_line(place):
+    assert ALLOWLIST.why_denied(place.format("pytest -q")) is None
+    assert "`rm`" in ALLOWLIST.why_denied(place.format("rm x"))
 
 
 @given(st.lists(st.sampled_from(PLACES), max_size=3), st.text())
-def test_no_nesting_hides_one_and_no_text_breaks_the_reading(places, text):
-    PERMITTED.objection(text)
+def test_nesting_hides_no_program_and_no_text_crashes_the_parser(places, text):
+    ALLOWLIST.why_denied(text)
     line = "rm x"
     for place in (place for place in places if "`" not in place and "END" not in place):
         line = place.format(line)
-    assert PERMITTED.objection(line)
+    assert ALLOWLIST.why_denied(line)

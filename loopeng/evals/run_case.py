@@ -9,9 +9,9 @@ from loopeng.domain.run import Cause, Ending, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine import run as engine
 from loopeng.engine.job import Job
-from loopeng.evals.cases import Case, Exam, Unfit
-from loopeng.evals.results import Marks, Result
-from loopeng.evals.room import Room
+from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.cases import Case, PreparedCase, UnusableCase
+from loopeng.evals.results import AttemptScore, Result
 from loopeng.service.context import Service
 from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
 from loopeng.service.runs.jobs import RunSpec
@@ -25,20 +25,22 @@ def loop_for(case: Case, loop: Loop) -> Loop:
     return case.adapt(loop).model_copy(update=fixed)
 
 
-def sit(service: Service, order: RunSpec, case: Case, exam: Exam, room: Room) -> Result:
+def run_case(
+    service: Service, spec: RunSpec, case: Case, prepared: PreparedCase, repo: CaseRepo
+) -> Result:
     """Whatever is not the loop's own doing is raised, and so is never scored."""
-    loop, fleet = loop_for(case, order.loop), order.source.fleet
+    loop, fleet = loop_for(case, spec.loop), spec.source.fleet
     what = f"the eval case {case.id}"
-    with dry_run(service, replace(order, loop=loop), room.deadline, what) as journal:
-        ending = _run(room.job(journal.run_id, loop), room, journal)
+    with dry_run(service, replace(spec, loop=loop), repo.deadline, what) as journal:
+        ending = _run(repo.job(journal.run_id, loop), repo, journal)
         journal.ending = Ending(ending.cause, f"{what}: {ending.reason}")
 
     @cache
     def is_right(commit: str | None) -> bool:
-        return commit not in (None, room.base.commit) and exam.is_right(str(commit))
+        return commit not in (None, repo.base.commit) and prepared.is_right(str(commit))
 
-    marks = [
-        _marks(loop, fleet, number, attempt.verdict, is_right(attempt.commit))
+    score = [
+        _score(loop, fleet, number, attempt.verdict, is_right(attempt.commit))
         for number, attempt in enumerate(journal.attempts, 1)
         if attempt.verdict
     ]
@@ -48,41 +50,41 @@ def sit(service: Service, order: RunSpec, case: Case, exam: Exam, room: Room) ->
         outcome=ending.outcome,
         reason=one_line(ending.reason),
         cost_usd=float(journal.cost),
-        leaks=exam.leaks,
-        attempts=marks,
+        leaks=prepared.leaks,
+        attempts=score,
     )
 
 
-def _run(job: Job, room: Room, journal: DryRunJournal) -> Ending:
-    with room.worktree(job) as worktree:
+def _run(job: Job, repo: CaseRepo, journal: DryRunJournal) -> Ending:
+    with repo.worktree(job) as worktree:
         try:
-            with room.within(job.loop.timeout):
+            with repo.within(job.loop.timeout):
                 result = engine.run(job, worktree, journal)
         except Halt as halt:
             if halt.outcome is Outcome.BLOCKED and not journal.attempts:
-                raise Unfit(halt.reason) from None
-            if not _is_its_own(halt):
+                raise UnusableCase(halt.reason) from None
+            if not _is_loops_failure(halt):
                 raise
             result = halt.ending
         for commit in {attempt.commit for attempt in journal.attempts} - {None, job.base.commit}:
-            room.vault.unpack(worktree.staging.pack(job.base.commit, str(commit)))
+            repo.hidden.unpack(worktree.staging.pack(job.base.commit, str(commit)))
     if isinstance(result, Ending):
         return result
     return Ending(Cause.REPORTED, f"attempt {result.attempt} was accepted")
 
 
-def _is_its_own(halt: Halt) -> bool:
+def _is_loops_failure(halt: Halt) -> bool:
     """The budget of a run is part of the loop. Those of a day are only its circumstances."""
     return halt.cause in (Cause.RUN_BUDGET, Cause.TIMEOUT) or halt.outcome is Outcome.BLOCKED
 
 
-def _marks(loop: Loop, fleet: Fleet, number: int, verdict: Verdict, is_right: bool) -> Marks:
+def _score(loop: Loop, fleet: Fleet, number: int, verdict: Verdict, is_right: bool) -> AttemptScore:
     *before, last = verdict.checks
     if not (loop.checker and last.name == "checker" and before and Verdict(tuple(before)).passed):
-        return Marks(gate=verdict.passed, right=is_right)
+        return AttemptScore(gate=verdict.passed, right=is_right)
     maker = loop.maker_for(number).model
     is_own = maker is not None and _model(maker, fleet) == _model(loop.checker.model, fleet)
-    return Marks(gate=True, checker=last.passed, own_model=is_own, right=is_right)
+    return AttemptScore(gate=True, checker=last.passed, own_model=is_own, right=is_right)
 
 
 def _model(name: str, fleet: Fleet) -> str:

@@ -8,42 +8,44 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from loopeng.agents.clis.formats.wire import CAPS, Json
+from loopeng.agents.clis.formats.base import MAX_TOKENS_KEYS, Json
 
-_HIDDEN_TOKENS = 1000  # a provider's own preambles about tools, thinking and output, which it bills
-_NO_PART_OF_THE_PROMPT = ("stream", "stream_options", "thinking", *CAPS.split())
+_PREAMBLE_TOKENS = (
+    1000  # a provider's own preambles about tools, thinking and output, which it bills
+)
+_NOT_IN_PROMPT = ("stream", "stream_options", "thinking", *MAX_TOKENS_KEYS.split())
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     name: bytes
     size: int
 
 
 @dataclass(frozen=True)
 class Outline:
-    settings: Piece  # the tools and the system prompt among them
-    items: list[Piece]  # each named for the whole conversation up to it
+    settings: Chunk  # the tools and the system prompt among them
+    items: list[Chunk]  # each named for the whole conversation up to it
 
 
 def outline(request: Json, conversation: str) -> Outline:
     # These decide which of the model's earlier thoughts are billed again.
     thinking = request.get("thinking", {}).get("type"), request.get("context_management")
-    name = _piece([thinking, request.get("reasoning", {}).get("context")]).name
+    name = _chunk([thinking, request.get("reasoning", {}).get("context")]).name
     items = []
     for item in request[conversation]:
-        items.append(_piece(_unmarked(item), after=name))
+        items.append(_chunk(_without_cache_control(item), after=name))
         name = items[-1].name
-    settings = request.keys() - {conversation, *_NO_PART_OF_THE_PROMPT}
-    return Outline(_piece({key: request[key] for key in settings}), items)
+    settings = request.keys() - {conversation, *_NOT_IN_PROMPT}
+    return Outline(_chunk({key: request[key] for key in settings}), items)
 
 
-class Bound:
+class TokenEstimator:
     def __init__(self) -> None:
-        self._billed: dict[bytes, tuple[Piece, int]] = {}
+        self._billed: dict[bytes, tuple[Chunk, int]] = {}
 
     def of(self, request: Outline) -> int:
-        tokens = for_settings = _HIDDEN_TOKENS + request.settings.size
+        tokens = for_settings = _PREAMBLE_TOKENS + request.settings.size
         for item in request.items:
             tokens += item.size
             if item.name in self._billed:
@@ -51,17 +53,17 @@ class Bound:
                 tokens = billed + for_settings * (settings != request.settings)
         return tokens
 
-    def learn(self, request: Outline, tokens: int) -> None:
+    def record_usage(self, request: Outline, tokens: int) -> None:
         for last in request.items[-1:]:
             self._billed[last.name] = request.settings, tokens
 
 
-def _piece(value: object, after: bytes = b"") -> Piece:
+def _chunk(value: object, after: bytes = b"") -> Chunk:
     data = json.dumps(value, ensure_ascii=False, sort_keys=True).encode(errors="backslashreplace")
-    return Piece(hashlib.sha256(after + data).digest(), len(data))
+    return Chunk(hashlib.sha256(after + data).digest(), len(data))
 
 
-def _unmarked(item: Json) -> Json:
+def _without_cache_control(item: Json) -> Json:
     """The mark for the cache moves to the newest block with each request."""
     if not isinstance(content := item.get("content"), list):
         return item

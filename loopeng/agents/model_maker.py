@@ -17,7 +17,7 @@ class ModelMaker:
 
     def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
         deadline = attempt.worktree.deadline
-        talk = Conversation(self._provider, "reflection", attempt.records, deadline)
+        chat = Conversation(self._provider, "reflection", attempt.records, deadline)
         question = prompts.render(
             "reflection",
             task=with_item(attempt.loop.task, attempt.prompt_context.item),
@@ -25,8 +25,8 @@ class ModelMaker:
             diff=excerpt(diff, 8000),
             reason=reason,
         )
-        talk.tell("user", question)
+        chat.add("user", question)
         try:
-            return excerpt(talk.ask(_TOKENS).text.strip(), 2000)
+            return excerpt(chat.ask(_TOKENS).text.strip(), 2000)
         except ContextFull:
             return ""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from loopeng.workspace import contained
 
-_LARGEST = 10 * 1024 * 1024
-_MARK = "\N{BYTE ORDER MARK}"
+_MAX_BYTES = 10 * 1024 * 1024
+_BOM = "\N{BYTE ORDER MARK}"
 
 
 class TextFile:
@@ -18,18 +18,20 @@ class TextFile:
             raise ValueError("it is outside the repository")
         self._top = tops[0]
         self.exists = os.path.lexists(self._path)
-        data = contained.read(self._path, self._top, _LARGEST + 1) if self._path.is_file() else b""
-        if self.exists and (not self._path.is_file() or len(data) > _LARGEST):
-            raise ValueError(f"it is not a file of up to {_LARGEST >> 20} MiB")
+        data = (
+            contained.read(self._path, self._top, _MAX_BYTES + 1) if self._path.is_file() else b""
+        )
+        if self.exists and (not self._path.is_file() or len(data) > _MAX_BYTES):
+            raise ValueError(f"it is not a file of up to {_MAX_BYTES >> 20} MiB")
         content = data.decode(errors="surrogateescape")
-        self._mark = _MARK if content.startswith(_MARK) else ""
+        self._bom = _BOM if content.startswith(_BOM) else ""
         self._is_crlf = 0 < content.count("\r\n") == content.count("\n")
-        self.text = self.plain(content.removeprefix(self._mark))
+        self.text = self.plain(content.removeprefix(self._bom))
 
     def plain(self, text: str) -> str:
         return text.replace("\r\n", "\n") if self._is_crlf else text
 
     def write(self, text: str) -> None:
         own = self.plain(text).replace("\n", "\r\n") if self._is_crlf else text
-        content = (self._mark + own).encode(errors="surrogateescape")
+        content = (self._bom + own).encode(errors="surrogateescape")
         contained.write(self._path, self._top, content)

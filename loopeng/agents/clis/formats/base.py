@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 Json = dict[str, Any]
 
-CAPS = "max_tokens max_output_tokens max_completion_tokens"
+MAX_TOKENS_KEYS = "max_tokens max_output_tokens max_completion_tokens"
 _LEFT_OUT = "[loopeng left this out: it lets only text through]"
 
 
@@ -29,7 +29,7 @@ class Usage:
 
 
 @dataclass
-class Heard:
+class ParsedReply:
     """A reply, so far."""
 
     words: list[str] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Heard:
     usage: Usage | None = None  # once it is final
 
 
-class Format(ABC):
+class ApiFormat(ABC):
     VENDOR: ClassVar[str]
     PATH: ClassVar[str]  # below /v1
     CONVERSATION: ClassVar[str]  # the key of the list that grows from one request to the next
@@ -46,18 +46,18 @@ class Format(ABC):
         self.model = model
 
     @abstractmethod
-    def plain(self, request: Json) -> Json:
+    def sanitize(self, request: Json) -> Json:
         """For this model, with only what is billed as tokens, and no cap on the reply."""
 
     @abstractmethod
-    def capped(self, plain: Json, tokens: int) -> Json: ...
+    def with_max_tokens(self, plain: Json, tokens: int) -> Json: ...
 
     @abstractmethod
-    def hear(self, event: Json, heard: Heard) -> None:
+    def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         """Takes in one event of a stream, or a whole reply."""
 
     @abstractmethod
-    def told(self, item: Json) -> Iterator[tuple[str, str]]:
+    def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         """Who speaks and what they say, in an item that is not the model's own or its manual."""
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
@@ -86,5 +86,5 @@ def as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
-def counted(counts: Json | None, *keys: str) -> list[int]:
+def counts_of(counts: Json | None, *keys: str) -> list[int]:
     return [max(0, int((counts or {}).get(key) or 0)) for key in keys]

@@ -2,7 +2,7 @@
 
 import threading
 
-from loopeng.agents.clis.formats.wire import Json
+from loopeng.agents.clis.formats.base import Json
 from loopeng.agents.toolbox import Toolbox
 from loopeng.workspace.deadline import Deadline
 
@@ -10,13 +10,13 @@ _VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
 _NO_SUCH_METHOD, _BAD_PARAMETERS = -32601, -32602
 
 
-class Lender:
+class McpBridge:
     def __init__(self, toolbox: Toolbox, deadline: Deadline) -> None:
         self._deadline = deadline
         self._toolbox = toolbox
         self._tools = [
-            {"name": name, "description": lent.description, "inputSchema": lent.parameters}
-            for name, lent in toolbox.tools.items()
+            {"name": name, "description": spec.description, "inputSchema": spec.parameters}
+            for name, spec in toolbox.tools.items()
         ]
         self._one_at_a_time = threading.Lock()
 

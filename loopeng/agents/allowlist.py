@@ -14,27 +14,29 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # The shell's own words that start nothing.
-_HARMLESS = (
+_SHELL_BUILTINS = (
     *("cd", "pwd", "echo", "printf", "test", "[", "true", "false", ":", "set", "read", "exit"),
     *("break", "continue", "wait"),
 )
 
 
-class Permitted:
+class CommandAllowlist:
     def __init__(self, entries: Sequence[str], checks: Iterable[str]) -> None:
         """An entry is a program, perhaps with its first arguments. The checks are allowed too."""
         self._listed = ", ".join(entries) or "none"
         self._checks = set(checks)
-        self._starts = [_named(entry.split()) for entry in (*entries, *_HARMLESS)]
-        self._starts += [words for check in self._checks for words in _commands(shell.parse(check))]
+        self._prefixes = [_without_folder(entry.split()) for entry in (*entries, *_SHELL_BUILTINS)]
+        self._prefixes += [
+            words for check in self._checks for words in _commands(shell.parse(check))
+        ]
 
-    def objection(self, line: str) -> str | None:
+    def why_denied(self, line: str) -> str | None:
         if line.strip() in self._checks:
             return None
         if (tree := shell.parse(line)).has_error:
             return "this cannot be read as a command line"
         for words in _commands(tree):
-            if not any(words[: len(start)] == start for start in self._starts):
+            if not any(words[: len(prefix)] == prefix for prefix in self._prefixes):
                 return f"`{words[0]}` is not allowed like this; the allowed are {self._listed}"
         return None
 
@@ -47,9 +49,9 @@ def _commands(root: "Node") -> Iterator[list[str]]:
         pending += reversed(node.children)
         if node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-            yield _named([shell.word(part) for part in parts])
+            yield _without_folder([shell.word(part) for part in parts])
 
 
-def _named(words: list[str]) -> list[str]:
+def _without_folder(words: list[str]) -> list[str]:
     """A program is known by its name, wherever it lies."""
     return [PurePosixPath(words[0]).name or words[0], *words[1:]] if words else [":"]

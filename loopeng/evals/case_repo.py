@@ -27,41 +27,41 @@ from loopeng.workspace.tree import Edit, Tree
 from loopeng.workspace.worktree import Worktree
 
 
-class Room:
+class CaseRepo:
     base: Base  # once it is furnished
 
     def __init__(
-        self, vault: Staging, source: Source, sandbox: Sandbox, skills: Sequence[Skill]
+        self, hidden: Staging, source: Source, sandbox: Sandbox, skills: Sequence[Skill]
     ) -> None:
-        self.vault = vault
+        self.hidden = hidden
         self.repo = source.repo
         self.sandbox = sandbox
-        self.deadline = vault.git.deadline
-        self._today = Tree(vault.mirror.git, source.base.commit)
+        self.deadline = hidden.git.deadline
+        self._current = Tree(hidden.mirror.git, source.base.commit)
         self._fleet = source.fleet
         self._fetcher = source.fetcher
         self._branch = source.base.branch
         self._skills = tuple(f"{skill.folder}/" for skill in skills)
         # A home of its own too: a `setup` that was kept from a later commit may hold the solution.
-        self._mirror = Mirror(vault.folder, source.repo.url, self.deadline)
+        self._mirror = Mirror(hidden.folder, source.repo.url, self.deadline)
 
-    def furnish(self, commit: str) -> None:
+    def populate(self, commit: str) -> None:
         """With `commit`, its past and the tags in that past, and the skills as they are today."""
-        vault, mirror = self.vault, self._mirror
-        if skills := [path for path in self._today if path.startswith(self._skills)]:
+        hidden, mirror = self.hidden, self._mirror
+        if skills := [path for path in self._current if path.startswith(self._skills)]:
             entries = (
-                Edit(one, None, None, "", " ".join(self._today.entry(one))) for one in skills
+                Edit(one, None, None, "", " ".join(self._current.entry(one))) for one in skills
             )
-            commit = vault.undo(commit, list(entries))
+            commit = hidden.undo(commit, list(entries))
         mirror.path.mkdir(parents=True)
         mirror.git("init", "--quiet", "--bare", "--template=")
         tags = self._tags_before(commit)
         (mirror.path / "tags").write_bytes(tags)
-        if (vault.mirror.path / "shallow").exists():
-            shutil.copy(vault.mirror.path / "shallow", mirror.path)
+        if (hidden.mirror.path / "shallow").exists():
+            shutil.copy(hidden.mirror.path / "shallow", mirror.path)
         wanted = b"\n".join([commit.encode(), *(line.split()[0] for line in tags.splitlines())])
         pack = mirror.path / "objects/pack/pack"
-        vault.git("pack-objects", "--quiet", "--revs", pack, stdin=wanted + b"\n")
+        hidden.git("pack-objects", "--quiet", "--revs", pack, stdin=wanted + b"\n")
         self.base = Base(commit, self._branch)
 
     def job(self, run_id: str, loop: Loop) -> Job:
@@ -92,12 +92,12 @@ class Room:
 
     def shell(self, command: str, stdin: str, timeout: timedelta) -> process.Finished:
         """Runs a command in the sandbox, in an empty folder and with no network."""
-        folder, limits = self.vault.folder / "empty", self.repo.limits
+        folder, limits = self.hidden.folder / "empty", self.repo.limits
         files.remove(folder)
         folder.mkdir()
         readable = tuple(map(Path, self.repo.readable))
         env = {"HOME": str(folder), "LANG": "C.UTF-8", **self.repo.vars}
-        access = Access(self.vault.folder / "sandbox", folder, (folder,), readable, limits=limits)
+        access = Access(self.hidden.folder / "sandbox", folder, (folder,), readable, limits=limits)
         with cores.slot(self.deadline), Session(self.sandbox, access, self.deadline) as session:
             return session.run(
                 command, env, stdin=stdin, timeout=timeout.total_seconds(), keep_stderr_apart=True
@@ -105,17 +105,17 @@ class Room:
 
     def _tags_before(self, commit: str) -> bytes:
         """Builds take their version from these."""
-        known = self.vault.mirror.tags()
-        (self.vault.git.directory / "packed-refs").write_bytes(known)
+        known = self.hidden.mirror.tags()
+        (self.hidden.git.directory / "packed-refs").write_bytes(known)
         listing = ("for-each-ref", "--format=%(objectname) %(refname)", f"--merged={commit}")
-        return known and self.vault.git(*listing, "refs/tags")
+        return known and self.hidden.git(*listing, "refs/tags")
 
 
 @contextlib.contextmanager
-def room_for(
+def open_case_repo(
     service: Service, source: Source, skills: Sequence[Skill], deadline: Deadline
-) -> Iterator[Room]:
+) -> Iterator[CaseRepo]:
     sandbox = service.sandboxes.for_image(source.repo.image)
     # No loop can have this name, so none is pushed out of its usual folder.
-    with staging_for(Mirror(service.home, source.repo.url, deadline), "/eval") as vault:
-        yield Room(vault, source, sandbox, skills)
+    with staging_for(Mirror(service.home, source.repo.url, deadline), "/eval") as hidden:
+        yield CaseRepo(hidden, source, sandbox, skills)
