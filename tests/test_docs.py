@@ -1,5 +1,6 @@
-"""The docs say what the program does."""
+"""Checks the docs against the program."""
 
+import ast
 import os
 import re
 import shlex
@@ -23,6 +24,9 @@ from tests.support.programs import ROOT
 from tests.support.repos import PERSON
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
+PAGES += (ROOT / "ops/runbooks").iterdir()
+# Their YAML is for Helm and Prometheus.
+OTHER_TOOLS = ("deploy.md", "scale.md", "set-up-monitoring.md")
 
 
 def blocks(language, pages=PAGES):
@@ -60,11 +64,7 @@ def test_every_example_file_is_valid_and_fits_its_schema():
             keys = set(YAML(typ="safe").load(part) or ())
             if keys and keys <= FleetFile.model_fields.keys():
                 fleets.append(part)
-            elif keys and page not in (
-                "alerts.md",
-                "dashboards.md",
-                "deploy.md",
-            ):  # other tools'
+            elif keys and page not in OTHER_TOOLS:
                 fronts.append(part + ("" if "maker" in keys else "maker: {command: x}\n"))
     for file, section, texts in (("loop", FrontMatter, fronts), ("fleet", FleetFile, fleets)):
         assert len(texts) > 4
@@ -83,7 +83,7 @@ def test_the_schema_refuses_what_the_program_does(loopeng, wrong):
         jsonschema.validate({"maker": {"command": "x"}, **wrong}, schema)
 
 
-def test_every_link_leads_somewhere():
+def test_every_link_has_a_target():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
@@ -107,6 +107,23 @@ def test_the_index_lists_every_page():
     assert set(index.parent.rglob("*.md")) - listed == {index}
 
 
+def test_every_message_that_troubleshooting_quotes_is_in_the_code():
+    page = (ROOT / "docs/how-to/troubleshooting.md").read_text()
+    quoted = re.findall(r'(?m)^\| "(.*?)"', page)
+    trees = [ast.parse(file.read_text()) for file in (ROOT / "loopeng").rglob("*.py")]
+    constants = [node for tree in trees for node in ast.walk(tree) if type(node) is ast.Constant]
+    texts = "\n".join(str(node.value) for node in constants)
+    assert quoted
+    assert [message for message in quoted if message not in texts] == []
+
+
+def test_every_test_that_a_guarantee_names_exists():
+    page = (ROOT / "docs/explanation/guarantees.md").read_text()
+    named = re.findall(r"`(\w+/[\w/.]*)`", page.partition("|")[2])
+    assert named
+    assert [path for path in named if not (ROOT / "tests" / path).exists()] == []
+
+
 def test_the_version(loopeng):
     assert re.fullmatch(r"loopeng \d+\.\d+\.\d+\n", loopeng("--version").out)
 
@@ -126,7 +143,7 @@ def test_the_shell_completes_commands_and_loops(loopeng, repo, monkeypatch, type
 def test_the_readmes_commands_take_a_project_to_a_merged_change(
     loopeng, repo, model, start, monkeypatch
 ):
-    """All that it says to type in a repository. The demo and the install have their own tests."""
+    """Runs the commands for your own repository. The demo and the install have their own tests."""
     monkeypatch.setenv("OPENAI_API_BASE", model.url)
     model.answers = [bash("echo 'VALUE = 2' > shop.py"), DONE]
     test = "import shop, unittest\nclass T(unittest.TestCase):\n"

@@ -1,4 +1,4 @@
-"""Runs public suites in three places, and prints the table of docs/explanation/same-results.md.
+"""Runs public suites in three places, and prints the counts for docs/explanation/measurements.md.
 
 `make suites ARGS='waitress sh'` picks some. The exit status is 1 if any results differ.
 """
