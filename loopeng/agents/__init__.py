@@ -1,1 +1,1 @@
-"""Makers, and the model client that the built-in agent talks through."""
+"""The makers, the checker, and the client that calls models for them."""

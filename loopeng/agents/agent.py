@@ -1,23 +1,20 @@
-"""The built-in agent: ask the model, use the tools that it calls, until it calls none."""
+"""The built-in agent: it calls the model and runs its tool calls, until it makes no more."""
 
 import re
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.instructions import instructions
 from loopeng.agents.maker import AttemptContext, MakerResult
-from loopeng.agents.model_maker import ModelMaker
+from loopeng.agents.model_maker import ModelMaker, read_agents_md
 from loopeng.agents.provider import FILTERED, Provider, Reply
 from loopeng.agents.tools import Tools
 from loopeng.domain.run import GaveUp, Level
-from loopeng.domain.text import one_line
+from loopeng.domain.text import one_line, some
 from loopeng.workspace.environment import Environment
 
-_WARNED_AFTER, _STOPPED_AFTER = 2, 4  # turns in a row that bring nothing new
-_TRUNCATED = (
-    "Error: your reply was cut off at its longest. Say less, and make large edits in parts."
-)
-_UNREADABLE = "Error: that tool call could not be read, so it did not run. Make it again."
+_WARNED_AFTER, _STOPPED_AFTER = 2, 4  # turns in a row that only repeat earlier steps
+_TRUNCATED = "Error: your reply was too long and was cut off. Say less, and split large edits."
+_UNREADABLE = "Error: that tool call could not be parsed, so it did not run. Make it again."
 # Times and addresses, which differ between two runs of one command.
 _VARYING = re.compile(r"\d+([.:]\d+)+|\d+ ?ms\b|0x[0-9a-f]+")
 _WARNING = "You are repeating yourself, with the same result. Do something else, or stop."
@@ -29,12 +26,12 @@ class Agent(ModelMaker):
         self._turns = turns
 
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
-        worktree, tools, repeats = attempt.worktree, Tools(attempt, environment), _RepeatCounter()
-        chat = Conversation(
-            self._provider, "maker", attempt.records, worktree.deadline, tools.schemas
-        )
+        tools, deadline = Tools(attempt, environment), attempt.worktree.deadline
+        chat = Conversation(self._provider, "maker", attempt.records, deadline, tools.schemas)
         chat.add("system", _system_prompt(attempt))
         chat.add("user", attempt.prompt)
+        seen: set[str] = set()
+        repeats = 0  # `seen` makes a cycle of several calls count too
         for _ in range(self._turns):
             try:
                 reply = chat.ask()
@@ -46,27 +43,31 @@ class Agent(ModelMaker):
                 if attempt.loop.level is Level.L1 and not reply.text.strip():
                     raise GaveUp("the agent's report was empty")
                 return MakerResult(reply.text)
-            if repeats.depth_after(steps) == _WARNED_AFTER:
+            repeats = repeats + 1 if seen.issuperset(steps) else 0
+            seen.update(steps)
+            if repeats == _WARNED_AFTER:
                 chat.add("user", _WARNING)
-            elif repeats.depth >= _STOPPED_AFTER:
+            elif repeats >= _STOPPED_AFTER:
                 raise GaveUp(f"the agent kept repeating itself: {one_line(steps[-1], 200)}")
         raise GaveUp(f"the agent was not done after {self._turns} turns")
 
 
 def _system_prompt(attempt: AttemptContext) -> str:
+    base = attempt.worktree.base_tree
     return prompts.render(
         "agent",
         commands=attempt.loop.allow.commands,
         rules=attempt.ground_rules,
-        instructions=instructions(attempt.worktree.base_tree),
+        agents_md=read_agents_md(base),
+        nested=some([path for path in base if path.endswith("/AGENTS.md")], most=50),
     )
 
 
 def _run_tool_calls(reply: Reply, tools: Tools, chat: Conversation) -> list[str]:
-    """Gives each thing that was tried, with its result. None was, if the agent is done."""
+    """Returns each step that the model tried, with its result. Empty if the agent is done."""
     steps = []
     for call in reply.calls:
-        # What is left of a call that was cut off may well parse, and mean something else.
+        # A truncated call may still be valid JSON, but with a different meaning.
         answer = _TRUNCATED if reply.truncated and call is reply.calls[-1] else tools.use(call)
         chat.add_result(call, answer)
         steps.append(f"{call.name} {call.arguments}: {_VARYING.sub('', answer)}")
@@ -74,16 +75,3 @@ def _run_tool_calls(reply: Reply, tools: Tools, chat: Conversation) -> list[str]
         steps.append(_TRUNCATED if reply.truncated else _UNREADABLE)
         chat.add("user", steps[-1])
     return steps
-
-
-class _RepeatCounter:
-    """How many turns in a row have brought nothing new, be it one call or a cycle of them."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self.depth = 0
-
-    def depth_after(self, steps: list[str]) -> int:
-        self.depth = self.depth + 1 if self._seen.issuperset(steps) else 0
-        self._seen.update(steps)
-        return self.depth

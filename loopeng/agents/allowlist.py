@@ -1,7 +1,7 @@
-"""`allow.commands`: which programs the built-in agent may start.
+"""Checks a command line of the built-in agent against `allow.commands`.
 
-It keeps an honest agent to its job. A program that it may start can start any other, so the fence
-is the sandbox.
+This only guides a well-behaved agent, since an allowed program can start any other. The security
+boundary is the sandbox.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from loopeng.domain import shell
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# The shell's own words that start nothing.
+# Shell built-ins that start no program.
 _SHELL_BUILTINS = (
     *("cd", "pwd", "echo", "printf", "test", "[", "true", "false", ":", "set", "read", "exit"),
     *("break", "continue", "wait"),
@@ -22,7 +22,7 @@ _SHELL_BUILTINS = (
 
 class CommandAllowlist:
     def __init__(self, entries: Sequence[str], checks: Iterable[str]) -> None:
-        """An entry is a program, perhaps with its first arguments. The checks are allowed too."""
+        """Each entry is a program, with optional first arguments. `checks` are allowed too."""
         self._listed = ", ".join(entries) or "none"
         self._checks = set(checks)
         self._prefixes = [_without_folder(entry.split()) for entry in (*entries, *_SHELL_BUILTINS)]
@@ -37,12 +37,12 @@ class CommandAllowlist:
             return "this cannot be read as a command line"
         for words in _commands(tree):
             if not any(words[: len(prefix)] == prefix for prefix in self._prefixes):
-                return f"`{words[0]}` is not allowed like this; the allowed are {self._listed}"
+                return f"`{words[0]}` is not allowed like this; allowed commands: {self._listed}"
         return None
 
 
 def _commands(root: "Node") -> Iterator[list[str]]:
-    """The words of each, wherever it stands: in a pipe, a loop or a substitution."""
+    """Yields the words of every command, including those in pipes, loops and substitutions."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -53,5 +53,5 @@ def _commands(root: "Node") -> Iterator[list[str]]:
 
 
 def _without_folder(words: list[str]) -> list[str]:
-    """A program is known by its name, wherever it lies."""
+    """Removes the folder from the program's path, so that only its name is compared."""
     return [PurePosixPath(words[0]).name or words[0], *words[1:]] if words else [":"]

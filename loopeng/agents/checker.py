@@ -1,10 +1,11 @@
-"""A second model, after the gate. It sees the task, criteria and result, and can only veto."""
+"""The checker: a second model that reviews a result after the gate. It can only reject."""
 
 import secrets
+from dataclasses import dataclass
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.provider import FILTERED, Provider, Reply, tool
+from loopeng.agents.provider import FILTERED, Provider, Reply, object_schema, tool
 from loopeng.agents.recorder import Recorder
 from loopeng.domain.loop import Checker as Settings
 from loopeng.domain.run import CheckResult
@@ -16,39 +17,28 @@ LARGEST_RESULT = 1024 * 1024
 _VERDICT = tool(
     "verdict",
     "Give your verdict on the result.",
-    {
-        "type": "object",
-        "properties": {
-            "reasons": {"type": "string", "description": "Why, for whoever tries again."},
-            "passed": {"type": "boolean", "description": "Whether every criterion is met."},
-        },
-        "required": ["reasons", "passed"],
-    },
+    object_schema(
+        reasons=("string", "Why, for the next attempt."),
+        passed=("boolean", "Whether every criterion is met."),
+    ),
 )
 _TOO_LARGE = "the result is too large for the checker to read whole; make it smaller"
 
 
+@dataclass(frozen=True)
 class Checker:
-    def __init__(
-        self,
-        task: str,
-        settings: Settings,
-        provider: Provider,
-        records: Recorder,
-        deadline: Deadline,
-    ) -> None:
-        self._task = task
-        self._settings = settings
-        self._provider = provider
-        self._records = records
-        self._deadline = deadline
+    task: str
+    settings: Settings
+    provider: Provider
+    records: Recorder
+    deadline: Deadline
 
     def review(self, diff: str | None, report: str = "") -> CheckResult:
-        """`diff` is None if it was too large to have whole. A result is never cut to fit."""
+        """Returns the majority's verdict. A result that is too large (`diff` is None) fails."""
         if diff is None:
             return CheckResult.failed_rule("checker", _TOO_LARGE)
         try:
-            votes = [self._vote(diff, report) for _ in range(self._settings.votes)]
+            votes = [self._vote(diff, report) for _ in range(self.settings.votes)]
         except ContextFull:
             return CheckResult.failed_rule("checker", _TOO_LARGE)
         passed = sum(yes for yes, _ in votes) * 2 > len(votes)
@@ -58,25 +48,19 @@ class Checker:
 
     def _vote(self, diff: str, report: str) -> tuple[bool, str]:
         chat = Conversation(
-            self._provider, "checker", self._records, self._deadline, [_VERDICT], must_call=True
+            self.provider, "checker", self.records, self.deadline, [_VERDICT], must_call=True
         )
-        delimiter = secrets.token_hex(8)  # which the maker could not know, and so could not close
+        delimiter = secrets.token_hex(8)  # random, so the maker cannot fake the result's end
         chat.add("system", prompts.render("checker", delimiter=delimiter))
-        criteria = self._settings.criteria
         question = prompts.render(
-            "result",
-            task=self._task,
-            criteria=criteria,
-            diff=diff,
-            report=report,
-            delimiter=delimiter,
+            "result", checker=self, diff=diff, report=report, delimiter=delimiter
         )
         chat.add("user", question)
         return _verdict(chat.ask())
 
 
 def _verdict(reply: Reply) -> tuple[bool, str]:
-    """No verdict, two of them, or one that cannot be read, is a no."""
+    """Returns whether it passed, and why. A missing, repeated or invalid verdict fails."""
     if reply.is_filtered:
         return False, FILTERED
     parsed = [call.parsed or {} for call in reply.calls if call.name == "verdict"]

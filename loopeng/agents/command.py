@@ -1,4 +1,4 @@
-"""The maker that is any command."""
+"""The maker that runs a shell command, with the prompt on its standard input."""
 
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.domain.errors import ActionRequired
@@ -18,7 +18,7 @@ class CommandMaker:
         records.add_message("stdout", finished.stdout.text)
         records.add_message("stderr", finished.stderr.text)
         give_up_if_killed(finished)
-        output = one_line(finished.stderr.text[-300:]) or "it said nothing"
+        output = one_line(finished.stderr.text[-300:]) or "no output"
         if finished.status in NOT_RUNNABLE:
             raise ActionRequired(
                 f"the maker could not start ({output}); install it, or fix the command"

@@ -1,4 +1,4 @@
-"""`style: direct`: one reply, with no tools, that rewrites the named files."""
+"""The maker for `style: direct`: one reply, with no tools, that rewrites the named files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.instructions import instructions
 from loopeng.agents.maker import AttemptContext, MakerResult
-from loopeng.agents.model_maker import ModelMaker
+from loopeng.agents.model_maker import ModelMaker, read_agents_md
 from loopeng.agents.provider import FILTERED, Provider
 from loopeng.agents.text_file import TextFile
 from loopeng.domain.errors import Invalid
@@ -24,7 +23,7 @@ _MARKDOWN = (".md", ".mdx", ".markdown")
 class Rewrite:
     texts: dict[str, str]
     remarks: str
-    ambiguous: set[str]  # files whose last fence could as well open a block within them
+    ambiguous: set[str]  # files whose closing fence may instead open a block inside the file
 
 
 class Direct(ModelMaker):
@@ -36,8 +35,8 @@ class Direct(ModelMaker):
         worktree = attempt.worktree
         files = {path: _open(attempt, path) for path in self._paths}
         chat = Conversation(self._provider, "maker", attempt.records, worktree.deadline)
-        known = instructions(worktree.base_tree)
-        question = prompts.render("direct", task=attempt.prompt, files=files, instructions=known)
+        agents_md = read_agents_md(worktree.base_tree)
+        question = prompts.render("direct", task=attempt.prompt, files=files, agents_md=agents_md)
         chat.add("user", question)
         try:
             reply = chat.ask()
@@ -63,9 +62,10 @@ class Direct(ModelMaker):
 
 
 def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
-    """A block is the file that is named on the line above it, or on its fence.
+    """Returns the files in a reply. Each code block is named on its fence or the line above.
 
-    Small models often name none, and add an example. So a lone file is the longest block.
+    Small models often name no file and add an example. If only one file was asked for, the longest
+    block is then taken as that file.
     """
     reply, texts, remarks, start = reply.replace("\r\n", "\n"), {}, [], 0
     blocks = list(_blocks(reply))
@@ -73,7 +73,7 @@ def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
     for opening, closing in blocks:
         before, _, above = reply[start : opening.start()].rstrip().rpartition("\n")
         path = _named(opening[2], paths) or _named(above, paths)
-        # A sentence such as "To try a.py:" leads to an example, if the file has come before.
+        # After the file itself, a sentence such as "To try a.py:" introduces an example.
         is_example = len(re.findall(r"\S*\w\S*", above)) > 1 and not _named(opening[2], paths)
         if path and not (is_example and (path in texts or (start and len(paths) == 1))):
             texts[path] = _between(opening, closing)
@@ -91,7 +91,8 @@ def read_reply(reply: str, paths: Sequence[str]) -> Rewrite:
 
 
 def _blocks(reply: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
-    """Models nest fences of one length, so an inner one that names a language opens a block."""
+    """Yields the opening and closing fence of each outer code block."""
+    # Models nest fences of equal length, so a fence that names a language always opens a block.
     opened: list[re.Match[str]] = []
     for fence in _FENCE.finditer(reply):
         if opened and len(fence[1]) < len(opened[0][1]):
@@ -115,4 +116,4 @@ def _open(attempt: AttemptContext, path: str) -> TextFile:
     try:
         return TextFile(attempt.worktree.path / path, attempt.worktree.path)
     except (ValueError, OSError) as error:
-        raise Invalid(f"`files` names {path}, but {error}; mend the loop file") from None
+        raise Invalid(f"`files` names {path}, but {error}; fix the loop file") from None

@@ -1,4 +1,4 @@
-"""What a failed request to a model means: for the bill, and for trying again."""
+"""Classifies a failed model request: whether it may be billed, and whether to retry it."""
 
 import contextlib
 import re
@@ -12,7 +12,7 @@ from loopeng.domain.text import one_line
 from loopeng.workspace.secrets import Secrets
 
 _BUSY = (409, 429, 503, 529)
-# Some providers refuse their own model's malformed tool call, as if the request were at fault.
+# Some providers report their own model's malformed tool call as an error in our request.
 _BAD_CALL = re.compile(r"tool_use_failed|failed to (call a function|parse tool call)", re.I)
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota.*billing", re.I | re.S)
 
@@ -38,10 +38,11 @@ class RequestFailed(Exception):
 
     @property
     def may_be_billed(self) -> bool:
-        """A refusal is free. After a timeout or a crash the model may well have answered."""
+        """Whether it may have cost money. After a timeout or a crash the model may have run."""
         return self.is_transient and self.status is not None and not self.is_busy
 
     def as_error(self, model: str) -> LoopengError:
+        """Returns the error to raise when there will be no more retries."""
         if self.is_transient:
             return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
         return ActionRequired(
@@ -50,13 +51,13 @@ class RequestFailed(Exception):
 
 
 def explain(error: Exception) -> RequestFailed:
-    """Of whatever LiteLLM raised."""
-    # It reports a refused connection as a 500. Only the cause shows that nothing was sent.
+    """Converts any LiteLLM exception to a `RequestFailed`."""
+    # LiteLLM reports a refused connection as a 500. Only the cause shows that nothing was sent.
     for cause in _causes(error):
         if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
             return RequestFailed(f"no connection: {one_line(str(cause))}", None)
     detail = re.sub(r"^(litellm\.\w+: *|\w+Error: *|\w+Exception *- *)+", "", str(error))
-    detail = Secrets.of_worker().mask(detail)  # some providers repeat a key that they refuse
+    detail = Secrets.of_worker().mask(detail)  # some providers quote a rejected key
     return RequestFailed(
         one_line(detail),
         500 if _BAD_CALL.search(detail) else getattr(error, "status_code", None) or 500,
@@ -66,7 +67,7 @@ def explain(error: Exception) -> RequestFailed:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """`Retry-After` is seconds or a date."""
+    """Returns the seconds in the `Retry-After` header, which holds a number or a date."""
     asked = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", asked):
         return float(asked)

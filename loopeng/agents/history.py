@@ -1,8 +1,8 @@
-"""The messages of a conversation, how many tokens they are at most, and how to make them fewer.
+"""The messages of a conversation, an upper bound on their tokens, and ways to shorten them.
 
-A token is at least a byte, and LiteLLM's own count is no upper bound. So the bound is what the last
-call was billed for, plus the bytes added since. Two bills in a row also show what the turn between
-them took, and so what shortening it is sure to save.
+LiteLLM's token count can be too low, but a token is always at least one byte. So the bound is the
+input tokens of the last bill, plus the bytes added since. The difference between two bills gives
+the tokens of the turn between them, and so how many are saved by shortening that turn.
 """
 
 import json
@@ -13,18 +13,18 @@ from dataclasses import dataclass, field
 from loopeng.agents.provider import Message, Reply
 from loopeng.domain.text import excerpt
 
-_PREAMBLE_TOKENS = 600  # a provider's own preamble about tools, which it bills
+_PREAMBLE_TOKENS = 600  # providers add their own text about tools, and bill for it
 _RECENT_TURNS = 3
 _SHORT, _LONG_ENOUGH = 200, 400  # characters
-_NOTE_TOKENS = 40  # the most that the note of a cut can add
+_NOTE_TOKENS = 40  # the most that the "characters left out" note can add
 
 
 @dataclass
 class _Turn:
-    """A reply, and the answers to it."""
+    """One reply of the model, and the tool results that follow it."""
 
     messages: list[Message] = field(default_factory=list)
-    counted: int = 0  # the part of the bound that is sure to go with it
+    counted: int = 0  # tokens that can safely be subtracted if this turn is removed
     is_billed: bool = False
 
 
@@ -59,7 +59,7 @@ class History:
             self._turns[-1].counted += hidden
             self.max_tokens += hidden
         if reply.calls:
-            # Providers refuse a history with a name or arguments that are malformed.
+            # Providers reject a history that has a malformed tool name or arguments.
             message["tool_calls"] = [
                 _call(call.id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64], call.parsed or {})
                 for call in reply.calls
@@ -67,11 +67,12 @@ class History:
         self.add(message if reply.calls or message["content"] else {**message, "content": "…"})
 
     def shorten_old(self) -> bool:
-        """Many at once, since any change costs the provider's cache. The last turn stays whole."""
+        """Shortens all old turns, but never the last. Returns whether anything changed."""
+        # They are done together, because each edit invalidates the provider's prompt cache.
         return any(self._shorten(self._turns[1:-fresh], _SHORT) for fresh in (_RECENT_TURNS, 1))
 
     def shorten(self) -> bool:
-        """A step further at each call, the oldest first. False once nothing more can go."""
+        """Shortens the history by one more step, oldest first. Returns False if it cannot."""
         if self.shorten_old():
             return True
         if dropped := self._turns[1 : (len(self._turns) + 1) // 2]:
@@ -103,7 +104,7 @@ class History:
         return changed
 
     def _forget_thinking(self) -> None:
-        """Claude refuses its own thinking once anything before it has been edited."""
+        """Removes thinking blocks. Claude rejects them once an earlier message has changed."""
         for turn in self._turns[1:]:
             if turn.messages[0].pop("thinking_blocks", None):
                 turn.counted = 0

@@ -1,4 +1,4 @@
-"""What every maker is given, and what it must do."""
+"""The `Maker` interface, with its input and its result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,17 +24,17 @@ _CLOSED_IN_A_PROMPT = 5
 
 @dataclass(frozen=True)
 class PromptContext:
-    """What every attempt of a run is told, beside the task."""
+    """The parts of the prompt, other than the task, that are the same for all attempts."""
 
     skills: Sequence[Skill] = ()
     item: Item | None = None
     closed: Sequence[Closed] = ()
-    start: str = ""  # why the files are not as at the base
+    start: str = ""  # explains why the files differ from the base, if they do
 
 
 @dataclass(frozen=True)
 class AttemptContext:
-    """One attempt. Of the earlier ones it holds only why they were rejected."""
+    """The input of one attempt. Of earlier attempts it has only the reasons for rejection."""
 
     loop: Loop
     level: Level
@@ -64,30 +64,30 @@ class AttemptContext:
 
     @property
     def ground_rules(self) -> str:
-        """For any agent: how its work will be judged, and how it ends."""
+        """The prompt that tells an agent how its work is checked, and how to finish."""
         return prompts.render("rules", loop=self.loop, level=self.level)
 
 
 @dataclass(frozen=True)
 class MakerResult:
-    """What a maker has to say for itself."""
+    """What a maker reports when it has finished."""
 
     summary: str
-    warning: str = ""  # it decides nothing, but may explain why nothing changed
+    warning: str = ""  # only informs: it may explain why nothing changed
 
 
 class Maker(Protocol):
     name: str
 
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
-        """Works on the worktree."""
+        """Does the task by editing the worktree."""
 
     def reflect(self, attempt: AttemptContext, summary: str, diff: str, reason: str) -> str:
-        """A short diagnosis of a rejection for the next attempt, or nothing."""
+        """Returns a short diagnosis of a rejection for the next attempt, or an empty string."""
 
 
 def give_up_if_killed(finished: Finished) -> None:
-    """A maker that was killed may have left half of a file, so its work goes to no gate."""
+    """Ends the attempt if the maker was killed, because it may have left half-written files."""
     if finished.killed or finished.status == KILLED:
         raise GaveUp(
             f"the maker was killed: {finished.killed or 'perhaps the worker ran out of memory'}"

@@ -1,4 +1,4 @@
-"""One MCP server, through the official SDK: connected when needed, and again after a fault."""
+"""A client for one MCP server. It connects on first use, and reconnects after a failure."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ class Connection:
             except MCPError as error:
                 if error.code != INVALID_PARAMS:
                     raise
-                return f"Error: {error}"  # the server is well, and may hold state
+                return f"Error: {error}"  # stay connected: the server works, and may have state
             text = "\n".join(map(_as_text, result.content))
             text = text or str(result.structured_content or "Done.")
             return f"Error: {text}" if result.is_error else text
@@ -99,7 +99,7 @@ class Connection:
 
 
 class _Session:
-    """The SDK is asynchronous, so a session lives on a thread of its own."""
+    """One connection. It runs in its own thread, because the MCP SDK is asynchronous."""
 
     def __init__(self, server: McpServer) -> None:
         from anyio.from_thread import start_blocking_portal
@@ -144,7 +144,7 @@ async def _transport(server: McpServer, errors: IO[str]) -> AsyncIterator[Any]:
         ):
             yield streams
     else:
-        # The SDK passes on PATH, HOME and a few more. The supervisor leaves no process behind.
+        # The SDK passes on PATH, HOME and a few more. The supervisor kills leftover processes.
         program, *arguments = watched(["/bin/sh", "-c", str(server.command)])
         keys = {name: os.environ[name] for name in server.variables}
         start = StdioServerParameters(command=program, args=arguments, env=keys)

@@ -1,4 +1,4 @@
-"""What the makers that have a model share: it says why its attempt was rejected."""
+"""What all makers that use a model share: reflection on a rejection, and AGENTS.md."""
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
@@ -6,8 +6,14 @@ from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
 from loopeng.domain.item import with_item
 from loopeng.domain.text import excerpt
+from loopeng.workspace.tree import Tree
 
-_TOKENS = 2048  # a reasoning model thinks within this too
+_TOKENS = 2048  # includes a reasoning model's thinking
+
+
+def read_agents_md(base: Tree) -> str:
+    """Returns the repository's instructions for agents, shortened if they are very long."""
+    return excerpt(base.text("AGENTS.md").strip(), 32_000)
 
 
 class ModelMaker:

@@ -1,18 +1,19 @@
-"""One model, known to have a price and a key, and one request to it through LiteLLM."""
+"""Sends requests to one model through LiteLLM, after checking that it has a price and a key."""
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Decimal
 from typing import Any
 
 from loopeng.agents import failures
 from loopeng.agents.litellm_loader import anthropic_client, litellm
-from loopeng.agents.prices import Prices
-from loopeng.domain.budget import Bill
+from loopeng.domain.budget import NANODOLLAR, Bill, CallEstimate, Rates
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.fleet import ModelEntry
+from loopeng.domain.fleet import ModelEntry, Price
 from loopeng.domain.text import storable
 
 Message = dict[str, Any]
@@ -20,10 +21,14 @@ Message = dict[str, Any]
 REQUEST_SECONDS = 600
 FILTERED = "the provider's content filter stopped the reply"
 _MAX_REPLY_TOKENS = 16_384
-_DEFAULT_REPLY_TOKENS = 4096  # a small local server refuses more than its context holds
-NO_KEY = "none"  # a local server needs none, but the client libraries insist on one
-# Claude caches only up to a mark. Other models cache whatever start two requests share.
+_DEFAULT_REPLY_TOKENS = 4096  # a small local server rejects a limit above its context
+NO_KEY = "none"  # a local server needs no key, but the client libraries require one
+# Claude caches only up to a breakpoint. Other models cache any prefix that requests share.
 _CACHE_BREAKPOINTS = [{"location": "message", "index": index} for index in (0, -1)]
+_RATE = re.compile(
+    r"(?:input_cost_per_token|cache_creation_input_token_cost|(?P<output>output_cost_per_"
+    r"(?:reasoning_)?token))(?P<long>_above_\d+hr)?(?:_above_(?P<thousands>\d+)k_tokens)?"
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class ToolCall:
 
     @property
     def parsed(self) -> dict[str, Any] | None:
-        """None unless the arguments are a JSON object."""
+        """The arguments as a dict, or None if they are not a JSON object."""
         try:
             arguments = json.loads(self.arguments or "{}", parse_constant=str)
         except (ValueError, RecursionError):
@@ -48,13 +53,21 @@ class Reply:
     calls: tuple[ToolCall, ...]
     truncated: bool  # it reached `max_tokens`
     bill: Bill | None
-    is_filtered: bool = False  # the model declined, or its provider did
-    reasoning: Message = field(default_factory=dict)  # what the provider wants back with the reply
+    is_filtered: bool = False  # the model or its provider declined to answer
+    reasoning: Message = field(
+        default_factory=dict
+    )  # must be sent back with this reply in later requests
 
 
 def tool(name: str, description: str, parameters: Mapping[str, Any]) -> Message:
     function = {"name": name, "description": description, "parameters": parameters}
     return {"type": "function", "function": function}
+
+
+def object_schema(**fields: tuple[str, str]) -> Message:
+    """Returns the JSON Schema of a tool's arguments. Each is a type and a description."""
+    properties = {key: {"type": kind, "description": text} for key, (kind, text) in fields.items()}
+    return {"type": "object", "properties": properties, "required": list(fields)}
 
 
 class Provider:
@@ -70,6 +83,10 @@ class Provider:
         self.key = self._own_key()
         self._options = self._endpoint()
 
+    def estimate(self, role: str, tokens: int, reply_limit: int) -> CallEstimate:
+        """Returns the worst case for a call with this many input tokens."""
+        return CallEstimate(self.model, role, self.prices.max_rates(tokens), tokens, reply_limit)
+
     def request(
         self,
         messages: Sequence[Message],
@@ -78,7 +95,7 @@ class Provider:
         must_call: bool,
     ) -> Reply:
         options = dict(self._options)
-        # A cache write costs extra, so only a conversation that will go on makes one.
+        # A cache write costs extra, so ask for one only if the conversation will continue.
         if tools and not must_call and (self.vendor == "anthropic" or "claude" in self.model):
             options["cache_control_injection_points"] = _CACHE_BREAKPOINTS
         try:
@@ -87,10 +104,10 @@ class Provider:
                 messages=[dict(message) for message in messages],
                 tools=list(tools) or None,
                 tool_choice="required" if must_call else None,
-                drop_params=must_call,  # some models cannot be made to call, and are only asked to
+                drop_params=must_call,  # not every model supports `tool_choice`
                 max_tokens=max_tokens,
                 timeout=REQUEST_SECONDS,
-                max_retries=0,  # its own retries could each be billed, with nothing reserved
+                max_retries=0,  # each of LiteLLM's retries could be billed with no reservation
                 **options,
             )
             choice = response.choices[0]
@@ -107,17 +124,17 @@ class Provider:
         )
 
     def _reasoning(self, message: Any) -> Message:
-        """Claude loses its reasoning without it, and DeepSeek refuses to go on."""
+        """Returns the reasoning to send back. Claude forgets it otherwise, and DeepSeek fails."""
         name = "reasoning_content" if self.vendor == "deepseek" else "thinking_blocks"
         return {name: reasoning} if (reasoning := getattr(message, name, None)) else {}
 
     def _own_key(self) -> str | None:
-        """None leaves the key to the vendor's usual variable."""
+        """Returns the API key, or None to let LiteLLM read the vendor's usual variable."""
         if variable := self.entry.key:
             if not os.environ.get(variable):
                 raise ActionRequired(f"the model {self.model!r} needs a key; set {variable}")
             return os.environ[variable]
-        # Others' servers speak these two formats, and must not get the vendor's key.
+        # Third-party servers also use these two APIs, and must not get the vendor's key.
         return NO_KEY if self.entry.api_base and self.vendor in ("openai", "anthropic") else None
 
     def _endpoint(self) -> dict[str, Any]:
@@ -146,14 +163,78 @@ def _vendor(model: str) -> str:
 def _listing(model: str) -> dict[str, Any]:
     try:
         return dict(litellm().get_model_info(model))
-    except Exception:  # what it raises for a model that it does not list varies by provider
+    except Exception:  # the exception for an unlisted model varies by provider
         return {}
 
 
 def _calls(made: Sequence[Any]) -> tuple[ToolCall, ...]:
-    """Providers refuse a history in which a call has no id of its own, even one that they sent."""
+    """Gives each call a unique id. Providers may omit ids, but reject a history without them."""
     calls: dict[str, ToolCall] = {}
     for call in made:
         key = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:24]}"
         calls[key] = ToolCall(key, call.function.name or "", call.function.arguments or "")
     return tuple(calls.values())
+
+
+class Prices:
+    def __init__(self, model: str, configured: Price | None, listed: Mapping[str, Any]) -> None:
+        """`configured` is the price in the fleet file. `listed` is LiteLLM's data on the model."""
+        self._model = model
+        self._configured = configured
+        self._rates = [
+            (kind, tier.get("range", [0])[0] or 1000 * int(kind["thousands"] or 0), rate)
+            for tier in (listed, *(listed.get("tiered_pricing") or ()))
+            for key, rate in tier.items()
+            if rate and (kind := _RATE.fullmatch(key))
+        ]
+        plain = self.max_rates(0)
+        if not (
+            configured or (plain.input and plain.output)
+        ):  # LiteLLM lists some unknown prices as 0
+            raise ActionRequired(
+                f"the model {model!r} has no known price; give it one under `models` in the fleet "
+                "file, as in `price: {input: 1.00, output: 5.00}`"
+            )
+
+    def max_rates(self, input_tokens: int) -> Rates:
+        """Returns the highest rates that can apply. Cache writes and long contexts cost more."""
+        if configured := self._configured:
+            most = max(
+                configured.input,
+                configured.cache_read or configured.input,
+                configured.cache_write or configured.input,
+            )
+            return Rates(most.scaleb(-6), configured.output.scaleb(-6))
+        possible = [
+            (bool(kind["output"]), Decimal(str(rate)))
+            for kind, least, rate in self._rates
+            if input_tokens >= least and not kind["long"]
+        ]
+        return Rates(
+            max((rate for is_output, rate in possible if not is_output), default=Decimal(0)),
+            max((rate for is_output, rate in possible if is_output), default=Decimal(0)),
+        )
+
+    def bill(self, usage: Any) -> Bill | None:
+        """Returns the cost of a LiteLLM `Usage`, or None if the provider reported no usage."""
+        if not usage or not usage.prompt_tokens:
+            return None
+        tokens = usage.prompt_tokens, usage.completion_tokens or 0
+        if self._configured:
+            return Bill(_cost(self._configured, *tokens, usage.prompt_tokens_details), *tokens)
+        max_rates = self.max_rates(usage.prompt_tokens).cost(*tokens)
+        # Use the model that was requested: the reply may name one that is in no price list.
+        parts = litellm().cost_per_token(self._model, *tokens, usage_object=usage)
+        return Bill(Decimal(f"{sum(parts):.9f}") or max_rates, *tokens)
+
+
+def _cost(price: Price, read: int, written: int, details: Any) -> Decimal:
+    """Returns the cost at a configured price. `read` includes the cached tokens."""
+    cost = read * price.input + written * price.output
+    for name, rate in (
+        ("cached_tokens", price.cache_read),
+        ("cache_creation_tokens", price.cache_write),
+    ):
+        if rate is not None:
+            cost += (getattr(details, name, None) or 0) * (rate - price.input)
+    return max(cost, Decimal(0)).scaleb(-6).quantize(NANODOLLAR, ROUND_CEILING)

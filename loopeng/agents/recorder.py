@@ -1,4 +1,4 @@
-"""Where a maker's words, spending and requests go."""
+"""The interface through which a maker records messages, spending and approval requests."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -11,10 +11,10 @@ class Recorder(Protocol):
         """Adds to the attempt's transcript."""
 
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
-        """Counts the call as spent and gives its id, or halts the run as over budget."""
+        """Reserves the call's cost and returns its id. Halts the run if it is over budget."""
 
     def settle(self, call: int, bill: Bill | None) -> None:
-        """Replaces a reservation by the true cost. With no bill, it stays spent."""
+        """Replaces a reservation with the actual cost. With no bill, all of it stays spent."""
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
-        """Leaves a call in the inbox, and says so in words for the maker."""
+        """Puts a tool call in the inbox for approval, and returns a message for the maker."""

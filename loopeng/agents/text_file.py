@@ -1,4 +1,4 @@
-"""The files that a model changes. The worker reads and writes them, outside the sandbox."""
+"""Reads and writes the files that a model edits. This runs in the worker, not in the sandbox."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ _BOM = "\N{BYTE ORDER MARK}"
 
 
 class TextFile:
-    """Shows a model plain lines, and keeps the file's own line ends and byte-order mark."""
+    """A file shown to a model with LF line ends. Writing keeps its own line ends and BOM."""
 
     def __init__(self, path: Path, *within: Path) -> None:
         self._path = Path(os.path.realpath(path))

@@ -1,4 +1,4 @@
-"""The MCP tools that a loop may use: those that the fleet file lists, and no other.
+"""The MCP tools that a loop may use: only those that the fleet file lists.
 
 The worker makes each call itself, outside the sandbox, so a maker never has a server's key.
 """
@@ -29,7 +29,7 @@ class McpTool:
 
     @property
     def name(self) -> str:
-        """As every provider accepts one."""
+        """The tool's name, in a form that every provider accepts."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.server}__{self.tool}")[:64]
 
 
@@ -43,7 +43,7 @@ def require_tools(name: str, server: McpServer, known: Collection[str]) -> None:
     if missing := [tool for tool in (*server.tools, *server.confirm) if tool not in known]:
         raise Invalid(
             f"the MCP server {name!r} has no tool {missing[0]!r}, only {', '.join(known)}; "
-            "mend the fleet file"
+            "fix the fleet file"
         )
 
 
@@ -64,16 +64,15 @@ class Toolbox:
         return {spec.name: spec for server in self._servers for spec in self._allowed_tools(server)}
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
-        """What goes wrong is the answer."""
+        """Returns the tool's output. A server failure is returned as text, and not raised."""
         spec = self.tools[name]
         if spec.tool in self._servers[spec.server].confirm:
             return self._records.request_approval(spec.server, spec.tool, arguments)
         try:
-            return excerpt(
-                self._connections[spec.server].call(spec.tool, arguments), _MAX_OUTPUT_CHARACTERS
-            )
+            output = self._connections[spec.server].call(spec.tool, arguments)
         except ServerFailed as failure:
             return f"Error: {failure}."
+        return excerpt(output, _MAX_OUTPUT_CHARACTERS)
 
     def close(self) -> None:
         for connection in self._connections.values():
@@ -83,7 +82,7 @@ class Toolbox:
         server = self._servers[name]
         try:
             known = {tool.name: tool for tool in self._connections[name].tools()}
-        except ServerFailed as failure:  # it may be back by the time that it is called
+        except ServerFailed as failure:  # it may work again when a tool is called
             self._records.add_message("loopeng", str(failure))
             known = {}
         else:

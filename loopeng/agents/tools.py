@@ -1,4 +1,4 @@
-"""What the built-in agent can do. A mistake in a call is an answer to it, and ends nothing."""
+"""The built-in agent's tools. An invalid call returns an error to the model, and is not raised."""
 
 from collections.abc import Callable
 from string import Template
@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from loopeng.agents.allowlist import CommandAllowlist
 from loopeng.agents.maker import AttemptContext, give_up_if_killed
-from loopeng.agents.provider import ToolCall, tool
+from loopeng.agents.provider import ToolCall, object_schema, tool
 from loopeng.agents.text_file import TextFile
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import excerpt
@@ -36,16 +36,8 @@ _BUILT_IN = {
     ),
 }
 SCHEMAS = [
-    tool(
-        name,
-        description,
-        {
-            "type": "object",
-            "properties": {key: {"type": "string", "description": about[key]} for key in about},
-            "required": list(about),
-        },
-    )
-    for name, (description, about) in _BUILT_IN.items()
+    tool(name, description, object_schema(**{key: ("string", fields[key]) for key in fields}))
+    for name, (description, fields) in _BUILT_IN.items()
 ]
 
 
@@ -58,8 +50,8 @@ class Tools:
         checks = (check.run for check in loop.gate.values())
         listed = loop.allow.commands
         self._allowlist = None if listed is None else CommandAllowlist(listed, checks)
-        spec = self._toolbox.tools.values()
-        self.schemas = SCHEMAS + [tool(one.name, one.description, one.parameters) for one in spec]
+        specs = self._toolbox.tools.values()
+        self.schemas = SCHEMAS + [tool(one.name, one.description, one.parameters) for one in specs]
 
     def use(self, call: ToolCall) -> str:
         parsed = call.parsed

@@ -44,7 +44,7 @@ def test_a_wrong_call_is_answered_and_the_agent_goes_on(run, model):
         "there is no tool": tool("browse the web", url="x"),
         "Error": bash("echo \0"),
         "not a whole JSON object": raw_call("bash", "[1]", key=None),
-        "could not be read": {"content": '<tool_call>{"name": "bash", "argu'},
+        "could not be parsed": {"content": '<tool_call>{"name": "bash", "argu'},
     }
     run(*wrong.values(), bash(FIX), DONE)
     for answer, request in zip(wrong, model.requests[1:], strict=False):

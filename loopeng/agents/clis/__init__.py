@@ -1,1 +1,1 @@
-"""Agents that are programs of their own, behind a proxy that holds the key and the purse."""
+"""Agent CLIs as makers. They reach their model through a proxy that holds the key and budget."""

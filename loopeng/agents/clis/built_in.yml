@@ -1,8 +1,9 @@
-# In the form of the fleet file's `agents`, where an entry of the same name replaces one of these.
+# The same format as `agents` in the fleet file. An entry there with the same name replaces one
+# here.
 
 claude-code:
   format: messages
-  # These options keep it from the repository's settings, and so from its CLAUDE.md too.
+  # These options ignore the repository's settings. That includes CLAUDE.md, so it is passed in.
   run: >-
     claude --print --bare --no-session-persistence --dangerously-skip-permissions
     --model "$LOOPENG_MODEL" --setting-sources "" --add-dir "$LOOPENG_MEMORY"
@@ -21,7 +22,7 @@ claude-code:
 
 codex:
   format: responses
-  # Its own sandbox cannot start within ours, and it would then exit 0 having done nothing.
+  # Its own sandbox cannot start inside ours, and it would then exit 0 without doing anything.
   run: >-
     codex exec --ephemeral --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox
     --color never --model "$LOOPENG_MODEL" -

@@ -1,4 +1,4 @@
-"""The maker that is an agent's own program."""
+"""The maker that runs an agent CLI, such as Claude Code or Codex."""
 
 import shlex
 from collections.abc import Mapping
@@ -13,7 +13,6 @@ from loopeng.agents.clis.formats import FORMATS
 from loopeng.agents.clis.mcp_bridge import McpBridge
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
-from loopeng.agents.clis.upstream import Upstream
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.agents.model_maker import ModelMaker
 from loopeng.agents.provider import Provider
@@ -25,7 +24,7 @@ from loopeng.workspace.environment import Environment
 from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
-# An HTTP proxy that the variables name could not reach this loopback.
+# An HTTP proxy named in the environment could not reach the sandbox's loopback.
 _BYPASS_PROXY = 'export no_proxy="127.0.0.1,$no_proxy" NO_PROXY="127.0.0.1,$NO_PROXY"'
 
 
@@ -50,14 +49,14 @@ class CliMaker(ModelMaker):
         api = FORMATS[self._cli.format]
         if provider.vendor != api.VENDOR:
             raise ActionRequired(
-                f"the agent {agent!r} speaks the format `{self._cli.format}`, and the model "
-                f"{provider.model!r} is not known to; give it a model written {api.VENDOR}/NAME, "
-                "with an `api_base` in the fleet file if another server speaks that format"
+                f"the agent {agent!r} uses the format `{self._cli.format}`, which the model "
+                f"{provider.model!r} may not support; give it a model written {api.VENDOR}/NAME, "
+                "with an `api_base` in the fleet file if another server supports that format"
             )
         self._api = api(provider.model.removeprefix(f"{api.VENDOR}/"))
 
     def require_program(self, environment: Environment) -> None:
-        """In the sandbox: an image, or `setup`, may provide what the worker lacks."""
+        """Raises unless the program is in the sandbox, where an image or `setup` may add it."""
         if environment.run(f"command -v {self._cli.program}").status:
             raise ActionRequired(
                 f"the agent {self._agent!r} needs the program `{self._cli.program}`; "
@@ -65,18 +64,16 @@ class CliMaker(ModelMaker):
             )
 
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
-        upstream = Upstream(self._provider, self._api)
         meter = Meter(self._provider, self._api, attempt, self._turns)
         port = ProxyPort(environment.session.listen(), attempt.worktree.deadline)
         with closing(meter), closing(port):
-            proxy = Proxy(self._api, upstream, meter, McpBridge(attempt.toolbox, port), port)
+            proxy = Proxy(self._provider, self._api, meter, McpBridge(attempt.toolbox, port), port)
             port.open(proxy.answer)
             finished = self._run(attempt, environment, proxy, port)
             port.check()
         meter.add_message("stdout", finished.stdout.text)
-        meter.add_message(
-            "stderr", finished.stderr.text if finished.status or not meter.answers else ""
-        )
+        if finished.status or not meter.answers:
+            meter.add_message("stderr", finished.stderr.text)
         give_up_if_killed(finished)
         return MakerResult(finished.stdout.text.strip(), self._warning(finished, meter))
 
@@ -94,7 +91,7 @@ class CliMaker(ModelMaker):
         env = {name: Template(value).safe_substitute(own) for name, value in self._cli.env.items()}
         steps = [_BYPASS_PROXY]
         for number, (path, text) in enumerate(self._cli.files.items()):
-            # Put in place from within the sandbox: `setup` may have left links in the home.
+            # Copy from inside the sandbox, because `setup` may have left symlinks in the home.
             source = shlex.quote(str(share(f"agent-{number}", Template(text).safe_substitute(own))))
             folder = path.rpartition("/")[0]
             steps.append(f"mkdir -p ~/{folder} && cat {source} > ~/{path} || exit 126")
@@ -104,16 +101,15 @@ class CliMaker(ModelMaker):
         )
 
     def _warning(self, finished: Finished, meter: Meter) -> str:
-        """Raises what another attempt would not mend."""
+        """Returns how the CLI ended. Raises if another attempt would fail in the same way."""
         last_error_line = finished.stderr.text.strip() or finished.stdout.text
-        delta = one_line(last_error_line[-300:]) or "it said nothing"
+        delta = one_line(last_error_line[-300:]) or "no output"
         if finished.status in NOT_RUNNABLE:
             raise ActionRequired(
-                f"the agent {self._agent!r} could not start ({delta}); install what it lacks"
+                f"the agent {self._agent!r} could not start ({delta}); install what is missing"
             )
-        if (failure := meter.failure) and (
-            not meter.answers or (finished.status and failure.is_transient)
-        ):
+        failure = meter.failure
+        if failure and (not meter.answers or (finished.status and failure.is_transient)):
             raise failure.as_error(self._provider.model)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")

@@ -1,4 +1,4 @@
-"""The loop's MCP tools, offered to a CLI as an MCP server. The worker still makes each call."""
+"""An MCP server that offers the loop's tools to an agent CLI. The worker makes the real calls."""
 
 import threading
 
@@ -21,7 +21,7 @@ class McpBridge:
         self._one_at_a_time = threading.Lock()
 
     def answer(self, message: Json) -> Json | None:
-        """None for a notification."""
+        """Returns the JSON-RPC response, or None if the message is a notification."""
         if "id" not in message:
             return None
         return {"jsonrpc": "2.0", "id": message["id"], **self._outcome(message)}
@@ -41,7 +41,7 @@ class McpBridge:
             case {"method": "tools/call", "params": {"name": str(name)} as given}:
                 arguments = given.get("arguments") or {}
                 if name not in self._toolbox.tools or not isinstance(arguments, dict):
-                    return _error(_BAD_PARAMETERS, "no such tool, or its arguments are no object")
+                    return _error(_BAD_PARAMETERS, "unknown tool, or invalid arguments")
                 with self._one_at_a_time:
                     self._deadline.check()  # the attempt may have ended while this one waited
                     text = self._toolbox.call(name, arguments)

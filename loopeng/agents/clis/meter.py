@@ -1,4 +1,4 @@
-"""The money, the turns and the transcript of one attempt by a CLI, whose calls may overlap."""
+"""Tracks the cost, turns and transcript of an agent CLI's attempt. Its calls may overlap."""
 
 import threading
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from loopeng.agents.failures import RequestFailed
 from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
-from loopeng.domain.budget import Bill, CallEstimate
+from loopeng.domain.budget import Bill
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import storable
 
@@ -27,7 +27,7 @@ _FREE = Bill(Decimal(0))
 
 @dataclass
 class Call:
-    """Paid for, and so free to be sent."""
+    """A model call whose cost has been reserved, so it may be sent."""
 
     id: int
     request: Json
@@ -52,22 +52,18 @@ class Meter:
         self._is_closed = False
         self.answers = 0
         self.failure: RequestFailed | None = None  # of the last call to end
-        self.refusal = ""  # the proxy's own last one
+        self.refusal = ""  # why the proxy itself last refused a request
 
     def begin(self, given: Json) -> Call:
-        """Raises what should end the attempt, if the call is one too many."""
+        """Reserves the cost of a request. Raises if the turns or the budget are used up."""
         with self._lock:
             if self._turns >= self._max_turns:
                 raise GaveUp(f"the agent was not done after {self._max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
-        provider, tokens = self._provider, self._estimator.of(before)
+        estimate = self._provider.estimate("maker", self._estimator.of(before), longest)
         # Not under the lock: this may wait for another call of the attempt to be settled.
-        number, grant = self._records.reserve(
-            CallEstimate(
-                provider.model, "maker", provider.prices.max_rates(tokens), tokens, longest
-            )
-        )
+        number, grant = self._records.reserve(estimate)
         request = self._api.with_max_tokens(plain, grant.max_tokens)
         call = Call(number, request, outline(request, self._api.CONVERSATION))
         with self._lock:
@@ -82,14 +78,14 @@ class Meter:
             self._estimator.record_usage(call.outline, call.parsed.usage.input)
 
     def end(self, call: Call, failure: RequestFailed | None = None) -> None:
-        """Only the first time counts. With no usage and no refusal, the reservation stays spent."""
+        """Settles the call, once. If its cost is unknown, the whole reservation stays spent."""
         with self._lock:
             if not self._open.pop(call.id, None):
                 return
             bill = self._bill(call.parsed.usage) if call.parsed.usage else None
             if not bill and failure and not failure.may_be_billed:
                 bill = _FREE
-                self._turns -= failure.is_transient  # to wait for a busy provider takes no turn
+                self._turns -= failure.is_transient  # a call that can be retried uses no turn
             self._records.settle(call.id, bill)
             self.add_message("assistant", "".join(call.parsed.words).strip())
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
@@ -128,10 +124,5 @@ class Meter:
 
     def _bill(self, usage: Usage) -> Bill | None:
         cache = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
-        return self._provider.prices.bill(
-            litellm().Usage(
-                prompt_tokens=usage.input,
-                completion_tokens=usage.output,
-                prompt_tokens_details=cache,
-            )
-        )
+        counts = litellm().Usage(usage.input, usage.output, prompt_tokens_details=cache)
+        return self._provider.prices.bill(counts)

@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import json
+import os
 import secrets
 import socket
 from collections.abc import Iterator, Mapping
@@ -14,23 +15,78 @@ import httpx
 from loopeng.agents.clis.formats.base import ApiFormat, Json, Unmeterable
 from loopeng.agents.clis.mcp_bridge import McpBridge
 from loopeng.agents.clis.meter import Call, Meter
-from loopeng.agents.clis.upstream import Upstream
-from loopeng.agents.failures import RequestFailed
+from loopeng.agents.failures import RequestFailed, retry_after
+from loopeng.agents.litellm_loader import litellm
+from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider
+from loopeng.domain.text import one_line
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
+from loopeng.workspace.secrets import Secrets
 
 _MAX_REQUEST_BYTES = 32 * 2**20
-_INVALID_REQUEST = (400, 413, 422)  # a CLI may mend these, as by shortening its conversation
+_INVALID_REQUEST = (400, 413, 422)  # the CLI may fix these, as by shortening its conversation
 _FORWARDED_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_CONNECT_SECONDS = 30
+
+
+class Upstream:
+    """The model's real endpoint and key, chosen as LiteLLM does for the built-in agent."""
+
+    def __init__(self, provider: Provider, api: ApiFormat) -> None:
+        given = provider.entry.api_base
+        if api.VENDOR == "anthropic":
+            base = given or _variable("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
+            base = (base or "https://api.anthropic.com").rstrip("/").removesuffix(api.PATH)
+            base = base.removesuffix("/v1") + "/v1"
+            key = provider.key or _variable("ANTHROPIC_API_KEY")
+            token = _variable("ANTHROPIC_AUTH_TOKEN")
+            self._auth = _bearer(token) if token and not key else {"x-api-key": key or NO_KEY}
+        else:
+            base = given or _variable("OPENAI_BASE_URL", "OPENAI_API_BASE")
+            base = (base or "https://api.openai.com/v1").rstrip("/")
+            key, token = provider.key or _variable("OPENAI_API_KEY"), ""
+            self._auth = _bearer(key or NO_KEY)
+        self._url = base + api.PATH
+        self.mask = Secrets({} if key == NO_KEY else {"the key": key or token}).mask
+
+    @contextlib.contextmanager
+    def post(self, request: Json, headers: Mapping[str, str]) -> Iterator[httpx.Response]:
+        """Sends the request. Raises `RequestFailed` if the connection fails at any point."""
+        try:
+            with litellm().client_session.stream(
+                "POST",
+                self._url,
+                content=json.dumps(request),
+                headers={**headers, **self._auth, "content-type": "application/json"},
+                timeout=httpx.Timeout(REQUEST_SECONDS, connect=_CONNECT_SECONDS),
+            ) as response:
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise RequestFailed(f"no connection: {one_line(str(error))}", None) from None
+        except httpx.HTTPError as error:
+            why = self.mask(one_line(str(error) or type(error).__name__))
+            raise RequestFailed(f"the connection broke: {why}", 502) from None
+
+    def failure(self, response: httpx.Response) -> RequestFailed:
+        detail = one_line(self.mask(response.text)) or f"status {response.status_code}"
+        return RequestFailed(detail, response.status_code, wait=retry_after(response.headers))
+
+
+def _variable(*names: str) -> str:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+
+
+def _bearer(token: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {token}"}
 
 
 class Proxy:
     def __init__(
-        self, api: ApiFormat, upstream: Upstream, meter: Meter, bridge: McpBridge, port: ProxyPort
+        self, provider: Provider, api: ApiFormat, meter: Meter, bridge: McpBridge, port: ProxyPort
     ) -> None:
         self.url = f"http://127.0.0.1:{port.port}"
         self.token = f"loopeng-{secrets.token_hex(24)}"
         self._api = api
-        self._upstream = upstream
+        self._upstream = Upstream(provider, api)
         self._meter = meter
         self._bridge = bridge
         self._port = port
@@ -56,7 +112,7 @@ class Proxy:
             except OSError:
                 raise
             except Exception as why:
-                self._port.stop(why)  # before the CLI hears of it, and ends in its own way
+                self._port.stop(why)  # first, so that this is the reason and not the CLI's exit
                 handler.refuse(403, "the attempt is over")
 
     def _serve_mcp(self, message: Json, handler: "_Handler") -> None:
@@ -101,21 +157,19 @@ class Proxy:
         handler.reply(response.status_code, body, headers)
 
     def _parse_event(self, call: Call, data: bytes) -> bytes:
-        """Gives what the CLI may see of it."""
-        # What cannot be read brings no usage, and so costs what was reserved.
+        """Parses one event of the reply, and returns it with the key masked in any error."""
+        # An event that cannot be parsed gives no usage, so the call costs what was reserved.
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             event = json.loads(data)
             if event.get("type") == "error" or event.get("response", event).get("error"):
                 data = self._upstream.mask(data.decode()).encode()
             self._api.parse_event(event, call.parsed)
-        self._meter.record_usage(
-            call
-        )  # before the CLI has it, and sends a request that extends this one
+        self._meter.record_usage(call)  # now, before the CLI can send its next request
         return data
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """One request, on a connection of its own."""
+    """Handles one request. Each request has its own connection."""
 
     protocol_version = "HTTP/1.1"
     timeout = 120
@@ -151,7 +205,7 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        """In chunks, so that a CLI can tell a reply that broke off from one that ended."""
+        """Starts a chunked reply, so that the CLI can detect one that was cut off."""
         self._has_begun = True
         self.send_response(status)
         own = {"transfer-encoding": "chunked", "connection": "close"}
@@ -160,7 +214,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def send(self, chunk: bytes) -> None:
-        """An empty one ends the reply."""
+        """Sends one chunk. An empty chunk ends the reply."""
         self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
     def reply(self, status: int, body: bytes, headers: Mapping[str, str] = {}) -> None:
@@ -169,7 +223,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send(chunk)
 
     def refuse(self, status: int, why: str) -> None:
-        """In a shape that both vendors' clients read."""
+        """Sends an error in a form that both Anthropic's and OpenAI's clients can parse."""
         kind = "api_error" if status >= 500 else "invalid_request_error"
         error = {"type": "error", "error": {"type": kind, "message": f"loopeng: {why}"}}
         if not self._has_begun:
@@ -177,7 +231,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _lines(response: httpx.Response) -> Iterator[bytes]:
-    """Not `iter_lines`, which also breaks at separators that JSON may hold, such as U+2028."""
+    """Yields each line. `iter_lines` would also split at U+2028, which JSON strings may hold."""
     rest = b""
     for chunk in response.iter_bytes():
         *whole, rest = (rest + chunk).split(b"\n")

@@ -1,7 +1,7 @@
-"""The most tokens that a CLI's request can be billed for.
+"""Computes an upper bound on the input tokens of an agent CLI's request.
 
-A token is at least a byte. A CLI sends its whole conversation each time, so a request that starts
-with an earlier one takes what that was billed for, plus at most the bytes added.
+A token is at least one byte, and a CLI sends the whole conversation in every request. So if a
+request extends an earlier one, the bound is that one's billed tokens plus the bytes added.
 """
 
 import hashlib
@@ -10,9 +10,7 @@ from dataclasses import dataclass
 
 from loopeng.agents.clis.formats.base import MAX_TOKENS_KEYS, Json
 
-_PREAMBLE_TOKENS = (
-    1000  # a provider's own preambles about tools, thinking and output, which it bills
-)
+_PREAMBLE_TOKENS = 1000  # providers add their own text about tools and thinking, and bill for it
 _NOT_IN_PROMPT = ("stream", "stream_options", "thinking", *MAX_TOKENS_KEYS.split())
 
 
@@ -24,12 +22,12 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Outline:
-    settings: Chunk  # the tools and the system prompt among them
-    items: list[Chunk]  # each named for the whole conversation up to it
+    settings: Chunk  # everything except the conversation, such as the tools and the system prompt
+    items: list[Chunk]  # each one's name is a hash of the conversation up to and including it
 
 
 def outline(request: Json, conversation: str) -> Outline:
-    # These decide which of the model's earlier thoughts are billed again.
+    # These settings decide how much of the model's earlier reasoning is billed again.
     thinking = request.get("thinking", {}).get("type"), request.get("context_management")
     name = _chunk([thinking, request.get("reasoning", {}).get("context")]).name
     items = []
@@ -64,7 +62,7 @@ def _chunk(value: object, after: bytes = b"") -> Chunk:
 
 
 def _without_cache_control(item: Json) -> Json:
-    """The mark for the cache moves to the newest block with each request."""
+    """Returns the item without cache breakpoints, which move to the last block on each request."""
     if not isinstance(content := item.get("content"), list):
         return item
     return item | {"content": [block | {"cache_control": None} for block in content]}

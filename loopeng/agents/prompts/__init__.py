@@ -1,4 +1,4 @@
-"""Prompts are data: one template each, in this folder."""
+"""Renders the prompt templates in this folder."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 

@@ -1,4 +1,4 @@
-"""The formats in which a CLI may speak to its model. None is translated into another."""
+"""The model APIs that an agent CLI may use. The proxy never translates between them."""
 
 from loopeng.agents.clis.formats.base import ApiFormat
 from loopeng.agents.clis.formats.chat import Chat

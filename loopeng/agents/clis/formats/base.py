@@ -1,7 +1,7 @@
-"""What the proxy must know of a format.
+"""The interface between the proxy and a model API.
 
-Each builds the request anew from the parts that it knows to be billed as plain tokens, so that
-whatever a vendor adds later is left out until someone has looked at its price.
+Each format rebuilds a request from the fields that are known to be billed only as tokens. A field
+that a vendor adds later is dropped until someone has checked its price.
 """
 
 import json
@@ -13,16 +13,16 @@ from typing import Any, ClassVar
 Json = dict[str, Any]
 
 MAX_TOKENS_KEYS = "max_tokens max_output_tokens max_completion_tokens"
-_LEFT_OUT = "[loopeng left this out: it lets only text through]"
+_LEFT_OUT = "[loopeng removed this: only text is allowed]"
 
 
 class Unmeterable(Exception):
-    """The request's cost has no bound, and it would mean something else without that part."""
+    """The request has a part of unknown cost, and removing that part would change its meaning."""
 
 
 @dataclass(frozen=True)
 class Usage:
-    input: int  # with those read from the cache, and those written to it
+    input: int  # includes cache reads and writes
     output: int
     cache_read: int = 0
     cache_write: int = 0
@@ -30,11 +30,11 @@ class Usage:
 
 @dataclass
 class ParsedReply:
-    """A reply, so far."""
+    """The part of a reply that has been received so far."""
 
     words: list[str] = field(default_factory=list)
     counts: Json = field(default_factory=dict)
-    usage: Usage | None = None  # once it is final
+    usage: Usage | None = None  # set once the final counts have arrived
 
 
 class ApiFormat(ABC):
@@ -47,21 +47,21 @@ class ApiFormat(ABC):
 
     @abstractmethod
     def sanitize(self, request: Json) -> Json:
-        """For this model, with only what is billed as tokens, and no cap on the reply."""
+        """Returns the request for this model, with only token-billed fields and no reply limit."""
 
     @abstractmethod
     def with_max_tokens(self, plain: Json, tokens: int) -> Json: ...
 
     @abstractmethod
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
-        """Takes in one event of a stream, or a whole reply."""
+        """Adds one event of a stream, or a whole reply, to `parsed`."""
 
     @abstractmethod
     def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
-        """Who speaks and what they say, in an item that is not the model's own or its manual."""
+        """Yields the role and text of the user messages and tool results in an item."""
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Those of the CLI's that the vendor needs to see."""
+        """Returns the CLI's headers that must be forwarded to the vendor."""
         return {}
 
 
@@ -70,7 +70,8 @@ def only(given: Json, keys: str) -> Json:
 
 
 def parts(content: Any, kind: str, keep: Callable[[Json], Json | None]) -> list[Json]:
-    """A picture or a file may take far more tokens than bytes, so a note stands in for it."""
+    """Returns the content as a list of parts, with a note in place of each image or file."""
+    # Those can take many more tokens than bytes.
     if isinstance(content, str):
         return [{"type": kind, "text": content}]
     return [keep(part) or {"type": kind, "text": _LEFT_OUT} for part in content]
@@ -88,3 +89,8 @@ def as_text(arguments: Any) -> str:
 
 def counts_of(counts: Json | None, *keys: str) -> list[int]:
     return [max(0, int((counts or {}).get(key) or 0)) for key in keys]
+
+
+def openai_usage(counts: Json, input_key: str, output_key: str, details: Json | None) -> Usage:
+    cache = counts_of(details, "cached_tokens", "cache_write_tokens")
+    return Usage(*counts_of(counts, input_key, output_key), *cache)

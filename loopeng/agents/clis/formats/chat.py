@@ -1,18 +1,10 @@
-"""OpenAI's Chat Completions, which most other servers speak too."""
+"""OpenAI's Chat Completions API, which most other servers also support."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
-from loopeng.agents.clis.formats.base import (
-    ApiFormat,
-    Json,
-    ParsedReply,
-    Usage,
-    counts_of,
-    only,
-    parts,
-    text_of,
-)
+from loopeng.agents.clis.formats import base
+from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, only, text_of
 from loopeng.agents.litellm_loader import litellm
 
 _ALLOWED_KEYS = (
@@ -45,14 +37,11 @@ class Chat(ApiFormat):
                 function = call.get("function") or {}
                 name = f"\n{function['name']} " if function.get("name") else ""
                 parsed.words.append(name + (function.get("arguments") or ""))
-        # Some servers count in every chunk, and a count from the middle is no bill.
+        # Some servers report usage in every chunk. Only the last one is the bill.
         is_last = all(choice.get("finish_reason") or not choice.get("delta") for choice in choices)
         if (counts := event.get("usage")) and is_last:
-            cache = counts.get("prompt_tokens_details")
-            parsed.usage = Usage(
-                *counts_of(counts, "prompt_tokens", "completion_tokens"),
-                *counts_of(cache, "cached_tokens", "cache_write_tokens"),
-            )
+            details = counts.get("prompt_tokens_details")
+            parsed.usage = base.openai_usage(counts, "prompt_tokens", "completion_tokens", details)
 
     def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         if item["role"] in ("user", "tool"):
@@ -60,7 +49,8 @@ class Chat(ApiFormat):
 
     @cached_property
     def _max_tokens_key(self) -> str:
-        """Reasoning models refuse the old name, and some servers take no notice of the new one."""
+        """The key that limits the reply's length."""
+        # Reasoning models reject the old key, and some servers ignore the new one.
         sent = litellm().get_optional_params(self.model, custom_llm_provider="openai", max_tokens=1)
         return "max_completion_tokens" if "max_completion_tokens" in sent else "max_tokens"
 
@@ -69,7 +59,7 @@ def _message(message: Json) -> Json:
     kept = only(message, "role content name tool_calls tool_call_id reasoning_content")
     if isinstance(kept.get("content", ""), str):
         return {"role": message["role"], "content": None} | kept
-    return kept | {"role": message["role"], "content": parts(kept["content"], "text", _text)}
+    return kept | {"role": message["role"], "content": base.parts(kept["content"], "text", _text)}
 
 
 def _text(part: Json) -> Json | None:

@@ -1,20 +1,11 @@
-"""Anthropic's Messages."""
+"""Anthropic's Messages API."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from loopeng.agents.clis.formats.base import (
-    ApiFormat,
-    Json,
-    ParsedReply,
-    Usage,
-    as_text,
-    counts_of,
-    only,
-    parts,
-    text_of,
-)
+from loopeng.agents.clis.formats import base
+from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, as_text, only, text_of
 
 _MIN_THINKING_TOKENS = 1024
 _BLOCKS = {
@@ -46,14 +37,14 @@ class Messages(ApiFormat):
             plain["thinking"] = only(thinking, "type display")
             if "budget_tokens" in thinking:
                 plain["thinking"]["budget_tokens"] = int(thinking["budget_tokens"])
-        # Of the other edits, compaction is a second call, and is billed as one.
+        # Other edits are dropped: compaction is a second model call, with its own bill.
         edits = (request.get("context_management") or {}).get("edits", ())
         if kept := [edit for edit in edits if edit["type"].startswith("clear_thinking_")]:
             plain["context_management"] = {"edits": kept}
         return plain
 
     def with_max_tokens(self, plain: Json, tokens: int) -> Json:
-        """Thinking counts towards the cap, must be given less than it, and has a minimum."""
+        """Also fits the thinking budget, which must be below `max_tokens` and has a minimum."""
         capped = plain | {"max_tokens": tokens}
         if plain.get("thinking", {}).get("budget_tokens", 0) < tokens:
             return capped
@@ -68,21 +59,20 @@ class Messages(ApiFormat):
             call = f"{block['name']} {as_text(block.get('input') or '')}" if "name" in block else ""
             parsed.words += ["\n", call or block.get("text", "")]
         parsed.words.append(delta.get("text") or delta.get("partial_json") or "")
-        # The first event counts the input, and the last one repeats only what has changed.
+        # The first event has the input tokens. The last one has only the counts that changed.
         counts = event.get("message", event).get("usage") or {}
         parsed.counts |= only(counts, " ".join([*_INPUT, "output_tokens"]))
-        if "output_tokens" in counts and (
-            event.get("type") == "message" or delta.get("stop_reason")
-        ):
-            fresh, read, written, output = counts_of(parsed.counts, *_INPUT, "output_tokens")
-            parsed.usage = Usage(fresh + read + written, output, read, written)
+        is_final = event.get("type") == "message" or delta.get("stop_reason")
+        if "output_tokens" in counts and is_final:
+            fresh, read, written, output = base.counts_of(parsed.counts, *_INPUT, "output_tokens")
+            parsed.usage = base.Usage(fresh + read + written, output, read, written)
 
     def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         for block in item["content"] if item["role"] == "user" else ():
-            is_result = block["type"] == "tool_result"
-            yield (
-                ("tool", text_of(block.get("content"))) if is_result else ("user", text_of([block]))
-            )
+            if block["type"] == "tool_result":
+                yield "tool", text_of(block.get("content"))
+            else:
+                yield "user", text_of([block])
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         asked = map(str.strip, given.get("anthropic-beta", "").split(","))
@@ -95,7 +85,7 @@ def _message(message: Json) -> Json:
 
 
 def _blocks(content: Any) -> list[Json]:
-    return parts(content, "text", _block)
+    return base.parts(content, "text", _block)
 
 
 def _block(block: Json) -> Json | None:
@@ -106,7 +96,7 @@ def _block(block: Json) -> Json | None:
 
 
 def _is_client_tool(tool: Json) -> bool:
-    """The vendor's tools have fees, or a text that the request does not hold."""
+    """Whether the CLI runs this tool. The vendor's own tools add fees or hidden input."""
     return tool.get("type") in (None, "custom")
 
 
@@ -120,5 +110,5 @@ def _output(holder: Json) -> Json:
 
 
 def _cache_control(holder: Json) -> Json:
-    """Without `ttl`: a write that lasts an hour costs more."""
+    """Returns the cache breakpoint without its `ttl`, because a one-hour write costs more."""
     return {"cache_control": {"type": "ephemeral"}} if holder.get("cache_control") else {}

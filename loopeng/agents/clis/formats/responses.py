@@ -1,20 +1,10 @@
-"""OpenAI's Responses."""
+"""OpenAI's Responses API."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from loopeng.agents.clis.formats.base import (
-    ApiFormat,
-    Json,
-    ParsedReply,
-    Unmeterable,
-    Usage,
-    as_text,
-    counts_of,
-    only,
-    parts,
-    text_of,
-)
+from loopeng.agents.clis.formats import base
+from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, as_text, only, text_of
 
 _ALLOWED_KEYS = "stream parallel_tool_calls prompt_cache_key temperature text tool_choice top_p"
 _STORED = ("previous_response_id", "conversation", "prompt")
@@ -22,7 +12,7 @@ _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ITEMS = ("message", "reasoning", "additional_tools", "tool_search_output", *_CALLS, *_RESULTS)
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_LITE = "x-openai-internal-codex-responses-lite"  # says that the tools come among the items
+_LITE = "x-openai-internal-codex-responses-lite"  # means that the tools are among the items
 
 
 class Responses(ApiFormat):
@@ -30,7 +20,7 @@ class Responses(ApiFormat):
 
     def sanitize(self, request: Json) -> Json:
         if stored := [key for key in _STORED if request.get(key)]:
-            raise Unmeterable(f"`{stored[0]}` stands for text of unknown length; send the text")
+            raise base.Unmeterable(f"`{stored[0]}` refers to text of unknown length; send the text")
         given = request["input"]
         items = [{"role": "user", "content": given}] if isinstance(given, str) else given
         plain = only(request, _ALLOWED_KEYS) | {"model": self.model, "store": False}
@@ -58,12 +48,8 @@ class Responses(ApiFormat):
                 parsed.words.append(f"\n{text_of(item['content'])}")
         reply = event["response"] if event.get("type") in _ENDS else event
         if counts := reply.get("usage"):
-            parsed.usage = Usage(
-                *counts_of(counts, "input_tokens", "output_tokens"),
-                *counts_of(
-                    counts.get("input_tokens_details"), "cached_tokens", "cache_write_tokens"
-                ),
-            )
+            details = counts.get("input_tokens_details")
+            parsed.usage = base.openai_usage(counts, "input_tokens", "output_tokens", details)
 
     def inputs(self, item: Json) -> Iterator[tuple[str, str]]:
         if item.get("type") in _RESULTS:
@@ -82,12 +68,12 @@ def _is_stored_reasoning(item: Json) -> bool:
 def _item(item: Json) -> Json:
     kind = item.get("type") or ("message" if "content" in item else "item_reference")
     if kind not in _ITEMS:
-        raise Unmeterable(f"an item of the type {kind!r} has no known cost; send it as text")
+        raise base.Unmeterable(f"an item of the type {kind!r} has no known cost; send it as text")
     if "tools" in item:
         item = item | {"tools": _client_tools(item["tools"])}
     key = "content" if kind == "message" else "output"
     if kind in ("message", *_RESULTS) and not isinstance(item[key], str):
-        return item | {key: parts(item[key], "input_text", _text)}
+        return item | {key: base.parts(item[key], "input_text", _text)}
     return item
 
 
@@ -97,7 +83,7 @@ def _text(part: Json) -> Json | None:
 
 
 def _client_tools(tools: Any) -> list[Json]:
-    """Those that the CLI runs itself. The vendor's have fees, and add to the input as they go."""
+    """Returns the tools that the CLI runs. The vendor's own tools add fees and input."""
     return [
         tool | {"tools": _client_tools(tool["tools"])} if tool["type"] == "namespace" else tool
         for tool in tools
