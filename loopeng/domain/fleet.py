@@ -75,7 +75,7 @@ class Repo(Section):
     readable: OneOrMany[Annotated[Text, matching(r"/[^:]+", "give a whole path")]] = ()
     limits: Limits = Limits()
     forge: ForgeEntry | None = None
-    # None is not stored, so during an upgrade an older worker can read a fleet without these.
+    # None is not stored, because the first release refuses stored keys that it does not know.
     hosts: OneOrMany[Host] | None = None
     credentials: dict[ExactHost, Variable] | None = None
     submodules: OneOrMany[Annotated[Text, AfterValidator(without_password)]] | None = None

@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     ValidationError,
+    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
@@ -44,7 +45,11 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 
 class Section(BaseModel):
-    """A mapping in a file that users write."""
+    """A mapping in a file that users write.
+
+    Only `validate` refuses unknown keys. Any other read ignores them, because a stored value may
+    have been written by a newer version.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -54,11 +59,11 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, data: Any) -> Any:
-        if isinstance(data, cls):
-            return data
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, str) and cls.SHORTHAND:
             return {cls.SHORTHAND: data}
+        if not info.context:
+            return data
         if not isinstance(data, dict):
             quote = ", with quotes around a command that starts with [" if cls.SHORTHAND else ""
             raise ValueError(f"write it as in `{cls.EXAMPLE}`{quote}")
@@ -87,7 +92,8 @@ class Stored(BaseModel):
 
 def validate(section: type[S], document: Document) -> S:
     try:
-        return section.model_validate({} if document.data is None else document.data)
+        data = {} if document.data is None else document.data
+        return section.model_validate(data, context=document)
     except ValidationError as errors:
         error = errors.errors()[0]
         place = (*error["loc"], *getattr(error.get("ctx", {}).get("error"), "place", ()))
