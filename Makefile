@@ -3,10 +3,14 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-model programs chaos bench suites lint monitoring reference constraints
+.PHONY: demo quick test test-model programs chaos bench suites lint monitoring reference constraints
 
 demo: .venv/ready
 	@$(BIN)/loopeng demo
+
+# The tests that need only Python and git. With CI=true, one that needs more would fail.
+quick: .venv/ready
+	CI=false $(BIN)/pytest -q -p tests.support.quick -n 2 $(ARGS)
 
 test: .venv/ready
 	$(MAKE) --no-print-directory --jobs 2 lint programs

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.programs import need
 from tests.support.servers import free_port
 
 
@@ -14,6 +15,7 @@ def doctor(loopeng):
 
 
 def test_a_sound_machine_and_repository_pass_and_are_left_as_they_were(doctor, loopeng, repo):
+    need("bwrap")
     repo.add_loop(only_if={"fails": "tests"})
     found = doctor(status=0)
     assert list(found) == [

@@ -37,11 +37,11 @@ def operations(names):
 
 
 def _fetched(package, member, purpose, reduce):
+    npm = need("npm")
     kept = TOOLS / "github" / f"{digest(package, purpose)}.json"
     if not kept.exists():
         kept.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
-            npm = need("npm")
             env = os.environ | {"PATH": f"{npm.parent}:{os.environ['PATH']}"}
             subprocess.check_output([npm, "pack", "--silent", package], cwd=folder, env=env)
             with tarfile.open(next(Path(folder).glob("*.tgz")), "r|gz") as archive:
