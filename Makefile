@@ -18,7 +18,7 @@ test: .venv/ready
 
 # One run of a real model, which is fetched and converted first.
 test-model: .venv/ready
-	$(BIN)/pytest -m by_hand tests/model $(ARGS)
+	$(BIN)/pytest -m slow tests/model $(ARGS)
 
 programs: .venv/ready
 	$(BIN)/python -m tests.support.programs

@@ -9,7 +9,7 @@ from tests.deploy.podman import own_podman
 from tests.support.git_server import LOGIN, serving_git
 from tests.support.programs import ROOT
 
-pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PROGRAM = '#include <stdio.h>\nint main(void) { puts("right"); }\n'
 GATE = {

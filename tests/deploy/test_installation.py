@@ -90,7 +90,7 @@ def write_fleet(compose, git, packages, model):
         (compose.folder / name).write_text(text.replace("127.0.0.1", TEST_HOST))
 
 
-@pytest.mark.by_hand
+@pytest.mark.slow
 @pytest.mark.timeout(3000)
 def test_beat_fires_two_workers_fix_a_project_that_needs_postgres_and_prometheus_counts_it(
     compose, loopeng, tmp_path, monkeypatch

@@ -65,7 +65,7 @@ def test_the_units_command_starts_a_worker_for_its_pool(host, scrape, postgres, 
     assert worker.stop() == 0
 
 
-@pytest.mark.by_hand
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 def test_under_systemd_the_unit_leaves_a_sandbox_all_that_tests_need(repo, tmp_path, sandbox):

@@ -76,7 +76,7 @@ def test_a_nightly_loop_that_breaks_is_seen_in_three_runs():
     assert statistics.median(delays) == 3
 
 
-@pytest.mark.parametrize("days", [73, pytest.param(3 * 365, marks=pytest.mark.by_hand)])
+@pytest.mark.parametrize("days", [73, pytest.param(3 * 365, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("mean", [0.05, 0.5])
 def test_a_busy_loop_has_at_most_2_1_false_alarms_a_year(mean, days):
     loop = Watched(1000, seed=1)

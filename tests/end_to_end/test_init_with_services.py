@@ -56,7 +56,7 @@ def _installed(monkeypatch):
             {"compose.yml": COMPOSE},
             "at web orders.test é",
             id="from a Compose file",
-            marks=pytest.mark.by_hand,
+            marks=pytest.mark.slow,
         ),
     ],
 )
@@ -121,7 +121,7 @@ BUGS = {
 }
 
 
-@pytest.mark.by_hand
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("needs", BUGS)
 def test_a_bug_in_a_public_project_is_fixed_with_no_edit_to_the_loop(

@@ -16,7 +16,7 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 WEIGHTS = programs.TOOLS / "models" / "smollm2-360m-instruct-q8_0.gguf"
 LLAMA = programs.TOOLS / "llama.cpp"
 
-pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(3600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 
 @pytest.fixture(scope="module")
