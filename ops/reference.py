@@ -18,11 +18,9 @@ _GUIDES = {"loop": "[Loops and runs](loops.md)", "fleet": "[The fleet](fleet.md)
 
 
 def pages() -> dict[str, str]:
-    made = {f"{file}-file.md": _file_page(file) for file in FILES}
-    return {
-        name: "\n".join([*lines, ""])
-        for name, lines in (made | {"commands.md": _commands()}).items()
-    }
+    """The text of each generated page, by file name."""
+    lines = {f"{file}-file.md": _file_page(file) for file in FILES} | {"commands.md": _commands()}
+    return {name: "\n".join(page) + "\n" for name, page in lines.items()}
 
 
 def _file_page(file: str) -> Iterator[str]:
@@ -32,30 +30,33 @@ def _file_page(file: str) -> Iterator[str]:
     yield from _rows(FILES[file], "")
 
 
-def _rows(section: type[Section], above: str) -> Iterator[str]:
+def _rows(section: type[Section], prefix: str) -> Iterator[str]:
+    """A table row for each key of `section`, followed by the rows of its own keys."""
     for key, field in section.model_fields.items():
         parts = list(_parts(field.annotation))
-        inner = next(
-            (part for part in parts if inspect.isclass(part) and issubclass(part, Section)), None
-        )
-        name = above + key + (".NAME" if dict in parts else "[]" if tuple in parts else "")
-        default = defaults_of(section).get(key)
-        shown = f"`{str(default).lower() if isinstance(default, bool) else default}`" * (
-            default is not None
-        )
+        sections = (part for part in parts if inspect.isclass(part) and issubclass(part, Section))
+        inner = next(sections, None)
+        name = prefix + key + (".NAME" if dict in parts else "[]" if tuple in parts else "")
+        default = "required" if field.is_required() else _as_yaml(defaults_of(section).get(key))
         notes = [meanings()[section.__name__][key]]
-        if words := [
-            f"`{word}`" for part in parts if get_origin(part) is Literal for word in get_args(part)
-        ]:
-            notes.append(f"One of {', '.join(words)}." * (len(words) > 1))
+        choices = [word for part in parts if get_origin(part) is Literal for word in get_args(part)]
+        if len(choices) > 1:
+            notes.append(f"One of `{'`, `'.join(choices)}`.")
         if inner and inner.SHORTHAND:
             notes.append(f"A plain value sets `{inner.SHORTHAND}`.")
-        meaning = " ".join(filter(None, notes))
-        yield f"| `{name}` | {'required' if field.is_required() else shown} | {meaning} |"
-        yield from _rows(inner, f"{name}.") if inner else ()
+        yield f"| `{name}` | {default} | {' '.join(notes)} |"
+        if inner:
+            yield from _rows(inner, f"{name}.")
+
+
+def _as_yaml(default: object) -> str:
+    if default is None:
+        return ""
+    return f"`{str(default).lower() if isinstance(default, bool) else default}`"
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
+    """The annotation, and every type inside it."""
     yield from (annotation, get_origin(annotation))
     for part in get_args(annotation):
         yield from _parts(part)
@@ -67,25 +68,19 @@ def _commands() -> Iterator[str]:
     group: Any = typer.main.get_command(app)
     for name, command in group.commands.items():
         arguments = [one for one in command.params if one.param_type_name == "argument"]
-        usage = " ".join(
-            [
-                "loopeng",
-                name,
-                *(one.metavar if one.required else f"[{one.metavar}]" for one in arguments),
-            ]
-        )
+        words = [one.metavar if one.required else f"[{one.metavar}]" for one in arguments]
+        usage = " ".join(["loopeng", name, *words])
         yield f"\n## `{usage}`\n\n{inspect.cleandoc(command.help)}\n"
         options = [one for one in command.params if one not in arguments and one.name != "json"]
         for option in options:
             flag = " ".join(filter(None, (option.opts[0], option.metavar)))
             default = f" Default: `{option.default}`." if option.default else ""
             yield f"- `{flag}`: {option.help}{default}"
-        yield "\n" * bool(options) + "```sh"
-        yield from (f"loopeng {words}" for words in EXAMPLES[name])
+        yield "\n```sh" if options else "```sh"
+        yield from (f"loopeng {example}" for example in EXAMPLES[name])
         yield "```"
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
     for page, text in pages().items():
         (FOLDER / page).write_text(text, encoding="utf-8")
