@@ -1,4 +1,4 @@
-"""A person's own checkout, which the service only looks at."""
+"""Reads a user's own git checkout. The service never writes to it."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from loopeng.workspace.git import Git
 
 
 def repository_around(folder: Path) -> Path:
-    """The top of the checkout, or the bare repository, that holds `folder`."""
+    """Returns the top of the checkout, or the bare repository, that contains `folder`."""
     if not folder.is_dir():
         raise Invalid(f"{folder} is not a folder; give a repository's path or URL")
     for candidate in (folder.resolve(), *folder.resolve().parents):
@@ -20,7 +20,6 @@ def repository_around(folder: Path) -> Path:
 
 
 def has_uncommitted_files(top: Path) -> bool:
-    status = Git(top / ".git", Deadline()).with_operator_settings(
-        "-C", top, "--no-optional-locks", "status", "--porcelain"
-    )
+    git = Git(top / ".git", Deadline())
+    status = git.with_operator_settings("-C", top, "--no-optional-locks", "status", "--porcelain")
     return bool(status.stdout.data)

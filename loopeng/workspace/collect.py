@@ -1,4 +1,4 @@
-"""Collects the reports and lists that a command writes, without following a link that it left."""
+"""Collects the reports that a command writes, without following any symlink that it made."""
 
 import contextlib
 import os
@@ -17,12 +17,12 @@ MAX_BYTES = 64 * 1024 * 1024
 @dataclass
 class Sink:
     pipe: Path | None = None
-    documents: list[bytes] = field(default_factory=list)  # once the command has ended
+    documents: list[bytes] = field(default_factory=list)  # filled when the command has ended
 
 
 @contextlib.contextmanager
 def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
-    """Whatever is there beforehand is removed: the candidate may have brought its own."""
+    """Collects matching files. Existing ones are removed first, since a maker could fake them."""
     stale = set()
     for path in _matches(worktree, patterns):
         try:
@@ -33,9 +33,8 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
     documents, bytes_left = [], MAX_BYTES
     for path in _matches(worktree, patterns):
         with contextlib.suppress(OSError):
-            documents += (
-                [] if path in stale else [contained.read(path, worktree.path, bytes_left + 1)]
-            )
+            if path not in stale:
+                documents.append(contained.read(path, worktree.path, bytes_left + 1))
             if (bytes_left := MAX_BYTES - sum(map(len, documents))) < 0:
                 return
     sink.documents = documents
@@ -43,7 +42,7 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
 
 @contextlib.contextmanager
 def from_pipe(session: Session) -> Iterator[Sink]:
-    """A pipe and not a file, so that when a check runs pytest twice, neither report is lost."""
+    """Collects XML reports from a pipe. A file would lose one if a check ran pytest twice."""
     with pipe_buffer(session) as (pipe, received):
         yield (sink := Sink(pipe))
     sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(received))))
@@ -51,14 +50,14 @@ def from_pipe(session: Session) -> Iterator[Sink]:
 
 @contextlib.contextmanager
 def pipe_buffer(session: Session) -> Iterator[tuple[Path, bytearray]]:
-    """A pipe for a command to write to, and once it has ended, the first `LARGEST` bytes."""
+    """Yields a pipe for a command to write to, and a buffer that gets its first `MAX_BYTES`."""
     received = bytearray()
     with session.pipe_to(lambda chunk: received.extend(chunk[: MAX_BYTES - len(received)])) as pipe:
         yield pipe, received
 
 
 def _matches(worktree: Worktree, patterns: Sequence[str]) -> list[Path]:
-    """A glob does not take in the project's own files, such as pom.xml."""
+    """Returns the matching paths. A wildcard never matches a tracked file, such as pom.xml."""
     top = worktree.path
     found = {path for pattern in patterns for path in top.glob(pattern)}
     names = {path: path.relative_to(top).as_posix() for path in found}

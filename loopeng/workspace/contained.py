@@ -1,7 +1,7 @@
-"""Reads and writes files in a folder that a sandbox's processes may be changing at that moment.
+"""Safely reads and writes files in a folder that sandboxed processes may be changing.
 
-Such a process could swap a folder for a link after the path was checked, and so lead the worker
-out of the worktree. These functions open each step from the one before it, and follow no link.
+Such a process could replace a folder with a symlink after the path was checked, and so make the
+worker leave the worktree. These functions open each folder from its parent, and follow no symlink.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ def read(path: Path, top: Path, max_bytes: int) -> bytes:
 
 
 def write(path: Path, top: Path, content: bytes) -> None:
-    """Makes the folders that are missing."""
+    """Writes the file, and creates any missing folders."""
     with _open(path, top, "wb", os.O_WRONLY | os.O_CREAT) as file:
         file.truncate()
         file.write(content)
@@ -38,7 +38,7 @@ def remove(path: Path, top: Path) -> None:
 @contextlib.contextmanager
 def _open(path: Path, top: Path, mode: str, flags: int) -> Iterator[IO[bytes]]:
     with _folder_of(path, top, creates=bool(flags & os.O_CREAT)) as folder:
-        # Without O_NONBLOCK, a named pipe would hold the worker for ever.
+        # Without O_NONBLOCK, a named pipe would block the worker forever.
         opened = os.open(path.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
     try:
         if not stat.S_ISREG(os.fstat(opened).st_mode):

@@ -1,4 +1,4 @@
-"""A run mostly waits, so a worker holds many. Only gates and setups take turns for the cores."""
+"""Limits how many gates and setups use the CPU at once. The rest of a run mostly waits."""
 
 import contextlib
 import math
@@ -15,7 +15,9 @@ def _usable() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    with contextlib.suppress(OSError, ValueError):  # a container sees them all, and gets a share
+    with contextlib.suppress(
+        OSError, ValueError
+    ):  # a container sees all cores, but may have a quota
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
@@ -27,7 +29,7 @@ _slots = threading.Semaphore(AT_ONCE)
 
 @contextlib.contextmanager
 def slot(deadline: Deadline) -> Iterator[None]:
-    """The wait is not the run's fault, so it does not count against its timeout."""
+    """Waits for a free slot. The wait does not count against the run's timeout."""
     asked = time.monotonic()
     while not _slots.acquire(timeout=POLL_SECONDS):
         deadline.extend(time.monotonic() - asked)

@@ -1,4 +1,4 @@
-"""How a run is stopped. Threads cannot be killed, so everything that waits looks here."""
+"""Stops a run on a timeout or a cancel. Threads cannot be killed, so every wait checks this."""
 
 import math
 import threading
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """Takes no lock, so a signal handler may call `stop`."""
+    """A time limit and a stop request. It takes no lock, so a signal handler may call `stop`."""
 
     def __init__(self, within: "Deadline | None" = None) -> None:
         self._within = within
@@ -40,7 +40,7 @@ class Deadline:
         return self._reason() is not None
 
     def check(self) -> None:
-        """Raises the reason to stop, once there is one."""
+        """Raises the reason to stop, if there is one."""
         if reason := self._reason():
             raise reason
 
@@ -51,7 +51,7 @@ class Deadline:
             time.sleep(min(left, looking_every))
 
     def wait_for(self, call: Callable[[], T]) -> T:
-        """Makes a call that cannot be interrupted, and walks away from it if stopped."""
+        """Returns the result of a blocking call. On a stop, the call's thread is abandoned."""
         future: Future[T] = Future()
 
         def make() -> None:

@@ -1,4 +1,4 @@
-"""Keeps a home tidy while runs go on in it. Whatever a run holds a lock on is left alone."""
+"""Frees disk space in the home while runs continue. It never touches what a run has locked."""
 
 import contextlib
 import time
@@ -11,7 +11,7 @@ from loopeng.workspace.git import Git
 from loopeng.workspace.mirror import fetch_lock, use_lock
 from loopeng.workspace.staging import folder_lock
 
-_JUST_USED_SECONDS = 60  # covers the moment between a run's fetch and its lock
+_JUST_USED_SECONDS = 60  # covers the gap between a run's fetch and its lock
 
 
 def clear_abandoned(home: Path) -> None:
@@ -23,7 +23,7 @@ def clear_abandoned(home: Path) -> None:
 
 
 def shrink(home: Path, limit: int, deadline: Deadline) -> int:
-    """Drops the caches used longest ago, down to `limit` bytes. Returns the size of the rest."""
+    """Removes the least recently used caches, down to `limit` bytes. Returns the size left."""
     kept = {}
     for path in (*home.glob("mirrors/*"), *home.glob("lfs/*"), *home.glob("setups/*")):
         with contextlib.suppress(FileNotFoundError):
@@ -32,7 +32,7 @@ def shrink(home: Path, limit: int, deadline: Deadline) -> int:
     for path in sorted(kept, key=kept.__getitem__):
         with _if_unused(path) as unused:
             if unused and total > limit:
-                # Moved first, so that half of one is never taken for a whole.
+                # Move it first, so that a half-removed cache is never used.
                 (home / "work").mkdir(exist_ok=True)
                 files.remove(path.rename(home / "work" / f"dropped-{time.time_ns()}"))
                 total -= kept[path][1]

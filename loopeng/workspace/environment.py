@@ -1,4 +1,4 @@
-"""Where a loop's commands run: one sandbox over the worktree, with its network and services."""
+"""The environment of a loop's commands: a sandbox on the worktree, its network and services."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ LOOPBACK_REMEDY = (
 
 
 class Environment:
-    """One that is open. Its commands share a loopback, /tmp, and what they leave running."""
+    """An open sandbox. Its commands share a loopback, /tmp and background processes."""
 
     def __init__(
         self, session: Session, worktree: Worktree, env: dict[str, str], proxy: EgressProxy | None
@@ -46,7 +46,7 @@ class Environment:
         self._proxy = proxy
 
     def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
-        """The options are those of `Session.run`."""
+        """Runs a command, and masks secrets in its output. For `options`, see `Session.run`."""
         finished = self.session.run(command, {**self._env, **env}, **options)
         _raise_if_credential_rejected(self._proxy)
         finished.stdout.mask = finished.stderr.mask = self._worktree.secrets.mask
@@ -54,15 +54,15 @@ class Environment:
 
     @property
     def note(self) -> str:
-        """What went wrong around the commands so far, which may explain why one fails."""
+        """Problems with services, hosts or limits so far, which may explain a failed command."""
         notes = [*self.services.notes(), *self.refusals()]
         if why := self.session.background_killed:
-            notes.insert(0, f"all that ran in the background was killed: {why}")
+            notes.insert(0, f"all background processes were killed: {why}")
         return self._worktree.secrets.mask(some(notes, "; "))
 
     @property
     def has_lost_a_service(self) -> bool:
-        """One that had started has failed since, or was killed for a limit."""
+        """Whether a service has failed since it started, or was killed for exceeding a limit."""
         return any(self.services.failures()) or bool(
             self.session.background_killed and self.services.logs()
         )
@@ -84,7 +84,7 @@ class Environment:
 
 
 class Environments:
-    """Opens the environment that each kind of command gets."""
+    """Opens the right environment for each kind of command."""
 
     def __init__(self, loop: Loop, worktree: Worktree, keep_log: KeepLog = lambda _: None) -> None:
         self._loop = loop
@@ -107,7 +107,7 @@ class Environments:
             )
 
     def try_credentials(self) -> None:
-        """Refuses if a host that a change will need does not take its credential."""
+        """Raises if a host that a change will need rejects its credential."""
         widest = self.setup_network if self._loop.setup else self.work_network
         if isinstance(widest, HostRules) and widest.credentials:
             proxy = EgressProxy(widest)
@@ -116,25 +116,25 @@ class Environments:
 
     @property
     def has_secrets(self) -> bool:
-        """Asks for no value, so it works in a process that has only a kept `setup`."""
+        """Whether `setup` gets secrets. It reads no value, so it works where they are not set."""
         return bool(self._worktree.repo.secrets or self._secret_proxies())
 
     def secrets(self) -> dict[str, str]:
-        """What `setup` and `prepare` get, on code that no maker has touched."""
+        """Returns the secrets for `setup` and `prepare`. Never use them on a maker's code."""
         return self._secret_proxies() | read_secrets(self._worktree.repo.secrets)
 
     def for_setup(self, has_secrets: bool) -> contextlib.AbstractContextManager[Environment]:
         return self._open(self.setup_network, self.secrets() if has_secrets else {})
 
     def offline(self) -> contextlib.AbstractContextManager[Environment]:
-        """With no network and no services."""
+        """Opens an environment with no network and no services."""
         return self._open(Direct.NONE, {})
 
     @contextlib.contextmanager
     def for_work(
         self, env: Mapping[str, str] = {}, writable: Sequence[Path] = (), needs_port: bool = False
     ) -> Iterator[Environment]:
-        """With the services started. If one did not start, `failed_service` says so."""
+        """Opens an environment with the services started. See `failed_service` for a failure."""
         with self._open(self.work_network, env, writable, needs_port) as environment:
             environment.start_services(self._loop.services)
             yield environment
@@ -169,7 +169,7 @@ class Environments:
             try:
                 yield environment
                 if port:
-                    port.check()  # raises a fault of the proxy's own
+                    port.check()  # raises any internal error of the proxy
             finally:
                 session.catch_up()
                 for log in environment.logs():

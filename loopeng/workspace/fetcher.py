@@ -1,4 +1,4 @@
-"""Reaches the servers that a repository's own files name, with only the rights that it has."""
+"""Fetches from the servers of submodules and Git LFS, with only the repository's own rights."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ class Fetcher:
     login_at: Callable[[str, ForgeEntry | None], Mapping[str, str]] = lambda _url, _forge: {}
 
     def origin_for(self, url: str) -> Origin:
-        # The fleet's paths are stored with their links resolved.
+        # Paths in the fleet file are stored with symlinks resolved.
         is_whole_path = url.startswith("/") and "\0" not in url
         return origins.origin_for(
             os.path.realpath(url) if is_whole_path else url, self.repo, self.fleet
@@ -54,9 +54,9 @@ def git_directory_at(url: str) -> Path | None:
 
 @contextlib.contextmanager
 def proxy_for(origin: Origin, deadline: Deadline) -> Iterator[str]:
-    """Yields the URL of a proxy that applies the rule on addresses.
+    """Yields the URL of a proxy that blocks private addresses, except the origin's own hosts.
 
-    If the block fails and the proxy refused a host, the error says that instead.
+    If the block fails after the proxy refused a host, the error reports that refusal.
     """
     proxy = EgressProxy(HostRules(private=origin.hosts))
     with contextlib.closing(ProxyPort(socket.create_server(("127.0.0.1", 0)), deadline)) as port:
@@ -72,7 +72,7 @@ def proxy_for(origin: Origin, deadline: Deadline) -> Iterator[str]:
 
 
 def failure(origin: Origin, output: str) -> LoopengError:
-    """Returns the error for a failed fetch: a refusal if the server said no, or else an outage."""
+    """Returns the error for a failed fetch: access was denied, or else the server is down."""
     url, output = hide_login(origin.url), hide_login(output)
     if not _DENIED.search(output):
         return Unavailable(f"cannot reach {url} ({output}); check its address")

@@ -1,4 +1,4 @@
-"""Folders that a loop's commands may have left in any state, and locks on them."""
+"""Removes, copies and locks folders that a loop's commands may have left in any state."""
 
 import contextlib
 import fcntl
@@ -17,7 +17,7 @@ _PATHS_AT_ONCE = 200
 
 
 def remove(*paths: Path) -> None:
-    """Follows no link, and copes with any depth and with read-only folders such as Go's cache."""
+    """Removes paths, even deep or read-only ones such as Go's cache. It follows no symlink."""
     present = [path for path in paths if os.path.lexists(path)]
     for start in range(0, len(present), _PATHS_AT_ONCE):
         some = present[start : start + _PATHS_AT_ONCE]
@@ -28,19 +28,20 @@ def remove(*paths: Path) -> None:
 
 
 def remove_small(folder: Path) -> None:
-    """The same for a folder that mostly holds little, where starting `rm` would take longer."""
+    """Like `remove`, but faster for a small folder, since it usually starts no process."""
     with contextlib.suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     remove(folder)
 
 
 def copy_missing(source: Path, target: Path, deadline: Deadline) -> None:
-    """Keeps links, modes and times, and shares blocks where the file system can."""
+    """Copies what `target` lacks. It keeps symlinks, modes and times."""
     _run_or_raise(["cp", "-au", f"{source}/.", target], deadline)
 
 
 def install(source: Path, target: Path, mode: int) -> None:
-    """Puts a copy in place whole. Another process writes it, or it could be busy when run."""
+    """Copies a program atomically."""
+    # A child process writes it. If this one did, running the copy could fail with "text file busy".
     draft = target.with_name(secrets.token_hex(8))
     _run_or_raise(["install", "-D", f"-m{mode:o}", f"-g{os.getegid()}", source, draft], Deadline())
     draft.replace(target)
@@ -49,12 +50,14 @@ def install(source: Path, target: Path, mode: int) -> None:
 def _run_or_raise(argv: list[str | Path], deadline: Deadline) -> None:
     finished = process.run(argv, deadline)
     if finished.status != 0:
-        raise LoopengError(f"the worker's disk refused: {one_line(finished.stdout.text)}")
+        raise LoopengError(
+            f"a file operation failed on the worker: {one_line(finished.stdout.text)}"
+        )
 
 
 @contextlib.contextmanager
 def try_lock(path: Path, shared: bool = False) -> Iterator[bool]:
-    """Holds between threads and between processes, and is let go if its holder dies."""
+    """Yields whether the lock was taken. It works across threads and processes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         held = False

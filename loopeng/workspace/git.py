@@ -1,4 +1,4 @@
-"""The one way that the service runs git."""
+"""Runs git. Every git command of the service goes through this module."""
 
 import os
 import shutil
@@ -17,12 +17,12 @@ NAME, EMAIL = "loopeng", "loopeng@localhost"
 MAX_OUTPUT = 100 * 1024 * 1024
 _REMOTE_SECONDS = 600
 
-# A git hook that calls loopeng would otherwise point every command at the hook's repository.
+# Unset these: if a git hook starts loopeng, they point at the hook's repository.
 _INHERITED = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
 )
-# With no settings there is no filter or driver for a maker's `.gitattributes` to call.
+# With no config, a maker's `.gitattributes` has no filter or driver to run.
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -39,7 +39,7 @@ _NO_MAINTENANCE = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _NOT_CREDENTIALS = ("PATH", "GIT_EXEC_PATH", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 
 Argument = str | Path
-Login = Callable[[], Mapping[str, str]]  # gives the variables that let git use a forge's token
+Login = Callable[[], Mapping[str, str]]  # returns the variables that give git a forge's token
 
 
 class GitFailed(LoopengError):
@@ -53,10 +53,8 @@ class Git:
     login: Login = field(default=dict, compare=False)
 
     def __call__(self, *args: Argument, stdin: bytes = b"", **env: str) -> bytes:
-        """The whole output of a command that must succeed."""
-        finished = self.attempt(*args, stdin=stdin, keep=MAX_OUTPUT, **env)
-        if finished.status != 0:
-            raise GitFailed(f"git failed: {error_text(finished)}")
+        """Returns the whole output of a command that must succeed."""
+        finished = succeeded(self.attempt(*args, stdin=stdin, **env))
         if finished.stdout.left_out:
             raise GitFailed(f"git gave more than {MAX_OUTPUT >> 20} MiB")
         return bytes(finished.stdout.data)
@@ -65,21 +63,22 @@ class Git:
         return os.fsdecode(self(*args, stdin=stdin, **env)).strip()
 
     def records(self, *args: Argument, **env: str) -> list[str]:
-        """The output of a command that was given `-z`."""
-        return os.fsdecode(self(*args, stdin=b"", **env)).split("\0")[:-1]
+        """Returns the NUL-separated output of a command that was given `-z`."""
+        return split_records(self(*args, stdin=b"", **env))
 
     def attempt(
         self, *args: Argument, stdin: bytes = b"", keep: int = MAX_OUTPUT, **env: str
     ) -> process.Finished:
+        """Runs a command that may fail, without the operator's git config."""
         return self._run(args, _NO_SETTINGS | env, stdin, keep, None)
 
     def with_operator_settings(self, *args: Argument) -> process.Finished:
-        """For what needs the operator's credentials and proxies, and touches no maker's file."""
+        """Runs git with the operator's credentials and proxies. Never use it on a maker's files."""
         env = {"GIT_TERMINAL_PROMPT": "0", **self.login()}
         return self._run((*_NO_MAINTENANCE, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
 
     def anonymously(self, proxy: str, *args: Argument) -> process.Finished:
-        """Runs it over http(s) through `proxy`, with none of the operator's settings or secrets."""
+        """Runs git over HTTP(S) through `proxy`, with none of the operator's config or secrets."""
         env = {name: os.environ[name] for name in _NOT_CREDENTIALS if name in os.environ}
         env |= _NO_SETTINGS | {"HOME": os.devnull, "GIT_TERMINAL_PROMPT": "0"}  # so no .netrc
         env |= {"GIT_ALLOW_PROTOCOL": "http:https"}
@@ -91,8 +90,12 @@ class Git:
     def settings(self, *source: Argument) -> dict[str, str]:
         """Returns the keys of a file in git's config format. Empty if it cannot be read."""
         listed = self.attempt("config", *source, "--no-includes", "--list", "-z")
-        records = os.fsdecode(bytes(listed.stdout.data)).split("\0")[:-1]
+        records = split_records(listed.stdout.data)
         return dict(record.partition("\n")[::2] for record in records if listed.status == 0)
+
+    def init_bare(self) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", older, newer).status == 0
@@ -107,7 +110,7 @@ class Git:
         hidden: Iterable[str] = _INHERITED,
     ) -> process.Finished:
         self.deadline.check()
-        # GitPython adds to the environment and cannot take from it.
+        # GitPython can add environment variables, but cannot remove them.
         unset = [f"-u{name}" for name in hidden if name in os.environ and name not in env]
         argv = [_program(os.environ.get("PATH")), f"--git-dir={self.directory}", *map(str, args)]
         with process.as_file(stdin) as source:
@@ -130,14 +133,24 @@ def _program(path: str | None) -> str:
 
 @cache
 def _gitpython() -> Any:
-    """Not a `git.Repo`, which is not safe among threads and keeps children of its own."""
+    """Returns a plain `git.Git`. A `git.Repo` is not thread-safe, and keeps child processes."""
     import git
 
     return git.Git("/")
 
 
+def succeeded(finished: process.Finished) -> process.Finished:
+    if finished.status != 0:
+        raise GitFailed(f"git failed: {error_text(finished)}")
+    return finished
+
+
+def split_records(output: bytes | bytearray) -> list[str]:
+    return os.fsdecode(bytes(output)).split("\0")[:-1]
+
+
 def error_text(finished: process.Finished) -> str:
-    """What went wrong, without git's advice."""
+    """Returns git's error message on one line, without its hints."""
     if finished.status is None:
         return "no answer in time"
     lines = [line for line in finished.stderr.text.splitlines() if not line.startswith("hint:")]

@@ -1,4 +1,4 @@
-"""What git can tell of a change: whether it merges, how it reached a branch, and what undid it."""
+"""Asks git about a change: whether it merges, which commit merged it, and what reverted it."""
 
 import os
 import re
@@ -14,14 +14,14 @@ _MAX_PATHS = 200
 
 @dataclass(frozen=True)
 class Merge:
-    tree: str  # with markers in the files that conflict
+    tree: str  # has conflict markers in the files that conflict
     conflicts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class MergeCommit:
     commit: str
-    is_certain: bool  # by ancestry or by its trailer, and not only by doing the same
+    is_certain: bool  # found by ancestry or by its trailer, and not only by equal content
 
 
 def merge(git: Git, ours: str, theirs: str) -> Merge:
@@ -30,7 +30,7 @@ def merge(git: Git, ours: str, theirs: str) -> Merge:
     )
     tree, *conflicts = os.fsdecode(bytes(done.stdout.data)).split("\0")
     if done.status not in (0, 1) or not tree:
-        raise GitFailed(f"git could not merge, as 2.38 and later can: {error_text(done)}")
+        raise GitFailed(f"git could not merge (it must be 2.38 or later): {error_text(done)}")
     return Merge(tree, tuple(dict.fromkeys(filter(None, conflicts))))
 
 
@@ -43,20 +43,20 @@ def message_of(git: Git, commit: str) -> str:
 
 
 def mainline(git: Git, old: str, new: str, *filters: str) -> list[str]:
-    """The commits that a branch went through, oldest first; at most the latest 500."""
+    """Returns the first-parent commits from `old` to `new`, oldest first: the latest 500."""
     options = ("--first-parent", "--reverse", f"--max-count={_MAX_COMMITS}", f"{old}..{new}")
     return git.line("--literal-pathspecs", "rev-list", *options, *filters).split()
 
 
 def find_merge_commit(git: Git, base: str, work: str, main: str, run_id: str) -> MergeCommit | None:
-    """Where `work`, made on `base`, joined `main`: by a merge, a squash or a rebase."""
+    """Finds the commit that brought `work` into `main`, by a merge, a squash or a rebase."""
     if git.is_ancestor(work, main):
         line = mainline(git, base, main) or [main]
         first = bisect_left(line, True, key=lambda commit: git.is_ancestor(work, commit))
         return MergeCommit(line[first], is_certain=True)
     named = mainline(git, base, main, "--fixed-strings", f"--grep={TRAILER}: {run_id}")
     paths = git.records("diff-tree", "-r", "-z", "--name-only", base, work)[:_MAX_PATHS]
-    # Ancestry and patch ids both miss a squash. But merging it again would change nothing.
+    # Ancestry and patch ids both miss a squash. But after one, merging again changes nothing.
     for commit in mainline(git, base, main, "--", *paths):
         if merge(git, commit, work) == Merge(tree_of(git, commit), ()):
             return MergeCommit(commit, is_certain=bool(named))
@@ -64,20 +64,20 @@ def find_merge_commit(git: Git, base: str, work: str, main: str, run_id: str) ->
 
 
 def is_amended(git: Git, base: str, head: str, merged_as: str) -> bool:
-    """False if that commit is exactly what came before it, with the change."""
+    """Whether `merged_as` differs from a clean merge of the change into what came before it."""
     length = git.line("rev-list", "--count", f"{base}..{head}")  # a rebase repeats each commit
     before = git.line("rev-list", "--first-parent", "--skip=1", f"--max-count={length}", merged_as)
     parents = git.line("rev-parse", f"{merged_as}^@").split()
-    if len(parents) > 2:  # several at once, which git does only if nothing conflicts
+    if len(parents) > 2:  # an octopus merge, which git makes only if nothing conflicts
         return head not in parents
-    # A parent that holds the change may hold a person's commit on top of it too.
+    # Skip parents that contain the change: they may also have a person's commit on top of it.
     without = [at for at in {*parents, *before.split()} if not git.is_ancestor(head, at)]
     exact = Merge(tree_of(git, merged_as), ())
     return all(merge(git, at, head) != exact for at in without)
 
 
 def reverted_commits(git: Git, commit: str) -> set[str]:
-    """The commits that it, or any commit that it merges, names in the words of `git revert`."""
+    """Returns the commits that `git revert` messages name, in `commit` or what it merges."""
     output = git.line("log", "--format=%B", f"--max-count={_MAX_COMMITS}", f"{commit}^..{commit}")
     return set(re.findall(r"This reverts commit ([0-9a-f]{40,64})", output))
 
@@ -87,6 +87,6 @@ def author_of(git: Git, commit: str) -> str:
 
 
 def change_id_of(git: Git, commit: str) -> str:
-    """The id of the change that a commit says it was made for. Empty if it names none."""
+    """Returns the id of the change in the commit's trailer, or an empty string."""
     named = git.line("log", "-1", f"--format=%(trailers:key={TRAILER},valueonly)", commit)
     return named.partition("\n")[0]

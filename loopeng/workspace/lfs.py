@@ -15,7 +15,7 @@ from loopeng.domain.origins import Origin, hide_login, is_http
 from loopeng.domain.text import digest, some
 from loopeng.workspace import files
 from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
-from loopeng.workspace.git import Git, error_text
+from loopeng.workspace.git import Git, error_text, split_records
 from loopeng.workspace.mirror import fetch_lock, use_lock
 from loopeng.workspace.staging import Staging
 from loopeng.workspace.tree import Tree, read_blobs
@@ -36,7 +36,7 @@ class Pointer:
     oid: str  # the SHA-256 of the content
     size: int
     blob: str
-    is_executable: bool
+    mode: str
 
     def matches(self, path: Path) -> bool:
         if path.is_symlink() or not path.is_file() or path.stat().st_size != self.size:
@@ -66,13 +66,13 @@ def under_patterns(git: Git, index: Path, paths: Collection[str]) -> set[str]:
     asked = os.fsencode("".join(f"{path}\0" for path in paths))
     options = ("--cached", "-z", "--stdin", "filter")
     answer = git("check-attr", *options, stdin=asked, GIT_INDEX_FILE=str(index))
-    fields = os.fsdecode(answer).split("\0")[:-1]
+    fields = split_records(answer)
     return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
 
 
 @lru_cache(maxsize=32)
 def pointers_in(tree: Tree) -> Mapping[str, Pointer]:
-    """By path. A file that was committed whole under an LFS pattern is not among them."""
+    """Returns the LFS pointers by path. Files committed with their real content are skipped."""
     if not has_patterns(tree):
         return {}
     small = tree.files_up_to(_MAX_POINTER_BYTES)
@@ -85,18 +85,16 @@ def pointers_in(tree: Tree) -> Mapping[str, Pointer]:
             if found["extension"]:
                 raise ActionRequired(f"{path} needs an LFS extension, and loopeng runs none")
             mode, blob = tree.entry(path)
-            pointers[path] = Pointer(
-                found["oid"].decode(), int(found["size"]), blob, mode == "100755"
-            )
+            pointers[path] = Pointer(found["oid"].decode(), int(found["size"]), blob, mode)
     return pointers
 
 
 def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dict[str, LfsFile]:
-    """Returns the commit's LFS files by path. They are kept for as long as `staging` is."""
+    """Returns the commit's LFS files by path. They stay cached while `staging` is open."""
     if not (pointers := pointers_in(tree)):
         return {}
     server = _server_of(tree, origin, fetcher)
-    # What a repository on this machine holds itself need not be downloaded.
+    # Try a local repository's own LFS store first, to avoid a download.
     is_local = git_directory_at(origin.url) is not None
     servers = dict.fromkeys([_Server(origin), server] if is_local else [server])
     cache = fetcher.home / "lfs" / digest(*(one.origin.cache_key for one in servers))
@@ -113,14 +111,14 @@ def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dic
                 except ActionRequired:
                     if one == server:
                         raise
-    cache.touch()  # the least recently used one is the first to go
+    cache.touch()  # the least recently used cache is removed first
     return {path: LfsFile(pointer, cache / pointer.oid) for path, pointer in pointers.items()}
 
 
 @dataclass(frozen=True)
 class _Server:
     origin: Origin
-    is_endpoint: bool = False  # its URL is the LFS API's own, and not a repository's
+    is_endpoint: bool = False  # the URL is that of the LFS API, and not of a repository
 
     @property
     def endpoint(self) -> str:
@@ -144,7 +142,7 @@ def _add_to(
     if not wanted:
         return
     origin, deadline, draft = server.origin, tree.git.deadline, cache / "draft"
-    files.remove(draft)  # what a killed process left
+    files.remove(draft)  # left by a killed process
     draft.mkdir(parents=True)
     objects = {one.oid: one for one in wanted.values()}
     try:
@@ -156,7 +154,7 @@ def _add_to(
             sizes = {oid: one.size for oid, one in objects.items()}
             with proxy_for(origin, deadline) as proxy:
                 download(sizes, origin, server.endpoint, proxy, draft, deadline)
-    finally:  # what did arrive is not downloaded again
+    finally:  # keep what did arrive, so that it is not downloaded again
         for path in list(draft.rglob("*")):
             if path.name in objects and objects[path.name].matches(path):
                 path.rename(cache / path.name)
@@ -173,23 +171,23 @@ def _add_to(
 def _run_git_lfs(
     pointers: Collection[Pointer], server: _Server, tree: Tree, draft: Path, fetcher: Fetcher
 ) -> None:
-    """Runs it on a commit of only these pointers, so it reads none of the repository's settings."""
+    """Runs git-lfs on a commit of only these pointers, so it reads no repository settings."""
     if not shutil.which("git-lfs"):
         raise ActionRequired("git-lfs was not found on PATH; install it on the worker")
     origin, local = server.origin, git_directory_at(server.origin.url)
     login = fetcher.login(replace(origin, url=server.endpoint.removesuffix(_ENDPOINT)))
     git = Git(draft, tree.git.deadline, login)
-    git("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+    git.init_bare()
     (draft / "objects/info/alternates").write_bytes(os.fsencode(tree.git.directory / "objects"))
     listing = "".join(f"100644 blob {one.blob}\t{one.oid}\n" for one in pointers)
     commit = git.line("commit-tree", "-mPointers", git.line("mktree", stdin=listing.encode()))
     settings = {
         "remote.origin.url": local.absolute().as_uri() if local else origin.url,
-        "lfs.storage": "lfs",  # within `draft`, whatever the operator has set
+        "lfs.storage": "lfs",  # inside `draft`, whatever the operator's config says
         "lfs.fetchrecentalways": "false",
         "lfs.transfer.maxretries": 2,
         **({"lfs.url": origin.url} if server.is_endpoint else {}),
-        # A forge's token is given for one repository's path, which git-lfs leaves out by default.
+        # A forge's token is for one repository's path, which git-lfs leaves out by default.
         **({"credential.useHttpPath": "true"} if login() else {}),
     }
     options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]

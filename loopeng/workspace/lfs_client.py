@@ -1,7 +1,7 @@
 """Downloads LFS objects anonymously through a proxy, with the batch API of Git LFS.
 
-The git-lfs program ignores its proxy for a loopback address. So a server that is not trusted could
-send it to the worker's own ports, and it is not used for such a server.
+This is used for untrusted servers. The git-lfs program bypasses its proxy for loopback addresses,
+so such a server could redirect it to the worker's own ports.
 """
 
 import os
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from loopeng.domain.origins import Origin
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.egress.trust import client_context, trusted_authorities
+from loopeng.workspace.egress.upstream import client_context, trusted_authorities
 from loopeng.workspace.fetcher import failure
 
 _MEDIA_TYPE = "application/vnd.git-lfs+json"
@@ -44,7 +44,7 @@ def download(
     folder: Path,
     deadline: Deadline,
 ) -> None:
-    """Writes each object that the server has to `folder`, under its id. It checks no hash."""
+    """Writes each object that the server has to `folder`, named by its id. It checks no hash."""
     client = httpx.Client(
         proxy=proxy,
         verify=client_context(trusted_authorities(os.environ)),

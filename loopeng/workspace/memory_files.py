@@ -1,4 +1,4 @@
-"""A loop's memory as the files that one attempt may edit."""
+"""Gives a loop's memory to one attempt as files, and reads back its edits."""
 
 import contextlib
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 from loopeng.domain.memory import LONGEST_PLAN, PLAN, STATE, Edit, Memory
 from loopeng.workspace.worktree import Worktree
 
-_MAX_BYTES = 8 * LONGEST_PLAN  # bytes. Enough to tell that a file is past its bound
+_MAX_BYTES = 8 * LONGEST_PLAN  # enough to see that a file is over its limit
 
 
 class MemoryFiles:
@@ -19,17 +19,17 @@ class MemoryFiles:
             (self.folder / name).write_text(text, encoding="utf-8")
 
     def edit(self) -> Edit | None:
-        """The lines about runs are the service's, so a maker's changes to them are left out."""
+        """Returns the maker's edit, if any. Its edits to the service's run log are ignored."""
         before = self.memory.model_copy(update={"log": ""})
         after = Memory.from_files(self._read(STATE), self._read(PLAN))
-        # A maker may date a note as the service does. Another bullet keeps the two apart.
+        # A maker's note may look like a run log line. A different bullet keeps it as a note.
         known = set(self.memory.log.splitlines())
         dated = [f"*{line[1:]}\n" for line in after.log.splitlines() if line not in known]
         after = Memory(notes="".join([after.notes, *dated]), plan=after.plan)
         return Edit(before=before, after=after) if after != before else None
 
     def _read(self, name: str) -> str:
-        """A file that has become anything else counts as unchanged."""
+        """Returns the file's text, or its original text if it is no longer a regular file."""
         path = self.folder / name
         with contextlib.suppress(OSError):
             if not path.is_symlink() and path.is_file():

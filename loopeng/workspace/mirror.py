@@ -1,4 +1,4 @@
-"""A worker's copy of a repository. It holds base branches and tags, and never a candidate."""
+"""A worker's bare copy of a repository. It has base branches and tags, but never a candidate."""
 
 import os
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Base:
 
 @dataclass(frozen=True)
 class Listing:
-    """What one look at the repository showed."""
+    """The refs that the remote repository had at one moment."""
 
     base: Base
     refs: Mapping[str, str]  # the tags, and the loops' branches
@@ -45,23 +45,23 @@ class Mirror:
         login: Login = dict,
         key: tuple[object, ...] = (),
     ) -> None:
-        """`key` keeps it apart from other mirrors of the same URL."""
+        """`key` separates this mirror from others of the same URL."""
         self.home = home
         self.url = url
         self.path = home / "mirrors" / f"{digest(url, *key)}.git"
         self.git = Git(self.path, deadline, login)
 
     def without_deadline(self) -> "Mirror":
-        """For when it is too late to stop."""
+        """Returns the same mirror for work that must finish even after the run is stopped."""
         return Mirror(self.home, self.url, Deadline(), self.git.login)
 
     def list_refs(self, branch: str | None) -> Listing:
-        """Asks where `branch`, or the repository's default one, is. Fetches nothing."""
+        """Asks the remote for the commit of `branch`, or of its default branch. No fetch."""
         ref = f"refs/heads/{branch}" if branch else "HEAD"
         refs = self._list(ref, "refs/tags/*", f"refs/heads/{loop.BRANCHES}*")
         if ref not in refs:
             raise Invalid(
-                f"{self.url} has no branch {branch!r}; restore it, or mend `branch` in the fleet "
+                f"{self.url} has no branch {branch!r}; restore it, or fix `branch` in the fleet "
                 "file and reject any change that was made for it"
                 if branch
                 else f"{self.url} has no commit on its default branch; commit something first"
@@ -72,31 +72,28 @@ class Mirror:
         return Listing(Base(refs[ref], named or branch), refs)
 
     def fetch(self, listing: Listing) -> Base:
-        """Makes sure that the mirror has the base that was listed, or a later one."""
+        """Fetches the listed base if the mirror lacks it. The result may be a later commit."""
         branch = listing.base.branch
         tags = {name: to for name, to in listing.refs.items() if name.startswith("refs/tags/")}
         # Fetches of one mirror fail if they overlap.
         with files.lock(fetch_lock(self.path), self.git.deadline):
             stamp = self.path / f"fetched-{digest(branch)}"
             if stamp.exists() and stamp.read_text() == digest(listing.base.commit, tags):
-                self.path.touch()  # the least recently used mirror is the first to go
+                self.path.touch()  # the least recently used mirror is removed first
                 return listing.base
             self.ensure_initialized()
             stamp.unlink(missing_ok=True)
             theirs, ours = f"refs/heads/{branch}" if branch else "HEAD", f"refs/{digest(branch)}"
-            fetched = self.git.with_operator_settings(
-                *("fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules"),
-                *("--", self.url, f"+{theirs}:{ours}", "+refs/tags/*:refs/tags/*"),
-            )
-            if fetched.status != 0:
-                raise self.unreachable(fetched)
+            options = ("--quiet", "--prune", "--update-shallow", "--no-recurse-submodules")
+            refspecs = (f"+{theirs}:{ours}", "+refs/tags/*:refs/tags/*")
+            self.call_remote(self.git, "fetch", *options, "--", self.url, *refspecs)
             self.save_tags()
             commit = self.git.line("rev-parse", ours)
             stamp.write_text(digest(commit, tags))
             return Base(commit, branch)
 
     def tip(self, branch: str) -> str | None:
-        """Where the repository itself has `branch` now."""
+        """Returns the remote's current commit of `branch`, or None if it has no such branch."""
         return self._list(f"refs/heads/{branch}").get(f"refs/heads/{branch}")
 
     def tree_of(self, commit: str) -> str:
@@ -114,7 +111,7 @@ class Mirror:
         return loop.LoopFile(path, document.decode(content, path), committed=True)
 
     def tags(self) -> bytes:
-        """In the format of `packed-refs`."""
+        """Returns the tags in the format of `packed-refs`."""
         return (self.path / "tags").read_bytes()
 
     def save_tags(self) -> None:
@@ -123,50 +120,54 @@ class Mirror:
         (self.path / "tags.new").replace(self.path / "tags")
 
     def init_with_alternates(
-        self, directory: Path, *more: Path, branch: str = "main", config: str = ""
+        self, directory: Path, *more: Path, head: str = "ref: refs/heads/main", config: str = ""
     ) -> None:
-        """Makes a git directory that reads the history without copying it.
+        """Creates a git directory that reads this mirror's objects without copying them.
 
-        These few files are all that git asks of one, and writing them spares a process.
+        Git needs only these few files, and writing them is faster than running `git init`.
         """
         (directory / "objects/info").mkdir(parents=True)
         (directory / "refs").mkdir()
-        (directory / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n"))
+        (directory / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
         (directory / "config").write_text(f"[core]\n\trepositoryformatversion = 0\n{config}")
         alternates = "".join(f"{path}\n" for path in (self.path / "objects", *more))
         (directory / "objects/info/alternates").write_bytes(os.fsencode(alternates))
         if (self.path / "shallow").exists():
             (directory / "shallow").write_bytes((self.path / "shallow").read_bytes())
 
+    def call_remote(self, git: Git, *args: str) -> str:
+        """Returns the output of a git command that contacts the remote repository."""
+        finished = git.with_operator_settings(*args)
+        if finished.status != 0:
+            raise self.unreachable(finished)
+        return os.fsdecode(bytes(finished.stdout.data))
+
     def unreachable(self, finished: Finished) -> LoopengError:
         if is_path(self.url) and "does not appear to be a git" in finished.stderr.text:
             if top := next((up for up in Path(self.url).parents if (up / ".git").exists()), None):
-                remedy = "name that, and keep a loop to the subfolder with `allow.paths`"
+                remedy = "use that, and limit a loop to the subfolder with `allow.paths`"
                 return Invalid(f"{self.url} is only a folder of the repository {top}; {remedy}")
-            return Invalid(f"{self.url} is not a git repository; mend the path, or run `git init`")
+            return Invalid(f"{self.url} is not a git repository; fix the path, or run `git init`")
         if is_path(self.url) and any(Path(self.url).glob(".git/objects/pack/*.promisor")):
-            return Invalid(f"{self.url} is a partial clone; name its origin, or a whole clone")
+            return Invalid(f"{self.url} is a partial clone; use its origin, or a full clone")
         return Unavailable(
             f"cannot reach {self.url} ({error_text(finished)}); check its address and credentials"
         )
 
     def _list(self, *wanted: str) -> dict[str, str]:
-        listed = self.git.with_operator_settings("ls-remote", "--symref", "--", self.url, *wanted)
-        if listed.status != 0:
-            raise self.unreachable(listed)
+        listed = self.call_remote(self.git, "ls-remote", "--symref", "--", self.url, *wanted)
         refs = {}
-        for line in os.fsdecode(bytes(listed.stdout.data)).split("\n")[:-1]:
+        for line in listed.split("\n")[:-1]:
             value, name = line.split("\t")
             key = f"symbolic {name}" if value.startswith("ref: ") else name
             refs[key] = value.removeprefix("ref: ")
         return refs
 
     def ensure_initialized(self) -> None:
-        # A fetch that was killed leaves git's own locks, and would fail every later one.
+        # A killed fetch leaves git's lock files behind, and they would fail every later fetch.
         files.remove(*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock"))
         if not (self.path / "objects/info").exists():
-            self.path.mkdir(parents=True, exist_ok=True)
-            self.git("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+            self.git.init_bare()
 
 
 def fetch_lock(mirror: Path) -> Path:
@@ -174,19 +175,17 @@ def fetch_lock(mirror: Path) -> Path:
 
 
 def use_lock(mirror: Path) -> Path:
-    """Shared by the runs that read the mirror's objects. BackgroundJobs needs it alone."""
+    """Returns the lock that runs share while they read the mirror. Cleanup takes it alone."""
     return fetch_lock(mirror).with_suffix(".use")
 
 
-# A commit never changes, so a warm worker asks git about each one once.
-
-
+# These two are cached, because a commit never changes.
 _tree_of = lru_cache(maxsize=1024)(git_history.tree_of)
 
 
 @lru_cache(maxsize=256)
 def _loop_files(git: Git, commit: str) -> dict[str, bytes | None]:
-    """By name. None stands for a file too large to read."""
+    """Returns the content of each loop file by name, or None for one that is too large."""
     found: dict[str, bytes | None] = {}
     wanted = {}
     for entry in git.records("ls-tree", "-z", "--long", commit, f"{loop.FOLDER}/"):

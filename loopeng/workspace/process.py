@@ -1,4 +1,4 @@
-"""Child processes: bounded in time and in output, and gone when the call returns."""
+"""Runs child processes with limits on time and output, and leaves none of them running."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ _GRACE_SECONDS = 30
 
 
 class Output:
-    """The head and the tail of a stream of any length."""
+    """Keeps the start and the end of a stream of any length."""
 
     def __init__(self, keep: int) -> None:
         self._head_size = keep // 2
@@ -50,8 +50,8 @@ class Finished:
     stdout: Output
     stderr: Output
     seconds: float
-    killed: str = ""  # why, if it was for passing a limit or with its sandbox
-    note: str = ""  # what went wrong around it
+    killed: str = ""  # why it was killed, if it exceeded a limit or its sandbox ended
+    note: str = ""  # problems in its environment that may explain a failure
 
     def as_check(self, name: str) -> CheckResult:
         passed, timed_out = self.status == 0, self.status is None
@@ -61,7 +61,7 @@ class Finished:
 
 @contextlib.contextmanager
 def as_file(content: bytes) -> Iterator[IO[bytes] | int]:
-    """Standard input that, unlike a pipe, holds nobody up if the child never reads it."""
+    """Yields standard input for a child. Unlike a pipe, it cannot block if it is never read."""
     if not content:
         yield subprocess.DEVNULL
         return
@@ -101,7 +101,7 @@ def supervise(
     timeout: float | None,
     keep: int = KEPT_BYTES,
 ) -> Finished:
-    """Waits for a child that leads its own session, then ends whatever it left running."""
+    """Waits for a child that is a session leader, then kills whatever it left running."""
     started = time.monotonic()
     stdout, stderr = Output(keep), Output(KEPT_BYTES)
     with child, selectors.PollSelector() as pipes:
@@ -109,7 +109,7 @@ def supervise(
             if pipe:
                 pipes.register(pipe, selectors.EVENT_READ, output)
         try:
-            # Wait for the exit and not for the pipes: a process in the background holds them open.
+            # Wait for the exit and not for the pipes: a background process may keep them open.
             while (status := child.poll()) is None:
                 deadline.check()
                 if timeout is not None and time.monotonic() - started >= timeout:
@@ -124,7 +124,7 @@ def supervise(
 
 
 def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> None:
-    if child.poll() is None:  # so that git removes its locks
+    if child.poll() is None:  # SIGTERM first, so that git removes its locks
         child.terminate()
         child.send_signal(signal.SIGCONT)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -137,7 +137,7 @@ def _end(child: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector) -> Non
 
 
 def wait_or_kill(child: "subprocess.Popen[bytes]") -> None:
-    """For a child that has been told to exit."""
+    """Waits for a child that has been told to exit, and kills it if it takes too long."""
     if child.poll() is None:
         _await_exit(child, _GRACE_SECONDS)
         child.kill()
@@ -145,7 +145,7 @@ def wait_or_kill(child: "subprocess.Popen[bytes]") -> None:
 
 
 def _await_exit(child: "subprocess.Popen[bytes]", seconds: float) -> None:
-    """`Popen.wait` polls ever more slowly, and would add a third to each command."""
+    """Waits on a pidfd. `Popen.wait` polls, which would make short commands a third slower."""
     with os.fdopen(os.pidfd_open(child.pid), "rb", 0) as ended, selectors.PollSelector() as waiting:
         waiting.register(ended, selectors.EVENT_READ)
         waiting.select(seconds)

@@ -1,4 +1,4 @@
-"""The secrets that a worker knows, so that none is stored, shown or delivered."""
+"""Finds the worker's secrets in text and files, so that none is stored, shown or delivered."""
 
 import base64
 import os
@@ -12,7 +12,10 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
 _SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
-_MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = 4, 12  # anything shorter is a word in some file
+_MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = (
+    4,
+    12,
+)  # a shorter value could be an ordinary word in a file
 
 
 class Secrets:
@@ -27,7 +30,7 @@ class Secrets:
     def of_worker(
         cls, named: Iterable[str] = (), environ: Mapping[str, str] = os.environ
     ) -> "Secrets":
-        """Those that the fleet file names, what is named like one, and passwords in URLs."""
+        """Returns the `named` variables, those with names like secrets, and passwords in URLs."""
         values = {name: environ[name] for name in named if name in environ}
         for name, url in workers_proxy_variables(environ)[1].items():
             values.setdefault(name, _in_url(password_in(url)))
@@ -56,7 +59,7 @@ class Secrets:
 
 
 def read_secrets(names: Iterable[str]) -> dict[str, str]:
-    """The values of those that the fleet file gives to `setup` and `prepare`."""
+    """Returns the values of the secrets that the fleet file gives to `setup` and `prepare`."""
     if missing := [name for name in names if name not in os.environ]:
         raise ActionRequired(
             f"the secret {missing[0]} is not set; put it in the worker's environment"
@@ -65,7 +68,7 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 
 
 def _in_url(password: str) -> str:
-    """Returns what to look for. A short password counts only in its place in a URL."""
+    """Returns the text to look for. A short password matches only inside a URL."""
     return password if len(password) >= _MIN_GUESSED_LENGTH else f":{password}@"
 
 
@@ -83,9 +86,9 @@ def _parts(secret: str) -> list[str]:
 
 
 def _forms(secret: str) -> list[bytes]:
-    """As tools save it: plain, in a URL, or somewhere within base64, as in `user:token`."""
+    """Returns the forms in which tools save a secret: plain, URL-quoted or inside base64."""
     plain = os.fsencode(secret.strip())
     aligned = (plain[start:][: (len(plain) - start) // 3 * 3] for start in range(3))
     encoded = [base64.b64encode(part) for part in aligned if len(part) >= 6]
-    # `base64` breaks its lines, so the start of a long one counts too.
+    # `base64` wraps long lines, so the start of an encoded form also counts.
     return [plain, quote(plain, safe="").encode(), *encoded, *(form[:32] for form in encoded)]

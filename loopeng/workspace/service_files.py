@@ -1,4 +1,4 @@
-"""Keeps what an attempt's services write to the worktree out of the maker's change."""
+"""Keeps the files that services write to the worktree out of the maker's change."""
 
 import contextlib
 import hashlib
@@ -6,12 +6,12 @@ import hashlib
 from loopeng.workspace import contained
 from loopeng.workspace.worktree import Worktree
 
-_SAVED_BY_REDIS = "dump.rdb"  # in its working folder, at times that no loop controls
+_SAVED_BY_REDIS = "dump.rdb"  # Redis may write it to its working folder at any time
 _COMPARED_BYTES = 64 * 1024 * 1024
 
 
 class ServiceFiles:
-    """Make one before the services start."""
+    """Tracks what services write. Create it before they start."""
 
     def __init__(self, worktree: Worktree) -> None:
         self._worktree = worktree
@@ -19,7 +19,7 @@ class ServiceFiles:
         self._rewritten: dict[str, bytes | None] = {}
 
     def record(self) -> None:
-        """Call it once the services are ready, and before the maker starts."""
+        """Records what the services wrote. Call it when they are ready, before the maker starts."""
         made = map(self._innermost, self._untracked() - self._before)
         self._worktree.leave_out([*made, _SAVED_BY_REDIS])
         self._rewritten = {path: self._digest(path) for path in self._worktree.modified()}
@@ -30,11 +30,11 @@ class ServiceFiles:
         self._worktree.restore(same)
 
     def _untracked(self) -> set[str]:
-        """Whole folders, since a service goes on adding to its own."""
+        """Returns whole untracked folders, because a service keeps adding files to its own."""
         return set(self._worktree.untracked("--directory"))
 
     def _innermost(self, path: str) -> str:
-        """`data/db` for `data`, if that is all it holds. The maker may want `data` too."""
+        """Returns `data/db` for `data` if it has nothing else, so the maker can use `data`."""
         with contextlib.suppress(OSError):
             while not (folder := self._worktree.path / path).is_symlink():
                 inside = list(folder.iterdir())

@@ -1,4 +1,4 @@
-"""A loop's `services`: started in order within one sandbox, and ended with it."""
+"""Starts a loop's `services` in order inside one sandbox. They end when it closes."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -12,9 +12,9 @@ from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.process import Finished
 from loopeng.workspace.sandbox.session import Session
 
-# Standard output becomes its log, and standard error gets its exit status, even after `kill 0`.
+# Standard output is the log. Standard error gets the exit status, even after `kill 0`.
 _IN_BACKGROUND = '{ trap : HUP TERM; /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $? >&2; } &'
-_ASSUME_READY_SECONDS = 10  # a service with no `ready` that listens nowhere is ready after so long
+_ASSUME_READY_SECONDS = 10  # for a service that has no `ready` and opens no port
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class _Started:
 
     @property
     def status(self) -> int | None:
-        """None while it runs."""
+        """Its exit status, or None while it runs."""
         last = self.outputs.stderr.text.split()[-1:]
         return int(last[0]) if last and last[0].isdecimal() else None
 
@@ -36,10 +36,10 @@ class Services:
         self._deadline = deadline
         self._started: list[_Started] = []
         self._warnings: list[str] = []
-        self.never_listened: list[str] = []  # as a migration does, or a daemon that failed
+        self.never_listened: list[str] = []  # such as a migration, or a daemon that failed
 
     def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
-        """Gives the failure of the first one that does not start."""
+        """Starts each service. Returns the failure of the first one that does not start."""
         for name, service in wanted.items():
             began = time.monotonic()
             if error := self._start(name, service):
@@ -53,21 +53,21 @@ class Services:
         return None
 
     def failures(self) -> Iterator[str]:
-        """Of those that have failed since they started."""
+        """Yields a message for each service that has failed since it started."""
         for one in self._started:
             if one.status:
                 output = one_line(one.outputs.stdout.text[-300:])
                 yield f"the service `{one.name}` had exited with status {one.status}: {output}"
 
     def notes(self) -> list[str]:
-        """What may explain why a command fails."""
+        """Returns the problems that may explain why a command fails."""
         return [*self.failures(), *self._warnings]
 
     def logs(self) -> list[Log]:
         return [Log(f"service {one.name}", one.outputs.stdout.text) for one in self._started]
 
     def _start(self, name: str, service: Service) -> str | None:
-        """Gives why it did not start."""
+        """Starts one service and waits until it is ready. Returns the error, if there is one."""
         session, began = self._session, time.monotonic()
         processes, sockets = session.processes(), session.listening_sockets()
         env = {**self._env, "LOOPENG_SERVICE": service.run}

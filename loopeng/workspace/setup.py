@@ -1,4 +1,4 @@
-"""A loop's `setup`: run once at the base, and laid under every later checkout."""
+"""Runs a loop's `setup` at the base, and caches its files for every later checkout."""
 
 import glob
 import mmap
@@ -15,6 +15,7 @@ from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
 from loopeng.workspace import files, submodules
 from loopeng.workspace.environment import Environments
+from loopeng.workspace.git import split_records
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.worktree import Worktree
 
@@ -29,25 +30,23 @@ class Installer:
         self._environments = environments
         self._repo = worktree.repo
         self._worktree = worktree
-        self._cached_commit = (
-            worktree.base.commit
-        )  # the commit whose result every checkout starts with
-        self._failures: dict[str, CheckResult] = {}  # with the secrets, by commit
+        self._cached_commit = worktree.base.commit  # every checkout starts with its `setup` result
+        self._failures: dict[str, CheckResult] = {}  # by commit; these ran with the secrets
         self._can_run_twice = True
 
     def at_base(self) -> CheckResult | None:
-        """Runs `setup` with the secrets. None if an earlier run's result still holds."""
+        """Runs `setup` with the secrets. Returns None if a cached result is still valid."""
         cache, result = self._cache_path(), None
         if not cache.exists():
             result = self._run_and_cache(self._worktree.base.commit, cache)
             if not result.passed:
                 return result
-        cache.parent.touch()  # the least recently used one is the first to go
+        cache.parent.touch()  # the least recently used cache is removed first
         self._use_setup_result(cache)
         return result
 
     def after_prepare(self, commit: str) -> None:
-        """Runs it with the secrets on a commit that no maker has touched, and builds on that."""
+        """Runs `setup` with the secrets on the commit from `prepare`, and uses that result."""
         if self._environments.has_secrets and self._is_affected_by(commit):
             cache = self._worktree.staging.folder / "prepared" / "setup"
             if (result := self._run_and_cache(commit, cache)).passed:
@@ -58,27 +57,27 @@ class Installer:
                     f"after `prepare`, a server refused a login; check the repository's `secrets`. "
                     f"With them, {result.failure_message}"
                 )
-            else:  # a version that does not install may be the maker's to fix
+            else:  # the maker may be able to fix a version that does not install
                 self._failures[commit] = result
 
     def on_candidate(self, commit: str) -> CheckResult | None:
-        """Runs it again, with no secret, in a fresh checkout. None if there is no need."""
+        """Runs `setup` again without secrets. Returns None if the commit does not affect it."""
         if commit in self._failures or not self._is_affected_by(commit):
             return self._failures.get(commit)
         result = self._run_again(commit)
         if not result.passed and self._environments.has_secrets:
-            self.refuse_unless_repeatable()  # or the maker would be blamed for it
+            self.refuse_unless_repeatable()  # otherwise the maker would be blamed for the failure
             self._worktree.reset(commit)
             return result.with_note("on a maker's change `setup` has no secrets; use `credentials`")
         return result
 
     def refuse_if_no_change_can_pass(self) -> None:
-        """Without `inputs` it runs on every candidate, and there it has no secrets."""
+        """Raises early if `setup` needs secrets but has no `inputs`, so runs on every change."""
         if self._setup.inputs is None and self._environments.has_secrets:
             self.refuse_unless_repeatable()
 
     def refuse_unless_repeatable(self) -> None:
-        """Runs it as on a candidate, but on a commit where it has passed."""
+        """Raises if `setup` fails without secrets on a commit where it passed with them."""
         self._worktree.reset(self._cached_commit)
         if not (result := self._run_again(self._cached_commit)).passed:
             raise ActionRequired(
@@ -108,7 +107,8 @@ class Installer:
         return result
 
     def _run_with_fallback(self, commit: str, has_secrets: bool) -> CheckResult:
-        """Over the kept result, and if that fails, as `mkdir ~/venv` does, from nothing."""
+        """Runs `setup` over the cached result. If that fails, runs it again from scratch."""
+        # A command such as `mkdir ~/venv` fails when its result is already there.
         worktree, over_cache = self._worktree, None
         if worktree.has_setup_result and self._can_run_twice:
             self._forget_deleted(commit)
@@ -120,12 +120,12 @@ class Installer:
         result = self._run(has_secrets)
         if over_cache and result.passed:
             self._can_run_twice = False
-        # From nothing it may only have failed for lack of the secrets.
+        # The run from scratch may have failed only because it had no secrets.
         lacks_secrets = self._environments.has_secrets and not has_secrets
         return over_cache if over_cache and lacks_secrets and not result.passed else result
 
     def _use_setup_result(self, cache: Path) -> None:
-        untracked = os.fsdecode((cache / "untracked").read_bytes()).split("\0")[:-1]
+        untracked = split_records((cache / "untracked").read_bytes())
         self._worktree.use_setup_result(cache / "box", untracked)
 
     def _clear(self) -> None:
@@ -133,13 +133,13 @@ class Installer:
         self._worktree.home.mkdir()
 
     def _forget_deleted(self, commit: str) -> None:
-        """Build folders keep what they made of a file that is gone, and would install it again."""
+        """Removes what was built from deleted files, or `setup` would install them again."""
         worktree, staging = self._worktree, self._worktree.staging
         changed = staging.changed(worktree.base.commit, commit)
         deleted = [path for path, (_, mode, *_) in changed.items() if not mode.strip("0")]
         if deleted and not self._environments.has_secrets:
             self._clear()
-        elif deleted:  # what the secrets fetched cannot be had again, so only plain copies go
+        elif deleted:  # files fetched with secrets cannot be fetched again, so remove only copies
             for path in deleted:
                 content = staging.git("cat-file", "blob", f"{worktree.base.commit}:{path}")
                 _remove_copies(worktree, Path(path).name, content)
@@ -153,12 +153,9 @@ class Installer:
         return [path for path in paths if wanted.match_file(path)]
 
     def _made(self) -> list[Path]:
-        """All that `setup` has left: the home, and what git does not track."""
-        worktree = self._worktree
-        return [
-            worktree.home,
-            *(worktree.path / path for path in worktree.untracked("--directory")),
-        ]
+        """Returns everything that `setup` has created: the home, and the untracked files."""
+        untracked = self._worktree.untracked("--directory")
+        return [self._worktree.home, *(self._worktree.path / path for path in untracked)]
 
     def _cache_path(self) -> Path:
         staging, sandbox = self._worktree.staging, self._worktree.sandbox
@@ -170,7 +167,7 @@ class Installer:
             raise ActionRequired(
                 "`setup.inputs` matches no committed file; fix it in the loop file"
             )
-        # `inputs` cannot name a file within a submodule, so any other version of one counts.
+        # `inputs` cannot name a file in a submodule, so every submodule's commit is an input.
         parts = self._worktree.fetch()
         filled = [(part.path, part.commit) for part in parts[1:]]
         with_lfs = [part.path for part in parts if part.lfs_files]
@@ -183,9 +180,9 @@ class Installer:
         return staging.mirror.home / "setups" / staging.folder.name / made_from
 
     def _move_to_cache(self, cache: Path) -> None:
-        """Moves what `setup` made out of the worktree. It appears at `kept` whole or not at all."""
+        """Moves what `setup` created from the worktree to `cache`, atomically."""
         worktree = self._worktree
-        # File by file, so that what a maker adds to a folder of `setup`'s is still committed.
+        # List files, not folders, so that what a maker adds to such a folder is committed.
         untracked = worktree.untracked("--exclude-standard")
         files.remove(cache.parent)  # the result for earlier inputs
         draft = cache.with_name("draft")

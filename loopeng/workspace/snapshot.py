@@ -1,13 +1,13 @@
-"""Which files of a folder no command has touched, so that a reset need not write them again.
+"""Records which files no command has touched, so that a reset need not write them again.
 
-A program can set a file's modification time but not its change time, which every write, chmod,
-link and rename moves forward. A file with the same path, inode and change time is as it was.
+A program can set a file's modification time, but not its change time, which every write, chmod,
+link and rename updates. So a file with the same path, inode and change time is unchanged.
 """
 
 import contextlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopeng.workspace import files
@@ -21,36 +21,30 @@ class Snapshot:
 
     @classmethod
     def of(cls, top: Path, clock: Path) -> "Snapshot":
-        """`clock` is a file beside `top`, touched to read the file system's own time."""
-        snapshot, pending = cls(), [str(top)]
-        now = _now(clock)
-        while pending:
-            for entry in list(os.scandir(pending.pop())):
-                info = entry.stat(follow_symlinks=False)
-                if stat.S_ISDIR(info.st_mode):
-                    snapshot._folders[entry.path] = info.st_mode | stat.S_IRWXU
-                    pending.append(entry.path)
-                elif info.st_ctime_ns < now:  # a change within the same tick would not show
-                    snapshot._files[entry.path] = info.st_ino, info.st_ctime_ns
-        return snapshot
+        """Records all below `top`. `clock` is a file to touch to get the file system's time."""
+        return cls.of_files(_walk(str(top)), clock)
 
     @classmethod
-    def of_files(cls, paths: Iterable[Path], clock: Path) -> "Snapshot":
-        snapshot, now = cls(), _now(clock)
-        for path in paths:
-            if (info := path.lstat()).st_ctime_ns < now:
-                snapshot._files[str(path)] = info.st_ino, info.st_ctime_ns
+    def of_files(cls, paths: Iterable[str | Path], clock: Path) -> "Snapshot":
+        clock.touch()
+        snapshot, now = cls(), clock.stat().st_ctime_ns
+        for path in map(str, paths):
+            info = os.lstat(path)
+            if stat.S_ISDIR(info.st_mode):
+                snapshot._folders[path] = info.st_mode | stat.S_IRWXU
+            elif info.st_ctime_ns < now:  # a change in the same clock tick would not be seen
+                snapshot._files[path] = info.st_ino, info.st_ctime_ns
         return snapshot
 
     def is_unchanged(self, path: Path) -> bool:
-        """Whether the file is known to be as it was."""
+        """Whether the file is known to be unchanged."""
         with contextlib.suppress(FileNotFoundError):
             info = path.lstat()
             return self._files.get(str(path)) == (info.st_ino, info.st_ctime_ns)
         return False
 
     def remove_changed(self, top: Path, deadline: Deadline) -> None:
-        """Leaves below `top` only what is exactly as it was."""
+        """Removes everything below `top` that is new or changed."""
         pending, added = [str(top)], []
         while pending:
             deadline.check()
@@ -68,6 +62,9 @@ class Snapshot:
         files.remove(*added)
 
 
-def _now(clock: Path) -> int:
-    clock.touch()
-    return clock.stat().st_ctime_ns
+def _walk(top: str) -> Iterator[str]:
+    folders = [top]
+    for folder in folders:
+        for entry in list(os.scandir(folder)):
+            folders += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+            yield entry.path

@@ -1,4 +1,4 @@
-"""A run's own folder, and in it the service's git directory, which no command can write to."""
+"""A run's folder, with the service's own git directory in it, which no command can write to."""
 
 import contextlib
 import itertools
@@ -11,14 +11,14 @@ from pathlib import Path
 
 from loopeng.domain.text import digest
 from loopeng.workspace import files
-from loopeng.workspace.git import GitFailed, error_text
+from loopeng.workspace.git import succeeded
 from loopeng.workspace.mirror import Mirror, use_lock
 from loopeng.workspace.process import KEPT_BYTES
 from loopeng.workspace.tree import Edit, Tree, read_blobs
 
 
 class Staging:
-    """Candidates are made here, over the mirror's objects, so that no other run can see them."""
+    """Holds one run's commits on top of the mirror's objects, where no other run sees them."""
 
     def __init__(self, folder: Path, mirror: Mirror) -> None:
         self.folder = folder
@@ -40,7 +40,7 @@ class Staging:
         return self.git.line("commit-tree", *options, tree, stdin=message.encode(errors="replace"))
 
     def changed(self, base: str, commit: str) -> dict[str, list[str]]:
-        """Each path, with its mode before and after, and its id before and after."""
+        """Returns `[old mode, new mode, old id, new id]` for each changed path."""
         if base != commit and (base, commit) not in self._changed:
             options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
             records = self.git.records("diff-tree", *options, base, commit)
@@ -58,19 +58,20 @@ class Staging:
         ]
 
     def undo(self, commit: str, edits: Sequence[Edit]) -> str:
-        """A commit like `commit`, but for these edits."""
-        return self._amend(commit, {edit.path: edit.base_entry for edit in edits})
+        """Returns a new commit on `commit` that reverts these edits."""
+        return self.with_entries(commit, {edit.path: edit.base_entry for edit in edits})
 
     def with_files(self, commit: str, texts: Mapping[str, str | None]) -> str:
-        """A commit on `commit` with these files written, or for None deleted."""
+        """Returns a new commit on `commit` with these files written. None deletes a file."""
         known, entries = Tree(self.git, commit), {}
         for path, text in texts.items():
             blob = self.git.line("hash-object", "-w", "--stdin", stdin=os.fsencode(text or ""))
             mode = known.entry(path)[0] if path in known else "100644"
             entries[path] = f"{'0' if text is None else mode} {blob}"
-        return self._amend(commit, entries)
+        return self.with_entries(commit, entries)
 
-    def _amend(self, commit: str, entries: Mapping[str, str]) -> str:
+    def with_entries(self, commit: str, entries: Mapping[str, str]) -> str:
+        """Returns a new commit on `commit` in which each path has the given "mode id"."""
         index = {"GIT_INDEX_FILE": str(self.folder / "amending")}
         given = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in entries.items()))
         self.git("read-tree", commit, stdin=b"", **index)
@@ -78,7 +79,7 @@ class Staging:
         return self.commit(self.git.line("write-tree", stdin=b"", **index), [commit], "A trial")
 
     def lines_changed(self, base: str, commit: str) -> Counter[str]:
-        """Added and removed, by path."""
+        """Returns the number of added and removed lines, by path."""
         counts = self.git.records(
             *self._as_text(), "diff-tree", "-r", "-z", "--numstat", "--no-renames", base, commit
         )
@@ -86,28 +87,25 @@ class Staging:
         return Counter({path: int(added) + int(removed) for added, removed, path in rows})
 
     def diff(self, base: str, commit: str) -> str:
-        """Its head and tail, to show."""
+        """Returns the diff for display. The middle of a long one is left out."""
         if base == commit:
             return ""
         patch = ("-c", "core.bigFileThreshold=10m", "diff-tree", "-p", base, commit)
         return self.git.attempt(*patch, keep=KEPT_BYTES).stdout.text
 
     def whole_diff(self, base: str, commit: str, largest: int) -> str | None:
-        """With context enough to judge it by. None if it is larger than that."""
-        patch = self.git.attempt(
-            *self._as_text(), "diff-tree", "-p", "-U20", base, commit, keep=largest
-        )
-        if patch.status != 0:
-            raise GitFailed(f"git failed: {error_text(patch)}")
+        """Returns the diff with extra context for review, or None if it is over `largest` bytes."""
+        command = (*self._as_text(), "diff-tree", "-p", "-U20", base, commit)
+        patch = succeeded(self.git.attempt(*command, keep=largest))
         return None if patch.stdout.left_out else patch.stdout.text
 
     def _as_text(self) -> tuple[str, str]:
-        """One NUL byte would otherwise hide all of a file's lines."""
+        """Returns options that diff all files as text. Otherwise one NUL byte hides a file."""
         (self.folder / "attributes").write_text("* diff\n")
         return "-c", f"core.attributesFile={self.folder / 'attributes'}"
 
     def pack(self, base: str, commit: str) -> bytes:
-        """All that the commit adds to the base."""
+        """Returns a git pack of the objects that the commit adds to the base."""
         wanted = f"{commit}\n^{base}\n".encode()
         return self.git("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted)
 
@@ -115,19 +113,16 @@ class Staging:
         self.git("unpack-objects", "-q", stdin=pack)
 
     def fetch(self, branch: str) -> str | None:
-        """The commit at which the repository has `branch`, if it has it."""
+        """Fetches `branch` from the remote and returns its commit, or None if it does not exist."""
         if self.mirror.tip(branch) is None:
             return None
-        fetched = self.git.with_operator_settings(
-            *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules"),
-            *("--", self.mirror.url, f"+refs/heads/{branch}:refs/change"),
-        )
-        if fetched.status != 0:
-            raise self.mirror.unreachable(fetched)
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules")
+        refspec = f"+refs/heads/{branch}:refs/change"
+        self.mirror.call_remote(self.git, "fetch", *options, "--", self.mirror.url, refspec)
         return self.git.line("rev-parse", "refs/change")
 
     def move_objects_aside(self) -> Path:
-        """Moves the objects made so far where they can be shown without those made later."""
+        """Moves the current objects to a folder that a sandbox can read without seeing new ones."""
         own, aside = self.git.directory / "objects", self.folder / "start"
         own.rename(aside)
         (own / "info").mkdir(parents=True)
@@ -135,7 +130,7 @@ class Staging:
         return aside
 
     def fingerprint(self, base: str, commit: str, shown: str | None = None) -> str:
-        """The same for the same edits, wherever in their files they fall. `shown` is its diff."""
+        """Returns a hash of the edits that ignores line numbers. `shown` is the diff, if known."""
         diff = self.diff(base, commit) if shown is None else shown
         if re.search(r"(?m)^(Binary files |\[… \d+ bytes left out)", diff):
             return digest(self.changed(base, commit))
@@ -146,8 +141,8 @@ class Staging:
 def staging_for(mirror: Mirror, loop: str) -> Iterator[Staging]:
     """Takes the loop's first free folder, and removes it afterwards.
 
-    A loop gets the same path run after run, because virtual environments and editable installs
-    record theirs: from a moved copy they would import the original, and broken code would pass.
+    A loop gets the same path in every run, because virtual environments and editable installs store
+    their path. A moved copy would import from the old path, and broken code could pass.
     """
     for number in itertools.count():
         folder = mirror.home / "work" / f"{digest(mirror.url, loop)[:12]}-{number}"
@@ -155,7 +150,7 @@ def staging_for(mirror: Mirror, loop: str) -> Iterator[Staging]:
             if not held:
                 continue
             with files.lock(use_lock(mirror.path), mirror.git.deadline, shared=True):
-                files.remove(folder)  # what a killed process left
+                files.remove(folder)  # left by a killed process
                 try:
                     staging = Staging(folder, mirror)
                     with staging.locks:
@@ -166,5 +161,5 @@ def staging_for(mirror: Mirror, loop: str) -> Iterator[Staging]:
 
 
 def folder_lock(folder: Path) -> Path:
-    """Guards a run's folder, and the kept setup of the same name."""
+    """Returns the lock for a run's folder, and for the cached setup with the same name."""
     return folder.parent.parent / "locks" / folder.name

@@ -25,7 +25,7 @@ _FETCH = ("fetch", "--quiet", "--update-shallow", "--no-recurse-submodules", "--
 @dataclass(frozen=True)
 class Submodule:
     name: str
-    url: str  # as it is written
+    url: str  # as written in .gitmodules
     is_wanted: bool  # git itself skips one with `update = none`
 
 
@@ -55,12 +55,12 @@ def submodule_at(tree: Tree, path: str) -> Submodule:
 def origin_of(
     submodule: Submodule, commit: str, parent: Origin, fetcher: Fetcher, deadline: Deadline
 ) -> Origin:
-    """Returns where to fetch it from. A person's own checkout is read as their git would."""
+    """Returns where to fetch a submodule from. A user's checkout is read as their git would."""
     base = parent.url
     if isinstance(fetcher.repo, UnlistedRepo) and (directory := git_directory_at(base)):
         base = _upstream_of(Git(directory, deadline)) or base
         origin = fetcher.origin_for(origins.resolve(submodule.url, base))
-        # Their clone of it may have a commit that they have not pushed.
+        # The user's clone of the submodule may have a commit that they have not pushed.
         clone = directory / "modules" / submodule.name
         is_whole = clone.is_dir() and not any(clone.glob("objects/pack/*.promisor"))
         has_it = is_whole and _has(Git(clone, deadline), commit)
@@ -69,7 +69,7 @@ def origin_of(
 
 
 def fetch(origin: Origin, commit: str, fetcher: Fetcher, staging: Staging) -> Mirror:
-    """Returns a mirror that has the commit, and that is kept for as long as `staging` is."""
+    """Returns a mirror that has the commit. It stays cached while `staging` is open."""
     deadline = staging.git.deadline
     mirror = Mirror(fetcher.home, origin.url, deadline, fetcher.login(origin), origin.cache_key)
     staging.hold(use_lock(mirror.path))
@@ -85,15 +85,15 @@ def fetch(origin: Origin, commit: str, fetcher: Fetcher, staging: Staging) -> Mi
                         _download(partial(mirror.git.anonymously, proxy), mirror, origin, commit)
                 mirror.save_tags()
                 stamp.touch()
-    mirror.path.touch()  # the least recently used mirror is the first to go
+    mirror.path.touch()  # the least recently used mirror is removed first
     return mirror
 
 
 def _download(run: Callable[..., Finished], mirror: Mirror, origin: Origin, commit: str) -> None:
-    pin = f"refs/pins/{commit}"  # keeps it from `git gc`
+    pin = f"refs/pins/{commit}"  # protects the commit from `git gc`
     fetched = run(*_FETCH, origin.url, f"+{commit}:{pin}")
     if fetched.status not in (0, None):
-        # Some servers give only what a ref points at. The commit may be in the history of one.
+        # Some servers allow fetching only by ref. The commit may be in the history of a ref.
         everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         fetched = run(_FETCH[0], "--prune", *_FETCH[1:], origin.url, *everything)
     if fetched.status != 0:
@@ -107,7 +107,7 @@ def _download(run: Callable[..., Finished], mirror: Mirror, origin: Origin, comm
 
 
 def _has(git: Git, commit: str) -> bool:
-    """Whether the commit is there with all its files, which a killed fetch may not have left."""
+    """Whether the commit exists with all its files. A killed fetch may leave some out."""
     listing = ("rev-list", "--quiet", "--objects", "--no-walk", f"{commit}^{{commit}}")
     return git.attempt(*listing).status == 0
 

@@ -1,4 +1,4 @@
-"""What the programs on the worker's PATH need to see in order to run."""
+"""Finds the folders and variables that the programs on the worker's PATH need in a sandbox."""
 
 import os
 import shutil
@@ -12,12 +12,12 @@ from loopeng.domain.errors import ActionRequired
 SYSTEM = tuple(
     map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"))
 )
-# Beside `bin` or `shims`, one of these marks the folder above as an installation.
+# A folder with `bin` or `shims` and one of these is an installation.
 _INSTALL_MARKERS = ("pyvenv.cfg", "lib", "libexec", "installs")
-# Version managers look in the user's home, and a command's home is not the user's.
+# Version managers look in the user's home, but a command has a different home.
 _MANAGERS = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}
 _CHOICES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "JAVA_HOME", "GOROOT")
-# Many tools bring their own authorities, and heed the system's only if one of these says so.
+# Many tools have their own CA certificates, and use others only if one of these is set.
 _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
@@ -26,7 +26,7 @@ _CERTIFICATES = (
 
 @dataclass(frozen=True)
 class Toolchains:
-    folders: tuple[Path, ...]  # outside the system's own
+    folders: tuple[Path, ...]  # those outside `SYSTEM`
     variables: Mapping[str, str]
 
     @classmethod
@@ -35,7 +35,7 @@ class Toolchains:
         path = [entry for entry in os.get_exec_path(environ) if Path(entry).is_absolute()]
         variables = {name: environ[name] for name in _CHOICES if name in environ}
         variables |= {
-            name: environ[name] for name in _CERTIFICATES if _is_system_path(environ.get(name))
+            key: environ[key] for key in _CERTIFICATES if _is_system_path(environ.get(key))
         }
         variables["PATH"] = os.pathsep.join(path)
         found = {folder for entry in path for folder in _needed_by(Path(entry), home)}
@@ -66,7 +66,7 @@ def _needed_by(entry: Path, home: Path) -> frozenset[Path]:
         is_part = folder.name in ("bin", "sbin", "shims") and _is_installation(folder.parent, home)
         needed.add(_outermost_node_modules(folder) or (folder.parent if is_part else folder))
         pending.append(folder.resolve())
-        # A venv's python, and what pipx and uv install, are links into other installations.
+        # A venv's python, and programs from pipx and uv, are symlinks into other installations.
         if not any(folder.is_relative_to(system) for system in SYSTEM if system.name != "opt"):
             links = (program for program in folder.glob("*") if program.is_symlink())
             pending += {Path(os.path.normpath(folder / link.readlink())).parent for link in links}
@@ -74,7 +74,7 @@ def _needed_by(entry: Path, home: Path) -> frozenset[Path]:
 
 
 def _outermost_node_modules(folder: Path) -> Path | None:
-    """A program of npm's loads the rest of its package, and the packages beside it."""
+    """Returns the enclosing node_modules, if any. An npm program loads other packages there."""
     return next((up for up in reversed(folder.parents) if up.name == "node_modules"), None)
 
 
@@ -87,12 +87,12 @@ def _can_enter(folder: Path) -> bool:
 
 
 def _is_installation(folder: Path, home: Path) -> bool:
-    def has(name: str) -> bool:
-        return os.path.lexists(folder / name)
-
-    # A checkout with bin and lib is someone's project, unless it is a version manager.
-    is_project = has(".git") and not has("shims")
-    return any(map(has, _INSTALL_MARKERS)) and not is_project and not _is_personal(folder, home)
+    names = {
+        name for name in (*_INSTALL_MARKERS, ".git", "shims") if os.path.lexists(folder / name)
+    }
+    # A git checkout with bin and lib is someone's project, unless it is a version manager.
+    is_project = ".git" in names and "shims" not in names
+    return not (names.isdisjoint(_INSTALL_MARKERS) or is_project or _is_personal(folder, home))
 
 
 def _is_personal(folder: Path, home: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A commit's files, and a candidate's edits to them, read from git and never from a checkout."""
+"""Reads a commit's files and a candidate's edits from git objects, never from a checkout."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import ClassVar
 
-from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, error_text
+from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, succeeded
 
-_MAX_LINKS = 40  # as the kernel has it
+_MAX_LINKS = 40  # the same limit as Linux
 
 
 class TooLarge(GitFailed):
@@ -27,15 +27,15 @@ class Edit:
 
     @cached_property
     def texts(self) -> tuple[str, str]:
-        before, after = (
-            (data or b"").decode(errors="replace") for data in (self.before, self.after)
+        before, after = self.before or b"", self.after or b""
+        return _normalized(before.decode(errors="replace")), _normalized(
+            after.decode(errors="replace")
         )
-        return _normalized(before), _normalized(after)
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Nothing is read until it is asked for. A commit never changes, so it is read only once."""
+    """The files of a commit. They are read on first use and cached."""
 
     git: Git
     commit: str
@@ -47,23 +47,23 @@ class Tree:
         return iter(_entries(self))
 
     def entry(self, path: str) -> tuple[str, str]:
-        """Its mode, and the id of its content."""
+        """Returns the file's mode and blob id."""
         return _entries(self)[path]
 
     def text(self, path: str) -> str:
-        """Through any links. Empty if there is no such file."""
+        """Returns the file's text, following symlinks. Empty if there is no such file."""
         return _text(self.git, self.entry(real)[1]) if (real := self.real(path)) in self else ""
 
     def settings(self, path: str) -> Mapping[str, str]:
-        """The keys of a file in git's config format. Empty if it is missing or invalid."""
+        """Returns the keys of a file in git's config format. Empty if it is missing or invalid."""
         return _settings(self.git, self.entry(path)[1]) if path in self else {}
 
     def real(self, path: str) -> str:
-        """Where `path` is once links are followed. Empty if they lead out of the repository."""
+        """Returns `path` with symlinks resolved. Empty if they lead out of the repository."""
         return follow(path, self.links()) or ""
 
     def link_chain(self, path: str) -> list[str]:
-        """Each link that is followed to reach `path`, and where they end."""
+        """Returns each symlink that is followed to reach `path`, and then the final path."""
         passed: list[str] = []
         end = follow(path, self.links(), passed.append)
         return [*passed, end] if end else passed
@@ -72,10 +72,8 @@ class Tree:
         return self.git.line("rev-parse", f"{self.commit}:{path}")
 
     def files_up_to(self, size: int) -> dict[str, str]:
-        """The plain files of at most so many bytes, with their ids."""
-        records = (
-            record.split("\t", 1) for record in self.git.records("ls-tree", "-rlz", self.commit)
-        )
+        """Returns the blob id of each regular file of at most `size` bytes."""
+        records = (one.split("\t", 1) for one in self.git.records("ls-tree", "-rlz", self.commit))
         plain = ((path, about.split()) for about, path in records if about.startswith("100"))
         return {path: about[2] for path, about in plain if int(about[3]) <= size}
 
@@ -84,7 +82,7 @@ class Tree:
 
 
 def follow(path: str, links: Mapping[str, str], note: Callable[[str], object] = str) -> str | None:
-    """None if it leads out of the repository. `note` is told of each link on the way."""
+    """Resolves symlinks in `path`, calling `note` for each. None if it leaves the repository."""
     at: list[str] = []
     steps, followed = path.split("/"), 0
     while steps:
@@ -104,12 +102,10 @@ def follow(path: str, links: Mapping[str, str], note: Callable[[str], object] = 
 
 
 def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
-    """One that is missing, as a submodule's commit is, is empty."""
+    """Returns the content of each blob. A missing one, such as a submodule's commit, is empty."""
     if not ids:
         return {}
-    read = git.attempt("cat-file", "--batch", stdin="\n".join(ids).encode())
-    if read.status != 0:
-        raise GitFailed(f"git failed: {error_text(read)}")
+    read = succeeded(git.attempt("cat-file", "--batch", stdin="\n".join(ids).encode()))
     if read.stdout.left_out:
         raise TooLarge(f"the files take more than {MAX_OUTPUT >> 20} MiB")
     stream, found = BytesIO(read.stdout.data), {}
@@ -143,5 +139,5 @@ def _settings(git: Git, blob: str) -> dict[str, str]:
 
 
 def _normalized(text: str) -> str:
-    """With plain line ends and no byte-order mark."""
+    """Returns the text with LF line ends and no byte-order mark."""
     return text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n")

@@ -1,6 +1,6 @@
-"""The files of one repository within a worktree: the top one, or a submodule.
+"""The files of one repository in a worktree: the top one, or a submodule.
 
-The service's git works on them from a staging directory, with an index of its own.
+The service runs git on them from a staging directory, with its own index.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from pathlib import Path
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import some
 from loopeng.workspace import files, lfs, submodules
-from loopeng.workspace.git import GitFailed
+from loopeng.workspace.git import EMAIL, NAME, GitFailed, split_records
 from loopeng.workspace.parts import Part
 from loopeng.workspace.snapshot import Snapshot
 from loopeng.workspace.staging import Staging
@@ -24,29 +24,29 @@ _ABSENT = "000000"
 
 
 class ReadOnly(ActionRequired):
-    """A command changed what no change may touch, so its files cannot be committed."""
+    """A command changed a submodule or an LFS file, so the files cannot be committed."""
 
 
 class WorkingCopy:
-    part: Part  # once it is checked out
+    part: Part  # set by `check_out`
 
     def __init__(self, staging: Staging, top: Path, path: str = "") -> None:
         self.staging = staging
         self.path = top / path
         self.prefix = f"{path}/" if path else ""
-        self.index = staging.folder / "index"  # of what git itself checked out
+        self.index = staging.folder / "index"  # describes the files as git checked them out
         self._top = top
         self._draft = staging.folder / "draft-index"
         self._lfs_files: Mapping[str, lfs.LfsFile] = {}
         self._lfs_as_written = Snapshot()
 
     def trust_remaining_files(self) -> None:
-        """Git reads again each file as young as its index. After a reset there is no need."""
+        """Stops git from reading recently written files again, which is needless after a reset."""
         if self.index.exists():
             os.utime(self.index, (time.time() + 2,) * 2)
 
     def open_folder(self) -> bool:
-        """Makes its folder writable again. Returns False if that is gone, or is behind a link."""
+        """Makes its folder writable. Returns False if the folder is gone or behind a symlink."""
         return _open_folder(self._top, self.path)
 
     def check_out(self, part: Part) -> None:
@@ -57,21 +57,38 @@ class WorkingCopy:
             self._mark("--no-skip-worktree", self._lfs_files)
         self._git("read-tree", "-u", "--reset", part.commit)
         if is_new:
-            # From now on git leaves these alone, here and in a sandbox, which gets this index.
+            # From now on git ignores these files, here and in the sandbox, which copies this index.
             self._mark("--skip-worktree", part.lfs_files)
             self._lfs_files, self._lfs_as_written = part.lfs_files, Snapshot()
         if self._lfs_files:
             self._write_lfs_files()
 
+    def write_git_directory(
+        self, excluded: Sequence[str], tags: bytes, branch: str | None, *objects: Path
+    ) -> None:
+        """Writes a disposable `.git` for commands. With no `branch`, its HEAD is detached."""
+        part, directory = self.part, self.path / ".git"
+        config = f"[user]\n\tname = {NAME}\n\temail = {EMAIL}\n"
+        if part.has_submodules:
+            config += "[submodule]\n\tactive = .\n"  # so that git counts them as initialised
+        if part.lfs_files:
+            config += "[lfs]\n\tfetchexclude = *\n"  # `git lfs pull` has nothing left to do
+        head = f"ref: refs/heads/{branch}" if branch else part.commit
+        part.mirror.init_with_alternates(directory, *objects, head=head, config=config)
+        own_ref = os.fsencode(f"{part.commit} refs/heads/{branch}\n") if branch else b""
+        (directory / "packed-refs").write_bytes(own_ref + tags)
+        shutil.copy2(self.index, directory / "index")  # git needs its time, to detect quick edits
+        self.exclude(excluded, directory)
+
     def untracked(self, *options: str) -> list[str]:
-        """Returns paths from the top of the worktree."""
+        """Returns the untracked paths, relative to the top of the worktree."""
         if not self.open_folder():
             return []
-        listed = os.fsdecode(self._git("ls-files", "-z", "--others", *options))
-        return [self.prefix + path.rstrip("/") for path in listed.split("\0")[:-1]]
+        listed = split_records(self._git("ls-files", "-z", "--others", *options))
+        return [self.prefix + path.rstrip("/") for path in listed]
 
     def exclude(self, paths: Sequence[str], directory: Path) -> None:
-        """Makes that git directory ignore these paths, which are from the top of the worktree."""
+        """Makes a git directory ignore these paths, which are relative to the worktree's top."""
         own = (path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix))
         literal = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in own)
         patterns = ["__pycache__/", *("/" + path.replace("\n", "?") for path in literal)]
@@ -79,13 +96,12 @@ class WorkingCopy:
         (directory / "info/exclude").write_bytes(os.fsencode("\n".join([*patterns, ""])))
 
     def modified(self) -> list[str]:
-        """Returns the tracked files that are changed or gone, from the top of the worktree."""
+        """Returns the changed or deleted tracked files, relative to the top of the worktree."""
         listed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules")
-        paths = [*os.fsdecode(listed).split("\0")[:-1], *self._edited_lfs_files()]
-        return [self.prefix + path for path in paths]
+        return [self.prefix + path for path in (*split_records(listed), *self._edited_lfs_files())]
 
     def restore(self, paths: Sequence[str]) -> None:
-        """Writes as they were checked out those of `modified` that are among `paths`."""
+        """Restores those of `paths` that are modified to their checked-out content."""
         own = [path.removeprefix(self.prefix) for path in {*paths} & {*self.modified()}]
         if plain := [path for path in own if path not in self._lfs_files]:
             self._git("checkout-index", "--force", "-z", "--stdin", stdin="\0".join([*plain, ""]))
@@ -93,15 +109,15 @@ class WorkingCopy:
             self._write_lfs_file(name)
 
     def commit(self, excluded: Sequence[str], commit_of: Callable[[str], str]) -> str:
-        """Returns `commit_of` the tree of the files as they are. Remove every `.git` first.
+        """Writes the current files as a tree and returns `commit_of(tree)`. Remove `.git` first.
 
-        Git converts line ends, `$Id$` and encodings when it adds a file, and the result is not
-        always what was stored. So a file whose bytes are as they were checked out is left as it is.
+        When git adds a file it converts line ends, `$Id$` and encodings, which can change a file
+        that nobody edited. So a file with the same bytes as at checkout keeps its old blob.
         """
         self.exclude(excluded, self.staging.git.directory)
         try:
             commit = commit_of(self._add_all({}))
-        except GitFailed:  # as it does on a file that is not in its `working-tree-encoding`
+        except GitFailed:  # for example, a file is not in its `working-tree-encoding`
             if not (same := self._as_checked_out(self._tracked())):
                 raise
         else:
@@ -110,11 +126,11 @@ class WorkingCopy:
         return commit_of(self._add_all(same))
 
     def refuse_read_only_edits(self, commit: str) -> None:
-        """Raises if the files that `commit` was just made of change a submodule or an LFS file."""
+        """Raises if the files that were just committed change a submodule or an LFS file."""
         changed = self.staging.changed(self.part.commit, commit)
         edited_lfs = self._edited_lfs_files()
         if self.prefix:
-            # A new file is most often what a build left. It reaches no gate and no commit.
+            # New files are ignored. They are usually build output, and reach no gate or commit.
             tracked = (path for path, about in changed.items() if about[0] != _ABSENT)
             if edited := [*tracked, *edited_lfs]:
                 raise ReadOnly(
@@ -141,7 +157,7 @@ class WorkingCopy:
         yield from {lfs.SETTINGS} & changed.keys()
         has_new_rules = any(map(lfs.is_attributes, changed))
         if has_new_rules or (changed and self.part.has_lfs_patterns):
-            # Git filters no link.
+            # Git never filters a symlink.
             plain = {path for path, about in changed.items() if {*about[:2]} - {"120000", _ABSENT}}
             paths = {*plain, *self._tracked()} if has_new_rules else plain
             before, after = (
@@ -165,7 +181,7 @@ class WorkingCopy:
         if path.is_dir() and not path.is_symlink():
             files.remove(path)
         path.unlink(missing_ok=True)
-        path.touch(0o777 if file.pointer.is_executable else 0o666)
+        path.touch(0o777 if file.pointer.mode == "100755" else 0o666)
         shutil.copyfile(file.cached, path)
 
     def _edited_lfs_files(self) -> list[str]:
@@ -175,17 +191,14 @@ class WorkingCopy:
         path, pointer = self.path / name, self._lfs_files[name].pointer
         return _open_folder(self._top, path.parent) and (
             self._lfs_as_written.is_unchanged(path)
-            or (pointer.matches(path) and _is_executable(path) == pointer.is_executable)
+            or (pointer.matches(path) and _mode(path) == pointer.mode)
         )
 
     def _add_all(self, kept: Mapping[str, str]) -> str:
-        """Returns the tree of all files. Those in `kept` get that blob, whatever they hold."""
+        """Returns the tree of all files. Paths in `kept` get the given blob, not their content."""
         shutil.copy2(self.index, self._draft)
         if kept:
-            modes = {
-                path: "100755" if _is_executable(self.path / path) else "100644" for path in kept
-            }
-            entries = "".join(f"{modes[path]} {blob}\t{path}\0" for path, blob in kept.items())
+            entries = "".join(f"{_mode(self.path / path)} {kept[path]}\t{path}\0" for path in kept)
             # This setting marks the entries as unchanged, so `add` does not read their files.
             update = ("-c", "core.ignoreStat=true", "update-index", "-z", "--index-info")
             self._git(*update, index=self._draft, stdin=entries)
@@ -204,13 +217,13 @@ class WorkingCopy:
         }
 
     def _tracked(self) -> dict[str, str]:
-        """Returns the plain files that were checked out, each with its blob."""
-        records = os.fsdecode(self._git("ls-files", "-z", "--stage")).split("\0")[:-1]
+        """Returns the blob of each regular file that was checked out."""
+        records = split_records(self._git("ls-files", "-z", "--stage"))
         entries = (record.split("\t", 1) for record in records if record.startswith("100"))
         return {path: about.split()[1] for about, path in entries}
 
     def _as_checked_out(self, blobs: Mapping[str, str]) -> dict[str, str]:
-        """Returns those whose bytes are what a new checkout would write."""
+        """Returns the entries of `blobs` whose files have the same bytes as in a new checkout."""
         if not (paths := [path for path in blobs if path not in self._lfs_files]):
             return {}
         fresh = self.staging.folder / "fresh"
@@ -242,12 +255,12 @@ class WorkingCopy:
 
 
 def _open_folder(top: Path, folder: Path) -> bool:
-    """Whether it is a folder, with no link on the way from `top`. Each step is made writable."""
+    """Whether `folder` is reached from `top` with no symlink. Makes each step writable."""
     return all(map(_make_writable, _steps(top, folder)))
 
 
 def _make_folder(top: Path, folder: Path) -> None:
-    """Makes it, in place of any link that a command left to lead a write out of `top`."""
+    """Creates `folder`, replacing any symlink that could lead a write out of `top`."""
     for step in _steps(top, folder):
         if not _make_writable(step):
             step.unlink(missing_ok=True)
@@ -267,8 +280,8 @@ def _steps(top: Path, folder: Path) -> Iterator[Path]:
         yield (top := top / name)
 
 
-def _is_executable(path: Path) -> bool:
-    return bool(path.stat().st_mode & stat.S_IXUSR)
+def _mode(path: Path) -> str:
+    return "100755" if path.stat().st_mode & stat.S_IXUSR else "100644"
 
 
 def _blob_id(path: Path) -> str:

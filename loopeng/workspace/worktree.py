@@ -1,7 +1,7 @@
 """The checkout that a loop's commands work in.
 
-It has a disposable `.git` for their use. The service never reads that one: hooks, filters and
-settings in it are a maker's to write. It works from the staging directory instead.
+Commands get a disposable `.git`. The service never reads it, because a maker can write hooks,
+filters and config there. The service uses the staging directory instead.
 """
 
 import itertools
@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from loopeng.workspace import disposable_git, files, lfs, submodules
+from loopeng.workspace import files, lfs, submodules
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base
-from loopeng.workspace.parts import Part, Parts
+from loopeng.workspace.parts import EMPTY_TREE, Part, Parts
 from loopeng.workspace.sandbox.interface import Access, Sandbox
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.snapshot import Snapshot
@@ -41,7 +41,7 @@ class Worktree:
         self.repo = fetcher.repo
         self.secrets = Secrets.of_worker(self.repo.all_secrets)
         self.deadline = staging.git.deadline
-        self.root = staging.folder / "box"  # all that commands can write to
+        self.root = staging.folder / "box"  # contains everything that commands can write to
         self.path = self.root / "tree"
         self.home = self.root / "home"
         self._parts = Parts(staging, fetcher, without)
@@ -55,12 +55,12 @@ class Worktree:
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "TERM": "dumb",
-            # Python trusts a cached file whose source has the same size and the same second.
+            # Python would use a stale .pyc if an edit kept the size and was in the same second.
             "PYTHONDONTWRITEBYTECODE": "1",
             **variables,
             "LOOPENG_ITEM": str(self._item),
         }
-        self._starts: dict[str, Path] = {}  # a commit, and where its objects are
+        self._starts: dict[str, Path] = {}  # the commit that makers start from, and its objects
         self._tags = staging.mirror.tags()
         self._checked_out = base.commit
         self._untouched = False
@@ -70,31 +70,31 @@ class Worktree:
         self._excluded: Sequence[str] = ()
 
     def fetch(self) -> list[Part]:
-        """Fetches the base's submodules and LFS files, or refuses."""
+        """Fetches the base's submodules and LFS files."""
         return self._parts.of(self.base_tree)
 
     def use_setup_result(self, setup_result: Path, untracked: Sequence[str]) -> None:
-        """Every later checkout starts as a copy of `foundation`, whose files join no commit."""
+        """Starts every later checkout as a copy of this folder. Its files are never committed."""
         self._setup_result, self._excluded = setup_result, untracked
-        self._pristine = Snapshot()  # it may hold files of an earlier foundation
+        self._pristine = Snapshot()  # it may include files of an earlier setup
         self._untouched = False
 
     def start_from(self, commit: str) -> None:
-        """Makers will work on this commit, and are to see its objects but no earlier attempt's."""
+        """Makes makers start from this commit. They see its objects, but no earlier attempt's."""
         self._starts = {commit: self.staging.move_objects_aside()}
         self._untouched = False
 
     def leave_out(self, paths: Sequence[str]) -> None:
-        """These files and folders, unless git tracks them, join no later commit."""
+        """Excludes these files and folders from later commits, unless git tracks them."""
         self._excluded = [*self._excluded, *paths]
 
     def exclude_untracked(self) -> None:
-        """What is in the checkout now, and is not in its commit, joins no later one."""
+        """Excludes the files that are untracked now from later commits."""
         self.leave_out(self.untracked("--exclude-standard"))
         self._top.exclude(self._excluded, self.path / ".git")
 
     def reset(self, commit: str) -> None:
-        """A clean checkout and a clean home, with nothing that an earlier command left."""
+        """Checks out `commit` with a clean home, removing all that earlier commands left."""
         if self._untouched and commit == self._checked_out:
             return
         parts = self._parts_of(commit)
@@ -128,23 +128,23 @@ class Worktree:
         self._write_git_directories()
 
     def modified(self) -> list[str]:
-        """The tracked files that are changed or gone, within submodules too."""
+        """Returns the changed or deleted tracked files, including those in submodules."""
         return [path for copy in self._all if copy.open_folder() for path in copy.modified()]
 
     def restore(self, paths: Sequence[str]) -> None:
-        """Writes these modified files as they were checked out. Close the sandbox first."""
+        """Restores these modified files to their checked-out content. Close the sandbox first."""
         for copy in self._all if paths else ():
             if copy.open_folder():
                 copy.restore(paths)
 
     def share_file(self, name: str, text: str) -> Path:
-        """A file that commands can read but not change, until the next reset."""
+        """Writes a file that commands can read but not change. It lasts until the next reset."""
         self._untouched = False
         (self._shared / name).write_text(text, encoding="utf-8")
         return self._shared / name
 
     def access(self, also_writable: Sequence[Path] = ()) -> Access:
-        """For a sandbox over this checkout. Close that before a reset or a commit."""
+        """Returns what a sandbox may access. Close the sandbox before a reset or a commit."""
         self._untouched = False
         mirrors = {copy.staging.mirror.path / "objects" for copy in self._all}
         own = (*sorted(mirrors), self._shared, *self._own_objects())
@@ -164,11 +164,11 @@ class Worktree:
         return bool(self._setup_result and os.path.lexists(self._setup_result / "tree" / path))
 
     def untracked(self, *options: str) -> list[str]:
-        """Those within submodules too."""
+        """Returns the untracked paths, including those in submodules."""
         return [path for copy in self._all for path in copy.untracked(*options)]
 
     def commit(self, message: str, parents: Sequence[str] | None = None) -> str:
-        """A commit of the files as they are. The base itself if they are as in the base.
+        """Commits the current files. Returns the base commit if nothing differs from it.
 
         Raises `ReadOnly` if a submodule or an LFS file has been changed.
         """
@@ -192,7 +192,7 @@ class Worktree:
         return [self._top, *self._submodules]
 
     def _parts_of(self, commit: str) -> list[Part]:
-        """A person's commit, or a case of `eval`, may pin other versions than the base does."""
+        """Returns a commit's parts. A person's commit or an eval case may pin other versions."""
         top, *others = self.fetch()
         if commit != self.base.commit and (top.has_lfs_patterns or self._changes_layout(commit)):
             return self._parts.of(Tree(self.staging.git, commit))
@@ -205,23 +205,24 @@ class Worktree:
         return self._copies[key]
 
     def _changes_layout(self, commit: str) -> bool:
-        """Whether files that it leaves unchanged may be written differently than at the base."""
+        """Whether the commit changes how files are checked out, even those it does not edit."""
         return any(
             lfs.is_attributes(path) or path == submodules.SETTINGS or submodules.GITLINK in about
             for path, about in self.staging.changed(self.base.commit, commit).items()
         )
 
     def _own_objects(self) -> tuple[Path, ...]:
-        """A candidate's objects are shown to its gate. A maker never sees an earlier attempt's."""
+        """Returns the object folders to share. A gate sees its candidate, and a maker sees none."""
         is_makers = self._checked_out in (self.base.commit, *self._starts)
         own = () if is_makers else (self.staging.git.directory / "objects",)
         return (*own, *self._starts.values())
 
     def _write_git_directories(self) -> None:
         branch, own = self.base.branch or "main", self._own_objects()
-        disposable_git.write_for_top(self._top, self._excluded, branch, self._tags, own)
+        self._top.write_git_directory(self._excluded, self._tags, branch, *own)
         for copy in self._submodules:
-            disposable_git.write_for_submodule(copy, self._excluded)
+            if copy.part.commit != EMPTY_TREE:  # detached, as after `git submodule update`
+                copy.write_git_directory(self._excluded, copy.part.mirror.tags(), None)
 
     def _discard_git_directories(self) -> None:
         for copy in self._all:
@@ -229,14 +230,14 @@ class Worktree:
                 self._discard(copy.path / ".git")
 
     def _discard(self, path: Path) -> None:
-        """Out of every command's sight, to be removed with the rest when the run ends."""
+        """Moves a path out of the sandbox's reach. It is deleted when the run ends."""
         if os.path.lexists(path):
             if path.is_dir() and not path.is_symlink():
                 path.chmod(stat.S_IRWXU)
             path.rename(self.staging.folder / f"discarded-{next(self._numbers)}")
 
     def _remove_unsafe_files(self) -> None:
-        """Removes every `.git`, whose filters `git add` would run, and pipes, which hang it."""
+        """Removes nested `.git`s, whose filters `git add` would run, and pipes, which hang it."""
         skipped = {self.path / path for path in self._excluded}
         pending = [self.path]
         while pending:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from loopeng.workspace.egress.trust import BUNDLE_VARIABLES
+from loopeng.workspace.egress.upstream import BUNDLE_VARIABLES
 from tests.support import programs
 from tests.support.models import DONE, bash
 from tests.support.private_index import AUTHORIZATION, PASSWORD, USER, PrivateIndex

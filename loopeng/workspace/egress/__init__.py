@@ -1,1 +1,1 @@
-"""The HTTP proxy through which sandboxed commands reach the hosts that are listed for them."""
+"""The HTTP proxy through which sandboxed commands reach their allowed hosts."""

@@ -27,7 +27,7 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class Authority:
-    """Signs one server certificate for `names`. Its own key is never saved, and then dropped."""
+    """Signs one server certificate for `names`. The CA's own key is never saved or kept."""
 
     def __init__(self, names: Iterable[str]) -> None:
         own_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))

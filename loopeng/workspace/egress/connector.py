@@ -1,4 +1,4 @@
-"""Opens the proxy's connections to hosts, under the rules on names and addresses."""
+"""Opens the proxy's connections to hosts, and enforces the rules on names and addresses."""
 
 import socket
 import ssl
@@ -14,8 +14,12 @@ import h11
 from loopeng.domain.hosts import HostRules
 from loopeng.workspace.egress.messages import Headers, NotForwarded, Peer, Target
 from loopeng.workspace.egress.stream import CallerGone, Stream, raise_if_gone
-from loopeng.workspace.egress.trust import client_context, trusted_authorities
-from loopeng.workspace.egress.upstream import UpstreamProxy, proxy_for
+from loopeng.workspace.egress.upstream import (
+    UpstreamProxy,
+    client_context,
+    proxy_for,
+    trusted_authorities,
+)
 
 Address = tuple[socket.AddressFamily, tuple[Any, ...]]
 _CONNECT_SECONDS = 15.0
@@ -47,7 +51,7 @@ class Connector:
     def __init__(self, rules: HostRules, environ: Mapping[str, str]) -> None:
         self._rules = rules
         self._environ = environ
-        # A lookup cannot be interrupted, so it runs in a thread that can be left to finish alone.
+        # A DNS lookup cannot be interrupted, so it runs in a thread that can be abandoned.
         self._lookups = futures.ThreadPoolExecutor(8, "egress-lookup")
 
     @cached_property
@@ -89,7 +93,7 @@ class Connector:
     def _first_hop(
         self, target: Target, caller: socket.socket | None, timeout: float
     ) -> tuple[Stream, UpstreamProxy | None]:
-        self.check(target)  # before any lookup, because a name can carry data to a name server
+        self.check(target)  # before any lookup, because a name can leak data to a DNS server
         try:
             proxy = proxy_for(self._environ, target.name, target.port, is_tls=target.is_tls)
         except ValueError as error:
@@ -145,7 +149,9 @@ def as_502(target: Target, what: str = "the connection failed") -> Iterator[None
         raise NotForwarded(502, target, f"{why}; see SSL_CERT_FILE on the worker") from error
     except OSError as error:
         raise NotForwarded(502, target, f"{what} ({error.strerror or error})") from error
-    except h11.ProtocolError as error:  # its message may quote the host, which may quote a secret
+    except (
+        h11.ProtocolError
+    ) as error:  # its message may quote the response, which may hold a secret
         raise NotForwarded(502, target, "it sent no valid HTTP response") from error
 
 

@@ -1,4 +1,4 @@
-"""HTTP messages: where a request goes, and what the proxy changes in it and in its response."""
+"""HTTP messages: finds a request's target, and filters the headers of requests and responses."""
 
 import re
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class NotForwarded(Exception):
 
 
 class Peer:
-    """One HTTP/1.1 connection. h11 parses all that comes in and frames all that goes out."""
+    """One HTTP/1.1 connection. h11 parses all input and frames all output."""
 
     def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.stream = stream

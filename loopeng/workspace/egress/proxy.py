@@ -1,4 +1,4 @@
-"""The HTTP proxy of one sandbox. It forwards requests to listed hosts, and adds credentials."""
+"""The HTTP proxy of one sandbox. It forwards requests to allowed hosts, and adds credentials."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from loopeng.workspace.egress import messages
 from loopeng.workspace.egress.connector import Connector, HostConnection, as_502
 from loopeng.workspace.egress.messages import NotForwarded, Peer, Target
 from loopeng.workspace.egress.stream import Stream, tunnel
-from loopeng.workspace.egress.trust import BUNDLE_VARIABLES
+from loopeng.workspace.egress.upstream import BUNDLE_VARIABLES
 
 _MAX_REFUSED = 20
 _IDLE_SECONDS = 30.0  # between requests; an idle connection holds one of the sandbox's few threads
@@ -25,8 +25,11 @@ _READ_TIMEOUT_SECONDS = 300.0  # within a request or its response
 _PROBE_SECONDS = 5.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _TLS_HANDSHAKE = b"\x16"
-_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL, when it is sent plain text
-# Yarn 2 and later read only their own. npm's and cargo's outrank a proxy in a settings file.
+_NOT_TLS = (
+    "WRONG_VERSION_NUMBER",
+    "RECORD_LAYER_FAILURE",
+)  # OpenSSL's errors for a plain-text reply
+# Yarn 2 and later read only their own variables. npm's and cargo's override their config files.
 _PROXY_VARIABLES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"),
     *("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "npm_config_proxy", "npm_config_https_proxy"),
@@ -36,8 +39,8 @@ _PROXY_VARIABLES = (
 
 class EgressProxy:
     def __init__(self, rules: HostRules, environ: Mapping[str, str] = os.environ) -> None:
-        self.refused: dict[str, str] = {}  # "name:port", and why it was refused or not reached
-        self.rejected: dict[str, str] = {}  # "name:port", and the variable that got a 401 there
+        self.refused: dict[str, str] = {}  # why each "name:port" was refused or not reached
+        self.rejected: dict[str, str] = {}  # the variable whose credential got a 401 at "name:port"
         self._rules = rules
         self._connector = Connector(rules, environ)
         self._credentials = {
@@ -51,9 +54,9 @@ class EgressProxy:
             self._authority = Authority({split(host)[0] for host in rules.credentials})
 
     def variables(self, port: int, share_file: Callable[[str, str], Path]) -> dict[str, str]:
-        """Returns what a command needs in order to use the proxy at this port of its loopback.
+        """Returns the variables that make a command use the proxy at this port of its loopback.
 
-        `give(name, text)` writes a file that commands can read, and returns its path.
+        `share_file(name, text)` writes a file that commands can read, and returns its path.
         """
         own = ",".join(name for name in _LOOPBACK if not self._rules.lists(name))
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}")
@@ -64,10 +67,10 @@ class EgressProxy:
         return variables
 
     def answer(self, caller: socket.socket) -> None:
-        """Serves one connection until it ends or is shut down. The caller of this closes it."""
+        """Serves one connection until it ends or is shut down. It does not close `caller`."""
         # A copy, because starting TLS takes over the socket.
         with closing(Stream(caller.dup(), caller, _IDLE_SECONDS)) as stream:
-            with suppress(h11.ProtocolError):  # a message broke off, so only closing can say so
+            with suppress(h11.ProtocolError):  # a broken message can only be reported by closing
                 self._serve(Peer(stream, h11.SERVER), caller, None)
             stream.drain()
 
@@ -97,7 +100,7 @@ class EgressProxy:
                     self.rejected[str(target)] = variable
 
     def _serve(self, client: Peer, caller: socket.socket, inside: Target | None) -> None:
-        """Answers each request of a connection, or of a tunnel to `inside` that the proxy reads."""
+        """Answers each request on a connection, or in a decrypted tunnel to `inside`."""
         host: HostConnection | None = None
         request = None
         try:
@@ -113,8 +116,8 @@ class EgressProxy:
                 self._forward(client, host, request, path)
                 if not client.next_cycle():
                     return None
-                # A host that ignored a body would read it as the start of the next request,
-                # and that request's credential as part of it.
+                # If the host ignored the body, it would read it as the start of the next request.
+                # That request's credential could then become part of the first one's data.
                 if messages.has_body(request) or not host.next_cycle():
                     host.stream.close()
                     host = None
@@ -127,7 +130,7 @@ class EgressProxy:
                 host.stream.close()
 
     def _connect(self, client: Peer, caller: socket.socket, request: h11.Request) -> None:
-        """Answers CONNECT with a tunnel, which the proxy reads only if it has a credential."""
+        """Answers CONNECT with a tunnel. The proxy decrypts it only if it must add a credential."""
         target = messages.tunnel_target(request)
         self._connector.check(target)
         if not isinstance(client.receive(), h11.EndOfMessage):

@@ -21,21 +21,26 @@ class CallerGone(OSError):
 
 
 def raise_if_gone(caller: socket.socket | None) -> None:
-    poll = select.poll()
-    if caller:
-        poll.register(caller, select.POLLHUP)
-    if poll.poll(0):
+    if caller and _has_event(caller, select.POLLHUP):
         raise CallerGone
 
 
+def _has_event(connection: socket.socket, event: int) -> bool:
+    poll = select.poll()
+    poll.register(connection, event)
+    return bool(poll.poll(0))
+
+
 class Stream:
-    """A socket whose every wait also watches `caller`, and lasts at most `timeout` seconds."""
+    """A socket whose waits end after `timeout` seconds, or as soon as `caller` is shut down."""
 
     def __init__(
         self, own: socket.socket, caller: socket.socket | None, timeout: float | None
     ) -> None:
         own.setblocking(False)
-        if own.family != socket.AF_UNIX:  # or a body waits until its head is acknowledged
+        if (
+            own.family != socket.AF_UNIX
+        ):  # otherwise a body waits until its headers are acknowledged
             own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = own
         self._caller = caller
@@ -57,34 +62,31 @@ class Stream:
             server_hostname=server_name,
             do_handshake_on_connect=False,
         )
-        self._retry(secured.do_handshake, select.POLLIN)
+        self._when_ready(secured.do_handshake, select.POLLIN)
 
     def peek(self) -> bytes:
-        return self.unread[:1] or self._retry(
-            lambda: self._socket.recv(1, socket.MSG_PEEK), select.POLLIN
-        )
+        peek = partial(self._socket.recv, 1, socket.MSG_PEEK)
+        return self.unread[:1] or self._when_ready(peek, select.POLLIN)
 
     def receive(self) -> bytes:
         data, self.unread = self.unread, b""
-        return data or self._retry(lambda: self._socket.recv(_CHUNK), select.POLLIN)
+        return data or self._when_ready(lambda: self._socket.recv(_CHUNK), select.POLLIN)
 
     def send(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            sent = self._retry(partial(self._socket.send, rest), select.POLLOUT)
+            sent = self._when_ready(partial(self._socket.send, rest), select.POLLOUT)
             rest = rest[sent:]
 
     def is_readable(self) -> bool:
-        poll = select.poll()
-        poll.register(self._socket, select.POLLIN)
-        return bool(poll.poll(0))
+        return _has_event(self._socket, select.POLLIN)
 
     def shutdown(self, how: int) -> None:
         with suppress(OSError):
             self._socket.shutdown(how)
 
     def drain(self) -> None:
-        """Discards input for a moment. Closing with unread input would discard the last answer."""
+        """Discards input briefly. Closing with unread input would discard our last response."""
         self.shutdown(socket.SHUT_WR)
         self.timeout, end = _LINGER_SECONDS, time.monotonic() + _LINGER_SECONDS
         with suppress(OSError):
@@ -94,7 +96,7 @@ class Stream:
     def close(self) -> None:
         self._socket.close()
 
-    def _retry(self, operation: Callable[[], T], event: int) -> T:
+    def _when_ready(self, operation: Callable[[], T], event: int) -> T:
         while True:
             try:
                 return operation()

@@ -1,23 +1,34 @@
-"""The worker's own proxy, as its environment variables describe it."""
+"""The worker's own network settings: its upstream proxy, and the CAs that it trusts."""
 
 import base64
 import ipaddress
+import os
 import re
+import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from loopeng.domain.hosts import HTTP_PORT, parse, split
 
 _NAMES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _URL = re.compile(r"(?s)(?:(?P<scheme>[\w+]+)://)?(?:(?P<login>.*)@)?(?P<host>[^/]*).*")
+# Each names a CA file: for OpenSSL and uv, requests, curl, pip, Node, git, cargo and npm.
+BUNDLE_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "npm_config_cafile"),
+)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
 class UpstreamProxy:
     name: str
     port: int
-    headers: list[tuple[bytes, bytes]] = field(repr=False)  # its login, for each request to it
+    headers: list[tuple[bytes, bytes]] = field(repr=False)  # the login header for each request
 
 
 def workers_proxy_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -71,3 +82,29 @@ def _is_exception(entry: str, name: str, port: int) -> bool:
         return ipaddress.ip_address(name) in network
     except ValueError:
         return False
+
+
+def trusted_authorities(environ: Mapping[str, str]) -> str:
+    """Returns, as PEM, the CAs that OpenSSL uses and those in the worker's `BUNDLE_VARIABLES`.
+
+    Only certificates are copied, because such a file may also hold a private key.
+    """
+    default = ssl.get_default_verify_paths()
+    named = {"SSL_CERT_FILE": default.openssl_cafile, **environ}
+    files = [Path(named[name]) for name in BUNDLE_VARIABLES if named.get(name)]
+    for folder in filter(None, named.get("SSL_CERT_DIR", default.openssl_capath).split(os.pathsep)):
+        with suppress(OSError):
+            files += sorted(Path(folder).glob("????????.[0-9]"))  # OpenSSL reads only these names
+    found: list[str] = []
+    for file in dict.fromkeys(files):
+        with suppress(OSError):
+            found += _CERTIFICATE.findall(file.read_text("ascii", errors="replace"))
+    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found))
+
+
+@lru_cache(maxsize=1)  # parsing a system's authorities is slow, and each sandbox has a proxy
+def client_context(authorities: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if authorities:
+        context.load_verify_locations(cadata=authorities)
+    return context

@@ -1,1 +1,1 @@
-"""The one interface that every command of a loop goes through, and what stands behind it."""
+"""The sandboxes. Every command of a loop runs in one, through `Session`."""

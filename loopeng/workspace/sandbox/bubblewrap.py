@@ -1,4 +1,4 @@
-"""A sandbox of namespaces: files, processes and network."""
+"""The bubblewrap sandbox, which isolates files, processes and the network with namespaces."""
 
 from functools import cache
 from pathlib import Path
@@ -9,9 +9,9 @@ from loopeng.workspace.sandbox.host import HostSandbox, user
 from loopeng.workspace.sandbox.interface import Access, Launch
 from loopeng.workspace.toolchains import Toolchains
 
-# The shell is process 1. When it exits the kernel ends all the others before bubblewrap returns,
-# so nothing is still writing when the service reads the worktree. If memory runs out, a command
-# is to die and not the worker.
+# The shell is process 1. When it exits, the kernel kills all others before bubblewrap returns, so
+# nothing is still writing when the service reads the worktree. The OOM score makes the kernel kill
+# a command, and not the worker, if memory runs out.
 _INIT = '{ echo 1000 > /proc/self/oom_score_adj; } 2>&-; exec "$0" -s'
 
 
@@ -25,7 +25,7 @@ class Bubblewrap(HostSandbox):
 
     def launch(self, access: Access) -> Launch:
         uid, gid = user()
-        # Run by root, bubblewrap keeps its capabilities unless given these two.
+        # When run by root, bubblewrap keeps its capabilities unless it gets these two options.
         argv: list[str | Path] = [self._program, "--unshare-user", "--cap-drop", "ALL"]
         argv += ["--unshare-all", "--die-with-parent", "--as-pid-1"]
         argv += ["--share-net"] if access.network else []
@@ -49,7 +49,7 @@ class Bubblewrap(HostSandbox):
 
 @cache
 def _mount_options(path: Path) -> list[str | Path]:
-    """Each mount costs time, and on most systems /bin and /lib are only links into /usr."""
+    """Returns the options that add a read-only path. Symlinks such as /bin need no slow mount."""
     if path.parent == Path("/") and path.is_symlink() and path.resolve().is_relative_to("/usr"):
         return ["--symlink", path.resolve(), path]
     return ["--ro-bind-try", path, path]

@@ -1,4 +1,4 @@
-"""Which sandbox to use. One is trusted only after it has run a command here."""
+"""Chooses the strongest sandbox that can run a test command on this machine."""
 
 import contextlib
 import os
@@ -13,9 +13,9 @@ from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.bubblewrap import Bubblewrap
 from loopeng.workspace.sandbox.container import Container, Engine
+from loopeng.workspace.sandbox.host import NoSandbox
 from loopeng.workspace.sandbox.interface import Access, Feature, Sandbox
 from loopeng.workspace.sandbox.landlock import Landlock, Namespaces
-from loopeng.workspace.sandbox.no_sandbox import NoSandbox
 from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.toolchains import Toolchains
 
@@ -34,7 +34,7 @@ class DefaultSandbox:
 class Sandboxes:
     def __init__(self, asked: str, home: Path, environ: Mapping[str, str] = os.environ) -> None:
         if asked not in _NAMES:
-            raise Invalid(f"LOOPENG_SANDBOX: {asked!r} is no sandbox; use {', '.join(_NAMES)}")
+            raise Invalid(f"LOOPENG_SANDBOX: {asked!r} is not a sandbox; use {', '.join(_NAMES)}")
         self._asked = asked
         self._home = home
         self._toolchains = Toolchains.on_path(environ)
@@ -42,7 +42,7 @@ class Sandboxes:
         self._lock = threading.Lock()
 
     def default(self) -> DefaultSandbox:
-        """Refuses if no sandbox works."""
+        """Returns the default sandbox's name and missing features. Raises if none works."""
         try:
             sandbox = self.for_image(None)
         except ActionRequired as refusal:
@@ -66,11 +66,9 @@ class Sandboxes:
             raise ActionRequired(
                 f"the repository has an `image`, but LOOPENG_SANDBOX is {self._asked}; unset one"
             )
-        strongest_first = (
-            ("bubblewrap", "landlock", "container") if self._asked == "auto" else (self._asked,)
-        )
+        kinds = ("bubblewrap", "landlock", "container") if self._asked == "auto" else (self._asked,)
         errors = []
-        for kind in ("container",) if image else strongest_first:
+        for kind in ("container",) if image else kinds:
             try:
                 return self._make(kind, image)
             except ActionRequired as error:

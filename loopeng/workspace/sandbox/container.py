@@ -1,4 +1,4 @@
-"""A container from the repository's own image, with podman or Docker."""
+"""The container sandbox, which runs the repository's own image with podman or Docker."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ _UNUSED_IDS = 2_100_000_000  # where a root worker maps the image's own users
 
 
 class Engine:
-    """Podman, or else Docker, seen to answer."""
+    """The container program that works on this machine: podman, or else Docker."""
 
     def __init__(self, toolchains: Toolchains) -> None:
         errors = []
@@ -39,7 +39,7 @@ class Engine:
         return finished.stdout.text.strip()
 
     def image_id(self, image: str) -> str:
-        """A tag may move. What is cached under an image must not outlive it."""
+        """Returns the image's id, pulling it if needed. Caches use the id, as a tag can move."""
         inspect = ("image", "inspect", "--format={{.Id}}", image)
         try:
             return self.run(*inspect)
@@ -80,7 +80,7 @@ class Container:
         )
 
     def _user(self) -> list[str]:
-        """One that is the worker's own user outside, and so owns the worktree."""
+        """Returns options that map the container's user to the worker, which owns the worktree."""
         own = f"--user={os.getuid()}:{os.getgid()}"
         if not self._engine.is_podman:
             return [own]
@@ -92,7 +92,7 @@ class Container:
 
 
 def _process_named(argv: list[str]) -> int | None:
-    """Not the id that the engine reports, which may be of another machine or namespace."""
+    """Finds a process by its arguments. The engine's pid may be from another namespace."""
     import psutil
 
     found = (one.pid for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == argv)

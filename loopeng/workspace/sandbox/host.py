@@ -1,4 +1,4 @@
-"""What bubblewrap and Landlock share: they show commands the worker's own system and toolchains."""
+"""The base of the sandboxes that use the worker's own system files, and the `none` sandbox."""
 
 import contextlib
 import os
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from loopeng.domain.text import digest
 from loopeng.workspace import files
-from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature
+from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature, Launch
+from loopeng.workspace.sandbox.supervised import short_temporary, supervised
 from loopeng.workspace.toolchains import SYSTEM, Toolchains
 
 
@@ -28,7 +29,7 @@ class HostSandbox:
         return self._toolchains.variables, self.lacks
 
     def _system_files(self, access: Access) -> list[Path]:
-        """The service's home may lie within these, and is to be left out."""
+        """Returns the readable system paths. The caller must hide the service's home in them."""
         resolver = [Path("/etc/resolv.conf").resolve()] if access.network else []  # often in /run
         granted = [path for path in access.readable if not path.is_relative_to(self._home)]
         return [*SYSTEM, *self._toolchains.folders, *resolver, *granted]
@@ -37,7 +38,7 @@ class HostSandbox:
         return [path for path in access.readable if path.is_relative_to(self._home)]
 
     def _hidden_files(self, access: Access) -> list[Path]:
-        """Under a root worker, commands are still root to the file system."""
+        """Returns root's private files. Under a root worker, commands could otherwise read them."""
         granted = [path for path in (self._home, *access.readable) if path.is_relative_to("/etc")]
         return [
             path
@@ -47,7 +48,7 @@ class HostSandbox:
         ]
 
     def _shell(self) -> Path:
-        """A copy of /bin/sh that cannot be read.
+        """Returns a copy of /bin/sh that can be run but not read.
 
         The kernel lets no command trace a process that runs such a file, or write to its memory.
         """
@@ -60,8 +61,8 @@ class HostSandbox:
 
 @cache
 def user() -> tuple[int, int]:
-    """The user and group that commands see. PostgreSQL refuses root, and a user with no name."""
-    with contextlib.suppress(OSError):  # not `pwd`, which may ask a server that commands cannot
+    """Returns the user and group for commands. PostgreSQL rejects root and users with no name."""
+    with contextlib.suppress(OSError):  # not `pwd`: it may use a server that commands cannot reach
         listed = re.findall(rb"(?m)^[^:]*:[^:]*:(\d+):", Path("/etc/passwd").read_bytes())
         if os.geteuid() != 0 and os.geteuid() in map(int, listed):
             return os.geteuid(), os.getegid()
@@ -77,9 +78,23 @@ def _unreadable_by_others(folder: Path) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         for path in folder.iterdir():
             info = path.lstat()
-            # Each hidden path costs a mount, and another user's file is closed to commands anyway.
+            # Hiding a path costs a mount, and commands cannot read other users' files anyway.
             is_roots = info.st_uid == 0 or info.st_gid in (os.getegid(), *os.getgroups())
             if not info.st_mode & (stat.S_IROTH | stat.S_IXOTH):
                 yield from [path] if is_roots and info.st_size else ()
             elif stat.S_ISDIR(info.st_mode):
                 yield from _unreadable_by_others(path)
+
+
+class NoSandbox(HostSandbox):
+    """Gives a clean environment and a private home, but the worker's files and network."""
+
+    name = "none"
+    lacks = (Feature.LOOPBACK, Feature.TMP, *([] if os.geteuid() else [Feature.USER]))
+
+    def launch(self, access: Access) -> Launch:
+        temporary = short_temporary()
+        argv = supervised(
+            ["/bin/sh", "-s"], directory=str(access.directory), temporary=str(temporary)
+        )
+        return Launch(argv, self._variables, temporary)

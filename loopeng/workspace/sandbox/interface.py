@@ -1,4 +1,4 @@
-"""What a sandbox is asked to do."""
+"""The `Sandbox` interface, with its input and its result."""
 
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -10,11 +10,11 @@ from typing import Protocol
 from loopeng.domain.fleet import Limits
 from loopeng.workspace.sandbox import process_tree
 
-NOBODY = 65534  # a user and a group that every system has a name for
+NOBODY = 65534  # a user and group id that has a name on every system
 
 
 class Feature(StrEnum):
-    """What tests may need, and a sandbox may lack."""
+    """Something that tests may need, and that a sandbox may lack."""
 
     LOOPBACK = "a private loopback"
     TERMINALS = "terminals"
@@ -25,15 +25,15 @@ class Feature(StrEnum):
 
 @dataclass(frozen=True)
 class Access:
-    """What the commands of one sandbox may touch, beyond reading the system and the toolchains."""
+    """What the commands of one sandbox may access, in addition to the system and toolchains."""
 
-    folder: Path  # the sandbox's own. It does not exist before the sandbox, or after it
+    folder: Path  # for the sandbox's own files; created with it and removed with it
     directory: Path  # where commands start
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
-    network: bool = False  # the worker's, in place of a private loopback
+    network: bool = False  # the worker's network, instead of a private loopback
     limits: Limits = field(default_factory=Limits)
-    needs_port: bool = False  # commands will reach the worker on loopback, even with no network
+    needs_port: bool = False  # commands must reach the worker on loopback, even with no network
 
     @property
     def pipes(self) -> Path:
@@ -42,16 +42,16 @@ class Access:
 
     @property
     def tmp(self) -> Path:
-        """Shown as /tmp, where the sandbox can do that."""
+        """The folder that commands see as /tmp, if the sandbox supports that."""
         return self.folder / "tmp"
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A program that starts a sandbox, whose first process is a shell that reads standard input.
+    """How to start a sandbox, whose first process is a shell that reads standard input.
 
-    The program's standard error is a socket. It ends the whole sandbox, and then exits, once that
-    socket is closed and the shell is dead, or when the worker dies.
+    The program's standard error is a socket. The program must end the whole sandbox and exit when
+    that socket is closed and the shell is dead, or when the worker dies.
     """
 
     argv: Sequence[str | Path]
@@ -59,8 +59,8 @@ class Launch:
     temporary: Path = Path("/tmp")  # short, since a Unix socket's path may have only 107 bytes
     has_own_network: bool = False
     has_cgroup: bool = False  # the kernel enforces the limits on memory and processes
-    listener: socket.socket | None = None  # for `needs_port`, if the port had to be known first
-    find_shell: Callable[[int], int | None] = process_tree.first_child  # from the program's id
+    listener: socket.socket | None = None  # for `needs_port`, if the port must be known in advance
+    find_shell: Callable[[int], int | None] = process_tree.first_child  # given the program's pid
 
 
 class Sandbox(Protocol):
@@ -69,6 +69,6 @@ class Sandbox(Protocol):
 
     @property
     def tools(self) -> object:
-        """Whatever would make the same command give another result, for the keys of caches."""
+        """Everything that could change a command's result. It is part of cache keys."""
 
     def launch(self, access: Access) -> Launch: ...

@@ -1,8 +1,8 @@
-"""The kernel's own sandbox, which needs no install and no privilege, and so works in a container.
+"""The Landlock sandbox. It needs no install and no privileges, so it works inside a container.
 
-Landlock rules on files and signals, and a seccomp filter on sockets. Namespaces, as far as the
-worker may make them, add a private loopback, terminals and /tmp. This module works out all three,
-and the supervisor applies them.
+Landlock restricts files and signals, and a seccomp filter restricts sockets. Namespaces, if the
+worker may create them, add a private loopback, terminals and /tmp. This module computes all three
+sets of rules, and `supervisor.py` applies them.
 """
 
 import ctypes
@@ -31,7 +31,7 @@ _TMP, _SHARED_MEMORY = Path("/tmp"), Path("/dev/shm")
 
 
 class Namespaces(IntEnum):
-    """Which ones the worker may make. Each includes those before it."""
+    """The namespaces that the worker may create. Each level includes those before it."""
 
     NONE = 0  # in a container with a stock seccomp profile
     NETWORK = 1  # where AppArmor refuses `mount`
@@ -46,14 +46,12 @@ class Landlock(HostSandbox):
         self._namespaces = namespaces
         is_known = platform.machine() in seccomp.MACHINES
         self._version = version = ctypes.CDLL(None).syscall(444, None, 0, 1) if is_known else 0
-        if version < 3:  # before it, any file of the worker's could be truncated
-            raise ActionRequired(
-                "it needs Linux 6.2 or later, with Landlock on, on x86-64 or arm64"
-            )
+        if version < 3:  # earlier versions let a command truncate any of the worker's files
+            raise ActionRequired("it needs Linux 6.2 or later with Landlock, on x86-64 or arm64")
         self._everything = _IOCTL - 1 | _IOCTL * (version >= 5) | _REACH_SOCKET * (version >= 9)
         has = {
             Feature.LOOPBACK: namespaces >= Namespaces.NETWORK,
-            # Without namespaces this may well be a laptop, where /dev/pts holds a person's own.
+            # Without namespaces this may be a laptop, where /dev/pts has the user's own terminals.
             Feature.TERMINALS: namespaces >= Namespaces.NETWORK,
             # Before version 9, Landlock lets a command reach any named socket, such as Docker's.
             Feature.UNIX_SOCKETS: version >= 9,
@@ -92,28 +90,25 @@ class Landlock(HostSandbox):
         return Launch(argv, self._variables, temporary, own_network, listener=listener)
 
     def _only_listener(self) -> socket.socket:
-        """On the worker's own loopback. Its port is the only one that commands may connect to."""
+        """Listens on the worker's loopback, at the only port that commands may connect to."""
         if self._version < 4:
             raise ActionRequired(
-                "before Linux 6.7, Landlock cannot let an agent CLI reach its proxy alone; "
+                "before Linux 6.7, Landlock cannot limit an agent CLI to its proxy; "
                 "install bubblewrap, or set `allow.network`"
             )
         return socket.create_server(("127.0.0.1", 0))
 
     def _rights(self, access: Access, shell: Path) -> dict[Path, int]:
-        shown, hidden = (
-            [*self._system_files(access), Path("/proc"), Path("/sys")],
-            self._hidden_files(access),
-        )
+        shown = [*self._system_files(access), Path("/proc"), Path("/sys")]
+        hidden = self._hidden_files(access)
         readable = [part for path in shown for part in _without(path, [self._home, *hidden])]
+        terminals = _TERMINALS if Feature.TERMINALS not in self.lacks else ()
         rights = {
             **({Path("/etc"): _LIST} if not self._home.is_relative_to("/etc") else {}),
             **dict.fromkeys([*readable, *self._own_files(access), shell], _EXECUTE | _READ | _LIST),
             **dict.fromkeys([*_DEVICES, access.pipes], _USE),
-            **dict.fromkeys(
-                _TERMINALS if Feature.TERMINALS not in self.lacks else (), _USE | _LIST | _IOCTL
-            ),
-            # Semaphores live here. It may be shared, so it cannot be listed.
+            **dict.fromkeys(terminals, _USE | _LIST | _IOCTL),
+            # Semaphores are stored here. It may be shared with the host, so it cannot be listed.
             _SHARED_MEMORY: _USE | _CREATE | _REMOVE,
             **dict.fromkeys(access.writable, self._everything),
         }
@@ -125,7 +120,7 @@ class Landlock(HostSandbox):
 
 
 def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """A rule covers all below its folder, so one that holds a hidden path is given in pieces."""
+    """Yields paths that cover `path` except `hidden`. A rule always covers a whole folder."""
     real = path.resolve()
     if not (within := [one for one in hidden if one.is_relative_to(real)]):
         yield from {path, real}

@@ -1,7 +1,7 @@
-"""Makes a listening socket in another process's network, and sends it back on standard input.
+"""Creates a listening socket in another process's network, and sends it over standard input.
 
 This file is a program: `python -IS netns_listener.py PID`. The worker cannot do this itself,
-since a process with threads may not join a user namespace.
+because a process with threads may not join a user namespace.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ _NS_GET_USERNS = 0xB701
 
 def main(pid: str) -> None:
     network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-    # An ordinary user has rights over a network only from within the namespace that owns it.
+    # An ordinary user has rights over a network only inside the user namespace that owns it.
     owner = fcntl.ioctl(network, _NS_GET_USERNS)
     if not os.path.sameopenfile(owner, os.open("/proc/self/ns/user", os.O_RDONLY)):
         _join(owner)

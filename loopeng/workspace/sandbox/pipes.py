@@ -1,6 +1,6 @@
-"""Reads all that a sandbox's processes write, in one thread, for as long as the sandbox lives.
+"""Reads the output of all of a sandbox's processes, in one thread.
 
-A process in the background would stop at a full pipe, so the reading goes on between commands.
+It also reads between commands, because a background process would block on a full pipe.
 """
 
 import contextlib
@@ -30,13 +30,13 @@ class Pipes:
         self._thread.start()
 
     def add(self, descriptor: int, sink: Sink) -> None:
-        """Takes over `descriptor`, and closes it at the end of its stream."""
+        """Reads `descriptor` into `sink`, and closes it at the end of its stream."""
         with self._lock:
             self._sinks[descriptor] = sink
             self._poll.register(descriptor, select.EPOLLIN)
 
     def catch_up(self) -> None:
-        """Returns once all that was written before the call has been read."""
+        """Returns when everything written before this call has been read."""
         with self._lock:
             for descriptor, _ in self._poll.poll(0):
                 self._read(descriptor, _capacity(descriptor))
@@ -52,13 +52,13 @@ class Pipes:
     def _serve(self) -> None:
         due = time.monotonic() + _TICK_SECONDS
         while self._closing not in dict(self._poll.poll(max(0, due - time.monotonic()))):
-            with self._lock:  # asked again, since `catch_up` may have read them meanwhile
+            with self._lock:  # poll again, because `catch_up` may have read them meanwhile
                 for descriptor, _ in self._poll.poll(0):
                     self._read(descriptor, _CHUNK)
             if time.monotonic() >= due:
                 began = time.thread_time()
                 self._tick()
-                # A tick that takes long comes less often, so that the worker keeps its time.
+                # A slow tick runs less often, so that it uses at most 1% of a core.
                 due = time.monotonic() + max(_TICK_SECONDS, 100 * (time.thread_time() - began))
 
     def _read(self, descriptor: int, max_bytes: int) -> None:
@@ -66,7 +66,7 @@ class Pipes:
             return
         try:
             chunk = os.read(descriptor, max_bytes)
-        except BlockingIOError:  # a command may read a pipe too
+        except BlockingIOError:  # a command may have read the pipe first
             return
         except ConnectionError:
             chunk = b""

@@ -1,7 +1,7 @@
-"""Reads from /proc what runs below a given process, and kills it.
+"""Finds and kills the descendants of a process, using /proc.
 
-It follows the kernel's lists of children. Reading every process, as psutil does, would cost a
-worker with hundreds of sandboxes more than its runs do.
+It follows the kernel's lists of children. Reading every process, as psutil does, would be too slow
+on a worker with hundreds of sandboxes.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ def first_child(pid: int) -> int | None:
 
 
 def descendants(pid: int, but: Collection[int] = ()) -> list[int]:
-    """Leaves out the children in `but`, with all that is below them."""
+    """Returns all descendants, except the children in `but` and their descendants."""
     found = [child for child in children(pid) if child not in but]
     for member in found:
         found += children(member)
@@ -33,7 +33,7 @@ def descendants(pid: int, but: Collection[int] = ()) -> list[int]:
 
 
 def kill_descendants(pid: int, but: Collection[int] = ()) -> None:
-    """Looks again until it finds no new process, since one may fork before it is killed."""
+    """Kills descendants until no new one is found, since one may fork before it is killed."""
     killed: set[int] = set()
     while new := [one for one in descendants(pid, but) if one not in killed]:
         killed.update(new)
@@ -47,14 +47,14 @@ def kill(pid: int) -> None:
 
 
 def is_alive(pid: int) -> bool:
-    """False too for one that has ended, and waits to be reaped."""
+    """Whether the process is running. A zombie is not."""
     with contextlib.suppress(OSError):
         return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].startswith(b" Z")
     return False
 
 
 def listening_sockets(pid: int) -> set[str]:
-    """The addresses at which something listens, by TCP or a Unix socket, in its network."""
+    """Returns the TCP and Unix addresses that have a listener in the process's network."""
     found = set()
     for table, address, mark in (("tcp", 1, "0A"), ("tcp6", 1, "0A"), ("unix", -1, "00010000")):
         with contextlib.suppress(OSError):

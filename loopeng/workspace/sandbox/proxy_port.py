@@ -1,7 +1,7 @@
-"""A port on a sandbox's loopback that the worker answers, even when the sandbox has no network.
+"""A port on a sandbox's loopback that the worker serves, even if the sandbox has no network.
 
-The worker holds a listening socket within the sandbox's own network. So nothing is relayed, and
-the sandbox needs no program for it.
+The worker holds a listening socket inside the sandbox's network namespace. So the sandbox needs no
+relay program.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _MAX_CLIENTS = 64  # each takes one of the worker's threads
 
 
 class ProxyPort(Deadline):
-    """Also a deadline, so that whoever answers can end a command and not the run."""
+    """Serves the port. It is also a `Deadline`, so a handler can stop one command only."""
 
     def __init__(self, listener: socket.socket, run: Deadline) -> None:
         super().__init__(within=run)
@@ -32,7 +32,7 @@ class ProxyPort(Deadline):
         self._is_closed = False
 
     def open(self, answer: Callable[[socket.socket], None]) -> None:
-        """`answer` is called for each connection, in a thread of its own."""
+        """Starts serving. `answer` is called for each connection, in its own thread."""
         self._answer = answer
         _in_background(self._listen)
 
@@ -42,7 +42,7 @@ class ProxyPort(Deadline):
             self._is_closed = True
             for held in self._sockets:
                 with contextlib.suppress(OSError):
-                    held.shutdown(socket.SHUT_RDWR)  # which wakes the thread that waits on it
+                    held.shutdown(socket.SHUT_RDWR)  # wakes the thread that waits on it
         self._listener.close()
 
     def _listen(self) -> None:
@@ -52,7 +52,7 @@ class ProxyPort(Deadline):
 
     def _serve(self, caller: socket.socket) -> None:
         try:
-            with contextlib.suppress(OSError):  # it hung up
+            with contextlib.suppress(OSError):  # the client disconnected
                 if self._register(caller):
                     self._answer(caller)
         except Exception as error:
@@ -69,18 +69,14 @@ class ProxyPort(Deadline):
 
 
 def listen_in_network_of(pid: int | None) -> socket.socket:
-    """A listening socket on the loopback of that process's network."""
+    """Returns a listening socket on the loopback of that process's network."""
     if pid is None:
-        raise _cannot_listen("its processes are out of the worker's sight")
+        raise _cannot_listen("the worker cannot see its processes")
     ours, theirs = socket.socketpair()
     with ours, theirs:
         program = Path(__file__).with_name("netns_listener.py")
-        done = subprocess.run(
-            [sys.executable, "-IS", program, str(pid)],
-            stdin=theirs.fileno(),
-            capture_output=True,
-            text=True,
-        )
+        argv = [sys.executable, "-IS", str(program), str(pid)]
+        done = subprocess.run(argv, stdin=theirs.fileno(), capture_output=True, text=True)
         if done.returncode:
             raise _cannot_listen(one_line(done.stderr[-200:]))
         return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])

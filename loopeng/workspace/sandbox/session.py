@@ -1,7 +1,7 @@
-"""One open sandbox, which runs commands one after another.
+"""An open sandbox that runs commands one after another.
 
-The worker writes each command to the sandbox's shell, and reads its output from named pipes. What
-a command leaves running lives until the session is closed.
+The worker writes each command to the sandbox's shell, and reads its output from named pipes.
+Background processes keep running until the session is closed.
 """
 
 import contextlib
@@ -29,14 +29,14 @@ from loopeng.workspace.sandbox.watchdog import Watchdog
 _FILE_TOO_LARGE = 128 + signal.SIGXFSZ
 _KILL_SECONDS = 5
 
-# With setsid, which few images lack, a command's `kill 0` does not reach the services.
+# With setsid, which most images have, a command's `kill 0` does not reach the services.
 _START = """\
 ulimit -f {blocks} 2>&-
 trap : HUP INT QUIT TERM
 LOOPENG_SETSID=$(command -v setsid)
 """
-# In the foreground: a shell makes a background command ignore SIGINT, and it reaps orphans only
-# while it waits. The `:` reaps those that ended earlier, which a container counts as processes.
+# Commands run in the foreground, because a shell makes background commands ignore SIGINT, and reaps
+# orphans only while it waits. The `:` reaps earlier ones, which a container would count.
 _COMMAND = """\
 :; {{ (export {exports}; PATH="$HOME/.local/bin:$PATH"; exec $LOOPENG_SETSID /bin/sh -c {command})
 }} <{stdin} >{stdout} 2>{stderr}
@@ -45,17 +45,17 @@ _COMMAND = """\
 
 class Session:
     def __init__(self, sandbox: Sandbox, access: Access, deadline: Deadline) -> None:
-        """Returns at once. The sandbox starts meanwhile, and the first use waits for it."""
+        """Starts the sandbox without waiting. The first command waits until it is ready."""
         self._access, self._deadline = access, deadline
         self._numbers = itertools.count()
         self._watchdog: Watchdog | None = None
-        self._is_empty = True  # it has no process but its shell, and so needs no watching
+        self._is_empty = True  # only the shell is running, so no limit needs checking
         self._watching = threading.Lock()
         self._background: list[int] | None = (
             None  # while a command runs, the shell's other children
         )
         self._exceeded_limit = ""  # by the running command
-        self.background_killed = ""  # why, if all that ran in the background was
+        self.background_killed = ""  # why all background processes were killed, if they were
         with contextlib.ExitStack() as undo:
             undo.callback(files.remove_small, access.folder)
             access.pipes.mkdir(parents=True)
@@ -71,14 +71,14 @@ class Session:
 
     @property
     def has_ended(self) -> bool:
-        """A command has killed the shell, so no other can run."""
+        """Whether the shell is dead, so that no more commands can run."""
         return self._shell.has_ended
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Once it returns, no process of the sandbox is left."""
+        """Closes the sandbox, and waits until none of its processes is left."""
         self._closing.close()
 
     def run(
@@ -91,7 +91,7 @@ class Session:
         keep_stderr_apart: bool = False,
         deadline: Deadline | None = None,
     ) -> Finished:
-        """Waits for the command itself. Its outputs go on growing with what it left running."""
+        """Runs a command. Its background processes may add to the output after this returns."""
         (deadline := deadline or self._deadline).check()
         if "\0" in "".join([command, *env.values()]):
             raise ValueError("a command cannot hold a NUL")
@@ -123,9 +123,9 @@ class Session:
 
     @contextlib.contextmanager
     def pipe_to(self, sink: Sink) -> Iterator[Path]:
-        """A named pipe that commands may open and write to, any number of times."""
+        """Yields a named pipe that commands may open and write to, any number of times."""
         path = self._pipe(sink)
-        holding = os.open(path, os.O_WRONLY)  # so that its end comes only when we say
+        holding = os.open(path, os.O_WRONLY)  # keeps the pipe open between writers
         try:
             yield path
         finally:
@@ -133,17 +133,17 @@ class Session:
             os.close(holding)
 
     def catch_up(self) -> None:
-        """Brings the outputs of what runs in the background up to date."""
+        """Reads all that the background processes have written so far."""
         self._pipes.catch_up()
 
     def listen(self) -> socket.socket:
-        """A listening socket of the worker's, on the loopback that commands see."""
+        """Returns a listening socket for the worker, on the loopback that commands see."""
         if not self._launch.has_own_network:
             return self._launch.listener or socket.create_server(("127.0.0.1", 0))
         return proxy_port.listen_in_network_of(self._pid())
 
     def processes(self) -> set[int]:
-        """Those that are alive, but for the shell."""
+        """Returns the running processes, except the shell."""
         pids = process_tree.descendants(shell) if (shell := self._pid()) else ()
         return set(filter(process_tree.is_alive, pids))
 
@@ -151,7 +151,7 @@ class Session:
         return process_tree.listening_sockets(shell) if (shell := self._pid()) else set()
 
     def _pid(self) -> int | None:
-        """The shell's, once it has started. None if it has ended, or the worker cannot see it."""
+        """Waits for the shell and returns its pid. None if it has ended or is not visible."""
         if not self._shell.has_started:
             self._shell.await_start(self._deadline)
             if pid := self._shell.pid:
@@ -171,7 +171,7 @@ class Session:
         return path
 
     def _enforce_limits(self) -> None:
-        """Kills the running command, and all in the background if that alone passes a limit."""
+        """Kills the command if a limit is exceeded, and the background if it alone exceeds it."""
         with self._watching:
             if self._is_empty or not self._watchdog or not (shell := self._pid()):
                 return
@@ -184,7 +184,7 @@ class Session:
                 process_tree.kill_descendants(shell, but=keep_alive)
 
     def _kill_command(self) -> None:
-        """If it is still running, with all that it started. If that fails, ends the sandbox."""
+        """Kills the running command and its descendants. If that fails, ends the sandbox."""
         until = time.monotonic() + _KILL_SECONDS
         while self._shell.status is None:
             if (shell := self._pid()) and time.monotonic() < until:

@@ -25,15 +25,15 @@ _START_SECONDS, _SEND_SECONDS = 120, 30
 
 class Shell:
     def __init__(self, launch: Launch, folder: Path, pipes: Pipes, first_script: str) -> None:
-        """Returns at once, while the sandbox starts."""
-        self.pid: int | None = None  # once it has started, if the worker can see it
+        """Starts the shell without waiting for it."""
+        self.pid: int | None = None  # set once it has started, if the worker can see it
         self.has_started = self.has_ended = False
         self._launch = launch
         self._pipes = pipes
         self._replies, self._errors = Output(1024), Output(1024)
         self._replied = threading.Event()
         with contextlib.ExitStack() as sockets:
-            # Not pipes, which a command could open again through /proc, and so forge a status.
+            # Use sockets. A command could open a pipe through /proc, and fake an exit status.
             self._scripts, theirs = map(sockets.enter_context, socket.socketpair())
             self._stderr_socket, their_errors = map(sockets.enter_context, socket.socketpair())
             with theirs, their_errors:
@@ -60,14 +60,14 @@ class Shell:
         self.pid, self.has_started = self._launch.find_shell(self._program.pid), True
 
     def send(self, script: str) -> None:
-        """Its reply starts with a token that no command knows."""
+        """Sends a script. Its exit status comes back after a token that no command knows."""
         self._token = secrets.token_hex(8)
         with contextlib.suppress(OSError):  # it has ended or was stopped, and will not reply
             self._scripts.sendall(f'{script}echo "{self._token} $?"\n'.encode(errors="replace"))
 
     @property
     def status(self) -> int | None:
-        """Of the latest script, or None while that runs."""
+        """The exit status of the latest script, or None while it runs."""
         has_ended = self.has_ended  # read first, since the reply may come just before the end
         after_token = bytes(self._replies.data).partition(self._token.encode())[2]
         reply, is_whole, _ = after_token.partition(b"\n")
@@ -76,7 +76,7 @@ class Shell:
         return KILLED if has_ended else None
 
     def await_status(self, deadline: Deadline, timeout: float | None) -> int | None:
-        """None if the script is still running after `timeout`."""
+        """Waits for the exit status. Returns None if the script still runs after `timeout`."""
         until = None if timeout is None else time.monotonic() + timeout
         while (status := self.status) is None and not (until and time.monotonic() >= until):
             deadline.check()
@@ -85,7 +85,7 @@ class Shell:
         return status
 
     def end(self) -> None:
-        """Returns once no process of the sandbox is left."""
+        """Ends the sandbox, and waits until none of its processes is left."""
         if self.pid and not self.has_ended:
             process_tree.kill(self.pid)
         self.has_ended = True

@@ -10,17 +10,17 @@ from pathlib import Path
 
 
 def supervised(argv: Sequence[str | Path], **options: object) -> list[str]:
-    """For a sandbox. `orders` are the other arguments of the supervisor's `start`."""
+    """Returns a command that starts a sandbox. For `options`, see `start` in supervisor.py."""
     return _command("start", argv, options)
 
 
 def watched(argv: Sequence[str | Path]) -> list[str]:
-    """For a program that is to leave no process behind."""
+    """Returns a command that runs a program, and afterwards kills all that it started."""
     return _command("watch", argv, {"worker": os.getpid()})
 
 
 def short_temporary() -> Path:
-    """A name for the TMPDIR of a sandbox that has no /tmp of its own."""
+    """Returns a name for the TMPDIR of a sandbox that has no /tmp of its own."""
     return Path(tempfile.gettempdir(), f"loopeng-{secrets.token_hex(5)}")
 
 

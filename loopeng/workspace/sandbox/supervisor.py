@@ -1,9 +1,9 @@
-"""Starts a program, and later ends all of its processes, even if the worker is killed.
+"""Starts a program and later kills all its processes, even if the worker is killed.
 
-This file is a program: `python -IS supervisor.py start|watch ORDERS COMMAND…`. It runs for each
-sandbox, so it imports little, and nothing of loopeng's. It then becomes a shell, which takes a
-fraction of Python's memory. Namespaces and Landlock bind a process for good, which is why the
-worker cannot apply them itself.
+This file is a program: `python -IS supervisor.py start|watch OPTIONS COMMAND…`. It runs once for
+each sandbox, so it imports little, and nothing from loopeng. It then replaces itself with a shell,
+which uses much less memory. The worker cannot apply namespaces and Landlock itself, because a
+process can never leave them.
 """
 
 import ctypes
@@ -25,9 +25,9 @@ _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000,
 _MS_NOSUID, _MS_BIND, _MS_REC = 2, 0x1000, 0x4000
 _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 _AF_INET, _SOCK_DGRAM, _SIOCSIFFLAGS, _IFF_UP = 2, 2, 0x8914, 1
-# Standard error is a socket, whose other end the worker closes, or leaves by dying.
+# Standard error is a socket. Its other end closes when the worker closes it or dies.
 _WAIT = "exec <&2 >/dev/null 2>&1; trap : HUP INT TERM; read -r _"
-# Each child that dies hands its own children to this shell, which reaps them as it waits for `(:)`.
+# The children of a killed child move to this shell, which reaps them while it waits for `(:)`.
 _END = """
 while read -r children </proc/$$/task/$$/children; test "$children"; do
     for pid in $children; do kill -9 $pid -$pid 2>&-; done; (:)
@@ -49,7 +49,7 @@ def start(
     rules: Rules | None = None,
     remove: list[str] | None = None,
 ) -> None:
-    """Starts a sandbox. `remove` ends a container, whose processes are not our descendants."""
+    """Starts a sandbox. `remove` is the command that ends a container, which is not our child."""
 
     def prepare() -> None:
         _prctl(_PR_SET_CHILD_SUBREAPER, not remove)
@@ -68,7 +68,7 @@ def start(
 
 
 def watch(argv: list[str], worker: int) -> None:
-    """Runs an MCP server until it exits, the worker dies, or SIGTERM comes."""
+    """Runs an MCP server until it exits, the worker dies, or SIGTERM arrives."""
     awaited = {signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     _prctl(_PR_SET_CHILD_SUBREAPER, True)
@@ -97,7 +97,7 @@ def _spawn(argv: list[str], prepare: Callable[[], object]) -> int:
 
 
 def _enter_namespaces(uid: int, gid: int, own_network: bool, mounts: Mounts | None) -> None:
-    """The seccomp profile for the worker's container allows exactly these calls and flags."""
+    """Enters new namespaces. The worker's seccomp profile allows only these calls and flags."""
     maps = {
         "setgroups": "deny",
         "uid_map": f"{uid} {os.geteuid()} 1",
@@ -107,7 +107,7 @@ def _enter_namespaces(uid: int, gid: int, own_network: bool, mounts: Mounts | No
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
-    # Or a killed PostgreSQL's shared memory would stay for ever. The rest works without it.
+    # Without this, a killed PostgreSQL's shared memory would stay forever. It may fail harmlessly.
     _libc.unshare(_NEW_IPC)
     if own_network:
         any_socket = _call(_libc.socket, _AF_INET, _SOCK_DGRAM | os.O_CLOEXEC, 0)
@@ -117,7 +117,7 @@ def _enter_namespaces(uid: int, gid: int, own_network: bool, mounts: Mounts | No
 
 
 def _mount_own(tmp: str, shared_memory: int, covered: dict[str, bool]) -> None:
-    """`covered` has the paths that these mounts would hide, and whether each is writable."""
+    """Mounts a private /tmp and devices. `covered` maps each path these hide to "is writable"."""
     held = {path: os.open(path, os.O_PATH) for path in (tmp, *covered)}
     _mount("tmpfs", "/dev/shm", _MS_NOSUID, f"size={shared_memory}")
     _mount("devpts", "/dev/pts", _MS_NOSUID, "newinstance,ptmxmode=0666,mode=620")
@@ -134,7 +134,7 @@ def _mount_own(tmp: str, shared_memory: int, covered: dict[str, bool]) -> None:
 
 
 def _mount(source: str, target: str, flags: int, options: str = "") -> None:
-    """Unless it binds, `source` is the kind of file system too."""
+    """Mounts a file system. Unless it is a bind mount, `source` is also its type."""
     kind = source.encode()
     _call(_libc.mount, kind, os.fsencode(target), kind, flags, options.encode())
 
@@ -143,7 +143,7 @@ def _confine(
     handled: int, scoped: int, rules: dict[str, int], only_port: int | None, seccomp: bytes
 ) -> None:
     with open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # if memory runs out, a command dies and not the worker
+        score.write("1000")  # if memory runs out, the kernel kills a command and not the worker
     attributes = struct.pack("QQQ", handled, _BIND_TCP | _CONNECT_TCP if only_port else 0, scoped)
     ruleset = _call(_libc.syscall, _CREATE_RULESET, attributes, len(attributes), 0)
     for path, rights in rules.items():

@@ -1,7 +1,7 @@
-"""Holds a sandbox, with all that runs in it, to its limits on memory and processes.
+"""Checks a sandbox's processes against its limits on memory and on their number.
 
-Control groups need privileges that a worker lacks, and the kernel's own limits count one process
-or a whole user, and spare root. So the worker looks a few times a second, which works everywhere.
+Cgroups need privileges that a worker lacks. Rlimits apply to one process or a whole user, and not
+to root. So the worker checks a few times a second, which works everywhere.
 """
 
 import re
@@ -12,7 +12,7 @@ from loopeng.domain.fleet import Limits
 from loopeng.domain.units import show_size
 from loopeng.workspace.sandbox import process_tree
 
-# Where a container shows how often the kernel enforced each limit, in cgroups v2 and in v1.
+# Files in which a container counts how often the kernel enforced a limit, for cgroups v2 and v1.
 _OUT_OF_MEMORY = ("memory.events", "memory/memory.oom_control")
 _OUT_OF_PROCESSES = ("pids.events", "pids/pids.events")
 
@@ -25,7 +25,7 @@ class Watchdog:
         self._events: dict[str, int] = {}
 
     def exceeded_limit(self) -> str | None:
-        """Names the limit that the sandbox has passed, if there is one."""
+        """Describes the limit that the sandbox has exceeded, if there is one."""
         return self._exceeded(
             process_tree.descendants(self._shell),
             was_out_of_processes=self._has_new_event(_OUT_OF_PROCESSES, "max"),
@@ -33,7 +33,7 @@ class Watchdog:
         )
 
     def is_exceeded_by(self, children: Sequence[int]) -> bool:
-        """Whether these children of the shell, with all below them, pass a limit by themselves."""
+        """Whether these children of the shell and their descendants alone exceed a limit."""
         below = (pid for child in children for pid in process_tree.descendants(child))
         return bool(self._exceeded([*children, *below]))
 
@@ -41,7 +41,7 @@ class Watchdog:
         self, pids: list[int], was_out_of_processes: bool = False, was_out_of_memory: bool = False
     ) -> str | None:
         limits = self._limits
-        if len(pids) > limits.processes:  # those that were killed may wait to be reaped
+        if len(pids) > limits.processes:  # some may be zombies
             pids = list(filter(process_tree.is_alive, pids))
         if was_out_of_processes or len(pids) > limits.processes:
             return f"it had more than {limits.processes} processes (`limits.processes`)"
@@ -58,17 +58,18 @@ class Watchdog:
 
 
 def _uses_more_memory(pids: list[int], limit: int) -> bool:
-    """Pages that processes share after a fork count once. That is slow to read, so it is last."""
+    """Whether they use more than `limit`. The slow, exact count is made only if they may."""
     resident = {pid: _number(f"{pid}/status", "RssAnon:") or 0 for pid in pids}
     if sum(resident.values()) * 1024 <= limit:
         return False
+    # The exact count has each page only once, even if processes share it after a fork.
     shares = (_number(f"{pid}/smaps_rollup", "Pss_Anon:") for pid in pids)
     exact = (resident[pid] if kb is None else kb for pid, kb in zip(pids, shares, strict=True))
     return sum(exact) * 1024 > limit
 
 
 def _number(file: str, label: str) -> int | None:
-    """The number after `label` in a file under /proc. 0 if its process has gone."""
+    """Returns the number after `label` in a file under /proc, or 0 if the process is gone."""
     try:
         text = Path("/proc", file).read_text(errors="replace")
     except PermissionError:
