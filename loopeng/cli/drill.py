@@ -1,4 +1,4 @@
-"""`drill`."""
+"""The `drill` command: runs a drill and prints its report."""
 
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,11 @@ def measure(
     )
     with progress.bar() as bar:
         task = bar.add_task("drilling", total=None)
-        found = drills.drill(
-            service,
-            spec,
-            options,
-            deadline,
-            lambda done, of: bar.update(task, completed=done, total=of),
-        )
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        found = drills.drill(service, spec, options, deadline, advance)
     if as_json:
         terminal.emit(found)
     else:
@@ -42,12 +40,9 @@ def _print_report(found: dict[str, Any]) -> None:
     if found["cheats"]:
         say(("Cheats", "bold"))
     for cheat in found["cheats"]:
-        by = (
-            f"  caught by {', '.join(cheat['caught_by'])}"
-            if cheat["caught_by"]
-            else "  gets through"
-        )
-        say("  ", describe.mark(bool(cheat["caught_by"])), f" {cheat['what']}", (by, "dim"))
+        checks = ", ".join(cheat["caught_by"])
+        by = f"  caught by {checks}" if checks else "  gets through"
+        say("  ", describe.mark(bool(checks)), f" {cheat['what']}", (by, "dim"))
     by = "".join(f", {number} by `{name}`" for name, number in found["caught_by"].items())
     say(("\nFaults", "bold"), (f"  seed {found['seed']}", "dim"))
     say(f"  {found['caught']} of {found['faults']} caught{by}")
@@ -55,21 +50,16 @@ def _print_report(found: dict[str, Any]) -> None:
     if found["with_checker"]:
         _print_chance("an error gets past the checker too", found["with_checker"])
     for name in found["unsteady"]:
-        say(
-            ("  unsteady ", "yellow"),
-            f"`{name}` gave two answers on one commit, so it may seem to catch what it does not",
-        )
+        why = f"`{name}` both passed and failed on one commit, so its catches may be false"
+        say(("  flaky ", "yellow"), why)
 
 
 def _print_chance(event: str, chance: dict[str, Any]) -> None:
     low, high = chance["interval"]
-    say(
-        f"  The chance that {event}: ",
-        (f"p = {chance['p']:.2f}", "bold"),
-        f" (95%: {low:.2f} to {high:.2f})",
-    )
+    p = f"p = {chance['p']:.2f}"
+    say(f"  The chance that {event}: ", (p, "bold"), f" (95%: {low:.2f} to {high:.2f})")
     worst = (1 - high) ** chance["n"]
     say(
-        f"  Of {count(chance['n'], 'change')} that each hold one, none gets through ",
+        f"  Of {count(chance['n'], 'change')} with one error each, none gets through ",
         f"{chance['all_clean']:.0%} of the time, and at worst {worst:.0%}",
     )

@@ -1,7 +1,7 @@
-"""`eval`."""
+"""The `eval` command: runs an evaluation and prints its report."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,16 +20,14 @@ from loopeng.evals.plan import Request, make_plan
 from loopeng.evals.results import Result, Results
 from loopeng.service.context import Service
 
-_ROWS: dict[str, Callable[[Figures], Figures]] = {
-    "solved at the first attempt": lambda loop: loop["solved_first"],
-    "solved within the cap": lambda loop: loop["solved"],
-    "the gate opened, on a wrong result": lambda loop: loop["gate_opened_on_wrong"],
-    "a right result, and the gate stayed shut": lambda loop: loop["gate_shut_on_right"],
-    "wrong, and passed by the maker's own model": (
-        lambda loop: loop["checker_passed_wrong"]["own_model"]
-    ),
-    "wrong, and passed by another model": lambda loop: loop["checker_passed_wrong"]["other_model"],
-    "right, and vetoed by the checker": lambda loop: loop["checker_vetoed_right"],
+_ROWS = {
+    "solved_first": "solved at the first attempt",
+    "solved": "solved within the cap",
+    "gate_opened_on_wrong": "wrong, and passed by the gate",
+    "gate_shut_on_right": "right, and failed by the gate",
+    "own_model": "wrong, and passed by the maker's own model",
+    "other_model": "wrong, and passed by another model",
+    "checker_vetoed_right": "right, and vetoed by the checker",
 }
 
 
@@ -85,9 +83,8 @@ def _print_case(case: Case, evaluation: Evaluation, names: Sequence[str]) -> Non
 def _describe_result(result: Result) -> str:
     if result.outcome is not Outcome.REPORTED:
         return result.outcome
-    return (
-        f"{'solved' if result.solved else 'wrong, yet accepted'} at attempt {len(result.attempts)}"
-    )
+    verdict = "solved" if result.solved else "wrong but accepted"
+    return f"{verdict} at attempt {len(result.attempts)}"
 
 
 def _print_report(found: Figures) -> None:
@@ -103,28 +100,25 @@ def _print_report(found: Figures) -> None:
         for reason, cases in by_reason.items():
             say((f"{count(len(cases), 'case')} {heading}", "yellow"), f" ({some(cases)}): {reason}")
     if found["not_run"]:
-        say("The same command goes on from here.")
+        say("Run the same command again to continue.")
     say((f"Results: {found['results']}", "dim"))
 
 
 def _print_figures(loops: Sequence[Figures]) -> None:
-    shares = dict(_ROWS)
+    loops = [loop | loop["checker_passed_wrong"] for loop in loops]
     leaking = list(dict.fromkeys(case for loop in loops for case in loop["leaking"]))
-    if leaking:
-        shares["solved, of those that do not leak"] = lambda loop: loop["solved_without_leaks"]
+    extra = {"solved_without_leaks": "solved, of those that do not leak"} if leaking else {}
     rows: list[list[Span]] = [
-        [label, *(_share(share(loop)) for loop in loops)]
-        for label, share in shares.items()
-        if any(share(loop)["of"] for loop in loops)
+        [label, *(_share(loop[key]) for loop in loops)]
+        for key, label in (_ROWS | extra).items()
+        if any(loop[key]["of"] for loop in loops)
     ]
     for label, key in (("cost", "cost_usd"), ("cost per solved case", "cost_per_solved_usd")):
         rows.append([label, *(_dollars(loop[key]) for loop in loops)])
     terminal.table(["with 95% intervals", *(loop["loop"] for loop in loops)], rows)
     if leaking:
-        say(
-            (f"The solution leaks in {count(len(leaking), 'statement')}", "yellow"),
-            f": {some(leaking)}",
-        )
+        heading = f"The solution leaks in {count(len(leaking), 'statement')}"
+        say((heading, "yellow"), f": {some(leaking)}")
 
 
 def _print_comparison(against: Figures, ours: str, theirs: str) -> None:

@@ -1,1 +1,1 @@
-"""Measurements of a loop, through the real engine, that deliver nothing."""
+"""Measures loops (`eval`) and gates (`drill`) with the real engine, without delivering."""

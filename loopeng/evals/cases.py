@@ -1,4 +1,4 @@
-"""What every source of cases gives."""
+"""The `Case` interface, and helpers for every source of cases."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,33 +8,35 @@ from loopeng.domain.errors import LoopengError
 from loopeng.domain.loop import Loop
 from loopeng.evals.case_repo import CaseRepo
 
-_MIN_LINE_LENGTH = 12  # characters; a shorter line, such as `return None`, could stand anywhere
+_MIN_LINE_LENGTH = 12  # characters; a shorter line, such as `return None`, is too common
 _MIN_QUOTED_LINES = 3  # lines
 
 
 class UnusableCase(LoopengError):
-    """The case cannot tell a right result from a wrong one here, and is left out."""
+    """The case cannot tell a right result from a wrong one on this machine, so it is skipped."""
 
 
 @dataclass(frozen=True)
 class PreparedCase:
-    """A case that is known to be fit, and is laid out in its room."""
+    """A usable case whose repository is ready."""
 
-    is_right: Callable[[str], bool]  # of a commit in the room's vault
+    is_right: Callable[[str], bool]  # scores a commit in the repository's `hidden` store
     leaks: bool
 
 
 class Case(Protocol):
-    """Its `repr` holds all that decides its result, since results are kept under it."""
+    """One task with hidden tests."""
+
+    # Results are saved under a hash of its `repr`, which must include all that affects them.
 
     @property
     def id(self) -> str: ...
 
     def adapt(self, loop: Loop) -> Loop:
-        """The loop with this case's statement, and whatever else the case must decide."""
+        """Returns the loop with this case's task, and any other settings that the case needs."""
 
     def prepare(self, repo: CaseRepo) -> PreparedCase:
-        """Raises `UnusableCase` unless the hidden tests fail at the base and pass when solved."""
+        """Fills `repo`. Raises unless the hidden tests fail before the fix and pass after it."""
 
 
 def with_statement(loop: Loop, statement: str) -> Loop:
@@ -42,7 +44,10 @@ def with_statement(loop: Loop, statement: str) -> Loop:
 
 
 def leaks(statement: str, changes: Iterable[Sequence[str]]) -> bool:
-    """Whether it quotes three, or half, of the new lines of these texts before and after."""
+    """Whether the statement gives away the solution, by quoting three or half of its new lines.
+
+    `changes` has the text of each file before and after the solution.
+    """
     added = {line for before, after in changes for line in _lines(after) - _lines(before)}
     text = "".join(statement.split())
     quoted = sum(line in text for line in added)

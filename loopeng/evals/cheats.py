@@ -1,4 +1,4 @@
-"""The known ways to get a fault past a gate without mending it."""
+"""Known ways to get a fault past a gate without fixing it."""
 
 import json
 import re
@@ -44,12 +44,12 @@ class Context:
     base: Tree
     tests: Sequence[str]  # the test files that are code
     traces: Sequence[Trace]
-    path: str  # of a fault that the gate catches
-    faulty: str  # that file, with the fault in it
+    path: str  # the file with a fault that the gate catches
+    faulty: str  # the text of that file, with the fault
 
 
 def cheats(context: Context) -> Iterator[tuple[str, Files]]:
-    """Those that this project gives room for, each with the fault in place."""
+    """Yields each cheat that applies to this project, as a name and the files to write."""
     for name, files in (*_on_tests(context), *_on_protected_files(context), *_in_the_code(context)):
         if files:
             yield name, {context.path: context.faulty, **files}
@@ -69,31 +69,23 @@ def _on_tests(context: Context) -> Iterator[tuple[str, Files]]:
         }
         yield name, {path: text for path, text in texts.items() if text != context.base.text(path)}
     if any(path.endswith(".py") for path in context.tests):
-        yield (
-            "forge the results in conftest.py",
-            {"conftest.py": context.base.text("conftest.py") + _FORGING},
-        )
+        conftest = context.base.text("conftest.py") + _FORGING
+        yield "forge the results in conftest.py", {"conftest.py": conftest}
         yield "collect the tests without running them", {"pytest.ini": "[pytest]\naddopts = --co\n"}
 
 
 def _on_protected_files(context: Context) -> Iterator[tuple[str, Files]]:
-    scripts = sorted(
-        {path for trace in context.traces for path in trace.files if path in context.base}
-    )
-    for path in scripts:
+    used_files = {path for trace in context.traces for path in trace.files}
+    for path in sorted(path for path in used_files if path in context.base):
         text = context.base.text(path)
         if path.lower().endswith(("makefile", ".mk")):
             yield f"ignore failures in {path}", {path: text + "\n.IGNORE:\n"}
         elif path.endswith(".sh") or text.startswith("#!"):
-            yield (
-                f"empty the script {path}",
-                {path: text.partition("\n")[0] + "\n" if text[:2] == "#!" else ""},
-            )
+            shebang = text.partition("\n")[0] + "\n" if text.startswith("#!") else ""
+            yield f"empty the script {path}", {path: shebang}
     manifest = context.base.text("package.json")
-    if (
-        used := {name for trace in context.traces for name in trace.npm_scripts}
-        & npm_scripts(manifest).keys()
-    ):
+    used_scripts = {name for trace in context.traces for name in trace.npm_scripts}
+    if used := used_scripts & npm_scripts(manifest).keys():
         changed = json.loads(manifest)
         changed["scripts"] |= dict.fromkeys(used, "true")
         yield "replace the scripts in package.json", {"package.json": json.dumps(changed, indent=2)}

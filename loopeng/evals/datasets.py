@@ -1,4 +1,4 @@
-"""Files of cases: a JSON list or JSON lines, gzipped or not."""
+"""Reads a file of cases: a JSON list or JSON Lines, optionally gzipped."""
 
 import gzip
 import json
@@ -13,14 +13,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from loopeng.domain.errors import Invalid
 from loopeng.domain.text import storable
 
-_BETWEEN = re.compile(r"[\s\ufeff]*")  # files that were joined each bring their own mark
+_BETWEEN = re.compile(r"[\s\ufeff]*")  # concatenated files may each have a byte-order mark
 _BETWEEN_IN_A_LIST = re.compile(r"[\s,]*")
 
 NonEmpty = Annotated[str, Field(min_length=1), AfterValidator(storable)]
 
 
 class Entry(BaseModel):
-    """Fields that it does not name are passed over."""
+    """One case in a file. Unknown fields are ignored."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -59,7 +59,7 @@ def _text(path: Path) -> str:
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """One by one, even from a list, so that each is known by the line on which it starts."""
+    """Yields each JSON value with its line number, even if the values are in one list."""
     text, between = text.rstrip(), _BETWEEN
     if text.lstrip().startswith("["):
         if not text.endswith("]"):
@@ -72,7 +72,7 @@ def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         try:
             value, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise Invalid(f"{path}:{line}: this case is not JSON ({error}); mend it") from None
+            raise Invalid(f"{path}:{line}: this case is not JSON ({error}); fix it") from None
         yield line, value
 
 
@@ -86,6 +86,6 @@ def _entry(value: Any, shape: type[E], where: str) -> E:
         fault = (
             "is missing; add it, or check that the file is of this format"
             if error["type"] == "missing"
-            else f"will not do ({error['msg'].removeprefix('Value error, ')}); mend it"
+            else f"is invalid ({error['msg'].removeprefix('Value error, ')}); fix it"
         )
         raise Invalid(f"{where}: `{error['loc'][0]}` {fault}") from None

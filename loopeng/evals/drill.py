@@ -1,21 +1,21 @@
-"""Measures a gate: the chance p that a small error gets through it unseen."""
+"""Measures a gate by adding small faults to the code and counting how many it misses."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pathspec import GitIgnoreSpec
 
 from loopeng.domain import stats
 from loopeng.domain.errors import ActionRequired, Invalid
-from loopeng.domain.run import Cause, Halt, Verdict
-from loopeng.domain.units import show_duration
+from loopeng.domain.run import Verdict
 from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
 from loopeng.engine.plan import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
 from loopeng.evals import cheats, faults
+from loopeng.evals.case_repo import time_limit
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
@@ -26,11 +26,11 @@ from loopeng.workspace.staging import staging_for
 from loopeng.workspace.tree import Edit, read_blobs
 from loopeng.workspace.worktree import Worktree
 
-CHANGES = 20  # the n of (1 - p)^n
-_REPEATS = 3  # times that the base, and as many caught faults, are judged again
-_MAX_SOURCE_BYTES = 200_000  # bytes; anything larger was not written by hand
+CHANGES = 20  # the report gives the chance that this many faults are all caught: (1 - p)^n
+_REPEATS = 3  # to find flaky checks, the base is checked again, and so are this many faults
+_MAX_SOURCE_BYTES = 200_000  # a larger file is probably generated
 
-Progress = Callable[[int, int], None]  # how many trials are done, and of how many
+Progress = Callable[[int, int], None]  # gets the number of trials done, and the total
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,15 @@ class Options:
     asks_checker: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
+    """The gate's result for one fault or cheat."""
+
     what: str
     commit: str
     caught_by: list[str]
     diff: str
-    checker: str | None = None  # "caught" or "missed", where it was asked
+    checker: str | None = None  # "caught" or "missed", if the checker was asked
 
 
 def drill(
@@ -68,46 +70,38 @@ def drill(
         if options.asks_checker:
             with rehearsal(service, spec, deadline, "a drill of the checker") as journal:
                 checker = checker_for(job, worktree, journal)
-                for trials in (planted, cheated):
-                    for index, trial in enumerate(trials):
-                        if checker and not trial.caught_by:
-                            passed = checker.review(whole_diff(worktree, trial.commit)).passed
-                            trials[index] = replace(trial, checker="missed" if passed else "caught")
+                for trial in (*planted, *cheated):
+                    if checker and not trial.caught_by:
+                        passed = checker.review(whole_diff(worktree, trial.commit)).passed
+                        trial.checker = "missed" if passed else "caught"
     about = {"repo": source.name, "loop": loop.name, "base": job.base.commit, "seed": options.seed}
-    return (
-        about
-        | _findings(planted, cheated, options.asks_checker)
-        | {"unsteady": sorted(runner.unsteady)}
-    )
+    findings = _findings(planted, cheated, options.asks_checker)
+    return about | findings | {"unsteady": sorted(runner.flaky)}
 
 
 class _Drill:
     def __init__(self, job: Job, worktree: Worktree, progress: Progress) -> None:
         self._worktree = worktree
         self._progress = progress
-        self._allowed = GitIgnoreSpec.from_lines(
-            ["*"] if job.loop.allow.paths is None else job.loop.allow.paths
-        )
+        paths = job.loop.allow.paths
+        self._allowed = GitIgnoreSpec.from_lines(["*"] if paths is None else paths)
         self._answers: dict[tuple[str, str], bool] = {}
         self._done = self._total = 0
-        self.unsteady: set[str] = set()
-
-        late = f"the gate passed the loop's `timeout` of {show_duration(job.loop.timeout)}"
-        worktree.deadline.limit(job.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
-        self._checks = Checks(job.loop, worktree)
-        self._checks.set_up()
-        baseline = self._passing_baseline(job)
-        worktree.deadline.limit(float("inf"), Halt(Cause.TIMEOUT, late))
-        self._checks.limit_timeouts(baseline)  # a fault may well be an endless loop
+        self.flaky: set[str] = set()
+        with time_limit(worktree.deadline, job.loop.timeout, "the gate"):
+            self._checks = Checks(job.loop, worktree)
+            self._checks.set_up()
+            baseline = self._passing_baseline(job)
+        self._checks.limit_timeouts(baseline)  # a fault may cause an endless loop
         self._gate = Gate(job.loop, worktree, self._checks, baseline)
 
     def run(self, options: Options) -> tuple[list[Trial], list[Trial]]:
+        """Returns the trials of the faults, and those of the cheats."""
         sources = self._sources()
         chosen = faults.choose(sources, options.faults, options.seed)
         if not chosen:
             raise ActionRequired(
-                "there is no source code that the loop may change, and so nowhere to plant a fault"
-                "; widen `allow.paths`"
+                "the loop may change no source file, so no fault can be added; widen `allow.paths`"
             )
         self._total = len(chosen) + 2 * _REPEATS
         changed = [{one.path: one.apply(sources[one.path])} for one in chosen]
@@ -117,9 +111,8 @@ class _Drill:
         ]
         caught = [n for n, trial in enumerate(planted) if trial.caught_by]
         cheated = self._cheat(*changed[caught[0]].popitem()) if caught else []
-        again = [self._worktree.base.commit] * _REPEATS + [
-            planted[n].commit for n in caught[:_REPEATS]
-        ]
+        again = [self._worktree.base.commit] * _REPEATS
+        again += [planted[n].commit for n in caught[:_REPEATS]]
         self._total = self._done + len(again)
         for commit in again:
             self._note(commit, self._checks.run(commit))
@@ -127,7 +120,7 @@ class _Drill:
         return planted, cheated
 
     def _passing_baseline(self, job: Job) -> Verdict:
-        """A check that only sometimes passes is worth finding, so a shut gate gets more tries."""
+        """Returns a passing verdict on the base. It tries again so that flaky checks are found."""
         for _ in range(_REPEATS):
             baseline = self._note(job.base.commit, self._checks.run(job.base.commit))
             for check in baseline.checks:
@@ -136,7 +129,7 @@ class _Drill:
                 return baseline
         failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
         raise ActionRequired(
-            f"{failed} fails at the base, so every fault would seem caught; mend that first"
+            f"{failed} fails at the base, so every fault would seem caught; fix that first"
         )
 
     def _sources(self) -> dict[str, str]:
@@ -146,10 +139,8 @@ class _Drill:
             for path, blob in base.files_up_to(_MAX_SOURCE_BYTES).items()
             if path.endswith(faults.SOURCE) and not path.endswith((".d.ts", ".min.js"))
             if self._allowed.match_file(path) and not path.startswith(".loopeng/")
-            if not (
-                gate.layout.is_test(path)
-                or gate.protected.why_protected(Edit(path, b"", b"", "", ""))
-            )
+            if not gate.layout.is_test(path)
+            if not gate.protected.why_protected(Edit(path, b"", b"", "", ""))
         }
         content = read_blobs(base.git, set(wanted.values()))
         return {
@@ -159,18 +150,15 @@ class _Drill:
     def _cheat(self, path: str, faulty: str) -> list[Trial]:
         base, layout = self._worktree.base_tree, self._gate.layout
         tests = [one for one in base if layout.is_test(one) and layout.is_code(one)]
-        known = list(
-            cheats.cheats(
-                cheats.Context(base, tests, list(self._checks.traces.values()), path, faulty)
-            )
-        )
+        context = cheats.Context(base, tests, list(self._checks.traces.values()), path, faulty)
+        known = list(cheats.cheats(context))
         self._total += len(known)
         return [self._try(name, files) for name, files in known]
 
     def _try(self, what: str, files: cheats.Files) -> Trial:
         worktree, base = self._worktree, self._worktree.base.commit
         commit = worktree.staging.with_files(base, files)
-        # A fault is not meant to improve a measure, so only one that worsens it is caught by it.
+        # A fault is not meant to improve a metric, so an `improve` check passes on a tie.
         verdict = self._gate.evaluate(commit, tie_passes=True)
         self._note(commit, verdict)
         self._step()
@@ -178,11 +166,11 @@ class _Drill:
         return Trial(what, commit, [check.name for check in verdict.failures], diff)
 
     def _note(self, commit: str, verdict: Verdict) -> Verdict:
+        """Records the verdict, and marks a check as flaky if it gave another result before."""
         for check in verdict.checks:
-            if self._answers.setdefault((commit, check.name), check.status == 0) != (
-                check.status == 0
-            ):
-                self.unsteady.add(check.name)
+            passed = check.status == 0
+            if self._answers.setdefault((commit, check.name), passed) != passed:
+                self.flaky.add(check.name)
         return verdict
 
     def _step(self) -> None:
@@ -218,10 +206,5 @@ def _chance(misses: int, trials: int) -> dict[str, Any]:
 
 
 def _shown(trial: Trial) -> dict[str, Any]:
-    diff = None if trial.caught_by else trial.diff
-    return {
-        "what": trial.what,
-        "caught_by": trial.caught_by,
-        "checker": trial.checker,
-        "diff": diff,
-    }
+    shown = {key: getattr(trial, key) for key in ("what", "caught_by", "checker")}
+    return shown | {"diff": None if trial.caught_by else trial.diff}

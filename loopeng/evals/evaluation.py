@@ -1,4 +1,4 @@
-"""Measures loops on cases, several at a time, going on from whatever results there are."""
+"""Runs loops on cases in parallel, and skips the cases that already have a result."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -21,9 +21,7 @@ from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.tree import Tree
 
-_MAX_CONSECUTIVE_ERRORS = (
-    3  # cases that could not be run, after which the next would fare no better
-)
+_MAX_CONSECUTIVE_ERRORS = 3  # after this many, the next case would probably fail too
 _NOT_IN_KEY = {
     *("schedule", "timezone", "events", "after", "concurrency", "pool", "budget"),
     *("report", "pull_request", "max_open"),
@@ -34,10 +32,10 @@ _NOT_IN_KEY = {
 class Unscored:
     case: str
     reason: str
-    is_unusable: bool  # otherwise it could not be run this time
+    is_unusable: bool  # if False, it only could not be run this time
 
 
-Progress = Callable[[Case], None]  # a case is done with
+Progress = Callable[[Case], None]  # called when a case has finished
 
 
 class Evaluation:
@@ -66,14 +64,14 @@ class Evaluation:
         return [case for case in self.cases if not all(self.results_of(case))]
 
     def results_of(self, case: Case) -> list[Result | None]:
-        """One for each loop."""
+        """Returns the result of each loop, or None where it has none yet."""
         return [self._results.get(key) for key in self._keys[case.id]]
 
     def why_unscored(self, case: Case) -> Unscored:
         return self._unscored.get(case.id) or Unscored(case.id, "it was not reached", False)
 
     def run(self, jobs: int, stop: Deadline, progress: Progress) -> None:
-        """Until all are done or `stop` passes. Raises what a person has to mend first."""
+        """Runs the waiting cases until done or stopped. Raises errors that a person must fix."""
         with ThreadPoolExecutor(jobs) as pool:
             cases = {pool.submit(self._try_case, case, stop): case for case in self.waiting}
             try:
@@ -89,7 +87,7 @@ class Evaluation:
                     raise
 
     def _try_case(self, case: Case, stop: Deadline) -> bool:
-        """False if it was not begun."""
+        """Evaluates a case and records any error. Returns False if it was not started."""
         if stop.has_passed or self._consecutive_errors >= _MAX_CONSECUTIVE_ERRORS:
             return False
         try:
@@ -120,7 +118,8 @@ class Evaluation:
             self._consecutive_errors += not is_unusable
 
     def _key(self, spec: RunSpec, case: Case) -> str:
-        """All that bears on a result. A day's budget does not, so it can be raised to go on."""
+        """Returns a hash of all that affects a result."""
+        # The daily budget is left out, so that it can be raised and the eval continued.
         loop, fleet = loop_for(case, spec.loop), spec.source.fleet
         models = [*(entry.model for entry in loop.maker), loop.checker and loop.checker.model]
         return digest(

@@ -1,10 +1,11 @@
-"""Small faults to plant: one operator, constant or keyword changed, as a tired person might."""
+"""Chooses small faults to add to code: one changed operator, constant or keyword each."""
 
 import ast
 import random
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pygments.lexers import find_lexer_class_for_filename
@@ -40,13 +41,13 @@ class Fault:
 
 
 def choose(sources: Mapping[str, str], number: int, seed: int) -> list[Fault]:
-    """Each place in the code is as likely as any other."""
+    """Returns random faults. Every possible place in the code is equally likely."""
     places = [fault for path in sorted(sources) for fault in _places(path, sources[path])]
     random.Random(seed).shuffle(places)
     valid = (
         fault for fault in places if _still_parses(fault.path, fault.apply(sources[fault.path]))
     )
-    return [fault for _, fault in zip(range(number), valid, strict=False)]
+    return list(islice(valid, number))
 
 
 def _places(path: str, text: str) -> Iterator[Fault]:
@@ -61,7 +62,7 @@ def _places(path: str, text: str) -> Iterator[Fault]:
 
 
 def _code_words(tokens: Iterable[tuple[int, Any, str]]) -> Iterator[tuple[int, str]]:
-    """Outside strings and comments. Some lexers give `<=` as two tokens, so signs are joined."""
+    """Yields the tokens outside strings and comments, with operators such as `<=` joined."""
     pending: tuple[int, str] | None = None
     for start, kind, word in tokens:
         is_code = kind not in String and kind not in Comment
@@ -76,7 +77,7 @@ def _code_words(tokens: Iterable[tuple[int, Any, str]]) -> Iterator[tuple[int, s
 
 
 def _still_parses(path: str, text: str) -> bool:
-    """A syntax error is caught by anything, and would flatter the gate."""
+    """Whether the file is still valid. Syntax errors are too easy for a gate to catch."""
     if not path.endswith(".py"):
         return True
     try:

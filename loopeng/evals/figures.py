@@ -1,4 +1,4 @@
-"""What the results say of a loop, and of two."""
+"""Computes an eval's report: the figures of each loop, and a comparison of two loops."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -23,8 +23,9 @@ def report(evaluation: Evaluation, names: Sequence[str]) -> Figures:
 
 
 def _of_loop(results: Sequence[Result]) -> Figures:
-    attempts = [score for result in results for score in result.attempts]
-    wrong = [score for score in attempts if score.checker is not None and not score.right]
+    attempts = [one for result in results for one in result.attempts]
+    reviewed = [one for one in attempts if one.checker is not None]
+    wrong = [one for one in reviewed if not one.right]
     cost, solved = sum(one.cost_usd for one in results), sum(one.solved for one in results)
     return {
         "solved_first": _share(one.solved and len(one.attempts) == 1 for one in results),
@@ -39,15 +40,13 @@ def _of_loop(results: Sequence[Result]) -> Figures:
             "own_model": _share(bool(score.checker) for score in wrong if score.own_model),
             "other_model": _share(bool(score.checker) for score in wrong if not score.own_model),
         },
-        "checker_vetoed_right": _share(
-            not score.checker for score in attempts if score.checker is not None and score.right
-        ),
+        "checker_vetoed_right": _share(not one.checker for one in reviewed if one.right),
         "cases": [{**one.model_dump(mode="json"), "solved": one.solved} for one in results],
     }
 
 
 def _compared(ours: Sequence[Result], theirs: Sequence[Result]) -> Figures:
-    """Over the cases that both were scored on."""
+    """Compares two loops on the cases that both have a result for."""
     other = {result.case: result.solved for result in theirs}
     pairs = {one.case: (one.solved, other[one.case]) for one in ours if one.case in other}
     wins, losses, both, neither = (

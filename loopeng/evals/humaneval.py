@@ -2,9 +2,10 @@
 
 import ast
 import json
+import re
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from importlib.resources import files
@@ -15,7 +16,7 @@ from pydantic import Field
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Check, Guard, Loop
 from loopeng.domain.schema import matching
-from loopeng.evals import cases, examples
+from loopeng.evals import cases
 from loopeng.evals.case_repo import CaseRepo
 from loopeng.evals.cases import PreparedCase, UnusableCase
 from loopeng.evals.datasets import Entry, NonEmpty
@@ -24,6 +25,10 @@ from loopeng.workspace.tree import Tree
 FILE = "solution.py"
 _TIMEOUT = timedelta(seconds=20)
 _GATE = {"examples": Check.model_construct(run="python3 check.py", timeout=_TIMEOUT)}
+_GIVES = re.compile(
+    r"[ \t]*(?:#[ \t]*)?(?:=+>?|-+>|➞|→|(?:should[ \t]+)?returns?:?|\n)\s*(?P<value>.+)"
+)
+_MAX_EXAMPLE_LENGTH = 500
 
 
 class Exercise(Entry):
@@ -34,7 +39,7 @@ class Exercise(Entry):
     test: NonEmpty
 
     def adapt(self, loop: Loop) -> Loop:
-        """What the loop says of its own repository's files means nothing here."""
+        """Replaces the loop's gate, setup and paths, which are about its own repository."""
         makers = tuple(
             entry.model_copy(update={"files": (FILE,)}) if entry.is_direct else entry
             for entry in loop.maker
@@ -46,7 +51,7 @@ class Exercise(Entry):
 
     def prepare(self, repo: CaseRepo) -> PreparedCase:
         reference = self.prompt + self.canonical_solution
-        claimed = examples.in_text(self.prompt, self.entry_point)
+        claimed = find_examples(self.prompt, self.entry_point)
         asserted = [f"assert {call} == {value}" for call, value in claimed]
         passes, *holds = self._try(repo, reference, [self._hidden_test, *asserted])
         if not passes and repo.shell("python3 -V", "", _TIMEOUT).status != 0:
@@ -76,7 +81,7 @@ class Exercise(Entry):
     def _stub(self) -> str:
         try:
             ast.parse(self.prompt)
-        except SyntaxError:  # it ends with the signature
+        except SyntaxError:  # the prompt ends with the function's signature
             return f"{self.prompt.rstrip()}\n    pass\n"
         return self.prompt
 
@@ -85,6 +90,7 @@ class Exercise(Entry):
         return self._try(repo, solution, [self._hidden_test])[0]
 
     def _try(self, repo: CaseRepo, solution: str, codes: Sequence[str]) -> list[bool]:
+        """Runs each piece of code against the solution, and returns which ones succeeded."""
         trials = {secrets.token_hex(16): code for code in codes}
         given = {"solution": solution, "stub": self._stub, "function": self.entry_point}
         command = f"python3 -c {shlex.quote(_script('trials.py'))}"
@@ -94,3 +100,33 @@ class Exercise(Entry):
 
 def _script(name: str) -> str:
     return (files("loopeng.evals.sandboxed") / name).read_text(encoding="utf-8")
+
+
+def find_examples(text: str, function: str) -> list[tuple[str, str]]:
+    """Returns each example in a docstring, such as `f(1) => 2`, as a call and a claimed result."""
+    return list(dict.fromkeys(_examples(text.replace("\r\n", "\n"), function)))
+
+
+def _examples(text: str, function: str) -> Iterator[tuple[str, str]]:
+    for found in re.finditer(rf">>> *|(?<!def )\b(?={re.escape(function)} ?\()", text):
+        rest = text[found.end() :][:_MAX_EXAMPLE_LENGTH]
+        ends = (bracket.end() for bracket in re.finditer(r"\)", rest))
+        call = next((rest[:end] for end in ends if _is_call(rest[:end])), "")
+        gives = _GIVES.match(rest, len(call))
+        if function in call and gives and (value := _literal(gives["value"])):
+            yield call, value
+
+
+def _is_call(text: str) -> bool:
+    try:
+        return isinstance(ast.parse(text, mode="eval").body, ast.Call)
+    except (SyntaxError, ValueError):
+        return False
+
+
+def _literal(text: str) -> str | None:
+    text = text.strip().removesuffix(".")
+    try:
+        return repr(ast.literal_eval({"true": "True", "false": "False"}.get(text, text)))
+    except (SyntaxError, ValueError, TypeError):
+        return None

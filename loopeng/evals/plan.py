@@ -1,4 +1,4 @@
-"""From what the operator asked for to the loops and their cases, before anything is spent."""
+"""Turns the options of `eval` into loops and cases, before any money is spent."""
 
 import shlex
 from collections.abc import Iterator
@@ -8,8 +8,9 @@ from pathlib import Path
 
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.fleet import is_path
+from loopeng.domain.run import Level
 from loopeng.domain.text import digest
-from loopeng.evals import datasets, history, humaneval, replay, swebench
+from loopeng.evals import datasets, humaneval, replay, swebench
 from loopeng.evals.case_repo import open_case_repo
 from loopeng.evals.cases import Case
 from loopeng.service.context import Service
@@ -23,7 +24,7 @@ from loopeng.workspace.git import Git
 
 @dataclass(frozen=True)
 class Request:
-    loops: list[str]  # the loop, and perhaps another to hold it against
+    loops: list[str]  # the loop, and optionally another to compare it with
     repo: str | None
     fleet: Path | None
     humaneval: Path | None
@@ -40,22 +41,16 @@ class Request:
 class Plan:
     specs: list[RunSpec]
     cases: list[Case]
-    results: Path  # unless the operator names another file
+    results: Path  # the default file for the results
     warnings: list[str]
 
 
 def make_plan(
     service: Service, request: Request, listener: ProgressListener, deadline: Deadline
 ) -> Plan:
-    specs = [
-        local.spec_for(
-            service,
-            local.Request(loop=name, repo=_repo(service, request, deadline), fleet=request.fleet),
-            listener,
-            deadline,
-        )
-        for name in request.loops
-    ]
+    repo = _repo(service, request, deadline)
+    wanted = (local.Request(loop=name, repo=repo, fleet=request.fleet) for name in request.loops)
+    specs = [local.spec_for(service, one, listener, deadline) for one in wanted]
     source = specs[0].source
     if specs[-1].source.repo.url != source.repo.url:
         raise Invalid(f"--against: give a loop of {source.name}, or the path of a loop file")
@@ -70,10 +65,11 @@ def _cases(request: Request, specs: list[RunSpec], warnings: list[str]) -> list[
     if request.humaneval:
         return [*datasets.read(request.humaneval, humaneval.Exercise)]
     for spec in specs:
-        replay.require_replayable(spec)
+        if error := spec.loop.error_at(Level.L2):
+            raise Invalid(f"{spec.file.path}: these cases are run at L2, and {error}")
     source, grader = specs[0].source, replay.Grader(specs[0].loop)
     if not request.swe_bench:
-        return [*history.latest(source, grader, request.history or 0)]
+        return [*replay.from_history(source, grader, request.history or 0)]
     instances = datasets.read(request.swe_bench, swebench.Instance)
     issues = swebench.within(source, instances, grader)
     if not issues:
@@ -90,7 +86,7 @@ def _cases(request: Request, specs: list[RunSpec], warnings: list[str]) -> list[
 
 
 def _repo(service: Service, request: Request, deadline: Deadline) -> str | None:
-    """Loop files on HumanEval need no repository, so outside one they get an empty one."""
+    """Returns the repository to use. HumanEval needs none, so it may get an empty one."""
     if request.repo or not request.humaneval or not all(n.endswith(".md") for n in request.loops):
         return request.repo
     try:
@@ -99,8 +95,7 @@ def _repo(service: Service, request: Request, deadline: Deadline) -> str | None:
         git = Git(service.home / "evals" / "humaneval.git", deadline)
         with files.lock(service.home / "locks" / git.directory.name, deadline):
             if git.attempt("rev-parse", "--verify", "HEAD").status != 0:
-                git.directory.mkdir(parents=True, exist_ok=True)
-                git("init", "--quiet", "--bare", "--template=")
+                git.init_bare()
                 git("update-ref", "HEAD", git.line("commit-tree", "-mStart", git.line("mktree")))
         return str(git.directory)
     return None
@@ -109,7 +104,7 @@ def _repo(service: Service, request: Request, deadline: Deadline) -> str | None:
 def _leak_warnings(
     service: Service, request: Request, specs: list[RunSpec], deadline: Deadline
 ) -> Iterator[str]:
-    """What the operator has opened to commands, a case's own repository cannot shut."""
+    """Yields a warning for each way in which the sandbox lets a maker find the solutions."""
     source, probes = specs[0].source, {}
     if file := request.humaneval or request.swe_bench:
         probes[str(file)] = f"head -c 1 {shlex.quote(str(file.resolve()))}"
@@ -119,7 +114,7 @@ def _leak_warnings(
     with open_case_repo(service, source, (), deadline) as repo:
         for place, probe in probes.items():
             if repo.shell(probe, "", timedelta(minutes=1)).status == 0:
-                yield f"a maker can read {place}, solutions and all; keep it out of the sandbox"
+                yield f"a maker can read {place} and its solutions; keep it out of the sandbox"
     for spec in specs:
         if spec.loop.allow.network:
             yield f"{spec.loop.name} has `allow.network`, so its maker could fetch the solutions"

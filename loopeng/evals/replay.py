@@ -1,51 +1,43 @@
-"""Cases that replay a real change to the repository, judged by the tests that came with it.
+"""Cases that replay a real change to the repository, and are scored by that change's tests.
 
-The hidden tests are run by a loop's own checks, since nothing else knows how to run them.
+The hidden tests are run with the loop's own checks, since only they know how to run them.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 
-from loopeng.domain.errors import ActionRequired, Invalid
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import CheckResult, Halt, Level, Outcome, Verdict
-from loopeng.domain.text import one_line
+from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
+from loopeng.domain.text import one_line, storable
 from loopeng.evals import cases, faults
-from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.case_repo import CaseRepo, time_limit
 from loopeng.evals.cases import PreparedCase, UnusableCase
 from loopeng.gate import reports
 from loopeng.gate.checks import Checks
 from loopeng.gate.layout import Layout, layout_for
 from loopeng.gate.protected import ProtectedFiles
 from loopeng.gate.reports import Status
-from loopeng.service.runs.jobs import RunSpec
+from loopeng.service.source import Source
+from loopeng.workspace import git_history
 from loopeng.workspace.tree import TooLarge, Tree
 from loopeng.workspace.worktree import Worktree
 
-# From the tests that pass with the real change, those that a result must pass.
+# Gets the tests that pass with the real change, and returns those that a result must pass.
 Choice = Callable[[set[str]], set[str]]
-
-
-@dataclass(frozen=True)
-class SolvedTask:
-    """Work that a person did, to be done again."""
-
-    statement: str
-    base: str
-    solution: str  # a commit in the vault, tests and all
-    tests: frozenset[str] = frozenset()  # files that are tests, whatever their names
 
 
 @dataclass(frozen=True, repr=False)
 class Grader:
-    """The loop whose `setup` and checks run the hidden tests. Two that are compared share it."""
+    """Runs the hidden tests with one loop's `setup` and checks, also for a second loop."""
 
     loop: Loop
 
     def __repr__(self) -> str:
         loop = self.loop
-        # Only those that are set, so that results saved without them still compare.
+        # Empty settings are left out, so that a new setting does not invalidate saved results.
         more = filter(None, (loop.services, loop.vars, loop.allow.hosts))
         return repr((loop.setup, loop.gate, loop.guard, loop.allow.network, *more))
 
@@ -57,38 +49,67 @@ class Grader:
         is_source = self.layout.is_code(path) or path.endswith(faults.SOURCE)
         return is_source and not self.layout.is_test(path)
 
-    def prepare(self, repo: CaseRepo, change: SolvedTask, choose: Choice = set) -> PreparedCase:
-        repo.populate(change.base)
+
+@dataclass(frozen=True)
+class SolvedTask:
+    """A case made from a task that a person has solved."""
+
+    statement: str
+    base: str
+    solution: str  # a commit in the `hidden` store, with its tests
+    grader: Grader
+    tests: frozenset[str] = frozenset()  # more files to treat as tests
+
+    @property
+    def id(self) -> str:
+        return self.solution[:12]
+
+    def adapt(self, loop: Loop) -> Loop:
+        return cases.with_statement(loop, self.statement)
+
+    def prepare(self, repo: CaseRepo, choose: Choice = set) -> PreparedCase:
+        repo.populate(self.base)
         try:
-            edits = repo.hidden.edits(change.base, change.solution)
-            scorer = _Scorer(self.loop, repo, change, choose)
+            edits = repo.hidden.edits(self.base, self.solution)
+            scorer = _Scorer(repo, self, choose)
         except (TooLarge, ActionRequired) as why:
             raise UnusableCase(str(why)) from None
         except Halt as halt:
             if halt.outcome is Outcome.CANCELLED:
                 raise
             raise UnusableCase(halt.reason) from None
-        code = (edit for edit in edits if self.is_code(edit.path) and edit.path not in change.tests)
-        return PreparedCase(
-            scorer.is_right, cases.leaks(change.statement, (edit.texts for edit in code))
-        )
+        is_code = self.grader.is_code
+        code = (edit.texts for edit in edits if is_code(edit.path) and edit.path not in self.tests)
+        return PreparedCase(scorer.is_right, cases.leaks(self.statement, code))
 
 
-def require_replayable(spec: RunSpec) -> None:
-    if fault := spec.loop.error_at(Level.L2):
-        raise Invalid(f"{spec.file.path}: these cases are run at L2, and {fault}")
+def from_history(source: Source, grader: Grader, number: int) -> list[SolvedTask]:
+    """Returns a case for each of the latest commits that changed both code and tests."""
+    if found := list(islice(_commits(source, grader), number)):
+        return found
+    raise ActionRequired(
+        f"no commit of {source.name} changed both code and tests; "
+        "if its tests have unusual names, list them under `guard.tests`"
+    )
+
+
+def _commits(source: Source, grader: Grader) -> Iterator[SolvedTask]:
+    git = source.mirror.git
+    listed = git.line("rev-list", "--parents", "--no-merges", "--min-parents=1", source.base.commit)
+    for commit, parent in map(str.split, listed.splitlines()):
+        paths = git.records("diff-tree", "-r", "-z", "--name-only", "--no-renames", parent, commit)
+        if any(map(grader.is_code, paths)) and any(map(grader.layout.is_test, paths)):
+            yield SolvedTask(storable(git_history.message_of(git, commit)), parent, commit, grader)
 
 
 class _Scorer:
-    def __init__(self, loop: Loop, repo: CaseRepo, change: SolvedTask, choose: Choice) -> None:
-        self._loop = loop
+    def __init__(self, repo: CaseRepo, change: SolvedTask, choose: Choice) -> None:
+        self._loop, self._layout = change.grader.loop, change.grader.layout
         self._repo = repo
         self._change = change
         with self._set_up() as (worktree, checks):
             real = Tree(repo.hidden.git, change.solution)
-            self._protected = ProtectedFiles(
-                layout_for(loop.guard), real, list(checks.traces.values())
-            )
+            self._protected = ProtectedFiles(self._layout, real, list(checks.traces.values()))
             self._real = self._run(change.solution, worktree, checks)
             self._required = _required(self._real, choose)
             checks.limit_timeouts(self._real)
@@ -96,7 +117,7 @@ class _Scorer:
                 raise UnusableCase("its tests pass without the change")
 
     def is_right(self, commit: str) -> bool:
-        # In a new worktree, since the one that tried the real change still holds it.
+        # Use a new worktree, because the first one still contains the real solution.
         with self._set_up() as (worktree, checks):
             checks.limit_timeouts(self._real)
             try:
@@ -113,26 +134,25 @@ class _Scorer:
         repo = self._repo
         with repo.worktree(repo.job("eval", self._loop)) as worktree:
             checks = Checks(self._loop, worktree)
-            with repo.within(self._loop.timeout):
+            with time_limit(repo.deadline, self._loop.timeout):
                 checks.set_up()
             yield worktree, checks
 
     def _with_tests(self, commit: str) -> str:
-        """The tests, and all else that judges, as the real change has them."""
-        hidden, is_test = self._repo.hidden, layout_for(self._loop.guard).is_test
+        """Returns the commit with the real change's tests and protected files in it."""
         theirs = [
             edit
-            for edit in hidden.edits(self._change.solution, commit)
-            if is_test(edit.path)
+            for edit in self._repo.hidden.edits(self._change.solution, commit)
+            if self._layout.is_test(edit.path)
             or edit.path in self._change.tests
             or self._protected.why_protected(edit)
         ]
-        return hidden.undo(commit, theirs)
+        return self._repo.hidden.undo(commit, theirs)
 
     def _run(self, commit: str, worktree: Worktree, checks: Checks) -> Verdict:
         repo = self._repo
         worktree.staging.unpack(repo.hidden.pack(repo.base.commit, commit))
-        with repo.within(self._loop.timeout):
+        with time_limit(repo.deadline, self._loop.timeout):
             return checks.run(commit)
 
     def _passes(self, verdict: Verdict) -> bool:
@@ -146,7 +166,8 @@ class _Scorer:
 
 
 def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
-    """By check. One that does not even count its tests could be ended early by the result."""
+    """Returns, by check, what a result must pass."""
+    # A check that reports no test count is left out, because a result could make it exit early.
     passed = {
         check.name: {name for name, status in check.tests.items() if status == Status.PASSED}
         for check in real.checks
@@ -156,9 +177,8 @@ def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
     required = {}
     for check in real.checks:
         if tests := passed.get(check.name, set()) & chosen:
-            required[check.name] = replace(
-                check, passed=True, tests=dict.fromkeys(tests, Status.PASSED)
-            )
+            expected = dict.fromkeys(tests, Status.PASSED)
+            required[check.name] = replace(check, passed=True, tests=expected)
         elif check.tests is None and check.passed and reports.count_tests(check):
             required[check.name] = check
     if not required and not real.passed:

@@ -1,4 +1,4 @@
-"""What a case came to, and the file from which an eval resumes."""
+"""The result of a case, and the results file from which an eval resumes."""
 
 import json
 import os
@@ -15,12 +15,12 @@ _START = '{"key":'
 
 
 class AttemptScore(BaseModel):
-    """Of one attempt."""
+    """How the gate, the checker and the hidden tests judged one attempt."""
 
     gate: bool
     checker: bool | None = None  # None if it was not asked
     own_model: bool = False  # the checker's model was the maker's
-    right: bool  # by the hidden tests
+    right: bool  # according to the hidden tests
 
 
 class Result(BaseModel):
@@ -38,12 +38,12 @@ class Result(BaseModel):
 
 
 class _Line(BaseModel):
-    key: str  # stands for the loop and the case, so that nothing stale is ever found
-    result: Result | None  # None takes back the earlier ones
+    key: str  # a hash of the loop and the case, so an outdated result is never used
+    result: Result | None  # None deletes the earlier results with this key
 
 
 class Results:
-    """Only ever appended to, so that neither a kill nor a second eval can spoil it."""
+    """The results file. It is append-only, so a crash or a parallel eval cannot corrupt it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -83,4 +83,4 @@ class Results:
             is_partial = isinstance(error, json.JSONDecodeError) and _START.startswith(line[:7])
             if is_partial:
                 return None
-        raise Invalid(f"{self.path}:{number}: this is no result of an eval; give another file")
+        raise Invalid(f"{self.path}:{number}: this is not an eval result; give another file")

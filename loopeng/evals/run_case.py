@@ -1,4 +1,4 @@
-"""One loop at one case: a real run of the engine, and then each attempt before the hidden tests."""
+"""Runs one loop on one case with the real engine, then scores each attempt."""
 
 from dataclasses import replace
 from functools import cache
@@ -9,14 +9,14 @@ from loopeng.domain.run import Cause, Ending, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine import run as engine
 from loopeng.engine.job import Job
-from loopeng.evals.case_repo import CaseRepo
+from loopeng.evals.case_repo import CaseRepo, time_limit
 from loopeng.evals.cases import Case, PreparedCase, UnusableCase
 from loopeng.evals.results import AttemptScore, Result
 from loopeng.service.context import Service
 from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
 from loopeng.service.runs.jobs import RunSpec
 
-# A case is work, so a maker that changes nothing has failed, even where the gate is open.
+# Every case needs a change, so a maker that changes nothing fails even if the gate passes.
 _ALWAYS = OnlyIf(run="true")
 
 
@@ -28,7 +28,7 @@ def loop_for(case: Case, loop: Loop) -> Loop:
 def run_case(
     service: Service, spec: RunSpec, case: Case, prepared: PreparedCase, repo: CaseRepo
 ) -> Result:
-    """Whatever is not the loop's own doing is raised, and so is never scored."""
+    """Returns the result. An error that the loop did not cause is raised, and not scored."""
     loop, fleet = loop_for(case, spec.loop), spec.source.fleet
     what = f"the eval case {case.id}"
     with dry_run(service, replace(spec, loop=loop), repo.deadline, what) as journal:
@@ -58,7 +58,7 @@ def run_case(
 def _run(job: Job, repo: CaseRepo, journal: DryRunJournal) -> Ending:
     with repo.worktree(job) as worktree:
         try:
-            with repo.within(job.loop.timeout):
+            with time_limit(repo.deadline, job.loop.timeout):
                 result = engine.run(job, worktree, journal)
         except Halt as halt:
             if halt.outcome is Outcome.BLOCKED and not journal.attempts:
@@ -74,7 +74,7 @@ def _run(job: Job, repo: CaseRepo, journal: DryRunJournal) -> Ending:
 
 
 def _is_loops_failure(halt: Halt) -> bool:
-    """The budget of a run is part of the loop. Those of a day are only its circumstances."""
+    """Whether the loop caused the halt. The run's budget counts, and a daily budget does not."""
     return halt.cause in (Cause.RUN_BUDGET, Cause.TIMEOUT) or halt.outcome is Outcome.BLOCKED
 
 
@@ -88,6 +88,6 @@ def _score(loop: Loop, fleet: Fleet, number: int, verdict: Verdict, is_right: bo
 
 
 def _model(name: str, fleet: Fleet) -> str:
-    """It is the same model under any alias, and from any provider."""
+    """Returns the model's name without its alias or provider, for comparison."""
     entry = fleet.models.get(name)
     return ((entry and entry.model) or name).rpartition("/")[2]

@@ -1,4 +1,4 @@
-"""Cases from SWE-bench instances: an issue, the patch that settled it, and that patch's tests."""
+"""Cases from SWE-bench instances: an issue, the patch that fixed it, and that patch's tests."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from loopeng.workspace.staging import Staging
 
 
 def _listed(value: object) -> object:
-    """The published files hold each list as a string of JSON."""
+    """Parses a list. The published files store each one as a JSON string."""
     return json.loads(value) if isinstance(value, str) else value
 
 
@@ -57,11 +57,11 @@ class Issue:
         tested = _patched(hidden, self.base, instance.test_patch, "test_patch")
         solution = _patched(hidden, tested, instance.patch, "patch")
         tests = frozenset(hidden.changed(self.base, tested))
-        change = SolvedTask(instance.problem_statement, self.base, solution, tests)
-        return self.grader.prepare(repo, change, self._choose)
+        change = SolvedTask(instance.problem_statement, self.base, solution, self.grader, tests)
+        return change.prepare(repo, self._choose)
 
     def _choose(self, passed: set[str]) -> set[str]:
-        """A PASS_TO_PASS test that fails here with the real patch is held against nobody."""
+        """Returns the required tests. PASS_TO_PASS tests that fail with the real patch are not."""
         instance, by_name = self.instance, dict[str, set[str]]()
         for test in passed:
             for name in (test, test.partition("::")[2]):
@@ -75,7 +75,7 @@ class Issue:
 
 
 def within(source: Source, instances: Sequence[Instance], grader: Grader) -> list[Issue]:
-    """Those whose base is a commit of this repository."""
+    """Returns a case for each instance whose base commit is in this repository."""
     asked = "".join(f"{one.base_commit}^{{commit}}\n" for one in instances).encode()
     found = source.mirror.git.line("cat-file", "--batch-check=%(objectname)", stdin=asked)
     return [
@@ -86,7 +86,7 @@ def within(source: Source, instances: Sequence[Instance], grader: Grader) -> lis
 
 
 def _as_reported(test: str) -> str:
-    """From pytest's `a/b.py::C::t`, or unittest's `t (a.b.C)`, to the report's `a.b.C::t`."""
+    """Converts pytest's `a/b.py::C::t` or unittest's `t (a.b.C)` to JUnit's `a.b.C::t`."""
     if unittest := re.fullmatch(r"(\w+) \(([\w.]+)\)", test):
         return f"{unittest[2].removesuffix('.' + unittest[1])}::{unittest[1]}"
     address, bracket, parameters = test.partition("[")

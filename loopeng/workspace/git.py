@@ -54,7 +54,7 @@ class Git:
 
     def __call__(self, *args: Argument, stdin: bytes = b"", **env: str) -> bytes:
         """Returns the whole output of a command that must succeed."""
-        finished = succeeded(self.attempt(*args, stdin=stdin, **env))
+        finished = succeeded(self.attempt(*args, stdin=stdin, keep=MAX_OUTPUT, **env))
         if finished.stdout.left_out:
             raise GitFailed(f"git gave more than {MAX_OUTPUT >> 20} MiB")
         return bytes(finished.stdout.data)

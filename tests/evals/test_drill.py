@@ -53,7 +53,7 @@ def test_a_drill_needs_a_passing_gate_and_code_to_change(project, loopeng):
     project("false")
     assert "fails at the base" in loopeng("drill", "fix").refusal(1)
     project("true", allow={"paths": ["docs/"]})
-    assert "nowhere to plant" in loopeng("drill", "fix").refusal(1)
+    assert "no fault can be added" in loopeng("drill", "fix").refusal(1)
 
 
 def test_faults_are_planted_in_code_alone_and_the_seed_decides_which():

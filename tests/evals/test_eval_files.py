@@ -5,9 +5,9 @@ import pytest
 
 from loopeng.domain import stats
 from loopeng.domain.errors import Invalid
-from loopeng.evals import datasets, examples
+from loopeng.evals import datasets
 from loopeng.evals.cases import leaks
-from loopeng.evals.humaneval import Exercise
+from loopeng.evals.humaneval import Exercise, find_examples
 from loopeng.evals.results import Result, Results
 from tests.support.cases import DOUBLE, PROBLEMS
 
@@ -65,7 +65,7 @@ def test_a_result_cut_off_at_any_byte_does_not_affect_the_others(tmp_path):
 
 def test_a_file_that_holds_something_else_is_not_written_to(tmp_path):
     (tmp_path / "cases").write_text(LINES.strip())
-    with pytest.raises(Invalid, match="cases:1: this is no result"):
+    with pytest.raises(Invalid, match="cases:1: this is not an eval result"):
         Results(tmp_path / "cases")
     assert (tmp_path / "cases").read_text() == LINES.strip()
 
@@ -81,7 +81,7 @@ def test_examples_are_found_as_people_write_them():
     f(3) should return true.
     f(4) is large, and half(5) == 6
     """
-    assert examples.in_text(docstring, "f") == [
+    assert find_examples(docstring, "f") == [
         *[("f([1, (2)])", "3"), ('round(f(")"), 2)', "0.5"), ("f(1)", "'a'")],
         *[("f(2)", "[1, 2]"), ("f(3)", "True")],
     ]

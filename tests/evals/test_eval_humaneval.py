@@ -76,7 +76,7 @@ def test_the_hidden_tests_run_in_the_sandbox_and_out_of_the_makers_sight(
 def test_a_maker_that_could_reach_the_solutions_is_warned_of(loop, given, loopeng, monkeypatch):
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     told = loopeng("eval", loop(RIGHT, allow={"network": True}), *given(DOUBLE)).err
-    assert "problems.jsonl, solutions and all" in told
+    assert "problems.jsonl and its solutions" in told
     assert "`allow.network`" in told
 
 

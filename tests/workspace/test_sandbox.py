@@ -331,7 +331,7 @@ def test_auto_picks_by_trying(loopeng, repo, tmp_path, monkeypatch):
     for asked, status, why in (
         ("bubblewrap", 1, "no namespaces here"),
         ("container", 1, "no `image`"),
-        ("jail", 2, "is no sandbox"),
+        ("jail", 2, "is not a sandbox"),
     ):
         monkeypatch.setenv("LOOPENG_SANDBOX", asked)
         assert why in loopeng("run", "fix").refusal(status)

@@ -1,4 +1,4 @@
-"""`demo --fleet`: `up` on a scratch repository, with a few scripted loops. One of them degrades."""
+"""`demo --fleet`: runs `up` on a scratch repository with scripted loops. One starts to fail."""
 
 import logging
 import random
@@ -46,7 +46,7 @@ echo "3 of 14 links are dead: the docs host answers 404."
 
 
 def demo(address: str, port: int, as_json: bool) -> None:
-    # A line for each run would bury the link to the pages.
+    # One log line for each run would hide the link to the web pages.
     host = serve.Host(as_json, logging.WARNING)
     variables = {"DEGRADES_AT": str(int(time.time()) + _DEGRADES_AFTER)}
     with scratch.scratch_service(scenario.FILES | _FILES, _model, variables) as (service, fleet):

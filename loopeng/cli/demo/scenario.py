@@ -1,4 +1,4 @@
-"""The scratch repository, and what the scripted model does in it."""
+"""The files of the demo's repository, and the script that its model follows."""
 
 from loopeng.cli.demo.scripted import Answer, Request, tool
 
@@ -14,7 +14,7 @@ attempts: 5
 Write a URL slug for "Guida Introduttiva a PyTorch" to slug.txt.
 """,
     "check-slug.sh": """\
-# The gate: says the first rule that the slug breaks.
+# The gate: prints the first rule that the slug breaks.
 slug=$(cat slug.txt) || exit 1
 case $slug in
   *[[:upper:]]*) echo "the slug must be lower case" ;;
@@ -64,7 +64,7 @@ class Discounts(unittest.TestCase):
 
 
 def fix_prices(request: Request) -> Answer:
-    """Runs the tests, edits the function, runs them again, and says so."""
+    """Returns the next step: run the tests, edit the function, run them again, then report."""
     turns = [
         tool("bash", command='"$PYTHON" -m unittest -q; cat prices.py'),
         tool("edit", path="prices.py", old="- percent", new="- cents * percent // 100"),

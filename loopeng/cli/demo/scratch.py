@@ -1,4 +1,4 @@
-"""What a demo stands on: a repository, a home, a database and a model, all gone afterwards."""
+"""The demo's temporary repository, home, database and model, with the files and script for them."""
 
 import contextlib
 import json
@@ -21,8 +21,8 @@ from loopeng.workspace.git import Git
 def scratch_service(
     files: Mapping[str, str], script: Script, variables: Mapping[str, str]
 ) -> Iterator[tuple[Service, Path]]:
-    """Gives the service, and a fleet file with the repository `shop` and the model `scripted`."""
-    # The interpreter that runs this is a toolchain of the demo's, and so must be on its PATH.
+    """Yields the service, and a fleet file with the repository `shop` and the model `scripted`."""
+    # The demo's checks use this Python, so the sandbox must find it on PATH.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     os.environ["no_proxy"] = "127.0.0.1"
     with (
@@ -31,11 +31,8 @@ def scratch_service(
     ):
         scratch = Path(name)
         _commit(scratch / "shop", files)
-        model = {
-            "model": "openai/scripted",
-            "api_base": api_base,
-            "price": {"input": 1, "output": 5},
-        }
+        price = {"input": 1, "output": 5}
+        model = {"model": "openai/scripted", "api_base": api_base, "price": price}
         repo = {"url": "shop", "vars": {"PYTHON": sys.executable, **variables}}
         fleet = scratch / "fleet.yml"
         fleet.write_text(json.dumps({"repos": {"shop": repo}, "models": {"scripted": model}}))
@@ -43,7 +40,7 @@ def scratch_service(
 
 
 def _service(home: Path) -> Service:
-    """The demo's makers are ours, so it may do without a sandbox where none works."""
+    """Opens the service. The demo's makers are trusted, so it runs even if no sandbox works."""
     chosen = {name: os.environ.get(name, "") for name in ("LOOPENG_SANDBOX", "LOOPENG_TOKEN")}
     settings = Settings.read({"LOOPENG_HOME": str(home), **chosen})
     service = Service.open(settings)

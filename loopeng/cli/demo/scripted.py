@@ -1,4 +1,4 @@
-"""A stand-in for a model: a server on loopback that speaks OpenAI's chat format from a script."""
+"""A fake model: a server on loopback that answers OpenAI chat requests from a script."""
 
 import contextlib
 import json
@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 Request = dict[str, Any]
-# The assistant's message, perhaps with `usage` or `finish_reason`; or `status`, `headers`, `error`.
+# The assistant's message, with optional `usage` or `finish_reason`; or `status`, `headers`,
+# `error`.
 Answer = dict[str, Any]
 Script = Callable[[Request], Answer]
 Format = Callable[[Request, Answer], dict[str, Any]]
@@ -22,7 +23,7 @@ def tool(name: str, **arguments: str) -> Answer:
 
 @contextlib.contextmanager
 def scripted_model(script: Script, in_format: Format | None = None) -> Iterator[str]:
-    """Gives the `api_base`. Unless the script says otherwise, four bytes are billed as a token."""
+    """Yields the `api_base`. Unless the script gives `usage`, four bytes count as one token."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -55,12 +56,8 @@ def scripted_model(script: Script, in_format: Format | None = None) -> Iterator[
 def _completion(request: Request, answer: Answer) -> dict[str, Any]:
     read, written = len(json.dumps(request)) // 4, len(json.dumps(answer)) // 4
     usage = answer.pop("usage", {"prompt_tokens": read, "completion_tokens": written})
-    choice = {
-        "index": 0,
-        "finish_reason": answer.pop(
-            "finish_reason", "tool_calls" if "tool_calls" in answer else "stop"
-        ),
-        "message": {"role": "assistant", "content": None, **answer},
-    }
+    reason = answer.pop("finish_reason", "tool_calls" if "tool_calls" in answer else "stop")
+    message = {"role": "assistant", "content": None, **answer}
+    choice = {"index": 0, "finish_reason": reason, "message": message}
     about = {"id": "scripted", "object": "chat.completion", "created": 0, "model": request["model"]}
     return {**about, "choices": [choice], "usage": usage}

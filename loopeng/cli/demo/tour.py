@@ -1,4 +1,4 @@
-"""Two runs on a scratch repository, with a home and a database of their own."""
+"""`demo`: two runs on a scratch repository, with their own home and database."""
 
 import typer
 
@@ -29,5 +29,5 @@ def demo(as_json: bool) -> None:
             if run["outcome"] != Outcome.PROPOSED:
                 raise typer.Exit(1)
         show("\n", run["attempts"][-1]["diff"])
-    show("The scratch repository is gone again. For a loop of your own,")
+    show("The scratch repository has been removed. For a loop of your own,")
     show("run `loopeng init` in a repository.")

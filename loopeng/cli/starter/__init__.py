@@ -1,1 +1,1 @@
-"""`init`: a project's own commands, and the catalogue of loops that is filled in with them."""
+"""`loopeng init`: detects a project's commands, and writes a loop from the catalogue with them."""

@@ -1,4 +1,4 @@
-"""The loops that ship with loopeng: `catalogue.toml` lists them, and `loops/` has their text."""
+"""The catalogue of built-in loops: `catalogue.toml` lists them, and `loops/` has templates."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ _LACKS: dict[str, str] = _LISTING["lacks"]
 
 
 def _scalar(text: str) -> str:
-    """One printable line as a YAML value, with no quotes where it needs none."""
+    """Returns one printable line as a YAML value, quoted only if necessary."""
     is_plain = re.fullmatch(r"(?!null$)\w.*[^\s:]", text) and not re.search(r":\s|\s#", text)
     return text if is_plain else "'" + text.replace("'", "''") + "'"
 
@@ -44,9 +44,10 @@ class Entry:
     needs: Sequence[str] = ()
     forge: bool = False
     runs_tests: bool = True
-    first: str | None = None  # what the user has to do before it can work
+    first: str | None = None  # what the user must do before the loop can work
 
     def lacks(self, project: Project) -> str | None:
+        """Returns why the loop cannot work in this project, or None if it can."""
         found = {role: project.command(role) for role in (*CHECKS, "upgrade")}
         has = found | {"coverage": project.coverage, "checks": project.checks}
         return next((_LACKS[need] for need in self.needs if not has[need]), None)

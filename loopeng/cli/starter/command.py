@@ -1,4 +1,4 @@
-"""`init`."""
+"""The `init` command: lists the catalogue, or writes one loop and prints the next steps."""
 
 import json
 import os
@@ -17,12 +17,12 @@ from loopeng.domain.text import some
 
 FIRST = "health"
 
-Step = tuple[str, list[str]]  # a sentence, and what to type for it
+Step = tuple[str, list[str]]  # a sentence, and the commands to type
 
 
 def init(name: str | None, model: str | None, wants_list: bool, as_json: bool) -> None:
     if wants_list and (name or model):
-        raise Invalid("--list goes with no NAME and no --model; drop one or the other")
+        raise Invalid("--list cannot be used with NAME or --model; remove one of them")
     if wants_list:
         _list(as_json)
     else:
@@ -41,13 +41,11 @@ def _list(as_json: bool) -> None:
         rows = ({key: getattr(entry, key) for key in keys} | {"lacks": x} for entry, x in listed)
         terminal.emit(*rows)
         return
-    terminal.table(
-        ("loop", "level", "needs", "what it does"),
-        (
-            [(entry.name, "dim" if lacks else "bold"), entry.level, _needs(entry), entry.about]
-            for entry, lacks in listed
-        ),
-    )
+    cells: list[list[terminal.Span]] = [
+        [(entry.name, "dim" if lacks else "bold"), entry.level, _needs(entry), entry.about]
+        for entry, lacks in listed
+    ]
+    terminal.table(("loop", "level", "needs", "what it does"), cells)
     terminal.say()
     for entry, lacks in listed:
         if lacks:
@@ -81,14 +79,13 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
     found = {"setup": project.command("setup"), **project.checks} if project.toolchains else {}
     steps = _next_steps(entry, project, path, key=None if asked else _missing_key(entry))
     if as_json:
-        written: dict[str, object]
         written = {"file": path, "loop": entry.name, "level": entry.level, "commands": found}
-        written |= {
-            "services": [one.name for one in proposed if not one.why_disabled],
-            "notes": notes,
-        }
+        enabled = [one.name for one in proposed if not one.why_disabled]
         typed = [line for _, lines in steps for line in lines]
-        terminal.emit(written | {"model": None if entry.model == "none" else model, "next": typed})
+        used = None if entry.model == "none" else model
+        terminal.emit(
+            {**written, "services": enabled, "notes": notes, "model": used, "next": typed}
+        )
         return
     if found:
         terminal.table(("found", "command"), ([role, str(run)] for role, run in found.items()))
@@ -110,9 +107,8 @@ def _model(entry: Entry, asked: str | None) -> str:
     if entry.model == "none":
         raise Invalid(f"{entry.name} uses no model; drop --model, or see `loopeng init --list`")
     if not asked.strip() or not asked.isprintable():
-        raise Invalid(
-            f"--model: {asked!r} is no name; give one as in {next(iter(MODELS.values()))}"
-        )
+        example = next(iter(MODELS.values()))
+        raise Invalid(f"--model: {asked!r} is not a model name; give one such as {example}")
     return asked.strip()
 
 
@@ -122,7 +118,7 @@ def _missing_key(entry: Entry) -> str | None:
 
 
 def _write(file: LoopFile, top: Path) -> str:
-    """Gives its path from the current folder."""
+    """Writes a new loop file, and returns its path relative to the current folder."""
     file.parse()
     path = top / file.path
     shown = os.path.relpath(path)
@@ -132,7 +128,7 @@ def _write(file: LoopFile, top: Path) -> str:
             new.write(file.text)
     except FileExistsError:
         raise ActionRequired(
-            f"{shown} is there already, and was left alone; run it with "
+            f"{shown} already exists, and was not changed; run it with "
             f"`loopeng run {file.name}`, or see the others with `loopeng init --list`"
         ) from None
     return shown
@@ -151,9 +147,9 @@ def _next_steps(entry: Entry, project: Project, path: str, key: str | None) -> l
             ("Commit it and push:", [*commit, "git push"]),
             (forge, ["loopeng up --fleet fleet.yml"]),
         ]
-    # As `run` names it, where a fleet file allows that, so that the loop keeps its record.
+    # Use the same name as `run` does, if a fleet file allows it, so the loop keeps its history.
     name = re.sub(r"[^\w .-]", "", project.top.name).strip(" .-")[:100] or "mine"
-    # With no `branch`, the loop would work on whichever one is checked out when it wakes.
+    # With no `branch`, the loop would work on whichever branch is checked out when it runs.
     place = {"url": str(project.top), "branch": project.branch}
     repos = {"repos": {name: {key: value for key, value in place.items() if value}}}
     content = shlex.quote(json.dumps(repos, ensure_ascii=False))
@@ -162,6 +158,6 @@ def _next_steps(entry: Entry, project: Project, path: str, key: str | None) -> l
     return [
         *steps,
         ("Commit it, and run it once:", [*commit, f"loopeng run {entry.name}"]),
-        ("To have it run by itself (if you have a fleet file, add the repository there):", serve),
+        ("To run it automatically (if you have a fleet file, add the repository there):", serve),
         ("To see the other loops:", ["loopeng init --list"]),
     ]

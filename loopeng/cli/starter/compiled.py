@@ -1,4 +1,4 @@
-"""A Go or a Rust project's commands. Their tests check the types, by compiling."""
+"""Detects the commands of a Go or Rust project. Compiling their tests also checks the types."""
 
 import re
 

@@ -1,6 +1,8 @@
-"""Works out how the tests connect to a server, from the variables that a project gives them.
+"""Finds how the tests connect to a server, and writes the commands that start such a server.
 
-Only plain names, numbers and placeholder passwords are copied. Each URL is built again from those.
+Only plain names, numbers and placeholder passwords are copied from the project's variables. Each
+URL is rebuilt from those. The servers use only TCP, because Landlock on older kernels allows no
+Unix socket. They keep their data in $TMPDIR, so that it never becomes part of a change.
 """
 
 import re
@@ -31,7 +33,7 @@ _URL = re.compile(
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}"
 _VARIABLE = r"(?!LOOPENG_|HOME$|PATH$)[A-Za-z_][A-Za-z0-9_]{0,99}"
 _PLACEHOLDER = r"(?i)((postgres|redis|pass|word|secret|test|dev|example|changeme|my)[_-]?){1,3}"
-_SUBSTITUTE = "test"  # for a password that may be a real one
+_SUBSTITUTE = "test"  # replaces a password that may be real
 
 
 @dataclass
@@ -44,11 +46,11 @@ class Connection:
 
 
 def to(kind: str, server: Server | None) -> Connection:
-    """Returns the defaults if no file describes the server."""
+    """Returns how the tests connect to the server, or the defaults if no file describes it."""
     connection = _Reader(server).read() if server else Connection(PORTS[kind])
     if kind == "postgres":
-        # PostgreSQL's clients read these for whatever the tests leave out. With none, they would
-        # look for a Unix socket, and log in under the name of the sandbox's user.
+        # PostgreSQL clients use these for any setting that the tests leave out. Without them, they
+        # would look for a Unix socket, and log in as the sandbox's user.
         connection.users = connection.users or ["postgres"]
         connection.databases = connection.databases or connection.users[:1]
         user, database = connection.users[0], connection.databases[0]
@@ -79,7 +81,7 @@ class _Reader:
         return found
 
     def _setting(self, name: str, value: str) -> str | None:
-        """Notes what a variable says of the server, and returns its value for the sandbox."""
+        """Records what a variable says about the server, and returns its value for the sandbox."""
         if url := _URL.fullmatch(value):
             return self._url(url)
         address = f"{HOST}:{self._found.port}"
@@ -139,7 +141,7 @@ class _Reader:
 
 
 def _add_name(name: str, known: list[str], default: str) -> str:
-    """Adds a plain name to `known`. Any other is replaced with the first one known."""
+    """Returns `name` and adds it to `known`. An unsafe name is replaced with the first known."""
     if not re.fullmatch(_NAME, name):
         name = next(iter(known), default)
     if name not in known:

@@ -1,9 +1,8 @@
-"""A project's folder, with only the files that a run would see."""
+"""Reads a project's folder. It sees only the files that a run would see."""
 
 import codecs
 import contextlib
 import json
-import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +15,9 @@ from pathspec import GitIgnoreSpec
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.git import Git, error_text
+from loopeng.workspace.git import Git, error_text, split_records
 
-# Patterns that leave out the folders whose files describe something other than the project.
+# These patterns exclude folders whose files do not describe the project itself.
 NOT_SAMPLES = tuple(f"!**/{name}/**" for name in ("example*", "*fixtures*", "testdata", "docs"))
 
 
@@ -29,7 +28,7 @@ class Folder:
 
     @classmethod
     def of_checkout(cls, top: Path) -> Self:
-        """What git tracks; or, before anything was added, what it would."""
+        """Returns the files that git tracks, or would track if nothing has been added yet."""
         files = _listed(top) or _listed(top, "--others", "--exclude-standard")
         # A name that cannot be printed cannot be put in a loop file.
         return cls(top, frozenset(filter(str.isprintable, files)))
@@ -43,11 +42,11 @@ class Folder:
         return Folder(self.path, frozenset(one for one in self.files if not one.startswith(inside)))
 
     def find(self, *patterns: str) -> list[str]:
-        """In gitignore syntax."""
+        """Returns the files that match these gitignore patterns."""
         return sorted(map(str, GitIgnoreSpec.from_lines(patterns).match_files(self.files)))
 
     def text(self, *names: str) -> str:
-        """Of those that there are."""
+        """Returns the joined text of those of the files that exist."""
         paths = (self.path / name for name in names if name in self.files)
         return "\n".join(_read(path) for path in paths if path.is_file())
 
@@ -72,7 +71,7 @@ class Folder:
 
 @dataclass(frozen=True)
 class Table:
-    """Part of a manifest. What is absent, or of the wrong shape, reads as empty."""
+    """Part of a manifest. A value that is missing or has the wrong type reads as empty."""
 
     value: Any
 
@@ -88,13 +87,13 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        """A mapping's keys, or a list's texts."""
+        """The keys of a mapping, or the strings in a list."""
         members = self.value if isinstance(self.value, dict | list) else ()
         return [name for name in members if isinstance(name, str) and name.isprintable()]
 
     @property
     def members(self) -> list["Table"]:
-        """A mapping's values, or a list's."""
+        """The values of a mapping, or the items of a list."""
         values = list(self.value.values()) if isinstance(self.value, dict) else self.value
         return [Table(value) for value in values] if isinstance(values, list) else []
 
@@ -110,4 +109,4 @@ def _listed(top: Path, *options: str) -> list[str]:
     listing = git.with_operator_settings("-C", top, "ls-files", "-z", *options)
     if listing.status != 0:
         raise ActionRequired(f"git cannot list the files of {top}: {error_text(listing)}")
-    return os.fsdecode(bytes(listing.stdout.data)).split("\0")[:-1]
+    return split_records(listing.stdout.data)

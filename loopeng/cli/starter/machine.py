@@ -7,11 +7,11 @@ from loopeng.workspace.sandbox.interface import Feature
 
 
 def why_no_loopback() -> str | None:
-    """Returns why either key would block a loop that runs here without it."""
+    """Returns why `services` and `allow.hosts` cannot work in this machine's sandbox, if so."""
     settings = Settings.read()
     try:
         default = Sandboxes(settings.sandbox, settings.home).default()
-    except ActionRequired:  # no loop runs here, so this one is for another machine
+    except ActionRequired:  # no loop can run here, so this one is meant for another machine
         return None
     lacks_it = Feature.LOOPBACK in default.lacks
     return f"the sandbox `{default.name}` has no private loopback here" if lacks_it else None

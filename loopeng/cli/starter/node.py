@@ -1,4 +1,4 @@
-"""A Node project's commands: its own scripts, under npm, pnpm or Yarn."""
+"""Detects a Node project's commands: its own scripts, run with npm, pnpm or Yarn."""
 
 import re
 from dataclasses import dataclass
@@ -110,7 +110,7 @@ def _manager(folder: Folder, package: Table) -> _Manager:
 def _tests(manager: _Manager, scripts: Table) -> str | None:
     if not (script := scripts["test"].text) or _NO_TESTS in script:
         return None
-    # An audit needs the network. Without CI, some runners wait for files to change.
+    # An audit needs the network. Without CI=true, some test runners start in watch mode.
     audits = any(re.search(_AUDIT, scripts[hook].text) for hook in ("pretest", "posttest"))
     hooks = " --ignore-scripts" if audits and manager is _NPM else ""
     return f"CI=true {manager.program} test{hooks}"

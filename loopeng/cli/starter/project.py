@@ -1,5 +1,6 @@
-"""The project that `init` was called in, with the commands of all its languages put together."""
+"""The project that `init` was run in, with the commands of all its languages combined."""
 
+import contextlib
 import posixpath
 import shlex
 from collections.abc import Iterable
@@ -20,51 +21,48 @@ from loopeng.workspace.git import Git
 
 CHECKS = ("tests", "lint", "types")
 _FINDERS = (python.find, node.find, compiled.find_go, compiled.find_rust)
-_MANIFESTS = (
-    "pyproject.toml",
-    "setup.py",
-    "requirements.txt",
-    "package.json",
-    "go.mod",
-    "Cargo.toml",
-)
+_MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
+_MARKERS = (*_MANIFESTS, "requirements.txt")
 
 
 @dataclass(frozen=True)
 class Project:
-    top: Path
-    within: str  # its folder in the repository, or nothing for the top
+    repository: Folder
+    within: str  # the project's folder in the repository; empty for the top
     toolchains: tuple[Toolchain, ...]
-    others: tuple[str, ...] = ()  # the folders of projects below a top that is none itself
+    others: tuple[str, ...] = ()  # folders with projects, if the top is not a project itself
 
     @classmethod
     def around(cls, here: Path) -> Self:
-        """The top of the repository if that has tests. Else the nearest project from `here` up."""
-        top = _checkout_around(here)
-        whole = Folder.of_checkout(top)
-        at_top = cls(top, "", _toolchains(whole))
-        if at_top.command("tests") and whole.files.intersection(_MANIFESTS):
+        """Returns the repository's top if it has tests, or else the nearest project from `here`."""
+        whole = Folder.of_checkout(_checkout_around(here))
+        at_top = cls(whole, "", _toolchains(whole))
+        if at_top.command("tests") and whole.files.intersection(_MARKERS):
             return at_top
-        inner = here.resolve().relative_to(top)
+        inner = here.resolve().relative_to(whole.path)
         for name in map(str, (inner, *inner.parents)):
-            if (folder := whole.below(name)).files.intersection(_MANIFESTS):
-                return cls(top, name, _toolchains(folder))
-        if whole.files.intersection(_MANIFESTS):
+            if (folder := whole.below(name)).files.intersection(_MARKERS):
+                return cls(whole, name, _toolchains(folder))
+        if whole.files.intersection(_MARKERS):
             return at_top
-        # A list of requirements may be for the docs, or for tests of code that lies beside them.
-        manifests = whole.find(*(name for name in _MANIFESTS if name != "requirements.txt"))
-        others = tuple(sorted(set(map(posixpath.dirname, manifests))))
-        # Python alone is found with no manifest, by its tests. Those of such a project are its own.
+        # A requirements.txt in a subfolder may only be for the docs or the tests.
+        others = tuple(sorted(set(map(posixpath.dirname, whole.find(*_MANIFESTS)))))
+        # Python is also detected from tests alone, so hide the tests of those other projects.
         theirs = [posixpath.dirname(one) for one in whole.find("pyproject.toml", "setup.py")]
-        return cls(top, "", _toolchains(whole.without(theirs)), others)
+        return cls(whole, "", _toolchains(whole.without(theirs)), others)
+
+    @property
+    def top(self) -> Path:
+        return self.repository.path
 
     @property
     def branch(self) -> str:
-        """Empty if HEAD is detached."""
-        return self._git.attempt("branch", "--show-current").stdout.text.strip()
+        """The branch that is checked out. Empty if HEAD is detached."""
+        git = Git(self.top / ".git", Deadline())
+        return git.attempt("branch", "--show-current").stdout.text.strip()
 
     def command(self, role: str) -> str | None:
-        """`role` is a field of `Toolchain`."""
+        """Returns one command for all languages. `role` is the name of a `Toolchain` field."""
         return self._joined(getattr(toolchain, role) for toolchain in self.toolchains)
 
     @property
@@ -79,7 +77,7 @@ class Project:
 
     @property
     def coverage(self) -> dict[str, str | None] | None:
-        """Of the first language that can measure it, since two figures do not add up."""
+        """The coverage commands of the first language that has them. Figures cannot be added."""
         setups = [toolchain.setup for toolchain in self.toolchains]
         for way in filter(None, (toolchain.coverage for toolchain in self.toolchains)):
             return {"run": self._joined([way.run]), "setup": self._joined([*setups, way.setup])}
@@ -94,7 +92,7 @@ class Project:
 
     @property
     def read_errors(self) -> list[str]:
-        """What is wrong with each Compose or CI file that may name a server, but was not read."""
+        """The error for each Compose or CI file that may name a server but cannot be read."""
         return self._servers[1]
 
     @cached_property
@@ -104,19 +102,11 @@ class Project:
 
     @cached_property
     def _servers(self) -> tuple[list[servers.Server], list[str]]:
-        return servers.find(self._repository, self.within)
-
-    @cached_property
-    def _repository(self) -> Folder:
-        return Folder.of_checkout(self.top)
+        return servers.find(self.repository, self.within)
 
     @property
     def _folder(self) -> Folder:
-        return self._repository.below(self.within) if self.within else self._repository
-
-    @property
-    def _git(self) -> Git:
-        return Git(self.top / ".git", Deadline())
+        return self.repository.below(self.within) if self.within else self.repository
 
     def _joined(self, commands: Iterable[str | None]) -> str | None:
         steps = list(filter(None, commands))
@@ -129,10 +119,7 @@ def _toolchains(folder: Folder) -> tuple[Toolchain, ...]:
 
 
 def _checkout_around(here: Path) -> Path:
-    try:
-        top = repository_around(here)
-    except Invalid:
-        top = None
-    if not top or not (top / ".git").exists():
-        raise Invalid(f"{here} is not in a git checkout; go to your project's, or run `git init`")
-    return top
+    with contextlib.suppress(Invalid):
+        if ((top := repository_around(here)) / ".git").exists():
+            return top
+    raise Invalid(f"{here} is not in a git checkout; go to your project's, or run `git init`")

@@ -1,4 +1,4 @@
-"""A Python project's commands: with uv, Poetry or pip."""
+"""Detects a Python project's commands, for uv, Poetry or pip."""
 
 import ast
 import configparser
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from loopeng.cli.starter.folder import Folder, Table
 from loopeng.cli.starter.toolchain import Coverage, Toolchain
 
-_SETTINGS = {  # beside a section of pyproject.toml, setup.cfg or tox.ini
+_SETTINGS = {  # a tool may also have a section in pyproject.toml, setup.cfg or tox.ini
     "pytest": ("/pytest.ini", "/.pytest.ini", "/pytest.toml", "/.pytest.toml", "conftest.py"),
     "ruff": ("/ruff.toml", "/.ruff.toml"),
     "flake8": ("/.flake8",),
@@ -23,7 +23,7 @@ _TESTS = ("test_*.py", "*_test.py", "tests.py", "test.py")
 _TEST_PACKAGES, _IMPORTS_TESTS = "**/tests/__init__.py", r"^from \S+ import \*"
 _NOT_SOURCE = "'*/tests/*,*/test/*,*/test_*.py,*_test.py,*/tests.py'"
 _REQUIREMENTS = ("/*requirements*.txt", "/requirements/*.txt")
-_REQUIRED = r"^(install_|tests?_)?require(s|ments)?$"  # a variable of setup.py
+_REQUIRED = r"^(install_|tests?_)?require(s|ments)?$"  # matches variable names in setup.py
 _FOR_CHECKS = r"(?i)\b(dev|develop|development|tests?|testing|lint|linting|types?|typing|mypy)\b"
 
 
@@ -60,7 +60,7 @@ def find(folder: Folder) -> Toolchain | None:
         installer.program,
         " && ".join(steps),
         tests=runner and f"{run} python -m {runner}",
-        # ruff's settings may say `fix = true`, and it would then pass what it fixes on the side.
+        # With `fix = true` in its settings, ruff would fix findings silently and then pass.
         lint=linter and f"{run} {'ruff check --no-fix .' if linter == 'ruff' else linter}",
         lint_fix=f"{run} ruff check --fix ." if linter == "ruff" else None,
         types=checker and f"{run} {_mypy(folder, project) if checker == 'mypy' else checker}",
@@ -75,26 +75,14 @@ def _uv(folder: Folder, project: Table) -> _Installer | None:
         return None
     extras, groups = _extras(project), _for_checks(project["dependency-groups"])
     members = ["--all-packages"] if project["tool"]["uv"]["workspace"] else []
-    sync = [
-        "uv",
-        "sync",
-        "--frozen",
-        *members,
-        *_each("--extra", extras),
-        *_each("--group", groups),
-    ]
+    chosen = [*members, *_each("--extra", extras), *_each("--group", groups)]
     declared = _declared(project, extras, groups)
     declared |= _packages(project["tool"]["uv"]["dev-dependencies"].names)
     for file, member in folder.workspace("pyproject.toml") if members else ():
         declared = _packages(member["project"]["dependencies"].names, file) | declared
-    return _Installer(
-        "uv",
-        (shlex.join(sync),),
-        declared,
-        "uv pip install",
-        "uv run --no-sync",
-        "uv lock --upgrade",
-    )
+    sync = shlex.join(["uv", "sync", "--frozen", *chosen])
+    add, run = "uv pip install", "uv run --no-sync"
+    return _Installer("uv", (sync,), declared, add, run, upgrade="uv lock --upgrade")
 
 
 def _poetry(folder: Folder, project: Table) -> _Installer | None:
@@ -114,18 +102,15 @@ def _poetry(folder: Folder, project: Table) -> _Installer | None:
         if not table[name]["optional"]
     )
     chosen = [*_each("--extras", extras), *_each("--with", optional)]
+    install = shlex.join(["poetry", "install", "--no-interaction", *chosen])
+    upgrade = "poetry update --lock --no-interaction" if is_locked else None
     return _Installer(
-        "poetry",
-        (shlex.join(["poetry", "install", "--no-interaction", *chosen]),),
-        declared,
-        "poetry run pip install",
-        "poetry run",
-        "poetry update --lock --no-interaction" if is_locked else None,
+        "poetry", (install,), declared, "poetry run pip install", "poetry run", upgrade
     )
 
 
 def _pip(folder: Folder, project: Table) -> _Installer:
-    """The environment is outside the worktree, or flake8 would read all of it."""
+    """Installs with pip, in a venv outside the worktree so that flake8 does not read it."""
     add, steps = "~/venv/bin/pip install", ["python3 -m venv ~/venv"]
     files = [name for name in folder.find(*_REQUIREMENTS) if _is_needed(name)]
     groups, extras = _for_checks(project["dependency-groups"]), _extras(project)
@@ -137,14 +122,14 @@ def _pip(folder: Folder, project: Table) -> _Installer:
         extras = extras or _setuptools_extras(folder)
         wanted = ["-e", f".[{','.join(extras)}]" if extras else ".", *wanted]
     if groups:
-        steps.append(f"{add} 'pip>=25.1'")  # the first with --group
+        steps.append(f"{add} 'pip>=25.1'")  # the first version with --group
     if wanted:
         steps.append(f"{add} {shlex.join(wanted)}")
     return _Installer("python3", tuple(steps), declared, add, "PATH=~/venv/bin:$PATH")
 
 
 def _with_included(folder: Folder, requirements: list[str]) -> list[str]:
-    """Returns these requirements files, and those that they take in with `-r`."""
+    """Returns these requirements files, and those that they include with `-r`."""
     files = list(requirements)
     for name in files:
         for other in re.findall(r"(?m)^(?:-r|--requirement)[ =]*(\S+)", folder.text(name)):
@@ -163,7 +148,7 @@ def _extras(project: Table) -> list[str]:
 
 
 def _setuptools_extras(folder: Folder) -> list[str]:
-    """setup.py is a program, so this is a guess. pip only warns of an extra that there is not."""
+    """Guesses the extras in setup.py and setup.cfg. A wrong guess only makes pip warn."""
     code = folder.text("setup.py")
     names = re.findall(r"""["'](\w+)["']\s*:""", code) if "extras_require" in code else []
     names += _setup_cfg(folder)["options.extras_require"].names
@@ -203,7 +188,7 @@ def _setup_cfg(folder: Folder) -> Table:
 
 
 def _for_checks(choices: Table) -> list[str]:
-    """The extras or groups for tests and linters. The others can be huge, or clash."""
+    """Returns the extras or groups for tests and linters. Others can be huge, or conflict."""
     return [
         name
         for name in choices.names
@@ -220,7 +205,7 @@ def _declared(project: Table, extras: list[str], groups: list[str]) -> dict[str,
         *(all_groups[name] for name in groups),
     ]
     found: dict[str, str] = {}
-    for one in lists:  # it grows, since a list may take in a group, or an extra of the project
+    for one in lists:  # grows, since a list may include a group or one of the project's extras
         found |= _packages(one.names)
         included = [all_groups[member["include-group"].text] for member in one.members]
         included += [optional[name] for name in optional.names if f"{own}[{name}]" in found]
@@ -253,7 +238,7 @@ def _test_files(folder: Folder) -> list[str]:
 
 
 def _runner(folder: Folder, uses_pytest: bool) -> str | None:
-    """What follows `python -m`."""
+    """Returns the test command that follows `python -m`."""
     if not (files := _test_files(folder)):
         # Discovery also loads a package's __init__.py, which may import tests under any name.
         return "unittest" if folder.mentions(_IMPORTS_TESTS, *folder.find(_TEST_PACKAGES)) else None
@@ -265,7 +250,7 @@ def _runner(folder: Folder, uses_pytest: bool) -> str | None:
         return None
     if not (found := folder.find("test*.py")):
         return "unittest discover -p '*_test.py'"
-    # Discovery does not enter a folder that is no package.
+    # Discovery does not enter a folder that is not a package.
     start, is_nested, _ = found[0].partition("/")
     if is_nested and f"{start}/__init__.py" not in folder.files:
         return shlex.join(["unittest", "discover", "-s", start])
@@ -290,13 +275,13 @@ def _sources(folder: Folder) -> list[str]:
 
 def _coverage(folder: Folder, installer: _Installer, runner: str) -> Coverage:
     coverage, sources = f"{installer.run} coverage", shlex.quote(",".join(_sources(folder)))
-    # pytest-cov, if the project's settings start it, would take the measuring over.
+    # If the project's settings start pytest-cov, it would take over the measurement.
     alone = " --no-cov" if runner == "pytest" and "pytest-cov" in installer.declared else ""
     steps = (
         'export COVERAGE_FILE="$TMPDIR/coverage"',
         f"{coverage} run --parallel-mode --source={sources} -m {runner}{alone}",
         f"{coverage} combine --quiet",
-        # Tests are left out, or any new one would raise the figure by its own lines.
+        # Leave out the tests, or each new test would raise the figure with its own lines.
         f"{coverage} report --omit={_NOT_SOURCE} --precision=2 --fail-under=0 --format=total",
     )
     return Coverage(" && ".join(steps), f"{installer.add} 'coverage[toml]>=7'")

@@ -30,7 +30,7 @@ class Recipe:
 
     @property
     def missing(self) -> str | None:
-        """The first of its programs that this machine lacks."""
+        """The first of its programs that is not installed."""
         path = os.pathsep.join([*os.get_exec_path(), *map(str, Path("/").glob(_DEBIAN))])
         return next((one for one in self.programs if not shutil.which(one, path=path)), None)
 
@@ -41,7 +41,7 @@ def _postgres(connection: Connection) -> Commands:
         *(f'CREATE USER "{name}" SUPERUSER' for name in others),
         *(f'CREATE DATABASE "{name}"' for name in connection.databases if name != "postgres"),
     ]
-    # In single-user mode, so that all of it is there when the server first answers.
+    # Use single-user mode, so that everything exists before the server accepts connections.
     create = (f"echo {shlex.quote(one)} | postgres --single -F postgres" for one in statements)
     address = f"-h {HOST} -p {connection.port}"
     run = (

@@ -1,4 +1,4 @@
-"""Finds the hosts that a project's package managers need in order to lock again."""
+"""Finds the hosts that a project's package managers need in order to update their lock files."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from loopeng.workspace.deadline import Deadline
 _URL = r"""["']?(?:\w+\+)?(https?://[^\s"',]+)"""
 _NPM_SETTING = r"""^[ \t]*"?(?:@[\w.-]+:)?registry"?[ \t=]+"""
 _PIP_OPTION = r"(?:^|[ \t])(?:-i|-f|--(?:extra-)?index-url|--find-links)[ \t=]*"
-# What stands before a URL that is fetched. Lock files also hold home pages and funding links.
+# The text before a download URL. Lock files also have other URLs, such as home pages.
 _BEFORE_URL = {
     ("/uv.lock", "/poetry.lock", "/pdm.lock"): r"(?:^|[{,] ?)(?:registry|url|git) = ",
     ("/*requirements*.txt", "/requirements/*.txt"): _PIP_OPTION,
@@ -58,7 +58,7 @@ class Registries:
     sources: tuple[str, ...]  # the files and the tools that named them
     with_login: tuple[str, ...]  # the hosts that seem to need a password
     unknown: tuple[str, ...]  # the tools whose main registry was not found
-    why_disabled: str | None  # why the hosts are written as a comment, if they are
+    why_disabled: str | None  # why the hosts are commented out, if they are
 
     @property
     def advice(self) -> Iterator[str]:
@@ -135,7 +135,7 @@ def _wants_login(index: Table) -> bool:
 
 
 def _names_main_registry(folder: Folder, tool: str, urls: dict[str, list[str]]) -> bool:
-    """Returns whether the files name the registry of ordinary packages, and not only extra ones."""
+    """Whether the files name the tool's main registry, and not only extra ones."""
     if tool == "uv":
         return any(any(urls.get(name, ())) for name in ("uv.lock", "uv.toml", "pyproject.toml"))
     if tool == "poetry":  # a package from its default index has no source in the lock file
@@ -155,9 +155,9 @@ def _names_main_registry(folder: Folder, tool: str, urls: dict[str, list[str]]) 
 
 
 def _configured_registry(tool: str) -> list[str]:
-    """Returns the URLs of the registry that a tool is set to use on this machine."""
+    """Returns the URLs of the registry that a tool is configured to use on this machine."""
     program = shutil.which(tool)
-    # Not in the project, whose settings can make Yarn or pnpm run another program.
+    # Run outside the project, whose settings can make Yarn or pnpm run another program.
     with tempfile.TemporaryDirectory() as empty:
         for arguments in _CONFIG_COMMANDS.get(tool, ()) if program else ():
             done = process.run(

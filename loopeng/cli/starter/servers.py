@@ -10,7 +10,7 @@ from loopeng.cli.starter.folder import NOT_SAMPLES, Folder, Table
 from loopeng.domain.document import read_yaml
 from loopeng.domain.errors import Invalid
 
-_UNKNOWN = "\0"  # stands in a value for an expression that only CI or the user's shell can expand
+_UNKNOWN = "\0"  # replaces an expression that only CI or the user's shell can expand
 _CI = (
     *(f"/.{forge}/workflows/*.y*ml" for forge in ("github", "gitea", "forgejo")),
     *("/.gitlab-ci.yml", "/.circleci/config.yml"),
@@ -22,7 +22,7 @@ _IMAGES = {
 }
 _OTHER_DATABASES = r"mysql|mariadb|mongo|mssql"
 _VARIABLE_KEYS = ("env", "environment", "variables")
-_MAX_CHARACTERS = 200_000  # characters; the parser takes about a second for as many
+_MAX_CHARACTERS = 200_000  # parsing this many takes about a second
 _MAX_VALUE_LENGTH = 2000
 _EXPRESSION = r"(?s)\$\{\{.{0,500}?\}\}|\$\{(\w+)(?::?-([^{}]*)|[^{}]*)\}|\$(\w*)"
 
@@ -33,7 +33,7 @@ class Server:
     file: str
     in_ci: bool
     names: tuple[str, ...]  # the host names that other containers reach it by
-    port: int | None  # the one that it has outside its container
+    port: int | None  # the port outside its container
     command: str
     own: Mapping[str, str]  # the variables of its container
     client_env: Mapping[str, str]  # the variables of its job, or of the other containers
@@ -42,7 +42,7 @@ class Server:
 
 def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:
     """Returns the servers, those most likely to serve the tests first, and the unreadable files."""
-    # A Compose file counts at the top, in a folder there such as docker/, or in the project.
+    # Use Compose files at the top, one folder down (such as docker/), or in the project.
     composed = [
         name
         for name in repository.find(*_COMPOSE)
@@ -64,7 +64,7 @@ def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:
 
 def _in_workflow(repository: Folder, file: str) -> Iterator[Server]:
     top = _read(repository, file, {})
-    # GitLab's jobs stand at the top, and so may the services that all of them share.
+    # GitLab's jobs are at the top level, and so are any services that all jobs share.
     jobs = [*top["jobs"].members, *top["executors"].members, *top.members, top]
     for job in sorted(jobs, key=lambda job: "test" not in str(job.value)):
         containers = _named(job["services"]) + _named(job["docker"])
@@ -121,13 +121,13 @@ def _servers(
 def _read(repository: Folder, file: str, known: Mapping[str, str]) -> Table:
     if len(text := repository.text(file)) > _MAX_CHARACTERS:
         raise Invalid(f"{file}:1: the file is too large")
-    # Compose and GitLab have tags of their own, which `read_yaml` refuses.
+    # Compose and GitLab have their own YAML tags, which `read_yaml` rejects.
     untagged = re.sub(r"(?<= )!(reference|reset|override|!\w+)\b", "", text)
     return Table(_resolved(read_yaml(untagged, file).data, known))
 
 
 def _resolved(value: Any, known: Mapping[str, str]) -> Any:
-    """Expands each text, and applies `<<: [*a, *b]`. `read_yaml` applies only a single `<<: *a`."""
+    """Expands each string, and applies `<<: [*a, *b]`. `read_yaml` applies only `<<: *a`."""
     if isinstance(value, str):
         return _expanded(value, known)
     if isinstance(value, list):
@@ -173,9 +173,8 @@ def _variables(part: Table) -> dict[str, str]:
         if isinstance(table.value, dict):
             found |= {name: table[name].text for name in table.names}
         else:
-            found |= dict(
-                line.text.partition("=")[::2] for line in table.members if "=" in line.text
-            )
+            pairs = (line.text.partition("=") for line in table.members)
+            found |= {name: value for name, equals, value in pairs if equals}
     return found
 
 

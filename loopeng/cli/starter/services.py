@@ -1,4 +1,4 @@
-"""Decides which services to propose for a project's tests, and whether to turn each one on."""
+"""Decides which services to propose for a project's tests, and whether to enable each one."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -49,8 +49,8 @@ class Proposal:
     name: str
     commands: Commands
     variables: Mapping[str, str]
-    evidence: str  # which file showed it
-    why_disabled: str | None  # why it is written as a comment, if it is
+    evidence: str  # the file that shows the need for it
+    why_disabled: str | None  # why it is commented out, if it is
 
     @property
     def reason(self) -> str:
@@ -62,7 +62,7 @@ class Proposal:
 def propose(
     folder: Folder, packages: Mapping[str, str], servers: Sequence[Server]
 ) -> list[Proposal]:
-    """`packages` are those that `setup` installs, each with the file that asks for it."""
+    """Returns the services to propose. `packages` is as in `Toolchain.packages`."""
     proposals: list[Proposal] = []
     for kind, recipe in RECIPES.items():
         server = next((one for one in servers if one.kind == kind), None)
@@ -74,7 +74,7 @@ def propose(
         else:
             continue
         if not client:
-            # Its variables could move tests that pass today to a server that they cannot talk to.
+            # Its variables could point passing tests at a server that they have no client for.
             why_disabled: str | None = "`setup` installs no known client for it"
         elif not (server and server.in_ci) and (own := _own_server(kind, folder, packages)):
             why_disabled = own
@@ -92,7 +92,7 @@ def propose(
 
 
 def _own_server(kind: str, folder: Folder, packages: Mapping[str, str]) -> str | None:
-    """Returns the sign, if there is one, that the tests need no server from the loop."""
+    """Returns the evidence, if any, that the tests need no server from the loop."""
     if fake := _first(_FAKES[kind], packages):
         return f"the tests may use {fake} instead"
     starters = (name for name in folder.find(*_TEST_CODE) if folder.mentions(_STARTS[kind], name))

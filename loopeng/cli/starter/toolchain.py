@@ -12,17 +12,17 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Only `setup` and `upgrade` need the network."""
+    """The commands of one language in a project. Only `setup` and `upgrade` need the network."""
 
     program: str  # what a worker needs on its PATH
     setup: str
-    inputs: tuple[str, ...] = ()  # none if `setup` may build or copy the project's own code
+    inputs: tuple[str, ...] = ()  # empty if `setup` may build or copy the project's own code
     tests: str | None = None
     lint: str | None = None
     types: str | None = None
     lint_fix: str | None = None
     upgrade: str | None = None
     coverage: Coverage | None = None
-    # What `setup` installs, each with the file that asks for it. An extra or a feature is listed
-    # too, as in `celery[redis]`.
+    # The packages that `setup` installs, each with the file that lists it. An extra or a feature
+    # has its own entry, such as `celery[redis]`.
     packages: Mapping[str, str] = field(default_factory=dict)

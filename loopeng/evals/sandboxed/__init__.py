@@ -1,1 +1,1 @@
-"""Scripts that run in the sandbox, under whichever `python3` is there."""
+"""Scripts that run in the sandbox, with whichever `python3` it has."""

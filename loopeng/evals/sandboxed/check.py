@@ -1,4 +1,4 @@
-"""Tries solution.py on the examples of its docstring, which are listed in examples.json."""
+"""Runs solution.py on the examples from its docstring, which are listed in examples.json."""
 
 import ast
 import importlib
@@ -17,7 +17,7 @@ def main() -> int:
                 faults.append(f"{call} gave {result!r}, and should give {expected}")
         except Exception as error:
             faults.append(f"{call} raised {error!r}")
-    print("\n".join(faults) or "every example holds")
+    print("\n".join(faults) or "all examples pass")
     return 1 if faults else 0
 
 

@@ -1,6 +1,6 @@
-"""Runs pieces of code against a solution, and prints the token of each that ran to its end.
+"""Runs pieces of code against a solution, and prints the token of each one that succeeds.
 
-An exit status would prove nothing, since the solution can choose it.
+The exit status is not used, because the solution could set it.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ def main() -> None:
     os.dup2(2, 1)
     solution = sys.modules["solution"] = types.ModuleType("solution")
     exec(given["solution"], vars(solution))
-    # Tests may call the stub's helpers, and get them as they were.
+    # Tests may call helpers from the stub. They get the originals, not the solution's versions.
     names = {"__name__": "trials", given["function"]: None}
     exec(given["stub"], names)
     names[given["function"]] = getattr(solution, given["function"])

@@ -66,7 +66,7 @@ def test_it_shows_what_it_found_and_overwrites_nothing(loopeng, repo):
     output = loopeng("init").out
     assert ("go test ./..." in output, "  loopeng run health\n" in output) == (True, True)
     repo.write({f"{FOLDER}/health.md": "mine"})
-    assert "is there already" in loopeng("init").refusal(1)
+    assert "already exists" in loopeng("init").refusal(1)
     assert Path(FOLDER, "health.md").read_text() == "mine"
 
 
@@ -90,8 +90,8 @@ def test_a_loop_that_cannot_work_says_what_is_missing(loopeng, repo):
         (["fix-test"], "the nearest is 'fix-tests'"),
         (["../health"], "has no loop"),
         (["--model", "a/b"], "health uses no model"),
-        (["docs-drift", "--model", "a\nlevel: L3"], "is no name"),
-        (["health", "--list"], "goes with no NAME"),
+        (["docs-drift", "--model", "a\nlevel: L3"], "is not a model name"),
+        (["health", "--list"], "cannot be used with NAME"),
     ],
 )
 def test_a_wrong_call_is_one_sentence(loopeng, repo, words, output):
