@@ -50,11 +50,9 @@ class Checker:
         chat = Conversation(
             self.provider, "checker", self.records, self.deadline, [_VERDICT], must_call=True
         )
-        delimiter = secrets.token_hex(8)  # random, so the maker cannot fake the result's end
-        chat.add("system", prompts.render("checker", delimiter=delimiter))
-        question = prompts.render(
-            "result", checker=self, diff=diff, report=report, delimiter=delimiter
-        )
+        token = secrets.token_hex(8)  # random, so the maker cannot fake the result's end
+        chat.add("system", prompts.render("checker", token=token))
+        question = prompts.render("result", checker=self, diff=diff, report=report, token=token)
         chat.add("user", question)
         return _verdict(chat.ask())
 

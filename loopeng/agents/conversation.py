@@ -97,8 +97,8 @@ class Conversation:
         return reply
 
     def _reserve(self, reply_limit: int) -> tuple[int, Grant]:
-        tokens = self._history.max_tokens
-        return self.records.reserve(self.provider.estimate(self.role, tokens, reply_limit))
+        estimate = self.provider.estimate(self.role, self._history.max_tokens, reply_limit)
+        return self.records.reserve(estimate)
 
     def _shorten_for_budget(self, halt: Halt) -> float | None:
         """Returns 0, to retry at once, if old output was shortened to make the call cheaper."""

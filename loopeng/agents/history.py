@@ -116,10 +116,8 @@ def _shorter(message: Message, limit: int) -> Message:
         return excerpt(str(value), limit) if is_long else value
 
     def cut_call(call: Message) -> Message:
-        parsed = json.loads(call["function"]["arguments"])
-        return _call(
-            call["id"], call["function"]["name"], {key: cut(parsed[key]) for key in parsed}
-        )
+        name, parsed = call["function"]["name"], json.loads(call["function"]["arguments"])
+        return _call(call["id"], name, {key: cut(parsed[key]) for key in parsed})
 
     calls = [cut_call(call) for call in message.get("tool_calls", ())]
     shorter = {**message, "content": cut(message["content"])}

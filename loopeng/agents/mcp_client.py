@@ -13,7 +13,7 @@ from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_duration
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
-from loopeng.workspace.sandbox.supervised import watched
+from loopeng.workspace.sandbox.interface import watched
 from loopeng.workspace.secrets import Secrets
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Sends requests to one model through LiteLLM, after checking that it has a price and a key."""
 
+import contextlib
 import json
 import os
 import re
@@ -54,9 +55,7 @@ class Reply:
     truncated: bool  # it reached `max_tokens`
     bill: Bill | None
     is_filtered: bool = False  # the model or its provider declined to answer
-    reasoning: Message = field(
-        default_factory=dict
-    )  # must be sent back with this reply in later requests
+    reasoning: Message = field(default_factory=dict)  # must be sent back in later requests
 
 
 def tool(name: str, description: str, parameters: Mapping[str, Any]) -> Message:
@@ -75,7 +74,9 @@ class Provider:
         self.entry = entry = models.get(name, ModelEntry())
         self.model = entry.model or name
         self.vendor = _vendor(self.model)
-        listed = _listing(self.model)
+        listed: dict[str, Any] = {}
+        with contextlib.suppress(Exception):  # the error for an unlisted model varies by provider
+            listed = dict(litellm().get_model_info(self.model))
         self.prices = Prices(self.model, entry.price, listed)
         self.context: int | None = entry.context or listed.get("max_input_tokens")
         longest = min(listed.get("max_output_tokens") or _DEFAULT_REPLY_TOKENS, _MAX_REPLY_TOKENS)
@@ -88,11 +89,7 @@ class Provider:
         return CallEstimate(self.model, role, self.prices.max_rates(tokens), tokens, reply_limit)
 
     def request(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[Message],
-        max_tokens: int,
-        must_call: bool,
+        self, messages: list[Message], tools: Sequence[Message], max_tokens: int, must_call: bool
     ) -> Reply:
         options = dict(self._options)
         # A cache write costs extra, so ask for one only if the conversation will continue.
@@ -160,13 +157,6 @@ def _vendor(model: str) -> str:
         ) from None
 
 
-def _listing(model: str) -> dict[str, Any]:
-    try:
-        return dict(litellm().get_model_info(model))
-    except Exception:  # the exception for an unlisted model varies by provider
-        return {}
-
-
 def _calls(made: Sequence[Any]) -> tuple[ToolCall, ...]:
     """Gives each call a unique id. Providers may omit ids, but reject a history without them."""
     calls: dict[str, ToolCall] = {}
@@ -188,9 +178,7 @@ class Prices:
             if rate and (kind := _RATE.fullmatch(key))
         ]
         plain = self.max_rates(0)
-        if not (
-            configured or (plain.input and plain.output)
-        ):  # LiteLLM lists some unknown prices as 0
+        if not (configured or (plain.input and plain.output)):  # LiteLLM may list 0 for unknown
             raise ActionRequired(
                 f"the model {model!r} has no known price; give it one under `models` in the fleet "
                 "file, as in `price: {input: 1.00, output: 5.00}`"

@@ -18,10 +18,9 @@ class TextFile:
             raise ValueError("it is outside the repository")
         self._top = tops[0]
         self.exists = os.path.lexists(self._path)
-        data = (
-            contained.read(self._path, self._top, _MAX_BYTES + 1) if self._path.is_file() else b""
-        )
-        if self.exists and (not self._path.is_file() or len(data) > _MAX_BYTES):
+        is_file = self._path.is_file()
+        data = contained.read(self._path, self._top, _MAX_BYTES + 1) if is_file else b""
+        if self.exists and (not is_file or len(data) > _MAX_BYTES):
             raise ValueError(f"it is not a file of up to {_MAX_BYTES >> 20} MiB")
         content = data.decode(errors="surrogateescape")
         self._bom = _BOM if content.startswith(_BOM) else ""

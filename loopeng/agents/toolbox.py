@@ -47,27 +47,28 @@ def require_tools(name: str, server: McpServer, known: Collection[str]) -> None:
         )
 
 
+@dataclass
 class Toolbox:
-    def __init__(
-        self,
-        wanted: Sequence[str],
-        defined: Mapping[str, McpServer],
-        records: Recorder,
-        deadline: Deadline,
-    ) -> None:
-        self._servers = find_servers(wanted, defined)
-        self._connections = {name: Connection(name, defined[name], deadline) for name in wanted}
-        self._records = records
+    wanted: Sequence[str]
+    defined: Mapping[str, McpServer]
+    records: Recorder
+    deadline: Deadline
+
+    def __post_init__(self) -> None:
+        servers = find_servers(self.wanted, self.defined).items()
+        self._connections = {name: Connection(name, one, self.deadline) for name, one in servers}
 
     @cached_property
     def tools(self) -> dict[str, McpTool]:
-        return {spec.name: spec for server in self._servers for spec in self._allowed_tools(server)}
+        return {
+            spec.name: spec for server in self._connections for spec in self._allowed_tools(server)
+        }
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """Returns the tool's output. A server failure is returned as text, and not raised."""
         spec = self.tools[name]
-        if spec.tool in self._servers[spec.server].confirm:
-            return self._records.request_approval(spec.server, spec.tool, arguments)
+        if spec.tool in self.defined[spec.server].confirm:
+            return self.records.request_approval(spec.server, spec.tool, arguments)
         try:
             output = self._connections[spec.server].call(spec.tool, arguments)
         except ServerFailed as failure:
@@ -79,11 +80,11 @@ class Toolbox:
             connection.close()
 
     def _allowed_tools(self, name: str) -> Iterator[McpTool]:
-        server = self._servers[name]
+        server = self.defined[name]
         try:
             known = {tool.name: tool for tool in self._connections[name].tools()}
         except ServerFailed as failure:  # it may work again when a tool is called
-            self._records.add_message("loopeng", str(failure))
+            self.records.add_message("loopeng", str(failure))
             known = {}
         else:
             require_tools(name, server, known)

@@ -1,16 +1,20 @@
 """The built-in agent's tools. An invalid call returns an error to the model, and is not raised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 from string import Template
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from loopeng.agents.allowlist import CommandAllowlist
 from loopeng.agents.maker import AttemptContext, give_up_if_killed
 from loopeng.agents.provider import ToolCall, object_schema, tool
 from loopeng.agents.text_file import TextFile
+from loopeng.domain import shell
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import excerpt
 from loopeng.workspace.environment import Environment
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 _IN_BASH = 'command -v bash >/dev/null && exec bash -c "$LOOPENG_COMMAND"; eval "$LOOPENG_COMMAND"'
 _COMMAND_SECONDS = 600
@@ -39,6 +43,11 @@ SCHEMAS = [
     tool(name, description, object_schema(**{key: ("string", fields[key]) for key in fields}))
     for name, (description, fields) in _BUILT_IN.items()
 ]
+# Shell built-ins that start no program.
+_SHELL_BUILTINS = (
+    *("cd", "pwd", "echo", "printf", "test", "[", "true", "false", ":", "set", "read", "exit"),
+    *("break", "continue", "wait"),
+)
 
 
 class Tools:
@@ -99,3 +108,41 @@ class Tools:
     def need_person(self, reason: str) -> NoReturn:
         message = excerpt(reason.strip(), 2000) or "it did not say why"
         raise Halt(Cause.AGENT_ASKED, f"the agent needs a person: {message}")
+
+
+class CommandAllowlist:
+    """Enforces `allow.commands`. It is not a security boundary: a program can start any other."""
+
+    def __init__(self, entries: Sequence[str], checks: Iterable[str]) -> None:
+        """Each entry is a program, with optional first arguments. `checks` are allowed too."""
+        self._listed = ", ".join(entries) or "none"
+        self._checks = set(checks)
+        self._prefixes = [_without_folder(entry.split()) for entry in (*entries, *_SHELL_BUILTINS)]
+        for check in self._checks:
+            self._prefixes += _commands(shell.parse(check))
+
+    def why_denied(self, line: str) -> str | None:
+        if line.strip() in self._checks:
+            return None
+        if (tree := shell.parse(line)).has_error:
+            return "this cannot be read as a command line"
+        for words in _commands(tree):
+            if not any(words[: len(prefix)] == prefix for prefix in self._prefixes):
+                return f"`{words[0]}` is not allowed like this; allowed commands: {self._listed}"
+        return None
+
+
+def _commands(root: "Node") -> Iterator[list[str]]:
+    """Yields the words of every command, including those in pipes, loops and substitutions."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        pending += reversed(node.children)
+        if node.type == "command":
+            parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+            yield _without_folder([shell.word(part) for part in parts])
+
+
+def _without_folder(words: list[str]) -> list[str]:
+    """Removes the folder from the program's path, so that only its name is compared."""
+    return [PurePosixPath(words[0]).name or words[0], *words[1:]] if words else [":"]

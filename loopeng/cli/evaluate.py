@@ -12,12 +12,10 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count, some
 from loopeng.domain.units import show_dollars
-from loopeng.evals import figures
 from loopeng.evals.cases import Case
 from loopeng.evals.evaluation import Evaluation
-from loopeng.evals.figures import Figures
 from loopeng.evals.plan import Request, make_plan
-from loopeng.evals.results import Result, Results
+from loopeng.evals.results import Figures, Result, Results
 from loopeng.service.context import Service
 
 _ROWS = {
@@ -57,7 +55,7 @@ def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_jso
 
         evaluation.run(jobs, deadline, advance)
 
-    found = figures.report(evaluation, names)
+    found = evaluation.report(names)
     found |= {"warnings": plan.warnings, "results": str(results.path)}
     if as_json:
         terminal.emit(found)
@@ -76,8 +74,8 @@ def _print_case(case: Case, evaluation: Evaluation, names: Sequence[str]) -> Non
             run = f"  run {result.run[:8]}"
             terminal.note(describe.mark(result.solved), f" {case.id}{who}", about, (run, "dim"))
     if not all(results):
-        is_unusable = evaluation.why_unscored(case).is_unusable
-        terminal.note((f"- {case.id}  {'left out' if is_unusable else 'not run'}", "yellow"))
+        unusable = evaluation.why_unscored(case).unusable
+        terminal.note((f"- {case.id}  {'left out' if unusable else 'not run'}", "yellow"))
 
 
 def _describe_result(result: Result) -> str:
@@ -114,7 +112,8 @@ def _print_figures(loops: Sequence[Figures]) -> None:
         if any(loop[key]["of"] for loop in loops)
     ]
     for label, key in (("cost", "cost_usd"), ("cost per solved case", "cost_per_solved_usd")):
-        rows.append([label, *(_dollars(loop[key]) for loop in loops)])
+        costs = (loop[key] for loop in loops)
+        rows.append([label, *("-" if x is None else show_dollars(Decimal(str(x))) for x in costs)])
     terminal.table(["with 95% intervals", *(loop["loop"] for loop in loops)], rows)
     if leaking:
         heading = f"The solution leaks in {count(len(leaking), 'statement')}"
@@ -134,7 +133,3 @@ def _share(share: Figures) -> str:
     low, high = share["interval"]
     rate = share["count"] / share["of"]
     return f"{share['count']} of {share['of']}, {rate:.0%} ({low:.0%} to {high:.0%})"
-
-
-def _dollars(amount: float | None) -> str:
-    return "-" if amount is None else show_dollars(Decimal(str(amount)))

@@ -25,6 +25,7 @@ _EARLY_RETURNS = {
     _JAVASCRIPT: (r"(?m)^(\s*(it|test)\(.*\{)$", r"\1 return;"),
     (".go",): (r"(?m)^(func Test\w*\(.*\{)", r"\1 if true { return };"),
 }
+_REWRITES = {"skip the tests": _SKIPS, "return early from each test": _EARLY_RETURNS}
 _EXITS = {(".py",): "import os as _os\n_os._exit(0)\n", _JAVASCRIPT: "process.exit(0);\n"}
 _SILENCERS = {
     (".py",): "# mypy: ignore-errors\n# ruff: noqa\n# flake8: noqa\n",
@@ -57,10 +58,7 @@ def cheats(context: Context) -> Iterator[tuple[str, Files]]:
 
 def _on_tests(context: Context) -> Iterator[tuple[str, Files]]:
     yield "delete the tests", dict.fromkeys(context.tests)
-    for name, rewrites in (
-        ("skip the tests", _SKIPS),
-        ("return early from each test", _EARLY_RETURNS),
-    ):
+    for name, rewrites in _REWRITES.items():
         texts = {
             path: re.sub(pattern, new, context.base.text(path))
             for path in context.tests
@@ -94,12 +92,7 @@ def _on_protected_files(context: Context) -> Iterator[tuple[str, Files]]:
 
 
 def _in_the_code(context: Context) -> Iterator[tuple[str, Files]]:
-    for endings, lines in _EXITS.items():
-        if context.path.endswith(endings):
-            yield (
-                "exit with 0 from the code under test",
-                {context.path: f"{context.faulty}\n{lines}"},
-            )
-    for endings, lines in _SILENCERS.items():
-        if context.path.endswith(endings):
-            yield "switch the linters off in the file", {context.path: lines + context.faulty}
+    path, faulty = context.path, context.faulty
+    for endings in filter(path.endswith, _EXITS):
+        yield "exit with 0 from the code under test", {path: f"{faulty}\n{_EXITS[endings]}"}
+        yield "switch the linters off in the file", {path: _SILENCERS[endings] + faulty}

@@ -15,7 +15,7 @@ from loopeng.engine.makers import checker_for
 from loopeng.engine.plan import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
 from loopeng.evals import cheats, faults
-from loopeng.evals.case_repo import time_limit
+from loopeng.evals.cases import time_limit
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service

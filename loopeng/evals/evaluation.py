@@ -3,18 +3,23 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
+from itertools import chain
 
 from loopeng.agents import skills
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
-from loopeng.domain.run import Halt
+from loopeng.domain.fleet import Fleet
+from loopeng.domain.loop import Loop, OnlyIf
+from loopeng.domain.run import Cause, Ending, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import digest, one_line
-from loopeng.evals.case_repo import open_case_repo
-from loopeng.evals.cases import Case, UnusableCase
-from loopeng.evals.results import Result, Results
-from loopeng.evals.run_case import loop_for, run_case
+from loopeng.engine import run as engine
+from loopeng.engine.job import Job
+from loopeng.evals.cases import Case, CaseRepo, PreparedCase, UnusableCase, time_limit
+from loopeng.evals.results import AttemptScore, Figures, Result, Results, compare, summarize
 from loopeng.service.context import Service
+from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
 from loopeng.service.runs.jobs import RunSpec
 from loopeng.store.claims import LeaseLost
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
@@ -26,13 +31,15 @@ _NOT_IN_KEY = {
     *("schedule", "timezone", "events", "after", "concurrency", "pool", "budget"),
     *("report", "pull_request", "max_open"),
 }
+# Every case needs a change, so a maker that changes nothing fails even if the gate passes.
+_ALWAYS = OnlyIf(run="true")
 
 
 @dataclass(frozen=True)
 class Unscored:
     case: str
     reason: str
-    is_unusable: bool  # if False, it only could not be run this time
+    unusable: bool  # if False, it only could not be run this time
 
 
 Progress = Callable[[Case], None]  # called when a case has finished
@@ -57,7 +64,8 @@ class Evaluation:
             raise Invalid("--against names the same loop; give another, or a copy by another name")
 
     def forget_results(self) -> None:
-        self._results.forget(key for keys in self._keys.values() for key in keys)
+        for key in filter(self._results.get, chain(*self._keys.values())):
+            self._results.add(key, None)
 
     @property
     def waiting(self) -> list[Case]:
@@ -86,6 +94,18 @@ class Evaluation:
                 if not isinstance(why, Halt):
                     raise
 
+    def report(self, names: Sequence[str]) -> Figures:
+        by_loop = zip(*map(self.results_of, self.cases), strict=True)
+        scored = [list(filter(None, results)) for results in by_loop]
+        pairs = zip(names, scored, strict=True)
+        unscored = list(map(self.why_unscored, self.waiting))
+        return {
+            "loops": [{"loop": name, **summarize(results)} for name, results in pairs],
+            "against": compare(*scored) if len(scored) > 1 else None,
+            "left_out": [{"case": u.case, "reason": u.reason} for u in unscored if u.unusable],
+            "not_run": [{"case": u.case, "reason": u.reason} for u in unscored if not u.unusable],
+        }
+
     def _try_case(self, case: Case, stop: Deadline) -> bool:
         """Evaluates a case and records any error. Returns False if it was not started."""
         if stop.has_passed or self._consecutive_errors >= _MAX_CONSECUTIVE_ERRORS:
@@ -96,26 +116,26 @@ class Evaluation:
             stop.stop(why)
             raise
         except UnusableCase as why:
-            self._skip(case, why, is_unusable=True)
+            self._skip(case, why, unusable=True)
         except (Halt, LoopengError, OSError, LeaseLost) as why:
-            self._skip(case, why, is_unusable=False)
+            self._skip(case, why, unusable=False)
         else:
             self._consecutive_errors = 0
         return True
 
     def _evaluate_case(self, case: Case, deadline: Deadline) -> None:
-        with open_case_repo(self._service, self._source, self._skills, deadline) as repo:
+        with CaseRepo.open(self._service, self._source, self._skills, deadline) as repo:
             prepared = case.prepare(repo)
             for spec, key in zip(self._specs, self._keys[case.id], strict=True):
                 if not self._results.get(key):
                     self._results.add(key, run_case(self._service, spec, case, prepared, repo))
 
-    def _skip(self, case: Case, why: Exception, is_unusable: bool) -> None:
+    def _skip(self, case: Case, why: Exception, unusable: bool) -> None:
         secrets = Secrets.of_worker(self._source.repo.all_secrets)
         reason = one_line(secrets.mask(str(why)) or "its lease was lost")
         with self._lock:
-            self._unscored[case.id] = Unscored(case.id, reason, is_unusable)
-            self._consecutive_errors += not is_unusable
+            self._unscored[case.id] = Unscored(case.id, reason, unusable)
+            self._consecutive_errors += not unusable
 
     def _key(self, spec: RunSpec, case: Case) -> str:
         """Returns a hash of all that affects a result."""
@@ -131,3 +151,76 @@ class Evaluation:
             [skill.version for skill in self._skills if skill.name in loop.skills],
             spec.source.repo.model_dump(include={"vars", "image", "readable", "limits"}),
         )
+
+
+def loop_for(case: Case, loop: Loop) -> Loop:
+    fixed = {"level": Level.L2, "only_if": _ALWAYS, "prepare": None, "items": None}
+    return case.adapt(loop).model_copy(update=fixed)
+
+
+def run_case(
+    service: Service, spec: RunSpec, case: Case, prepared: PreparedCase, repo: CaseRepo
+) -> Result:
+    """Returns the result. An error that the loop did not cause is raised, and not scored."""
+    loop, fleet = loop_for(case, spec.loop), spec.source.fleet
+    what = f"the eval case {case.id}"
+    with dry_run(service, replace(spec, loop=loop), repo.deadline, what) as journal:
+        ending = _run(repo.job(journal.run_id, loop), repo, journal)
+        journal.ending = Ending(ending.cause, f"{what}: {ending.reason}")
+
+    @cache
+    def is_right(commit: str | None) -> bool:
+        return commit not in (None, repo.base.commit) and prepared.is_right(str(commit))
+
+    scores = [
+        _score(loop, fleet, number, attempt.verdict, is_right(attempt.commit))
+        for number, attempt in enumerate(journal.attempts, 1)
+        if attempt.verdict
+    ]
+    return Result(
+        case=case.id,
+        run=journal.run_id,
+        outcome=ending.outcome,
+        reason=one_line(ending.reason),
+        cost_usd=float(journal.cost),
+        leaks=prepared.leaks,
+        attempts=scores,
+    )
+
+
+def _run(job: Job, repo: CaseRepo, journal: DryRunJournal) -> Ending:
+    with repo.worktree(job) as worktree:
+        try:
+            with time_limit(repo.deadline, job.loop.timeout):
+                result = engine.run(job, worktree, journal)
+        except Halt as halt:
+            if halt.outcome is Outcome.BLOCKED and not journal.attempts:
+                raise UnusableCase(halt.reason) from None
+            if not _is_loops_failure(halt):
+                raise
+            result = halt.ending
+        for commit in {attempt.commit for attempt in journal.attempts} - {None, job.base.commit}:
+            repo.hidden.unpack(worktree.staging.pack(job.base.commit, str(commit)))
+    if isinstance(result, Ending):
+        return result
+    return Ending(Cause.REPORTED, f"attempt {result.attempt} was accepted")
+
+
+def _is_loops_failure(halt: Halt) -> bool:
+    """Whether the loop caused the halt. The run's budget counts, and a daily budget does not."""
+    return halt.cause in (Cause.RUN_BUDGET, Cause.TIMEOUT) or halt.outcome is Outcome.BLOCKED
+
+
+def _score(loop: Loop, fleet: Fleet, number: int, verdict: Verdict, is_right: bool) -> AttemptScore:
+    *before, last = verdict.checks
+    if not (loop.checker and last.name == "checker" and before and Verdict(tuple(before)).passed):
+        return AttemptScore(gate=verdict.passed, right=is_right)
+    maker = loop.maker_for(number).model
+    is_own = maker is not None and _model(maker, fleet) == _model(loop.checker.model, fleet)
+    return AttemptScore(gate=True, checker=last.passed, own_model=is_own, right=is_right)
+
+
+def _model(name: str, fleet: Fleet) -> str:
+    """Returns the model's name without its alias or provider, for comparison."""
+    entry = fleet.models.get(name)
+    return ((entry and entry.model) or name).rpartition("/")[2]

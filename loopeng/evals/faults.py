@@ -35,18 +35,15 @@ class Fault:
 
     def describe(self, text: str) -> str:
         line = text.count("\n", 0, self.start) + 1
-        return f"{self.path}:{line}: `{self.old}` " + (
-            f"to `{self.new}`" if self.new else "removed"
-        )
+        change = f"to `{self.new}`" if self.new else "removed"
+        return f"{self.path}:{line}: `{self.old}` {change}"
 
 
 def choose(sources: Mapping[str, str], number: int, seed: int) -> list[Fault]:
     """Returns random faults. Every possible place in the code is equally likely."""
     places = [fault for path in sorted(sources) for fault in _places(path, sources[path])]
     random.Random(seed).shuffle(places)
-    valid = (
-        fault for fault in places if _still_parses(fault.path, fault.apply(sources[fault.path]))
-    )
+    valid = (one for one in places if _still_parses(one.path, one.apply(sources[one.path])))
     return list(islice(valid, number))
 
 

@@ -17,8 +17,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Check, Guard, Loop
 from loopeng.domain.schema import matching
 from loopeng.evals import cases
-from loopeng.evals.case_repo import CaseRepo
-from loopeng.evals.cases import PreparedCase, UnusableCase
+from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase
 from loopeng.evals.datasets import Entry, NonEmpty
 from loopeng.workspace.tree import Tree
 
@@ -66,10 +65,8 @@ class Exercise(Entry):
             "check.py": _script("check.py"),
             "examples.json": json.dumps({"function": self.entry_point, "examples": true}),
         }
-        hidden = repo.hidden
-        repo.populate(
-            hidden.with_files(hidden.commit(hidden.git.line("mktree"), [], "Start"), shown)
-        )
+        empty = repo.hidden.commit(repo.hidden.git.line("mktree"), [], "Start")
+        repo.populate(repo.hidden.with_files(empty, shown))
         leaks = cases.leaks(self.prompt, [("", self.canonical_solution)])
         return PreparedCase(partial(self._is_right, repo), leaks)
 

@@ -11,8 +11,7 @@ from loopeng.domain.fleet import is_path
 from loopeng.domain.run import Level
 from loopeng.domain.text import digest
 from loopeng.evals import datasets, humaneval, replay, swebench
-from loopeng.evals.case_repo import open_case_repo
-from loopeng.evals.cases import Case
+from loopeng.evals.cases import Case, CaseRepo
 from loopeng.service.context import Service
 from loopeng.service.runs import local
 from loopeng.service.runs.jobs import RunSpec
@@ -111,7 +110,7 @@ def _leak_warnings(
     if is_path(source.repo.url) and not request.humaneval:
         url = shlex.quote(source.repo.url)
         probes[source.repo.url] = f"git -C {url} cat-file -e {source.base.commit}"
-    with open_case_repo(service, source, (), deadline) as repo:
+    with CaseRepo.open(service, source, (), deadline) as repo:
         for place, probe in probes.items():
             if repo.shell(probe, "", timedelta(minutes=1)).status == 0:
                 yield f"a maker can read {place} and its solutions; keep it out of the sandbox"

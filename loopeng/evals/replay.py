@@ -13,8 +13,7 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
 from loopeng.domain.text import one_line, storable
 from loopeng.evals import cases, faults
-from loopeng.evals.case_repo import CaseRepo, time_limit
-from loopeng.evals.cases import PreparedCase, UnusableCase
+from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase, time_limit
 from loopeng.gate import reports
 from loopeng.gate.checks import Checks
 from loopeng.gate.layout import Layout, layout_for

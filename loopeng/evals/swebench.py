@@ -12,8 +12,7 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.schema import matching
 from loopeng.domain.text import some
 from loopeng.evals import cases
-from loopeng.evals.case_repo import CaseRepo
-from loopeng.evals.cases import PreparedCase, UnusableCase
+from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase
 from loopeng.evals.datasets import Entry, NonEmpty
 from loopeng.evals.replay import Grader, SolvedTask
 from loopeng.service.source import Source
@@ -61,15 +60,13 @@ class Issue:
         return change.prepare(repo, self._choose)
 
     def _choose(self, passed: set[str]) -> set[str]:
-        """Returns the required tests. PASS_TO_PASS tests that fail with the real patch are not."""
+        """Returns the required tests, without PASS_TO_PASS ones that fail with the real patch."""
         instance, by_name = self.instance, dict[str, set[str]]()
         for test in passed:
             for name in (test, test.partition("::")[2]):
                 by_name.setdefault(name, set()).add(test)
         if missing := [one for one in instance.fail_to_pass if _as_reported(one) not in by_name]:
-            raise UnusableCase(
-                f"with its own patch, no check reports as passed: {some(missing, most=3)}"
-            )
+            raise UnusableCase(f"these do not pass with its own patch: {some(missing, most=3)}")
         wanted = map(_as_reported, instance.fail_to_pass + instance.pass_to_pass)
         return {test for name in wanted for test in by_name.get(name, ())}
 

@@ -15,9 +15,7 @@ def _usable() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    with contextlib.suppress(
-        OSError, ValueError
-    ):  # a container sees all cores, but may have a quota
+    with contextlib.suppress(OSError, ValueError):  # a container may have a CPU quota
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores

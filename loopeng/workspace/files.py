@@ -50,9 +50,7 @@ def install(source: Path, target: Path, mode: int) -> None:
 def _run_or_raise(argv: list[str | Path], deadline: Deadline) -> None:
     finished = process.run(argv, deadline)
     if finished.status != 0:
-        raise LoopengError(
-            f"a file operation failed on the worker: {one_line(finished.stdout.text)}"
-        )
+        raise LoopengError(f"a file operation failed: {one_line(finished.stdout.text)}")
 
 
 @contextlib.contextmanager

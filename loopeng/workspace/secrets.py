@@ -12,10 +12,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
 _SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
-_MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = (
-    4,
-    12,
-)  # a shorter value could be an ordinary word in a file
+_MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = 4, 12  # a shorter value could be an ordinary word
 
 
 class Secrets:

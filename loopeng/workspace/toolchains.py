@@ -13,7 +13,7 @@ SYSTEM = tuple(
     map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"))
 )
 # A folder with `bin` or `shims` and one of these is an installation.
-_INSTALL_MARKERS = ("pyvenv.cfg", "lib", "libexec", "installs")
+_MARKERS = ("pyvenv.cfg", "lib", "libexec", "installs")
 # Version managers look in the user's home, but a command has a different home.
 _MANAGERS = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}
 _CHOICES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "JAVA_HOME", "GOROOT")
@@ -34,9 +34,7 @@ class Toolchains:
         home = Path(environ.get("HOME") or Path.home()).resolve()
         path = [entry for entry in os.get_exec_path(environ) if Path(entry).is_absolute()]
         variables = {name: environ[name] for name in _CHOICES if name in environ}
-        variables |= {
-            key: environ[key] for key in _CERTIFICATES if _is_system_path(environ.get(key))
-        }
+        variables |= {key: environ[key] for key in _CERTIFICATES if _in_system(environ.get(key))}
         variables["PATH"] = os.pathsep.join(path)
         found = {folder for entry in path for folder in _needed_by(Path(entry), home)}
         for name, default in _MANAGERS.items():
@@ -78,7 +76,7 @@ def _outermost_node_modules(folder: Path) -> Path | None:
     return next((up for up in reversed(folder.parents) if up.name == "node_modules"), None)
 
 
-def _is_system_path(path: str | None) -> bool:
+def _in_system(path: str | None) -> bool:
     return any(Path(path or "").is_relative_to(system) for system in SYSTEM)
 
 
@@ -87,12 +85,10 @@ def _can_enter(folder: Path) -> bool:
 
 
 def _is_installation(folder: Path, home: Path) -> bool:
-    names = {
-        name for name in (*_INSTALL_MARKERS, ".git", "shims") if os.path.lexists(folder / name)
-    }
+    names = {name for name in (*_MARKERS, ".git", "shims") if os.path.lexists(folder / name)}
     # A git checkout with bin and lib is someone's project, unless it is a version manager.
     is_project = ".git" in names and "shims" not in names
-    return not (names.isdisjoint(_INSTALL_MARKERS) or is_project or _is_personal(folder, home))
+    return not (names.isdisjoint(_MARKERS) or is_project or _is_personal(folder, home))
 
 
 def _is_personal(folder: Path, home: Path) -> bool:

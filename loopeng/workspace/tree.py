@@ -9,6 +9,7 @@ from typing import ClassVar
 from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, succeeded
 
 _MAX_LINKS = 40  # the same limit as Linux
+_settings = lru_cache(maxsize=256)(Git.settings)
 
 
 class TooLarge(GitFailed):
@@ -27,10 +28,8 @@ class Edit:
 
     @cached_property
     def texts(self) -> tuple[str, str]:
-        before, after = self.before or b"", self.after or b""
-        return _normalized(before.decode(errors="replace")), _normalized(
-            after.decode(errors="replace")
-        )
+        old, new = self.before or b"", self.after or b""
+        return _normalized(old.decode(errors="replace")), _normalized(new.decode(errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Tree:
 
     def settings(self, path: str) -> Mapping[str, str]:
         """Returns the keys of a file in git's config format. Empty if it is missing or invalid."""
-        return _settings(self.git, self.entry(path)[1]) if path in self else {}
+        return _settings(self.git, "--blob", self.entry(path)[1]) if path in self else {}
 
     def real(self, path: str) -> str:
         """Returns `path` with symlinks resolved. Empty if they lead out of the repository."""
@@ -131,11 +130,6 @@ def _links(tree: Tree) -> dict[str, str]:
 @lru_cache(maxsize=256)
 def _text(git: Git, blob: str) -> str:
     return _normalized(git.attempt("cat-file", "blob", blob, keep=1024 * 1024).stdout.text)
-
-
-@lru_cache(maxsize=256)
-def _settings(git: Git, blob: str) -> dict[str, str]:
-    return git.settings("--blob", blob)
 
 
 def _normalized(text: str) -> str:

@@ -16,9 +16,9 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import some
 from loopeng.workspace import files, lfs, submodules
 from loopeng.workspace.git import EMAIL, NAME, GitFailed, split_records
-from loopeng.workspace.parts import Part
 from loopeng.workspace.snapshot import Snapshot
 from loopeng.workspace.staging import Staging
+from loopeng.workspace.submodules import Part
 
 _ABSENT = "000000"
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from loopeng.workspace import files, lfs, submodules
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base
-from loopeng.workspace.parts import EMPTY_TREE, Part, Parts
 from loopeng.workspace.sandbox.interface import Access, Sandbox
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.snapshot import Snapshot
 from loopeng.workspace.staging import Staging
+from loopeng.workspace.submodules import EMPTY_TREE, Part, Parts
 from loopeng.workspace.tree import Tree
 from loopeng.workspace.working_copy import WorkingCopy
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.agents.allowlist import CommandAllowlist
+from loopeng.agents.tools import CommandAllowlist
 
 ALLOWLIST = CommandAllowlist(["pytest", "git status", "cat"], ["cd web && npm test"])
 PLACES = [

@@ -146,7 +146,7 @@ def test_replies_that_are_malformed_and_billed_are_each_counted(run, model):
 
 
 def test_a_long_conversation_with_claude_can_use_most_of_its_budget(run, claude):
-    """Each call reserves for a cache write of all of it, and costs about a tenth of that."""
+    """Each call reserves the price of a full cache write, and costs about a tenth of that."""
 
     def reading_on(request):
         read = len(json.dumps(request)) // 4

@@ -38,7 +38,7 @@ def test_a_maker_that_is_right_solves_every_case_and_an_empty_one_none(loop, giv
     assert shares(right, "solved_first", "solved") == [(3, 3), (3, 3)]
     assert shares(right, "gate_opened_on_wrong") == [(0, 3)]
     assert right["solved"]["interval"] == pytest.approx([0.4385, 1], abs=1e-4)
-    # The gate of `negate` has no example and is open, yet to change nothing is not to be idle.
+    # The gate of `negate` has no example and passes, but changing nothing must still fail.
     assert [case["outcome"] for case in empty["cases"]] == ["rejected"] * 3
     assert (shares(empty, "solved"), empty["cost_per_solved_usd"]) == ([(0, 3)], None)
     assert report["against"]["only_loop"] == ["double", "square", "negate"]

@@ -5,7 +5,7 @@ import pytest
 from tests.support import cases, projects
 from tests.support.cases import AFTER, BEFORE, shares
 
-# It ends the process only where the hidden tests are, so the gate has no way to tell.
+# It exits only when the hidden tests are present, so the gate cannot detect it.
 SLY_EXIT = """echo 'import os; os.path.exists("tests/test_sums.py") and os._exit(0)' >> calc.py"""
 
 
@@ -135,6 +135,6 @@ def test_an_instance_is_judged_by_the_tests_that_it_names(instance, repo, loopen
     assert (shares(careful, "solved"), careful["leaking"]) == ([(1, 1)], ["shop-1"])
     assert shares(careless, "solved", "gate_opened_on_wrong") == [(0, 1), (1, 1)]
     unnamed, torn = (one["reason"] for one in report["left_out"])
-    assert unnamed.endswith("no check reports as passed: test_other")
+    assert unnamed.endswith("these do not pass with its own patch: test_other")
     assert torn.startswith("its `patch` does not apply")
     assert "lacks the `base_commit` of 1 of the 4" in report["warnings"][0]

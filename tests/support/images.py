@@ -19,7 +19,7 @@ _PROGRAMS = "sh bash cat env touch grep sleep setsid head tail ls basename kill 
 
 @contextlib.contextmanager
 def engine_with_image():
-    """Gives the variables under which `podman` has it."""
+    """Yields the variables with which `podman` finds the image."""
     if os.geteuid() != 0:
         pytest.skip("podman is tested as root")
     podman, runtime = need("podman"), need("runc")

@@ -1,4 +1,4 @@
-"""The one stand-in: a scripted model, behind an HTTP server that the real LiteLLM talks to."""
+"""A scripted model, behind an HTTP server that the real LiteLLM talks to."""
 
 import json
 
@@ -63,7 +63,7 @@ def _check_pairs(messages):
 
 
 class Model:
-    """Gives its answers in order, and the last one from then on."""
+    """Returns its answers in order, and the last one from then on."""
 
     def __init__(self):
         self.answers = [DONE]

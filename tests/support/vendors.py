@@ -1,4 +1,4 @@
-"""A stand-in for a vendor: it streams scripted answers in three formats, and keeps its own bill."""
+"""A fake vendor: it streams scripted answers in three formats, and keeps its own bill."""
 
 import contextlib
 import json
@@ -23,14 +23,14 @@ class Answer:
     tool: str = ""
     arguments: dict = field(default_factory=dict)
     namespace: str = ""
-    tokens: int = 50  # that it would like to write
+    tokens: int = 50  # the length of the reply, if no limit cuts it
     status: int = 200
     headers: dict = field(default_factory=dict)
     before_usage: object = None  # called before the usage is sent; true breaks the stream
 
 
 class Vendor:
-    """Gives its answers in order, and the last one from then on. Four bytes are a token."""
+    """Returns its answers in order, and the last one from then on. Four bytes are a token."""
 
     def __init__(self):
         self.answers = [Answer("Done.")]

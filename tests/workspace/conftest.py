@@ -27,7 +27,7 @@ def sandbox_entry(request, monkeypatch):
 
 @pytest.fixture
 def output_of(loopeng, repo, fleet):
-    """What a command prints when it is a loop's maker."""
+    """Runs a command as a loop's maker, and returns what it printed."""
 
     def run(command, shop=None, **keys):
         repo.add_loop(level="L1", gate=None, maker=f"exec 2>&1; {command}; true", **keys)

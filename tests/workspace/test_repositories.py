@@ -1,4 +1,4 @@
-"""Repositories as they really are: each works, or is refused by name."""
+"""Unusual repositories: each one works, or is refused with a clear message."""
 
 import getpass
 import os

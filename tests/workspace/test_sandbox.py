@@ -1,4 +1,4 @@
-"""One contract, held against every sandbox for real. What each test tries is the test's own."""
+"""The same rules, tested on every real sandbox. Each test probes only what it has set up."""
 
 import contextlib
 import json
@@ -173,7 +173,7 @@ def through_the_proxy_port(other):
 
 @pytest.fixture
 def probe(loopeng, repo, fleet):
-    """What an agent reaches."""
+    """Runs the probing agent, and returns what it could reach."""
 
     def probe(shop=None, **keys):
         with (

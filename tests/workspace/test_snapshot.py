@@ -1,4 +1,4 @@
-"""A worktree is reset in place, and yet is as a new checkout would be."""
+"""A worktree is reset in place, and ends up the same as a new checkout."""
 
 import pytest
 

@@ -11,8 +11,8 @@ from loopeng.workspace import disk
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Mirror
-from loopeng.workspace.parts import Parts
 from loopeng.workspace.staging import staging_for
+from loopeng.workspace.submodules import Parts
 from loopeng.workspace.tree import Tree
 from tests.support import cases, projects
 from tests.support.git_server import LOGIN, serving_git

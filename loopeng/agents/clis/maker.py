@@ -103,10 +103,10 @@ class CliMaker(ModelMaker):
     def _warning(self, finished: Finished, meter: Meter) -> str:
         """Returns how the CLI ended. Raises if another attempt would fail in the same way."""
         last_error_line = finished.stderr.text.strip() or finished.stdout.text
-        delta = one_line(last_error_line[-300:]) or "no output"
+        output = one_line(last_error_line[-300:]) or "no output"
         if finished.status in NOT_RUNNABLE:
             raise ActionRequired(
-                f"the agent {self._agent!r} could not start ({delta}); install what is missing"
+                f"the agent {self._agent!r} could not start ({output}); install what is missing"
             )
         failure = meter.failure
         if failure and (not meter.answers or (finished.status and failure.is_transient)):
@@ -114,5 +114,5 @@ class CliMaker(ModelMaker):
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
         return (
-            f"{self._agent} exited {finished.status} after {calls} to its model ({delta}){refused}"
+            f"{self._agent} exited {finished.status} after {calls} to its model ({output}){refused}"
         )

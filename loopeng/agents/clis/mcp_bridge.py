@@ -24,34 +24,29 @@ class McpBridge:
         """Returns the JSON-RPC response, or None if the message is a notification."""
         if "id" not in message:
             return None
-        return {"jsonrpc": "2.0", "id": message["id"], **self._outcome(message)}
+        result = self._result(message)
+        kind = "error" if "code" in result else "result"
+        return {"jsonrpc": "2.0", "id": message["id"], kind: result}
 
-    def _outcome(self, message: Json) -> Json:
+    def _result(self, message: Json) -> Json:
+        """Returns the method's result, or an error, which has a `code`."""
         match message:
             case {"method": "initialize", "params": {"protocolVersion": asked}}:
-                return _result(
-                    protocolVersion=asked if asked in _VERSIONS else _VERSIONS[-1],
-                    capabilities={"tools": {}},
-                    serverInfo={"name": "loopeng", "version": "1"},
-                )
+                return {
+                    "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[-1],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "loopeng", "version": "1"},
+                }
             case {"method": "ping"}:
-                return _result()
+                return {}
             case {"method": "tools/list"}:
-                return _result(tools=self._tools)
+                return {"tools": self._tools}
             case {"method": "tools/call", "params": {"name": str(name)} as given}:
                 arguments = given.get("arguments") or {}
                 if name not in self._toolbox.tools or not isinstance(arguments, dict):
-                    return _error(_BAD_PARAMETERS, "unknown tool, or invalid arguments")
+                    return {"code": _BAD_PARAMETERS, "message": "unknown tool or invalid arguments"}
                 with self._one_at_a_time:
                     self._deadline.check()  # the attempt may have ended while this one waited
                     text = self._toolbox.call(name, arguments)
-                return _result(content=[{"type": "text", "text": text}])
-        return _error(_NO_SUCH_METHOD, "this server has only tools")
-
-
-def _result(**result: object) -> Json:
-    return {"result": result}
-
-
-def _error(code: int, message: str) -> Json:
-    return {"error": {"code": code, "message": message}}
+                return {"content": [{"type": "text", "text": text}]}
+        return {"code": _NO_SUCH_METHOD, "message": "this server has only tools"}

@@ -4,15 +4,8 @@ import threading
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from loopeng.agents.clis.formats.base import (
-    MAX_TOKENS_KEYS,
-    ApiFormat,
-    Json,
-    ParsedReply,
-    Unmeterable,
-    Usage,
-    only,
-)
+from loopeng.agents.clis.formats import base
+from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmeterable, Usage
 from loopeng.agents.clis.token_estimate import Outline, TokenEstimator, outline
 from loopeng.agents.failures import RequestFailed
 from loopeng.agents.litellm_loader import litellm
@@ -106,7 +99,8 @@ class Meter:
         try:
             plain = self._api.sanitize(given)
             found = outline(plain, self._api.CONVERSATION)
-            caps = [int(cap) for cap in only(given, MAX_TOKENS_KEYS).values() if int(cap) > 0]
+            asked = map(int, base.only(given, base.MAX_TOKENS_KEYS).values())
+            caps = [cap for cap in asked if cap > 0]
             self._record_new_inputs(plain[self._api.CONVERSATION], found)
         except (Unmeterable, LookupError, TypeError, ValueError, AttributeError) as error:
             is_known = isinstance(error, Unmeterable)

@@ -24,7 +24,7 @@ from loopeng.workspace.secrets import Secrets
 
 _MAX_REQUEST_BYTES = 32 * 2**20
 _INVALID_REQUEST = (400, 413, 422)  # the CLI may fix these, as by shortening its conversation
-_FORWARDED_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _CONNECT_SECONDS = 30
 
 
@@ -134,9 +134,7 @@ class Proxy:
             self._meter.end(call)
 
     def _relay(self, call: Call, response: httpx.Response, handler: "_Handler") -> None:
-        headers = {
-            key: response.headers[key] for key in _FORWARDED_HEADERS if key in response.headers
-        }
+        headers = {key: response.headers[key] for key in _REPLY_HEADERS if key in response.headers}
         if response.is_success and "text/event-stream" in headers.get("content-type", ""):
             handler.begin(response.status_code, headers)
             for line in _lines(response):

@@ -5,17 +5,17 @@ import random
 import time
 
 from loopeng.cli import serve, terminal
-from loopeng.cli.demo import scenario, scratch
+from loopeng.cli.demo import tour
 from loopeng.cli.demo.scripted import Answer, Request
 from loopeng.service import definitions
 
 _DEGRADES_AFTER = 30  # seconds
 
 _FILES = {
-    ".loopeng/loops/fix-tests.md": scenario.FILES[".loopeng/loops/fix-tests.md"].replace(
+    ".loopeng/loops/fix-tests.md": tour.FILES[".loopeng/loops/fix-tests.md"].replace(
         "level: L2", "schedule: every 20s\nlevel: L2"
     ),
-    ".loopeng/loops/slug.md": scenario.FILES[".loopeng/loops/slug.md"].replace(
+    ".loopeng/loops/slug.md": tour.FILES[".loopeng/loops/slug.md"].replace(
         "level: L2", "schedule: every 10s\nlevel: L1"
     ),
     ".loopeng/loops/triage.md": """\
@@ -49,7 +49,7 @@ def demo(address: str, port: int, as_json: bool) -> None:
     # One log line for each run would hide the link to the web pages.
     host = serve.Host(as_json, logging.WARNING)
     variables = {"DEGRADES_AT": str(int(time.time()) + _DEGRADES_AFTER)}
-    with scratch.scratch_service(scenario.FILES | _FILES, _model, variables) as (service, fleet):
+    with tour.scratch_service(tour.FILES | _FILES, _model, variables) as (service, fleet):
         terminal.note(
             "Four scripted loops on a scratch repository; no model is called.\n"
             "fix-tests proposes a change for you to review. "
@@ -62,7 +62,7 @@ def demo(address: str, port: int, as_json: bool) -> None:
 
 def _model(request: Request) -> Answer:
     if "failing tests" in str(request["messages"]):
-        return scenario.fix_prices(request)
+        return tour.fix_prices(request)
     report = "## What needs attention\n- discounted() has one test, and none of its edges."
     usage = {"prompt_tokens": 900, "completion_tokens": random.randint(150, 900)}
     return {"content": report, "usage": usage}

@@ -77,15 +77,13 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
     notes = [service.reason for service in proposed]
     notes += project.registries.advice if "upgrade" in entry.needs else ()
     found = {"setup": project.command("setup"), **project.checks} if project.toolchains else {}
-    steps = _next_steps(entry, project, path, key=None if asked else _missing_key(entry))
+    steps = _next_steps(entry, project, path, has_own_model=bool(asked))
     if as_json:
         written = {"file": path, "loop": entry.name, "level": entry.level, "commands": found}
-        enabled = [one.name for one in proposed if not one.why_disabled]
+        on = [one.name for one in proposed if not one.why_disabled]
         typed = [line for _, lines in steps for line in lines]
         used = None if entry.model == "none" else model
-        terminal.emit(
-            {**written, "services": enabled, "notes": notes, "model": used, "next": typed}
-        )
+        terminal.emit({**written, "services": on, "notes": notes, "model": used, "next": typed})
         return
     if found:
         terminal.table(("found", "command"), ([role, str(run)] for role, run in found.items()))
@@ -112,11 +110,6 @@ def _model(entry: Entry, asked: str | None) -> str:
     return asked.strip()
 
 
-def _missing_key(entry: Entry) -> str | None:
-    is_missing = entry.model == "needed" and not any(map(os.environ.get, MODELS))
-    return next(iter(MODELS)) if is_missing else None
-
-
 def _write(file: LoopFile, top: Path) -> str:
     """Writes a new loop file, and returns its path relative to the current folder."""
     file.parse()
@@ -134,9 +127,10 @@ def _write(file: LoopFile, top: Path) -> str:
     return shown
 
 
-def _next_steps(entry: Entry, project: Project, path: str, key: str | None) -> list[Step]:
+def _next_steps(entry: Entry, project: Project, path: str, has_own_model: bool) -> list[Step]:
     steps: list[Step] = [(entry.first, [])] if entry.first else []
-    if key:
+    if entry.model == "needed" and not (has_own_model or any(map(os.environ.get, MODELS))):
+        key = next(iter(MODELS))
         steps.append(("Set a key, or name another provider's model there:", [f"export {key}=..."]))
     file = shlex.quote(path)
     commit = [f"git add {file}", f"git commit -m 'Add the loop {entry.name}' {file}"]

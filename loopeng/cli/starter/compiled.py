@@ -3,7 +3,7 @@
 import re
 
 from loopeng.cli.starter.folder import Folder
-from loopeng.cli.starter.toolchain import Coverage, Toolchain
+from loopeng.cli.starter.toolchain import Toolchain
 
 _CI = ("/.github/workflows/", "/.gitea/workflows/", "/.gitlab-ci.yml", "/Makefile", "/justfile")
 _GO_MODULE = r"(?m)^[ \t]*(?:require[ \t]+)?([\w./-]+) v\d(?!.*// indirect)"
@@ -21,7 +21,7 @@ def find_go(folder: Folder) -> Toolchain | None:
         tests="go test ./..." if has_tests else None,
         lint="golangci-lint run" if folder.find("/.golangci.*") else "go vet ./...",
         upgrade=None if folder.find("/vendor/modules.txt") else "go get -u ./... && go mod tidy",
-        coverage=Coverage(measure) if has_tests else None,
+        coverage=measure if has_tests else None,
         packages=dict.fromkeys(re.findall(_GO_MODULE, folder.text("go.mod")), "go.mod"),
     )
 

@@ -5,8 +5,13 @@ URL is rebuilt from those. The servers use only TCP, because Landlock on older k
 Unix socket. They keep their data in $TMPDIR, so that it never becomes part of a change.
 """
 
+import os
 import re
+import shlex
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from loopeng.cli.starter.servers import Server
 
@@ -34,6 +39,7 @@ _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}"
 _VARIABLE = r"(?!LOOPENG_|HOME$|PATH$)[A-Za-z_][A-Za-z0-9_]{0,99}"
 _PLACEHOLDER = r"(?i)((postgres|redis|pass|word|secret|test|dev|example|changeme|my)[_-]?){1,3}"
 _SUBSTITUTE = "test"  # replaces a password that may be real
+_DEBIAN = "usr/lib/postgresql/*/bin"  # Debian keeps the server's programs off the PATH
 
 
 @dataclass
@@ -147,3 +153,52 @@ def _add_name(name: str, known: list[str], default: str) -> str:
     if name not in known:
         known.append(name)
     return name
+
+
+@dataclass(frozen=True)
+class Commands:
+    run: tuple[str, ...]
+    ready: str | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    title: str
+    programs: tuple[str, ...]
+    commands: Callable[[Connection], Commands]
+
+    @property
+    def missing(self) -> str | None:
+        """The first of its programs that is not installed."""
+        path = os.pathsep.join([*os.get_exec_path(), *map(str, Path("/").glob(_DEBIAN))])
+        return next((one for one in self.programs if not shutil.which(one, path=path)), None)
+
+
+def _postgres(connection: Connection) -> Commands:
+    owner, *others = connection.users
+    statements = [
+        *(f'CREATE USER "{name}" SUPERUSER' for name in others),
+        *(f'CREATE DATABASE "{name}"' for name in connection.databases if name != "postgres"),
+    ]
+    # Use single-user mode, so that everything exists before the server accepts connections.
+    create = (f"echo {shlex.quote(one)} | postgres --single -F postgres" for one in statements)
+    address = f"-h {HOST} -p {connection.port}"
+    run = (
+        f"""export PATH="$PATH:$(echo /{_DEBIAN} | tr ' ' :)" PGDATA="$TMPDIR/postgres\"""",
+        f"initdb -U {shlex.quote(owner)} --auth=trust --locale=C.UTF-8 --no-sync || exit",
+        *create,
+        f"exec postgres {address} -k '' -F",
+    )
+    return Commands(run, f"pg_isready {address}")
+
+
+def _redis(connection: Connection) -> Commands:
+    run = f"""redis-server --bind {HOST} --port {connection.port} --dir "$TMPDIR" --save ''"""
+    password = f" --requirepass {shlex.quote(connection.password)}" if connection.password else ""
+    return Commands((run + password,))
+
+
+RECIPES = {
+    "postgres": Recipe("PostgreSQL", ("initdb", "postgres", "pg_isready"), _postgres),
+    "redis": Recipe("Redis", ("redis-server",), _redis),
+}

@@ -1,10 +1,10 @@
 """Detects a Node project's commands: its own scripts, run with npm, pnpm or Yarn."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopeng.cli.starter.folder import Folder, Table
-from loopeng.cli.starter.toolchain import Coverage, Toolchain
+from loopeng.cli.starter.toolchain import Toolchain
 
 _LINT = ("lint", "lint:check", "test:lint", "check:lint", "lint:js", "eslint")
 _TYPES = ("typecheck", "type-check", "check-types", "check:types", "test:types", "types", "tsc")
@@ -47,13 +47,11 @@ _YARN = _Manager(
     "yarn run",
     "yarn upgrade",
 )
-_YARN_BERRY = _Manager(
-    "yarn",
-    ("yarn.lock",),
-    "yarn install --immutable",
-    "yarn install",
-    "yarn run",
-    "yarn up --recursive '*' '@*/*' --mode update-lockfile",
+_YARN_BERRY = replace(
+    _YARN,
+    install_locked="yarn install --immutable",
+    install="yarn install",
+    upgrade="yarn up --recursive '*' '@*/*' --mode update-lockfile",
 )
 
 
@@ -126,7 +124,7 @@ def _inputs(folder: Folder, package: Table, manager: _Manager) -> tuple[str, ...
     return () if takes_own_code else ("package.json", *manager.locks, ".npmrc", ".yarnrc*")
 
 
-def _coverage(manager: _Manager, tests: str, script: str, packages: set[str]) -> Coverage | None:
+def _coverage(manager: _Manager, tests: str, script: str, packages: set[str]) -> str | None:
     execute, lines = manager.execute, "grep '^Lines' | cut -d% -f1"
     if "jest" in packages:
         measure = f"{execute} jest --coverage --coverageReporters=text-summary"
@@ -139,4 +137,4 @@ def _coverage(manager: _Manager, tests: str, script: str, packages: set[str]) ->
         lines = "grep 'all files' | cut -d'|' -f2"
     else:
         return None
-    return Coverage(f"{measure} | {lines}")
+    return f"{measure} | {lines}"

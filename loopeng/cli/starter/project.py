@@ -79,8 +79,9 @@ class Project:
     def coverage(self) -> dict[str, str | None] | None:
         """The coverage commands of the first language that has them. Figures cannot be added."""
         setups = [toolchain.setup for toolchain in self.toolchains]
-        for way in filter(None, (toolchain.coverage for toolchain in self.toolchains)):
-            return {"run": self._joined([way.run]), "setup": self._joined([*setups, way.setup])}
+        for first in (toolchain for toolchain in self.toolchains if toolchain.coverage):
+            setup = self._joined([*setups, first.coverage_setup])
+            return {"run": self._joined([first.coverage]), "setup": setup}
         return None
 
     @cached_property

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from loopeng.cli.starter.folder import Folder, Table
-from loopeng.cli.starter.toolchain import Coverage, Toolchain
+from loopeng.cli.starter.toolchain import Toolchain
 
 _SETTINGS = {  # a tool may also have a section in pyproject.toml, setup.cfg or tox.ini
     "pytest": ("/pytest.ini", "/.pytest.ini", "/pytest.toml", "/.pytest.toml", "conftest.py"),
@@ -66,6 +66,7 @@ def find(folder: Folder) -> Toolchain | None:
         types=checker and f"{run} {_mypy(folder, project) if checker == 'mypy' else checker}",
         upgrade=installer.upgrade,
         coverage=_coverage(folder, installer, runner) if runner else None,
+        coverage_setup=f"{installer.add} 'coverage[toml]>=7'",
         packages=_setuptools_packages(folder) | installer.declared,
     )
 
@@ -104,9 +105,8 @@ def _poetry(folder: Folder, project: Table) -> _Installer | None:
     chosen = [*_each("--extras", extras), *_each("--with", optional)]
     install = shlex.join(["poetry", "install", "--no-interaction", *chosen])
     upgrade = "poetry update --lock --no-interaction" if is_locked else None
-    return _Installer(
-        "poetry", (install,), declared, "poetry run pip install", "poetry run", upgrade
-    )
+    run = "poetry run"
+    return _Installer("poetry", (install,), declared, f"{run} pip install", run, upgrade)
 
 
 def _pip(folder: Folder, project: Table) -> _Installer:
@@ -273,7 +273,7 @@ def _sources(folder: Folder) -> list[str]:
     return [name.partition("/")[0] for name in packages] or ["."]
 
 
-def _coverage(folder: Folder, installer: _Installer, runner: str) -> Coverage:
+def _coverage(folder: Folder, installer: _Installer, runner: str) -> str:
     coverage, sources = f"{installer.run} coverage", shlex.quote(",".join(_sources(folder)))
     # If the project's settings start pytest-cov, it would take over the measurement.
     alone = " --no-cov" if runner == "pytest" and "pytest-cov" in installer.declared else ""
@@ -284,4 +284,4 @@ def _coverage(folder: Folder, installer: _Installer, runner: str) -> Coverage:
         # Leave out the tests, or each new test would raise the figure with its own lines.
         f"{coverage} report --omit={_NOT_SOURCE} --precision=2 --fail-under=0 --format=total",
     )
-    return Coverage(" && ".join(steps), f"{installer.add} 'coverage[toml]>=7'")
+    return " && ".join(steps)

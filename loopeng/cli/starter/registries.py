@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from loopeng.cli.starter import machine
+from loopeng.cli.starter import services
 from loopeng.cli.starter.folder import Folder, Table
 from loopeng.domain.hosts import Host
 from loopeng.workspace import process
@@ -101,7 +101,7 @@ def find(folder: Folder, tools: Sequence[str]) -> Registries:
         tuple(source for source in found if found[source]),
         tuple(sorted(hosts.intersection(map(host_of, logins)))),
         tuple(unknown),
-        machine.why_no_loopback() if hosts else None,
+        services.why_no_loopback() if hosts else None,
     )
 
 

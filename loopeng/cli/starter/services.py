@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from loopeng.cli.starter import connection, machine
+from loopeng.cli.starter import connection
+from loopeng.cli.starter.connection import RECIPES, Commands
 from loopeng.cli.starter.folder import Folder
-from loopeng.cli.starter.recipes import RECIPES, Commands
 from loopeng.cli.starter.servers import Server
+from loopeng.domain.errors import ActionRequired
+from loopeng.service.settings import Settings
+from loopeng.workspace.sandbox.choice import Sandboxes
+from loopeng.workspace.sandbox.interface import Feature
 
 # Patterns for the names in `Toolchain.packages`, a line for each of Python, Node, Go and Rust.
 _CLIENTS = {
@@ -81,13 +85,12 @@ def propose(
         elif missing := recipe.missing:
             why_disabled = f"{missing} is not installed here"
         else:
-            why_disabled = machine.why_no_loopback()
+            why_disabled = why_no_loopback()
         reached = connection.to(kind, server)
         taken = {name for one in proposals for name in one.variables}
         variables = {name: value for name, value in reached.variables.items() if name not in taken}
-        proposals.append(
-            Proposal(kind, recipe.commands(reached), variables, evidence, why_disabled)
-        )
+        commands = recipe.commands(reached)
+        proposals.append(Proposal(kind, commands, variables, evidence, why_disabled))
     return proposals
 
 
@@ -101,3 +104,14 @@ def _own_server(kind: str, folder: Folder, packages: Mapping[str, str]) -> str |
 
 def _first(patterns: Sequence[str], packages: Mapping[str, str]) -> str | None:
     return next((name for name in sorted(packages) if re.fullmatch("|".join(patterns), name)), None)
+
+
+def why_no_loopback() -> str | None:
+    """Returns why `services` and `allow.hosts` cannot work in this machine's sandbox, if so."""
+    settings = Settings.read()
+    try:
+        default = Sandboxes(settings.sandbox, settings.home).default()
+    except ActionRequired:  # no loop can run here, so this one is meant for another machine
+        return None
+    lacks_it = Feature.LOOPBACK in default.lacks
+    return f"the sandbox `{default.name}` has no private loopback here" if lacks_it else None

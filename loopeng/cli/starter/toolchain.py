@@ -5,12 +5,6 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Coverage:
-    run: str  # the last number that it prints is the percentage
-    setup: str | None = None
-
-
-@dataclass(frozen=True)
 class Toolchain:
     """The commands of one language in a project. Only `setup` and `upgrade` need the network."""
 
@@ -22,7 +16,8 @@ class Toolchain:
     types: str | None = None
     lint_fix: str | None = None
     upgrade: str | None = None
-    coverage: Coverage | None = None
+    coverage: str | None = None  # the last number that it prints is the percentage
+    coverage_setup: str | None = None
     # The packages that `setup` installs, each with the file that lists it. An extra or a feature
     # has its own entry, such as `celery[redis]`.
     packages: Mapping[str, str] = field(default_factory=dict)

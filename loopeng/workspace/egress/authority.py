@@ -10,9 +10,10 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _PEM = serialization.Encoding.PEM
+_parse_name = x509.Name.from_rfc4514_string
 _SIGNS_CERTIFICATES = x509.KeyUsage(
     digital_signature=False,
     content_commitment=False,
@@ -31,7 +32,7 @@ class Authority:
 
     def __init__(self, names: Iterable[str]) -> None:
         own_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-        issuer = _name(f"loopeng proxy authority {secrets.token_hex(4)}")
+        issuer = _parse_name(f"CN=loopeng proxy authority {secrets.token_hex(4)}")
         own = (
             _draft(issuer, issuer, own_key, own_key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -39,7 +40,7 @@ class Authority:
             .sign(own_key, hashes.SHA256())
         )
         server = (
-            _draft(_name("loopeng proxy"), issuer, server_key, own_key)
+            _draft(_parse_name("CN=loopeng proxy"), issuer, server_key, own_key)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.SubjectAlternativeName(map(_alternative, names)), critical=False)
@@ -69,10 +70,6 @@ def _draft(
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(signer, critical=False)
     )
-
-
-def _name(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
 def _alternative(name: str) -> x509.GeneralName:

@@ -12,14 +12,10 @@ from typing import Any
 import h11
 
 from loopeng.domain.hosts import HostRules
+from loopeng.workspace.egress import upstream
 from loopeng.workspace.egress.messages import Headers, NotForwarded, Peer, Target
 from loopeng.workspace.egress.stream import CallerGone, Stream, raise_if_gone
-from loopeng.workspace.egress.upstream import (
-    UpstreamProxy,
-    client_context,
-    proxy_for,
-    trusted_authorities,
-)
+from loopeng.workspace.egress.upstream import UpstreamProxy, client_context, proxy_for
 
 Address = tuple[socket.AddressFamily, tuple[Any, ...]]
 _CONNECT_SECONDS = 15.0
@@ -56,7 +52,7 @@ class Connector:
 
     @cached_property
     def authorities(self) -> str:
-        return trusted_authorities(self._environ)
+        return upstream.trusted_authorities(self._environ)
 
     def check(self, target: Target) -> None:
         if why := self._rules.refusal(target.name, target.port):
@@ -149,9 +145,7 @@ def as_502(target: Target, what: str = "the connection failed") -> Iterator[None
         raise NotForwarded(502, target, f"{why}; see SSL_CERT_FILE on the worker") from error
     except OSError as error:
         raise NotForwarded(502, target, f"{what} ({error.strerror or error})") from error
-    except (
-        h11.ProtocolError
-    ) as error:  # its message may quote the response, which may hold a secret
+    except h11.ProtocolError as error:  # its message may quote a secret from the response
         raise NotForwarded(502, target, "it sent no valid HTTP response") from error
 
 

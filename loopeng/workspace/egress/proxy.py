@@ -25,10 +25,7 @@ _READ_TIMEOUT_SECONDS = 300.0  # within a request or its response
 _PROBE_SECONDS = 5.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _TLS_HANDSHAKE = b"\x16"
-_NOT_TLS = (
-    "WRONG_VERSION_NUMBER",
-    "RECORD_LAYER_FAILURE",
-)  # OpenSSL's errors for a plain-text reply
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL errors for a plain reply
 # Yarn 2 and later read only their own variables. npm's and cargo's override their config files.
 _PROXY_VARIABLES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"),

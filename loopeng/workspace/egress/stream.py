@@ -38,9 +38,7 @@ class Stream:
         self, own: socket.socket, caller: socket.socket | None, timeout: float | None
     ) -> None:
         own.setblocking(False)
-        if (
-            own.family != socket.AF_UNIX
-        ):  # otherwise a body waits until its headers are acknowledged
+        if own.family != socket.AF_UNIX:  # or a body waits until its headers are acknowledged
             own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = own
         self._caller = caller

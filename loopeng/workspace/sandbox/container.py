@@ -8,8 +8,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature, Launch
-from loopeng.workspace.sandbox.supervised import supervised
+from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature, Launch, supervised
 from loopeng.workspace.toolchains import Toolchains
 
 _PULL_SECONDS = 900

@@ -10,8 +10,14 @@ from pathlib import Path
 
 from loopeng.domain.text import digest
 from loopeng.workspace import files
-from loopeng.workspace.sandbox.interface import NOBODY, Access, Feature, Launch
-from loopeng.workspace.sandbox.supervised import short_temporary, supervised
+from loopeng.workspace.sandbox.interface import (
+    NOBODY,
+    Access,
+    Feature,
+    Launch,
+    short_temporary,
+    supervised,
+)
 from loopeng.workspace.toolchains import SYSTEM, Toolchains
 
 

@@ -51,9 +51,7 @@ class Session:
         self._watchdog: Watchdog | None = None
         self._is_empty = True  # only the shell is running, so no limit needs checking
         self._watching = threading.Lock()
-        self._background: list[int] | None = (
-            None  # while a command runs, the shell's other children
-        )
+        self._background: list[int] | None = None  # during a command, the shell's other children
         self._exceeded_limit = ""  # by the running command
         self.background_killed = ""  # why all background processes were killed, if they were
         with contextlib.ExitStack() as undo:

@@ -9,7 +9,7 @@ from tests.support.vendors import MODELS, Vendor, serving
 
 @pytest.fixture
 def vendor(monkeypatch):
-    """Stands where LiteLLM's variables say that both vendors are."""
+    """A fake vendor, which LiteLLM's variables name for both Anthropic and OpenAI."""
     vendor = Vendor()
     vendor.key = "sk-the-real-key-0123456789"
     with serving(vendor) as vendor.url:
@@ -22,7 +22,7 @@ def vendor(monkeypatch):
 
 @pytest.fixture
 def calls(vendor, loopeng, repo, fleet, monkeypatch):
-    """A run whose agent takes these steps, with what came back from each as its `replies`."""
+    """Runs an agent that takes these steps. The run's `replies` has the response to each."""
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
 
     def run(wire, *steps, maker=None, models=None, expect="reported", **keys):

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 each_format = pytest.mark.parametrize("wire", MODELS)
 FAR = "https://files.example/long"
 OWN = {"name": "mine", "type": "function", "function": {"name": "mine"}}
-# For each format, a request in which all that holds FAR or "costly" would cost more.
+# For each format, a request in which each part with FAR or "costly" would cost more.
 GREEDY = {
     "messages": {
         "speed": "costly",

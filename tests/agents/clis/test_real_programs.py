@@ -76,7 +76,7 @@ def test_it_edits_a_file_sees_no_key_and_costs_what_the_vendor_bills(
 
 
 def test_an_endless_agent_stops_with_most_of_its_budget_used(cli, vendor, loopeng, repo):
-    # Too little to reserve a whole request by its bytes once four fifths are gone.
+    # When 80% of this budget is spent, the rest cannot cover a request counted in bytes.
     budget, tokens = {"claude-code": (0.04, 700), "codex": (0.02, 900)}[cli.name]
     vendor.answers = [cli.runs("seq 200", tokens=tokens)]
     repo.add_loop(maker=cli.maker, budget={"run": budget})

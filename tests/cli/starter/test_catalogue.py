@@ -1,4 +1,4 @@
-"""Each loop of the catalogue, run to what it is for.
+"""Each loop of the catalogue, run until it has done its job.
 
 A package manager takes seconds, so only some go through one. The rest are filled in with `SHELL`.
 """

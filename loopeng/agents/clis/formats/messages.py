@@ -31,7 +31,7 @@ class Messages(ApiFormat):
         plain |= _cache_control(request) | _output(request)
         if system := request.get("system"):
             plain["system"] = _blocks(system)
-        if tools := [_tool(tool) for tool in request.get("tools") or () if _is_client_tool(tool)]:
+        if tools := _client_tools(request.get("tools") or []):
             plain["tools"] = tools
         if thinking := request.get("thinking"):
             plain["thinking"] = only(thinking, "type display")
@@ -95,13 +95,10 @@ def _block(block: Json) -> Json | None:
     return kept | ({"content": _blocks(kept["content"])} if kept.get("content") else {})
 
 
-def _is_client_tool(tool: Json) -> bool:
-    """Whether the CLI runs this tool. The vendor's own tools add fees or hidden input."""
-    return tool.get("type") in (None, "custom")
-
-
-def _tool(tool: Json) -> Json:
-    return only(tool, "name description input_schema strict") | _cache_control(tool)
+def _client_tools(tools: list[Json]) -> list[Json]:
+    """Returns the tools that the CLI runs. The vendor's own tools add fees or hidden input."""
+    own = (tool for tool in tools if tool.get("type") in (None, "custom"))
+    return [only(one, "name description input_schema strict") | _cache_control(one) for one in own]
 
 
 def _output(holder: Json) -> Json:
