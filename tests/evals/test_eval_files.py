@@ -40,7 +40,7 @@ def test_cases_load_the_same_however_they_were_saved(tmp_path, how):
         (f"{LINES}{LINES}".encode(), "cases:4: double is on line 1 too"),
         (f'[\n{json.dumps(DOUBLE)},\n{{"task_id": 2}}]'.encode(), "cases:3: `prompt` is missing"),
         (f"[\n{json.dumps(DOUBLE)},\n".encode(), "cases:2: the list never ends"),
-        (json.dumps(DOUBLE | {"entry_point": "a b"}).encode(), "cases:1: `entry_point` will not"),
+        (json.dumps(DOUBLE | {"entry_point": "a b"}).encode(), "1: `entry_point` is invalid"),
         (LINES.encode() + b"caf\xe9", "cases:4: this is not UTF-8"),
         (SAVED["gzipped"][:-20], "cannot unpack"),
         (b"\n", "cases:1: the file holds no case"),
