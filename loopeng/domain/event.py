@@ -37,6 +37,10 @@ class Failure(Stored):
     job: int | None = None  # a job of GitHub Actions
     workflow_run: int | None = None  # or a whole run of them
 
+    @property
+    def summary(self) -> str:
+        return "\n".join(filter(None, [f"{self.name} failed.", self.description, self.url]))
+
 
 class Event(Stored):
     kind: EventKind

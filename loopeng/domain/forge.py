@@ -1,12 +1,16 @@
 """A repository's `forge` in the fleet file, and what its URL says of the rest."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import model_validator
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.schema import Section, Text, Variable, WrongKey, matching, parsed
+
+# Every kind but `git` has a folder of the same name in `forges/`.
+ForgeKind = Literal["github", "gitea", "git"]
+HOSTED_KINDS = tuple(kind for kind in get_args(ForgeKind) if kind != "git")
 
 _NAME = r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+"
 _ADDRESS = re.compile(
@@ -27,7 +31,7 @@ class App(Section):
 class ForgeEntry(Section):
     EXAMPLE = "forge: {kind: github, token: GITHUB_TOKEN, webhook_secret: SHOP_HOOK}"
 
-    kind: Literal["github", "gitea", "git"]
+    kind: ForgeKind
     token: Variable | None = None
     app: App | None = None
     webhook_secret: Variable | None = None
@@ -64,20 +68,14 @@ class ForgeEntry(Section):
             )
         return name
 
-    def api_at(self, url: str) -> str:
-        if self.api:
-            return self.api.rstrip("/")
-        address = _ADDRESS.fullmatch(url)
-        host = address and (address["host"] or address["scp_host"] or "").lower()
-        if not address or not host:
-            raise ActionRequired(
-                f"{url} names no host; give the API's address as `api` under `forge`"
-            )
-        site = f"https://{host}"  # an ssh port says nothing of where the API listens
-        if address["scheme"] in ("http", "https"):
-            above = "/".join(address["path"].rstrip("/").split("/")[:-2])
-            site = f"{address['scheme']}://{host}{address['port'] or ''}{above}"
-        if self.kind == "gitea":
-            return f"{site}/api/v1"
-        hosted = re.fullmatch(r"(?:ssh\.|www\.)?(github\.com|[\w-]+\.ghe\.com)", host)
-        return f"https://api.{hosted[1]}" if hosted else f"{site}/api/v3"
+
+def site_of(url: str) -> tuple[str, str]:
+    """Returns the host of a git URL, and the address of the forge's web site."""
+    address = _ADDRESS.fullmatch(url)
+    host = address and (address["host"] or address["scp_host"] or "").lower()
+    if not address or not host:
+        raise ActionRequired(f"{url} names no host; give the API's address as `api` under `forge`")
+    if address["scheme"] not in ("http", "https"):
+        return host, f"https://{host}"  # the SSH port is not the API's port
+    prefix = "/".join(address["path"].rstrip("/").split("/")[:-2])
+    return host, f"{address['scheme']}://{host}{address['port'] or ''}{prefix}"

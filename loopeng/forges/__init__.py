@@ -1,1 +1,1 @@
-"""Where changes are delivered, and where work comes from."""
+"""Clients for the servers that host repositories: pushes, pull requests, issues and webhooks."""

@@ -1,7 +1,7 @@
-"""What loopeng asks of the place where a repository lives.
+"""The interface to a forge, and the values that it returns.
 
-Any method may raise `Unavailable`, for what may pass, or `ActionRequired`, for what needs a person.
-Each may be called again after either, and doubles nothing.
+Any method may raise `Unavailable` for a temporary failure, or `ActionRequired` if a person has to
+act. It is safe to call it again after either: nothing is created twice.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, Failure, Issue
+from loopeng.workspace.git import NAME
 
 
 class PullState(StrEnum):
@@ -26,8 +28,8 @@ class Pull:
     state: PullState
     head: str
     target: str
-    merged_as: str | None = None  # the commit that the merge left on the target
-    ended_by: str | None = None  # the login of who merged or closed it
+    merged_as: str | None = None  # the commit that the merge made on the target
+    ended_by: str | None = None  # the login of the user who merged or closed it
 
 
 class CiState(StrEnum):
@@ -38,8 +40,8 @@ class CiState(StrEnum):
 
 @dataclass(frozen=True)
 class Ci:
-    state: CiState  # green also when no check is required and none has reported
-    has_required_checks: bool  # some checks are required, so it is known which to wait for
+    state: CiState  # also green if no check is required and none has reported
+    has_required_checks: bool  # if so, it is known which checks to wait for
     failures: tuple[Failure, ...] = ()
 
 
@@ -73,16 +75,22 @@ class Permissions:
 
 
 class Forge(Protocol):
+    """One repository on a forge. The default methods are for a repository with no API."""
+
     def git_login(self) -> Mapping[str, str]:
-        """Variables that let git reach this repository's http(s) URL, for the next ten minutes."""
+        """Environment variables that let git reach the repository's URL, for ten minutes."""
+        return {}
 
     def me(self) -> str:
         """The login that loopeng acts as."""
+        return NAME
 
-    def may_write(self, login: str) -> bool: ...
+    def may_write(self, login: str) -> bool:
+        """Whether the user has write access. Any user can cause a signed webhook."""
+        return False
 
     def permissions(self, branch: str) -> Permissions | None:
-        """None where there is no forge to ask."""
+        return None
 
     def open_pull(
         self,
@@ -94,57 +102,79 @@ class Forge(Protocol):
         reviewers: Sequence[str] = (),
         draft: bool = False,
     ) -> Pull | None:
-        """Makes or updates the branch's one open pull request. None where there are none.
+        """Creates or updates the branch's one open pull request.
 
-        `draft` counts only for a new one. A reviewer is a login, or a team as ORG/TEAM.
+        `draft` applies only to a new one. A reviewer is a login, or a team as ORG/TEAM.
         """
+        return None
 
     def latest_pull(self, branch: str) -> Pull | None:
         """The branch's open pull request, or else its newest."""
+        return None
 
-    def pull(self, number: int) -> Pull: ...
+    def pull(self, number: int) -> Pull:
+        raise _no_api(number)
 
     def ci(self, commit: str, target: str) -> Ci:
-        """By the checks that `target` requires, or by all that reported if it requires none."""
+        """The result of the checks that `target` requires, or of all checks if it requires none."""
+        return Ci(CiState.GREEN, has_required_checks=False)
 
     def ci_log(self, failure: Failure) -> str:
-        """The end of the log if the forge has it, or else the check's description and URL."""
+        """The check's description and URL, and the end of its log if the forge has it."""
+        return failure.summary
 
     def reviews(self, number: int) -> list[Review]:
-        """Oldest first, and by anyone: ask `may_write`."""
+        """All reviews, oldest first. Anyone can write one, so check `may_write`."""
+        return []
 
     def comments(self, number: int) -> list[Comment]:
-        """Oldest first, without those that `comment` and `close` made."""
+        """The comments, oldest first, without those that `comment` and `close` made."""
+        return []
 
     def merge(self, number: int, commit: str) -> str | None:
-        """The merge's commit. None if it cannot be merged just now, or its head is not `commit`."""
+        """Returns the new commit. None if it cannot be merged now, or `commit` is not its head."""
+        raise _no_api(number)
 
     def close(self, number: int, why: str) -> None:
-        """Closes a pull request with a comment, unless it has ended already."""
+        """Closes a pull request with a comment, if it is still open."""
+        raise _no_api(number)
 
     def comment(self, number: int, text: str, key: str) -> None:
-        """At most once for an issue or pull request and a key."""
+        """Comments on an issue or a pull request, at most once for each key."""
+        raise _no_api(number)
 
     def upsert_issue(self, key: str, title: str, body: str) -> str | None:
-        """Makes or updates the key's one open issue. Its URL, or None where there are no issues."""
+        """Creates or updates the key's one open issue, and returns its URL."""
+        return None
 
     def issues(self, label: str) -> Iterator[Issue]:
-        """The open ones with that label, without pull requests."""
+        """The open issues with that label, without pull requests."""
+        return iter(())
 
     def is_open(self, number: int) -> bool:
-        """Of an issue. One that was deleted or moved is not."""
+        """Whether an issue is open. A deleted or moved issue is not."""
+        raise _no_api(number)
 
     def labeling(self, number: int, label: str) -> Labeling | None:
         """The last time that the label was added to an issue."""
+        raise _no_api(number)
 
     def events(self, since: datetime) -> list[Event]:
-        """Issues opened, labels added and comments, oldest first, with a webhook's keys."""
+        """New issues, labels and comments, oldest first, with the same keys as their webhooks."""
+        return []
 
     def failures(self, branch: str) -> list[Event]:
-        """A `ci.failed` for each failed check at the branch's head, with a webhook's keys."""
+        """A `ci.failed` event for each failed check at the branch's head, keyed as its webhook."""
+        return []
 
     def complete(self, event: Event) -> list[Event]:
-        """What a webhook's event stands for. Pass every one through here before it is used.
+        """Fetches what a webhook left out, and returns the full events. Call it for every event."""
+        return [event]
 
-        Gitea says neither which label was added nor on which branch a check failed, so it is asked.
-        """
+
+class PlainGit(Forge):
+    """A repository that has only branches."""
+
+
+def _no_api(number: int) -> ActionRequired:
+    return ActionRequired(f"#{number} is on a forge; add `forge` for it in the fleet file")

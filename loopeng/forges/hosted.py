@@ -1,72 +1,71 @@
-"""All that GitHub and Gitea do alike. Each fills in the abstract methods at the end."""
+"""The base of the clients for forges whose API is like GitHub's."""
 
+import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 from urllib.parse import quote
 
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.event import Event, Failure, Issue
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.text import printable
-from loopeng.forges import checks, logins, markdown, payloads
-from loopeng.forges.base import Ci, Comment, Labeling, Permissions, Pull, PullState, Review
-from loopeng.forges.checks import Check
-from loopeng.forges.http import OutcomeUnknown, RequestRefused
-from loopeng.forges.payloads import Json
-from loopeng.forges.remote import if_unsigned
-from loopeng.workspace.deadline import Deadline
+from loopeng.forges import markdown, payloads
+from loopeng.forges.base import Ci, CiState, Comment, Forge, Labeling, Pull, PullState, Review
+from loopeng.forges.http import Api, OutcomeUnknown, RequestRefused
+from loopeng.forges.payloads import CANCELLED, FAILED, PASSED, Check, Json, LineComment, Payload
+from loopeng.forges.remote import signing_remedy
 
 LOG_BYTES = 20_000
+_GIT_TOKEN = "LOOPENG_GIT_TOKEN"
+_GIT_HELPER = f'!f() {{ echo username=x-access-token; echo "password=${_GIT_TOKEN}"; }}; f'
 _ASKS_FOR_CHANGES = ("CHANGES_REQUESTED", "REQUEST_CHANGES")
-_NO_REVIEW_YET = ("PENDING", "REQUEST_REVIEW")
+_NOT_SUBMITTED = ("PENDING", "REQUEST_REVIEW")
 
-# Both forges answer 405 or 409 to any merge that they will not make. Only the words tell why.
-_NEEDS_A_PERSON = re.compile(r"(?i)review is|reviews are|approv|requested|rejected")
-_NOT_THIS_WAY = re.compile(
+# Forges answer 405 or 409 to every merge that they refuse. Only their message gives the cause.
+_NEEDS_REVIEW = re.compile(r"(?i)review is|reviews are|approv|requested|rejected")
+_WRONG_METHOD = re.compile(
     r"(?i)(merges|commits) are not allowed|merge (style|commits|method)|rebased"
 )
-_NOT_NOW = re.compile(
+_TEMPORARY = re.compile(
     r"(?i)try (the merge )?again|not mergeable|status check|conflict|behind|already in progress"
 )
 
+T = TypeVar("T")
+P = TypeVar("P", bound=Payload)
 
-class Hosted(ABC):
-    CREATOR: ClassVar[str]  # the parameter that picks issues by their author
 
-    def __init__(self, url: str, entry: ForgeEntry, deadline: Deadline) -> None:
-        self._url, self._repo = url, entry.repo_at(url)
-        self._login: logins.AppLogin | logins.TokenLogin
-        if entry.app:
-            self._login = logins.AppLogin(entry.api_at(url), entry.app, self._repo, deadline)
-        else:
-            self._login = logins.TokenLogin(entry.api_at(url), str(entry.token), deadline)
-        self._api = self._login.api
+class Hosted(Forge):
+    CREATOR: ClassVar[str]  # the query parameter that selects issues by their author
+
+    def __init__(self, url: str, entry: ForgeEntry, api: Api) -> None:
+        self._url, self._repo, self._api = url, entry.repo_at(url), api
         self._home = f"/repos/{self._repo}"
 
     def git_login(self) -> Mapping[str, str]:
-        return logins.for_git(self._url, self._api)
+        """A credential helper for this URL alone. Unlike a header, it follows no redirect."""
+        if not re.match("https?://", self._url):
+            return {}
+        count = os.environ.get("GIT_CONFIG_COUNT", "")
+        first = int(count) if count.isdigit() else 0
+        helpers = ["", _GIT_HELPER]  # "" disables other helpers, which might save the token
+        variables = {_GIT_TOKEN: self._api.token(), "GIT_CONFIG_COUNT": str(first + len(helpers))}
+        for index, helper in enumerate(helpers, first):
+            variables[f"GIT_CONFIG_KEY_{index}"] = f"credential.{self._url.rstrip('/')}.helper"
+            variables[f"GIT_CONFIG_VALUE_{index}"] = helper
+        return variables
 
     def me(self) -> str:
-        return self._login.name()
+        return self._api.login()
 
     def may_write(self, login: str) -> bool:
         if not re.fullmatch(r"\w[\w.\[\]-]*", login):
             return False
-        try:
-            access = self._get(f"/collaborators/{quote(login)}/permission")["permission"]
-        except RequestRefused as error:
-            if error.status != 404:
-                raise
-            self._get("")  # a 404 is also what a token gets that cannot see the repository
-            return False
-        return access in ("write", "admin", "owner")
-
-    def permissions(self, branch: str) -> Permissions | None:
-        return Permissions(self._may_push(), *self._protection(branch))
+        path = f"/collaborators/{quote(login)}/permission"
+        return self._field_if_found(path, "permission", 404) in ("write", "admin", "owner")
 
     def open_pull(
         self,
@@ -80,260 +79,242 @@ class Hosted(ABC):
     ) -> Pull | None:
         title, content = markdown.as_title(title), {"body": markdown.as_body(body), "base": target}
 
-        def update_or_create() -> Any:
+        def update_or_create() -> payloads.Pull:
             if found := next(self._pulls_of(branch, "open"), None):
-                fields = content | self._heading(title, bool(found.get("draft")), is_new=False)
-                return self._write("PATCH", f"/pulls/{found['number']}", fields)
-            fields = content | self._heading(title, draft, is_new=True) | {"head": branch}
+                fields = content | self._title_fields(title, found.draft, is_new=False)
+                return self._write("PATCH", f"/pulls/{found.number}", fields, payloads.Pull)
+            fields = content | self._title_fields(title, draft, is_new=True) | {"head": branch}
             try:
-                return self._write_once("POST", "/pulls", fields)
+                return self._write("POST", "/pulls", fields, payloads.Pull, once=True)
             except RequestRefused as error:
                 if "already exists" in error.reason:
                     raise OutcomeUnknown(str(error)) from None
                 raise
 
-        pull = self._as_pull(self._api.persist(update_or_create))
-        # One at a time, since a forge drops the whole request for one name that it does not know.
-        wishes = [(f"/issues/{pull.number}/labels", "labels", label) for label in labels]
+        pull = self._as_pull(self._api.create_once(update_or_create))
+        # One at a time, because a forge refuses the whole request if one name is unknown.
+        extras = [(f"/issues/{pull.number}/labels", "labels", label) for label in labels]
         for name in reviewers:
             field = "team_reviewers" if "/" in name else "reviewers"
-            wishes.append((f"/pulls/{pull.number}/requested_reviewers", field, name.split("/")[-1]))
-        for path, field, value in wishes:
+            extras.append((f"/pulls/{pull.number}/requested_reviewers", field, name.split("/")[-1]))
+        for path, field, value in extras:
             with suppress(ActionRequired, Unavailable):
-                self._write("POST", path, {field: [value]})
+                self._write("POST", path, {field: [value]}, object)
         return pull
 
     def latest_pull(self, branch: str) -> Pull | None:
         for state in ("open", "closed"):
             if found := next(self._pulls_of(branch, state), None):
-                return self.pull(found["number"])
+                return self.pull(found.number)
         return None
 
     def pull(self, number: int) -> Pull:
-        return self._as_pull(self._get(f"/pulls/{number}"))
+        return self._as_pull(self._get(f"/pulls/{number}", payloads.Pull))
 
     def ci(self, commit: str, target: str) -> Ci:
-        return checks.verdict(self._checks(commit), self._protection(target)[1], self._fits)
+        checks, required = self._checks(commit), self._protection(target)[1]
+        groups = [[c for c in checks if self._meets(c.details.name, rule)] for rule in required]
+        counted = [check for group in groups for check in group] if required else checks
+        failed = (check.details for check in counted if check.outcome in (*FAILED, CANCELLED))
+        if failures := tuple(dict.fromkeys(failed)):
+            return Ci(CiState.RED, bool(required), failures)
+        is_green = all(groups) and all(check.outcome in PASSED for check in counted)
+        return Ci(CiState.GREEN if is_green else CiState.PENDING, bool(required))
 
     def ci_log(self, failure: Failure) -> str:
-        parts = [checks.described(failure)]
-        with suppress(RequestRefused, Unavailable):  # a log expires, or the token may not read it
+        parts = [failure.summary]
+        with suppress(RequestRefused, Unavailable):  # logs expire, and the token may not read them
             jobs = self._jobs(failure)
             for name, job in jobs.items():
-                log = self._api.tail(
-                    f"{self._home}/actions/jobs/{job}/logs", LOG_BYTES // len(jobs)
-                )
+                path = f"{self._home}/actions/jobs/{job}/logs"
+                log = self._api.tail(path, LOG_BYTES // len(jobs))
                 bare = re.sub(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]+Z |\x1b\[[\d;]*m", "", log)
                 parts.append(f"The end of the log of {name}:\n{bare.rstrip()}")
         return printable("\n\n".join(parts))
 
     def reviews(self, number: int) -> list[Review]:
-        given = [
-            r for r in self._list(f"/pulls/{number}/reviews") if r["state"] not in _NO_REVIEW_YET
-        ]
-        given.sort(key=lambda raw: (payloads.moment(raw["submitted_at"]), raw["id"]))
-        notes = self._line_comments(number, given) if given else {}
+        listed = self._list(f"/pulls/{number}/reviews", payloads.Review)
+        given = [one for one in listed if one.state not in _NOT_SUBMITTED and one.submitted_at]
+        given.sort(key=lambda one: (one.submitted_at, one.id))
+        texts = {one.id: [one.body] for one in given}
+        for comment in self._line_comments(number, given) if given else ():
+            texts.get(comment.review, []).append(comment.text)
         reviews, settled = [], set()
-        for raw in reversed(given):
-            author = payloads.login(raw["user"])
-            stands = not raw.get("dismissed") and author not in settled
-            if raw["state"] in ("APPROVED", "DISMISSED"):  # GitHub leaves older ones as they were
-                settled.add(author)
-            text = "\n\n".join(filter(None, [raw["body"], *notes.get(raw["id"], ())]))
-            asks = stands and raw["state"] in _ASKS_FOR_CHANGES
-            reviews.append(Review(raw["id"], author, asks, text))
+        for one in reversed(given):
+            asks = one.state in _ASKS_FOR_CHANGES and not (one.dismissed or one.author in settled)
+            if one.state in ("APPROVED", "DISMISSED"):  # GitHub does not update the older reviews
+                settled.add(one.author)
+            text = "\n\n".join(filter(None, texts[one.id]))
+            reviews.append(Review(one.id, one.author, asks, text))
         return reviews[::-1]
 
     def comments(self, number: int) -> list[Comment]:
-        return [
-            Comment(raw["id"], payloads.login(raw["user"]), text)
-            for raw in self._list(f"/issues/{number}/comments")
-            if not markdown.is_marked(text := raw.get("body") or "")
-        ]
+        listed = self._list(f"/issues/{number}/comments", payloads.Comment)
+        return [Comment(c.id, c.author, c.body) for c in listed if not markdown.is_marked(c.body)]
 
     def merge(self, number: int, commit: str) -> str | None:
         pull, failure = self.pull(number), None
         if pull.state is PullState.OPEN and pull.head == commit:
             try:
-                self._merge_somehow(number, commit)
+                self._merge_by_any_method(number, commit)
             except (RequestRefused, Unavailable) as error:
                 failure = error
-            # One that was not answered may have worked, and GitHub may make it twice if asked.
+            # A merge with no reply may have worked, and GitHub may merge twice if asked again.
             pull = self.pull(number)
         if pull.state is not PullState.OPEN or pull.head != commit or not failure:
             return pull.merged_as if pull.head == commit else None
         if not isinstance(failure, RequestRefused) or failure.status not in (405, 409):
             raise failure
-        may_pass = failure.status == 409 or _NOT_NOW.search(failure.reason)
-        if may_pass and not _NEEDS_A_PERSON.search(failure.reason):
+        is_temporary = failure.status == 409 or _TEMPORARY.search(failure.reason)
+        if is_temporary and not _NEEDS_REVIEW.search(failure.reason):
             return None
-        why = f"({failure.reason}){if_unsigned(failure.reason)}"
+        why = f"({failure.reason}){signing_remedy(failure.reason)}"
         raise ActionRequired(f"{pull.url} needs a person before it can be merged {why}")
 
-    def _merge_somehow(self, number: int, commit: str) -> None:
-        *others, last = self._merge_methods(self._get("")) or ["merge"]
-        for method in others:
-            try:
-                return self._merge(number, commit, method)
-            except (
-                RequestRefused
-            ) as error:  # a branch's rules can forbid what the repository allows
-                if not _NOT_THIS_WAY.search(error.reason):
-                    raise
-        return self._merge(number, commit, last)
-
     def close(self, number: int, why: str) -> None:
-        if self._get(f"/pulls/{number}")["state"] == "open":
+        if self._get(f"/pulls/{number}", payloads.Pull).state == "open":
             self.comment(number, why, key=f"close: {why}")
-            self._write("PATCH", f"/pulls/{number}", {"state": "closed"})
+            self._write("PATCH", f"/pulls/{number}", {"state": "closed"}, payloads.Pull)
 
     def comment(self, number: int, text: str, key: str) -> None:
-        path = f"/issues/{number}/comments"
+        path, fields = f"/issues/{number}/comments", {"body": markdown.as_body(text, key)}
 
         def create_if_missing() -> None:
-            if not any(self._is_ours(raw, key) for raw in self._list(path)):
-                self._write_once("POST", path, {"body": markdown.as_body(text, key)})
+            if not any(self._is_ours(one, key) for one in self._list(path, payloads.Comment)):
+                self._write("POST", path, fields, payloads.Comment, once=True)
 
-        self._api.persist(create_if_missing)
+        self._api.create_once(create_if_missing)
 
     def upsert_issue(self, key: str, title: str, body: str) -> str | None:
         fields = {"title": markdown.as_title(title), "body": markdown.as_body(body, key)}
 
-        def update_or_create() -> Any:
-            ours = self._open_issues(**{self.CREATOR: self.me()})
-            found = next((raw for raw in ours if self._is_ours(raw, key)), None)
-            if not found:
-                return self._write_once("POST", "/issues", fields)
-            if fields.items() <= found.items():
+        def update_or_create() -> payloads.Issue:
+            ours = self._open_issues({self.CREATOR: self.me()})
+            if not (found := next((one for one in ours if self._is_ours(one, key)), None)):
+                return self._write("POST", "/issues", fields, payloads.Issue, once=True)
+            if fields == {"title": found.title, "body": found.body}:
                 return found
-            return self._write("PATCH", f"/issues/{found['number']}", fields)
+            return self._write("PATCH", f"/issues/{found.number}", fields, payloads.Issue)
 
-        return str(self._api.persist(update_or_create)["html_url"])
+        return self._api.create_once(update_or_create).html_url
 
     def issues(self, label: str) -> Iterator[Issue]:
-        # A comma would part two labels. Gitea drops a label that it does not know from the filter.
-        for raw in self._open_issues(**({} if "," in label else {"labels": label})):
-            issue = payloads.issue(raw)
-            if label.casefold() in map(str.casefold, issue.labels):
-                yield issue
+        # A comma would separate two labels, and Gitea ignores a filter by an unknown label.
+        for issue in self._open_issues({} if "," in label else {"labels": label}):
+            if label.casefold() in (one.name.casefold() for one in issue.labels):
+                yield issue.value
 
     def is_open(self, number: int) -> bool:
-        try:
-            return bool(self._get(f"/issues/{number}")["state"] == "open")
-        except RequestRefused as error:
-            if error.status not in (301, 404, 410):
-                raise
-            self._get("")  # a 404 is also what a token gets that cannot see the repository
-            return False
+        return self._field_if_found(f"/issues/{number}", "state", 301, 404, 410) == "open"
 
     def labeling(self, number: int, label: str) -> Labeling | None:
-        added = [
-            one for one in self._labels_added(number) if one.label.casefold() == label.casefold()
-        ]
-        return added[-1] if added else None
+        added = [e for e in self._labels_added(number) if e.label.casefold() == label.casefold()]
+        return Labeling(added[-1].id, added[-1].label, added[-1].author) if added else None
 
     def events(self, since: datetime) -> list[Event]:
         since = since.astimezone(UTC).replace(microsecond=0)  # a forge counts whole seconds
         after = (since - timedelta(seconds=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
-        touched = {raw["number"]: raw for raw in self._list("/issues", state="all", since=after)}
-        if not touched:
+        listed = self._list("/issues", payloads.Issue, state="all", since=after)
+        if not (updated := {issue.number: issue for issue in listed}):
             return []
-        found = [event for raw in touched.values() for event in payloads.opened(self._repo, raw)]
-        found += self._labelings(touched, since)
-        for raw in self._list("/issues/comments", since=after):
-            number = int((raw["issue_url"] or raw["pull_request_url"]).rpartition("/")[2])
-            issue = touched.get(number) or self._get(f"/issues/{number}")
-            found += payloads.commented(self._repo, issue, raw)
+        found = [event for issue in updated.values() for event in issue.opened(self._repo)]
+        found += self._label_events(list(updated.values()), since)
+        for comment in self._list("/issues/comments", payloads.Comment, since=after):
+            number = comment.issue_number
+            issue = updated.get(number) or self._get(f"/issues/{number}", payloads.Issue)
+            found += issue.commented(self._repo, comment)
         recent = [event for event in found if event.time and event.time >= since]
         return sorted(recent, key=lambda event: event.time or since)
 
-    def _get(self, path: str, **query: str | int) -> Any:
-        return self._api.get(self._home + path, **query)
+    def _get(self, path: str, shape: type[T], field: str | None = None) -> T:
+        return self._api.get(self._home + path, shape, field)
 
-    def _write(self, method: str, path: str, body: Json) -> Any:
-        return self._api.write(method, self._home + path, body)
+    def _write(self, method: str, path: str, body: Json, shape: type[T], once: bool = False) -> T:
+        return self._api.write(method, self._home + path, body, shape, once)
 
-    def _write_once(self, method: str, path: str, body: Json) -> Any:
-        return self._api.write_once(method, self._home + path, body)
+    def _field_if_found(self, path: str, field: str, *not_found: int) -> str | None:
+        try:
+            return self._get(path, str, field)
+        except RequestRefused as error:
+            if error.status not in not_found:
+                raise
+            self._get("", payloads.Repository)  # raises if the 404 is for the whole repository
+            return None
 
-    def _branch(self, name: str) -> Any:
-        return self._get(f"/branches/{quote(name)}")
+    def _open_issues(self, query: Mapping[str, str]) -> Iterator[payloads.Issue]:
+        listed = self._list("/issues", payloads.Issue, state="open", **query)
+        return (issue for issue in listed if issue.is_work)
 
-    def _open_issues(self, **query: str) -> Iterator[Json]:
-        listed = self._list("/issues", state="open", **query)
-        return (raw for raw in listed if not raw.get("pull_request"))
+    def _is_ours(self, post: payloads.Activity, key: str) -> bool:
+        return post.body.startswith(markdown.marker(key)) and post.author == self.me()
 
-    def _is_ours(self, raw: Json, key: str) -> bool:
-        has_marker = (raw.get("body") or "").startswith(markdown.marker(key))
-        return has_marker and payloads.login(raw["user"]) == self.me()
-
-    def _as_pull(self, raw: Json) -> Pull:
-        state, merged_as, ended_by = PullState(raw["state"]), None, None
-        if raw["merged"]:  # until then GitHub's `merge_commit_sha` is that of a trial merge
-            state, merged_as, ended_by = PullState.MERGED, raw["merge_commit_sha"], raw["merged_by"]
+    def _as_pull(self, pull: payloads.Pull) -> Pull:
+        state, merged_as, by = PullState(pull.state), None, None
+        if pull.merged:
+            state, merged_as, by = PullState.MERGED, pull.merge_commit_sha, pull.merged_by or None
         elif state is PullState.CLOSED:
-            ended_by = self._closer(raw["number"])
-        head, by = raw["head"]["sha"], payloads.login(ended_by) or None
-        return Pull(raw["number"], raw["html_url"], state, head, raw["base"]["ref"], merged_as, by)
+            by = self._closed_by(pull.number) or None
+        return Pull(pull.number, pull.html_url, state, pull.head, pull.target, merged_as, by)
 
-    def _statuses(self, commit: str) -> list[Check]:
-        return [payloads.status(raw) for raw in self._list(f"/commits/{commit}/status", "statuses")]
-
-    def _failed(self, found: Sequence[Check], commit: str, branch: str) -> list[Event]:
-        failures = (check.details for check in found if check.outcome in checks.FAILED)
-        return [Event.of_failure(failure, self._repo, commit, branch) for failure in failures]
+    def _merge_by_any_method(self, number: int, commit: str) -> None:
+        *others, last = self._merge_methods() or ["merge"]
+        for method in others:
+            try:
+                return self._merge(number, commit, method)
+            except RequestRefused as error:  # a branch's rules can forbid an allowed method
+                if not _WRONG_METHOD.search(error.reason):
+                    raise
+        return self._merge(number, commit, last)
 
     def _squash_message(self, number: int, commit: str) -> tuple[str, str]:
-        """The subject and the rest of the head's message: a forge's own would lose its trailers."""
-        raw = self._get(f"/git/commits/{commit}")
-        subject, _, rest = raw.get("commit", raw)["message"].partition("\n")
+        """The head commit's subject and body. A forge's own message would lose the trailers."""
+        subject, _, rest = self._get(f"/git/commits/{commit}", payloads.Commit).text.partition("\n")
         return f"{subject} (#{number})", rest.strip()
 
-    @abstractmethod
-    def _list(self, path: str, within: str | None = None, /, **query: str) -> Iterator[Json]:
-        """The entries of every page, each once. `within` is the field that holds a page's list."""
+    def _meets(self, check: str, requirement: str) -> bool:
+        return check == requirement
 
     @abstractmethod
-    def _may_push(self) -> bool: ...
+    def _list(
+        self, path: str, entry: type[P], field: str | None = None, /, **query: str
+    ) -> Iterator[P]:
+        """The entries of every page, each once. `field` is the key that holds a page's list."""
 
     @abstractmethod
     def _protection(self, branch: str) -> tuple[bool, tuple[str, ...]]:
-        """Whether the branch has any, and the checks that it requires."""
+        """Whether the branch is protected, and the checks that it requires."""
 
     @abstractmethod
-    def _fits(self, name: str, requirement: str) -> bool: ...
+    def _pulls_of(self, branch: str, state: str) -> Iterator[payloads.Pull]:
+        """The branch's pull requests, newest first, without those from forks."""
 
     @abstractmethod
-    def _pulls_of(self, branch: str, state: str) -> Iterator[Json]:
-        """Newest first, and none from a fork."""
+    def _title_fields(self, title: str, draft: bool, is_new: bool) -> Json: ...
 
     @abstractmethod
-    def _heading(self, title: str, draft: bool, is_new: bool) -> Json: ...
-
-    @abstractmethod
-    def _closer(self, number: int) -> Json | None: ...
+    def _closed_by(self, number: int) -> str: ...
 
     @abstractmethod
     def _checks(self, commit: str) -> list[Check]: ...
 
     @abstractmethod
     def _jobs(self, failure: Failure) -> dict[str, int]:
-        """The ids, by name, of the forge's own CI jobs that the failure stands for."""
+        """The ids, by name, of the failure's jobs in the forge's own CI."""
 
     @abstractmethod
-    def _line_comments(self, number: int, reviews: Sequence[Json]) -> dict[int, list[str]]:
-        """By review."""
+    def _line_comments(self, pull: int, reviews: list[payloads.Review]) -> Iterator[LineComment]:
+        """The reviews' comments on lines of the diff."""
 
     @abstractmethod
-    def _merge_methods(self, repository: Json) -> list[str]:
-        """Those allowed, with the ones that keep the gated commit first."""
+    def _merge_methods(self) -> list[str]:
+        """The allowed methods. Those that keep the gated commit come first."""
 
     @abstractmethod
     def _merge(self, number: int, commit: str, method: str) -> None: ...
 
     @abstractmethod
-    def _labelings(self, issues: Mapping[int, Json], since: datetime) -> list[Event]: ...
+    def _label_events(self, issues: Sequence[payloads.Issue], since: datetime) -> list[Event]: ...
 
     @abstractmethod
-    def _labels_added(self, number: int) -> list[Labeling]:
-        """Each label that was added to an issue, oldest first."""
+    def _labels_added(self, number: int) -> list[payloads.IssueEvent]:
+        """Each time that a label was added to an issue, oldest first."""

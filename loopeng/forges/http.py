@@ -1,43 +1,47 @@
-"""Every request to a forge: when to send it again, and what a failed one means."""
+"""Sends requests to a forge's API: authentication, retries, rate limits and validation."""
 
+import os
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, TypeVar
 
 import httpx
+from pydantic import TypeAdapter, ValidationError
 
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.text import digest, one_line
-from loopeng.forges import etags, payloads
+from loopeng.forges.payloads import Json, Payload, at, loads
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.retry import retry
 
 PAUSES = (1.0, 2.0, 4.0)
 LONGEST_WAIT = 60
-_LONGEST_SILENCE = 3600  # GitHub's limits are by the hour
-_HEADERS = {
-    "Accept": "application/vnd.github+json, application/json",
-    "User-Agent": "loopeng",
-    "X-GitHub-Api-Version": "2022-11-28",
-}
+_LONGEST_LIMIT = 3600  # GitHub's rate limits are by the hour
+_CACHED_REPLIES, _LARGEST_CACHED = 2000, 100_000
 _REMEDIES = {
     401: "give it a valid one",
     403: "give it the permissions that docs/how-to/connect-a-forge.md lists",
     404: "check that it can see the repository, and check `api` and `repo` under `forge`",
 }
 
-# GitHub may ban a client that goes on asking while it is limited, so every thread keeps quiet.
-_silent_until: dict[str, float] = {}
+# These are by account, and shared by all threads.
+_limited_until: dict[str, float] = {}  # GitHub may ban a client that sends during a rate limit
+_logins: dict[str, str] = {}
+_cached: dict[tuple[str, httpx.URL], httpx.Response] = {}
+_cache_lock = threading.Lock()
 
 T = TypeVar("T")
+Query = Mapping[str, str | int]
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class RequestRefused(ActionRequired):
-    """The forge understood, and said no."""
+    """The forge understood the request, and refused it."""
 
     def __init__(self, message: str, status: int, reason: str) -> None:
         super().__init__(message)
@@ -45,180 +49,224 @@ class RequestRefused(ActionRequired):
 
 
 class OutcomeUnknown(Unavailable):
-    """The forge may have done it, or not."""
+    """The forge may or may not have carried out the request."""
 
 
-@cache
-def _client() -> httpx.Client:
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # it serves many logins
-    limits = httpx.Limits(max_connections=None)
-    return httpx.Client(timeout=httpx.Timeout(60, connect=10), limits=limits, cookies=no_cookies)
+class _Retryable(Unavailable):
+    def __init__(self, message: str, wait: float) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
-@dataclass(frozen=True)
+class _ErrorReply(Payload):
+    message: str
+    errors: list[Json | str] = at("errors", [])
+
+
 class Api:
-    root: str
-    token: Callable[[], str]
-    token_name: str  # for messages
-    deadline: Deadline
-    renew: Callable[[], None] | None = None  # makes `token` fetch a new one
+    """A forge's API, called with the token in an environment variable.
 
-    def get(self, path: str, **query: str | int) -> Any:
-        return self._json(self._send("GET", path, query))
+    A method's `shape` is the type of the reply, or of the reply's `field` if that is given.
+    """
 
-    def write(self, method: str, path: str, body: payloads.Json) -> Any:
-        """A write that does no harm if it arrives twice."""
-        return self._json(self._send(method, path, body=body))
+    def __init__(
+        self, root: str, variable: str, deadline: Deadline, headers: Mapping[str, str]
+    ) -> None:
+        self.root, self.token_name = root.rstrip("/"), f"the token in {variable}"
+        self._variable, self._deadline = variable, deadline
+        self._headers = {"User-Agent": "loopeng", **headers}
 
-    def write_once(self, method: str, path: str, body: payloads.Json) -> Any:
-        """Sent again only if it surely did not arrive. Otherwise it raises `OutcomeUnknown`."""
-        return self._json(self._send(method, path, body=body, may_repeat=False))
+    def token(self) -> str:
+        if not re.fullmatch(r"[!-~]+", token := self._secret()):
+            remedy = "set it to the token alone"
+            raise ActionRequired(f"{self._variable} holds more than a token; {remedy}")
+        return token
 
-    def persist(self, look_then_create: Callable[[], T]) -> T:
-        """After a create that was not answered, the look shows whether it worked."""
-        for pause in PAUSES:
-            try:
-                return look_then_create()
-            except OutcomeUnknown:
-                self.deadline.sleep(pause)
-        return look_then_create()
+    def login(self) -> str:
+        account = digest(self.root, self.token_name, self._secret())
+        if account not in _logins:
+            _logins[account] = self._fetch_login()
+        return _logins[account]
 
-    def page(self, path: str, query: Mapping[str, str | int]) -> tuple[Any, dict[str, str] | None]:
-        """With the next page's query. Only that is taken from the link, and never its host."""
+    def get(self, path: str, shape: type[T], field: str | None = None) -> T:
+        return self._parse(self._send("GET", path), shape, field)
+
+    def page(
+        self, path: str, entry: type[T], field: str | None = None, query: Query | None = None
+    ) -> tuple[list[T], Query | None]:
+        """Returns a list, and the query of its next page. The link's host is never used."""
         reply = self._send("GET", path, query)
         link = reply.links.get("next", {}).get("url")
-        return self._json(reply), dict(httpx.URL(link).params) if link else None
+        shape: Any = list[entry] | None  # type: ignore[valid-type]  # Gitea sends null for []
+        entries = self._parse(reply, shape, field) or []
+        return entries, dict(httpx.URL(link).params) if link else None
+
+    def write(self, method: str, path: str, body: Json, shape: type[T], once: bool = False) -> T:
+        """Sends a write. With `once`, raises `OutcomeUnknown` where a retry could repeat it."""
+        return self._parse(self._send(method, path, body=body, once=once), shape)
+
+    def create_once(self, find_or_create: Callable[[], T]) -> T:
+        """Repeats the call after a create with no reply. Its search then shows if that worked."""
+        return retry(find_or_create, OutcomeUnknown, PAUSES, self._deadline.sleep)
 
     def tail(self, path: str, size: int) -> str:
-        """The last lines of a text of any length, which the forge may keep somewhere else."""
-        headers = _HEADERS | {"Authorization": f"Bearer {self.token()}"}
-        url = httpx.URL(self.root + path)
+        """Returns the last lines of a log of any length, which may be on another server."""
 
-        def download(url: httpx.URL, headers: dict[str, str], hops: int) -> bytes:
+        def download(url: httpx.URL | str, headers: Mapping[str, str], redirects: int) -> bytes:
             with _client().stream("GET", url, headers=headers) as reply:
-                if reply.next_request and hops:
-                    return download(reply.next_request.url, {}, hops - 1)  # without the token
+                if reply.next_request and redirects:
+                    return download(reply.next_request.url, {}, redirects - 1)  # without the token
                 if not reply.is_success:
-                    raise Unavailable(f"{self.root} has no log to give ({reply.status_code})")
+                    raise Unavailable(f"{self.root} did not send the log ({reply.status_code})")
                 kept = b""
                 for chunk in reply.iter_bytes():
-                    self.deadline.check()
+                    self._deadline.check()
                     kept = (kept + chunk)[-size - 1 :]
                 return kept if len(kept) <= size else kept.partition(b"\n")[2] or kept[1:]
 
+        headers = self._headers | {"Authorization": f"Bearer {self.token()}"}
         try:
-            data = self.deadline.wait_for(lambda: download(url, headers, hops=3))
+            data = self._deadline.wait_for(lambda: download(self.root + path, headers, redirects=3))
         except httpx.HTTPError as error:
-            raise Unavailable(f"a log from {self.root} broke off") from error
+            raise Unavailable(f"the download of a log from {self.root} failed") from error
         return data.decode("utf-8-sig", errors="replace")
+
+    def _secret(self) -> str:
+        if value := os.environ.get(self._variable, "").strip():
+            return value
+        remedy = "`forge` names it, so set it for every loopeng process"
+        raise ActionRequired(f"{self._variable} is not set; {remedy}")
+
+    def _fetch_login(self) -> str:
+        return self.get("/user", str, "login")
 
     def _send(
         self,
         method: str,
         path: str,
-        query: Mapping[str, str | int] | None = None,
-        body: payloads.Json | None = None,
-        may_repeat: bool = True,
+        query: Query | None = None,
+        body: Json | None = None,
+        once: bool = False,
     ) -> httpx.Response:
-        try:
-            return self._insist(method, path, query, body, may_repeat)
-        except RequestRefused as error:
-            if error.status != 401 or not self.renew:
-                raise
-            self.renew()
-            return self._insist(method, path, query, body, may_repeat)
-
-    def _insist(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str | int] | None,
-        body: payloads.Json | None,
-        may_repeat: bool,
-    ) -> httpx.Response:
-        token = self.token()
-        account = digest(self.root, token)
-        if (left := _silent_until.get(account, 0) - time.monotonic()) > 0:
-            raise self._limited(left)
-        headers = _HEADERS | {"Authorization": f"Bearer {token}"}
+        token, pauses = self.token(), iter(PAUSES)
+        headers = self._headers | {"Authorization": f"Bearer {token}"}
         url = self.root + path
         request = _client().build_request(method, url, params=query, json=body, headers=headers)
-        pauses = iter(PAUSES)
-        while True:
-            wait = 0.0
-            try:
-                reply = self.deadline.wait_for(lambda: etags.send(_client(), request, account))
-            except httpx.RequestError as error:
-                why = str(error) or type(error).__name__
-                arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            else:
-                if reply.is_success:
-                    return reply
-                why = f"{reply.status_code} {_reason(reply, token)}".strip()
-                arrived, wait = not _is_limit(reply), _asked_wait(reply)
-                if arrived and reply.status_code < 500 and reply.status_code != 408:
-                    raise self._denied(f"{method} {path}", reply.status_code, _reason(reply, token))
-            if wait > LONGEST_WAIT:
-                _silent_until[account] = time.monotonic() + min(wait, _LONGEST_SILENCE)
-                raise self._limited(wait)
-            failed = f"{self.root} did not answer {method} {path} ({why})"
-            if arrived and not may_repeat:
-                self.deadline.sleep(wait)
-                raise OutcomeUnknown(failed)
-            if (pause := next(pauses, None)) is None:
-                raise Unavailable(failed)
-            self.deadline.sleep(max(pause, wait))
 
-    def _json(self, reply: httpx.Response) -> Any:
+        def pause(error: _Retryable) -> float | None:
+            return None if (usual := next(pauses, None)) is None else max(usual, error.wait)
+
+        send = partial(self._try, request, token, once)
+        return retry(send, _Retryable, pause, self._deadline.sleep)
+
+    def _try(self, request: httpx.Request, token: str, once: bool) -> httpx.Response:
+        account, call = digest(self.root, token), self._describe(request)
+        if (left := _limited_until.get(account, 0) - time.monotonic()) > 0:
+            raise self._rate_limited(left)
         try:
-            return payloads.loads(reply.content or b"null")
-        except ValueError:
-            raise ActionRequired(
-                f"{self.root} is no forge's API; mend `api` under `forge`"
-            ) from None
+            reply = self._deadline.wait_for(lambda: _send_with_etag(request, account))
+        except httpx.RequestError as error:
+            why, wait = str(error) or type(error).__name__, 0.0
+            arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+        else:
+            if reply.is_success:
+                return reply
+            status, reason = reply.status_code, _reason(reply, token)
+            why, wait = f"{status} {reason}".strip(), _requested_wait(reply)
+            arrived = not _is_rate_limit(reply)
+            if arrived and status < 500 and status != 408:
+                message = f"{self.root} refused {call} ({why}){self._remedy(status)}"
+                raise RequestRefused(message, status, reason)
+        if wait > LONGEST_WAIT:
+            _limited_until[account] = time.monotonic() + min(wait, _LONGEST_LIMIT)
+            raise self._rate_limited(wait)
+        message = f"{self.root} did not answer {call} ({why})"
+        if arrived and once:
+            self._deadline.sleep(wait)
+            raise OutcomeUnknown(message)
+        raise _Retryable(message, wait)
 
-    def _limited(self, seconds: float) -> Unavailable:
+    def _parse(self, reply: httpx.Response, shape: type[T], field: str | None = None) -> T:
+        try:
+            data = loads(reply.content or b'""')
+            parsed: T = _adapter(shape).validate_python(data[field] if field else data)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+            why = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+        except (LookupError, TypeError):
+            why = f"it has no `{field}`"
+        except (ValueError, OverflowError, RecursionError):
+            why = "it is not valid JSON"
+        else:
+            return parsed
+        raise ActionRequired(
+            f"the reply of {self.root} to {self._describe(reply.request)} is not what the API "
+            f"documents ({why}); check `api` and `kind` under `forge`, and the forge's status"
+        )
+
+    def _describe(self, request: httpx.Request) -> str:
+        path = request.url.path.removeprefix(httpx.URL(self.root).path.rstrip("/"))
+        return f"{request.method} {path}"
+
+    def _rate_limited(self, seconds: float) -> Unavailable:
         return Unavailable(f"{self.root} limits {self.token_name} for {seconds:.0f} seconds more")
 
-    def _denied(self, call: str, status: int, reason: str) -> RequestRefused:
-        message = f"{self.root} refused {call} ({f'{status} {reason}'.strip()})"
+    def _remedy(self, status: int) -> str:
         if status < 400:
-            message += "; it has moved, so mend the repository's `url`, or `api` under `forge`"
-        elif status in _REMEDIES:
-            message += f" to {self.token_name}; {_REMEDIES[status]}"
-        return RequestRefused(message, status, reason)
+            return "; it has moved, so fix the repository's `url`, or `api` under `forge`"
+        return f" to {self.token_name}; {_REMEDIES[status]}" if status in _REMEDIES else ""
+
+
+@cache
+def _client() -> httpx.Client:
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # it serves many accounts
+    limits = httpx.Limits(max_connections=None)
+    return httpx.Client(timeout=httpx.Timeout(60, connect=10), limits=limits, cookies=no_cookies)
+
+
+def _send_with_etag(request: httpx.Request, account: str) -> httpx.Response:
+    """Reuses unchanged replies. Polls are frequent, and a 304 is free of GitHub's rate limit."""
+    if request.method != "GET":
+        return _client().send(request)
+    key = account, request.url
+    if known := _cached.get(key):
+        request.headers["If-None-Match"] = known.headers["etag"]
+    reply = _client().send(request)
+    reply = known if known and reply.status_code == 304 else reply
+    if reply.is_success and "etag" in reply.headers and len(reply.content) <= _LARGEST_CACHED:
+        with _cache_lock:
+            _cached.pop(key, None)  # so that the least recently used is first
+            _cached[key] = reply
+            if len(_cached) > _CACHED_REPLIES:
+                del _cached[next(iter(_cached))]
+    return reply
 
 
 def _reason(reply: httpx.Response, token: str) -> str:
     try:
-        said = payloads.loads(reply.content)
-        faults = [
-            e.get("message") or e if isinstance(e, dict) else e for e in said.get("errors") or ()
-        ]
-        text = ": ".join(map(str, filter(None, [said["message"], *faults])))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        text = reply.reason_phrase  # a proxy's page of HTML helps nobody
+        error = _ErrorReply.model_validate(loads(reply.content))
+    except ValueError:
+        return reply.reason_phrase  # the body may be a proxy's HTML page
+    details = (one.get("message") or one if isinstance(one, dict) else one for one in error.errors)
+    text = ": ".join(map(str, filter(None, [error.message, *details])))
     return one_line(text.replace(token, "[token]"))
 
 
-def _is_limit(reply: httpx.Response) -> bool:
-    """GitHub gives a 403 both for a limit and for a lack of permission."""
+def _is_rate_limit(reply: httpx.Response) -> bool:
+    """GitHub sends 403 both for a rate limit and for a missing permission."""
     is_spent = reply.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in reply.headers
     says_so = is_spent or bool(re.search("(?i)rate limit", reply.text))
     return reply.status_code == 429 or (reply.status_code == 403 and says_so)
 
 
-def _asked_wait(reply: httpx.Response) -> float:
-    headers = reply.headers
+def _requested_wait(reply: httpx.Response) -> float:
+    headers, date = reply.headers, reply.headers.get("date")
     try:
-        # By the forge's own clock, which ours may not agree with.
-        now = (
-            parsedate_to_datetime(headers["date"]).timestamp() if "date" in headers else time.time()
-        )
+        now = parsedate_to_datetime(date).timestamp() if date else time.time()  # clocks may differ
         if after := headers.get("retry-after"):
             return int(after) if after.isdigit() else parsedate_to_datetime(after).timestamp() - now
         if headers.get("x-ratelimit-remaining") == "0":
             return int(headers["x-ratelimit-reset"]) - now + 1
     except (ValueError, KeyError):
         pass
-    return LONGEST_WAIT if _is_limit(reply) else 0  # GitHub asks for a minute if it names no time
+    return LONGEST_WAIT if _is_rate_limit(reply) else 0  # GitHub's docs say to wait a minute

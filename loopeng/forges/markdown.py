@@ -1,8 +1,7 @@
-"""A maker's or a check's words, made harmless on a forge.
+"""Escapes the text of makers and checks, so that it triggers nothing on a forge.
 
-Markdown alone is not enough: a forge also reads titles and commit messages, which have none, and
-may make a pull request's raw body into a commit message. So whatever would act is split by a space
-of no width, which a reader does not see.
+Markdown escapes are not enough. A forge also reads titles and commit messages, and may use a pull
+request's raw body as a commit message. So mentions and references are split by a zero-width space.
 """
 
 import re
@@ -12,22 +11,22 @@ from loopeng.domain.text import GAP, digest, excerpt, fenced, one_line, plain
 MAX_TITLE = 240  # Gitea keeps 255, with its prefix for a draft
 MAX_BODY = 65_000  # in bytes, which are never fewer than the 65,536 characters that GitHub counts
 
-# These are found in the rendered text, where a backslash has already gone.
+# A forge looks for these in the rendered text, where backslashes are already removed.
 _LINKING = re.compile(r"\[(?=\[)|:(?=[\w+/-])|www(?=\.)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]|^[-+=#:]|(?<=\d)[.)](?= |$)")
 _MARKER = re.compile(r"<!-- loopeng:\w+ -->")
 
 
 def inline(text: str, limit: int = 300) -> str:
-    """For a place in a sentence, a list or a table's cell."""
+    """Escapes text for use in a sentence, a list or a table cell."""
     line = _LINKING.sub(rf"\g<0>{GAP}", plain(one_line(text, limit)))
     return _MARKUP.sub(r"\\\g<0>", line)
 
 
 def quoted(text: str, limit: int = 10_000) -> str:
-    """A block, to be put on lines of its own and not indented."""
+    """Returns a code block. Put it on lines of its own, with no indentation."""
     content = plain(excerpt(text, limit)).strip("\n")
-    # A long run is split as well, since some renderers count a fence's length in one byte.
+    # Long runs of backticks are split too: some renderers keep a fence's length in one byte.
     content = re.sub(r"`{9}(?=`)", rf"\g<0>{GAP}", content)
     return fenced(content, "text")
 
@@ -37,7 +36,7 @@ def as_title(text: str) -> str:
 
 
 def as_body(text: str, key: str | None = None) -> str:
-    """Cut to what a forge accepts. A key's marker goes first, where nothing quoted can stand."""
+    """Cuts text to the size that a forge accepts. A key's marker goes before any quoted text."""
     data = (f"{marker(key)}\n\n{text}" if key is not None else text).encode(errors="replace")
     if len(data) <= MAX_BODY:
         return data.decode()

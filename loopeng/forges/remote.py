@@ -1,4 +1,4 @@
-"""Pushes. Each is a compare-and-swap, so a commit that a person pushed is never overwritten."""
+"""Pushes to a repository. Each is a compare-and-swap, so no person's commit is overwritten."""
 
 import contextlib
 import fcntl
@@ -17,14 +17,14 @@ from loopeng.workspace.git import error_text
 from loopeng.workspace.staging import Staging
 
 
-def if_unsigned(refusal: str) -> str:
+def signing_remedy(refusal: str) -> str:
     """The remedy to add to a refusal that is about signatures."""
     remedy = "; loopeng does not sign commits, so exempt its account or its branches from that rule"
     return remedy if re.search(r"(?i)\b(un)?sign(ed|ature|:)|unverified", refusal) else ""
 
 
 class DirtyCheckout(ActionRequired):
-    """A person's checkout has work that a merge would disturb."""
+    """A person's checkout has uncommitted changes that prevent a merge."""
 
 
 class Remote:
@@ -34,13 +34,13 @@ class Remote:
         self._mirror = staging.mirror.without_deadline()
 
     def propose(self, branch: str, commit: str, replacing: str | None) -> bool:
-        """Puts `commit` on `branch`. False unless it was at `replacing`, or absent for None."""
+        """Moves `branch` from `replacing` (None: absent) to `commit`. False if it was not there."""
         return self._push(branch, commit, replacing, if_checked_out="refuse")
 
     def land(self, branch: str, commit: str, base: str) -> bool:
-        """Moves the main branch forward from `base`. False if it is no longer there."""
+        """Fast-forwards `branch` from `base` to `commit`. False if it is no longer at `base`."""
         # With this setting git itself fast-forwards a clean checkout, and refuses any other.
-        with _alone_in(self._mirror.url):
+        with _checkout_lock(self._mirror.url):
             return self._push(branch, commit, base, if_checked_out="updateInstead")
 
     def delete_branch(self, branch: str, commit: str) -> None:
@@ -49,49 +49,45 @@ class Remote:
             self._push(branch, None, commit, if_checked_out="refuse")
 
     def check_push_access(self, commit: str) -> None:
-        """Signs in as for a push, and sends nothing."""
+        """Checks that the credentials may push, with a dry run."""
         url, ref = self._mirror.url, f"{commit}:refs/heads/{BRANCHES}trial--push"
         tried = self._git.with_operator_settings("push", "--dry-run", "--no-verify", "--", url, ref)
         if tried.status != 0:
-            raise ActionRequired(
-                f"cannot push to {url} ({error_text(tried)}); give its credentials that right"
-            )
+            remedy = "give its credentials write access"
+            raise ActionRequired(f"cannot push to {url} ({error_text(tried)}); {remedy}")
 
     def _push(
         self, branch: str, commit: str | None, expected: str | None, if_checked_out: str
     ) -> bool:
-        """False if the branch was not where it was expected."""
+        """Returns False if the branch was not at `expected`."""
         url, ref = self._mirror.url, f"refs/heads/{branch}"
         options = ["--porcelain", "--no-verify", "--no-follow-tags", "--no-signed"]
         options.append(f"--force-with-lease={ref}:{expected or ''}")
         if is_path(url):
             settings = f"-c receive.denyCurrentBranch={if_checked_out} -c receive.autoGc=false"
-            receiver = f"git {settings} receive-pack"
-            options.append(f"--receive-pack={receiver}")
-        pushed = self._git.with_operator_settings(
-            "push", *options, "--", url, f"{commit or ''}:{ref}"
-        )
+            options.append(f"--receive-pack=git {settings} receive-pack")
+        refspec = f"{commit or ''}:{ref}"
+        pushed = self._git.with_operator_settings("push", *options, "--", url, refspec)
         if pushed.status == 0:
             return True
         tip = self._mirror.tip(branch)
         if tip == commit or tip != expected:
-            return tip == commit  # it may have arrived, and only the reply been lost
-        verdicts = [line for line in pushed.stdout.text.splitlines() if line.startswith("!")]
-        why = verdicts[0].partition("] (")[2].removesuffix(")") if verdicts else error_text(pushed)
-        if not verdicts and not re.search(r"(?i)denied|permission|authenticat|\b40[13]\b", why):
-            raise Unavailable(f"the push to {url} broke off ({why})")
+            return tip == commit  # the push may have worked, with only its reply lost
+        rejected = [line for line in pushed.stdout.text.splitlines() if line.startswith("!")]
+        why = rejected[0].partition("] (")[2].removesuffix(")") if rejected else error_text(pushed)
+        if not rejected and not re.search(r"(?i)denied|permission|authenticat|\b40[13]\b", why):
+            raise Unavailable(f"the push to {url} was interrupted ({why})")
         if why.startswith(("Working directory", "Could not update working tree")):
-            raise DirtyCheckout(
-                f"{url} has uncommitted changes; commit or stash them, and try again"
-            )
-        if verdicts and "remote: " in pushed.stderr.text:
+            remedy = "commit or stash them, and try again"
+            raise DirtyCheckout(f"{url} has uncommitted changes; {remedy}")
+        if rejected and "remote: " in pushed.stderr.text:
             why = one_line(f"{why}: {error_text(pushed)}")
-        raise ActionRequired(f"{url} refused the push to {branch} ({why}){if_unsigned(why)}")
+        raise ActionRequired(f"{url} refused the push to {branch} ({why}){signing_remedy(why)}")
 
 
 @contextlib.contextmanager
-def _alone_in(url: str) -> Iterator[None]:
-    """Git updates a checkout before its branch, so a push that lost a race would stay in it."""
+def _checkout_lock(url: str) -> Iterator[None]:
+    """Allows one push at a time: git updates the files first, even for a push that then fails."""
     with contextlib.ExitStack() as stack:
         if is_path(url) and Path(url, ".git").exists():
             stack.callback(os.close, folder := os.open(url, os.O_RDONLY))

@@ -1,12 +1,15 @@
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 from pydantic import ValidationError
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.forge import ForgeEntry
-from loopeng.forges.registry import forge_for
+from loopeng.domain.forge import HOSTED_KINDS, ForgeEntry
+from loopeng.forges.base import Forge
+from loopeng.forges.registry import forge_for, webhook_for
+from tests.support.forge_server import Reply
 
 
 @pytest.mark.parametrize(
@@ -25,20 +28,23 @@ from loopeng.forges.registry import forge_for
 )
 def test_the_api_and_the_name_follow_from_the_url(kind, url, api):
     entry = ForgeEntry(kind=kind, token="TOKEN")
-    assert (entry.api_at(url), entry.repo_at(url)) == (api, "Acme/shop")
+    root = import_module(f"loopeng.forges.{kind}.client").api_root(url)
+    assert (root, entry.repo_at(url)) == (api, "Acme/shop")
 
 
-def test_what_a_url_does_not_tell_is_asked_for():
+def test_what_a_url_does_not_tell_is_asked_for(deadline, receiver, monkeypatch):
     entry = ForgeEntry(kind="github", token="TOKEN")
     for path in ("/srv/acme/shop.git", "file:///srv/acme/shop/.git"):
         assert entry.repo_at(path) == "acme/shop"
         with pytest.raises(ActionRequired, match="as `api`"):
-            entry.api_at(path)
+            forge_for(path, entry, deadline)
     for url in ("https://example.com/shop.git", "../shop", "shop"):
         with pytest.raises(ActionRequired, match="as `repo`"):
             entry.repo_at(url)
-    told = ForgeEntry(kind="gitea", token="TOKEN", api="http://gitea/api/v1/", repo="a/b")
-    assert (told.api_at("shop"), told.repo_at("shop")) == ("http://gitea/api/v1", "a/b")
+    monkeypatch.setenv("TOKEN", "token")
+    given = ForgeEntry(kind="gitea", token="TOKEN", api=f"{receiver.url}/api/v1/", repo="a/b")
+    receiver.fail("GET /api/v1/repos/a/b/issues/1$", Reply(200, {"state": "open"}))
+    assert forge_for("shop", given, deadline).is_open(1)
 
 
 @pytest.mark.parametrize(
@@ -66,13 +72,23 @@ def test_plain_git_has_no_pull_requests_and_vouches_for_nobody(entry, deadline):
         False,
         [],
     )
-    with pytest.raises(ActionRequired, match="give the repository its `forge`"):
+    with pytest.raises(ActionRequired, match="add `forge` for it"):
         forge.merge(1, "0" * 40)
 
 
 def test_plain_git_and_webhooks_import_no_http_client():
     code = (
         "import sys, loopeng.forges.webhooks, loopeng.forges.registry as registry;"
-        "registry.forge_for('shop', None, None); print({'httpx', 'jwt'} & set(sys.modules))"
+        "registry.forge_for('shop', None, None); registry.webhook_for({});"
+        "print({'httpx', 'jwt'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("kind", HOSTED_KINDS)
+def test_every_listed_kind_has_a_folder_with_a_complete_client_and_a_webhook(kind, deadline):
+    forge = forge_for("https://example.com/acme/shop", ForgeEntry(kind=kind, token="T"), deadline)
+    inherited = {name for name, one in vars(Forge).items() if getattr(type(forge), name, 0) is one}
+    assert {name for name in inherited if not name.startswith("_")} <= {"complete"}
+    webhook = import_module(f"loopeng.forges.{kind}.payloads").Webhook
+    assert webhook_for({"x-github-event": "push", webhook.EVENT_HEADER: "push"}) is webhook

@@ -1,5 +1,9 @@
 """A forge that fails loses nothing and doubles nothing."""
 
+import re
+from datetime import UTC, datetime
+from itertools import product
+
 import pytest
 
 from loopeng.domain.errors import ActionRequired, Unavailable
@@ -165,7 +169,55 @@ def test_an_address_that_is_no_forge_is_told_from_one_that_is_down(hosted, recei
         return forge_for(hosted.url, ForgeEntry(**hosted.entry | {"api": api}), deadline)
 
     receiver.fail("GET", Reply(200, b"<html>"))
-    with pytest.raises(ActionRequired, match="no forge's API"):
+    with pytest.raises(ActionRequired, match="GET /user is not what the API documents"):
         at(receiver.url).me()
     with pytest.raises(Unavailable, match="did not answer"):
         at(f"http://127.0.0.1:{free_port()}").me()
+
+
+def test_a_reply_of_the_wrong_shape_names_its_request_and_is_not_temporary(
+    forge, hosted, wire, pull, deadline
+):
+    """Each request of each call is answered wrongly in turn."""
+    start, number = datetime(2020, 1, 1, tzinfo=UTC), hosted.open_issue("Task", labels=["agent"])
+    hosted.comment(number, "Please.")
+    hosted.review(pull.number, "changes", "Nearly.", [("answer", 1, "Say why.")])
+    hosted.set_status(pull.head, "tests", "failure")
+    calls = [
+        lambda: forge.may_write(MAINTAINER),
+        lambda: forge.permissions("main"),
+        lambda: forge.open_pull("loopeng/fix", "main", "Title", "Body"),
+        lambda: forge.latest_pull("loopeng/fix"),
+        lambda: forge.ci(pull.head, "main"),
+        lambda: forge.reviews(pull.number),
+        lambda: forge.comments(number),
+        lambda: list(forge.issues("agent")),
+        lambda: forge.is_open(number),
+        lambda: forge.labeling(number, "agent"),
+        lambda: forge.events(start),
+        lambda: forge.failures("loopeng/fix"),
+    ]
+    for call in calls:
+        wire.requests.clear()
+        call()
+        requests = {f"{one.method} {one.path}" for one in wire.requests}
+        assert requests
+        for request, content in product(requests, ({"message": "maintenance"}, [7], b"")):
+            method, path = request.split()
+            wire.fail(f"^{re.escape(request)}$", Reply(200, content))
+            named = f"{method} {path[path.index('/repos') :]} is not what the API documents"
+            with pytest.raises(ActionRequired, match=re.escape(named)):
+                call()
+    assert deadline.pauses == []
+
+
+def test_a_create_that_gets_a_reply_of_the_wrong_shape_is_not_taken_as_done(forge, hosted, wire):
+    number = hosted.open_issue("Task")
+    wire.fail("POST", Reply(200, {"message": "maintenance"}), times=3)
+    for create in (
+        lambda: forge.open_pull("loopeng/fix", "main", "Title", "Body"),
+        lambda: forge.upsert_issue("key", "Title", "Body"),
+        lambda: forge.comment(number, "Done.", "key"),
+    ):
+        with pytest.raises(ActionRequired, match=r"POST /repos/\S+ is not what the API documents"):
+            create()

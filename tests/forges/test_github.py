@@ -5,8 +5,9 @@ import pytest
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import ForgeEntry
-from loopeng.forges import logins, webhooks
+from loopeng.forges import webhooks
 from loopeng.forges.base import CiState, Permissions
+from loopeng.forges.github import app as github_app
 from loopeng.forges.hosted import LOG_BYTES
 from loopeng.forges.registry import forge_for
 from tests.support.forge_server import error
@@ -35,7 +36,7 @@ def test_an_app_keeps_its_token_until_it_is_old_or_refused(hosted, github, deadl
     github.app["is_installed"] = True
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(logins, "APP_TOKEN_SECONDS", 0)
+        earlier.setattr(github_app, "TOKEN_SECONDS", 0)
         app().may_write("anyone-at-all")
     stale = len(github.sent("access_tokens"))
     assert app().me() == "loops[bot]"
