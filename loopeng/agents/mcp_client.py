@@ -49,8 +49,10 @@ class Connection:
 
         return self._request(every_page)
 
-    def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
-        async def answer(client: "Client") -> str:
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
+        """Returns the tool's output, and whether it reports an error."""
+
+        async def answer(client: "Client") -> tuple[str, bool]:
             from mcp.shared.exceptions import MCPError
             from mcp.types import INVALID_PARAMS
 
@@ -59,12 +61,12 @@ class Connection:
             except MCPError as error:
                 if error.code != INVALID_PARAMS:
                     raise
-                return f"Error: {error}"  # stay connected: the server works, and may have state
+                return str(error), True  # stay connected: the server works, and may have state
             text = "\n".join(map(_as_text, result.content))
-            text = text or str(result.structured_content or "Done.")
-            return f"Error: {text}" if result.is_error else text
+            return text or str(result.structured_content or "Done."), bool(result.is_error)
 
-        return self._mask(self._request(answer))
+        text, is_error = self._request(answer)
+        return self._mask(f"Error: {text}" if is_error else text), is_error
 
     def close(self) -> None:
         if self._session:

@@ -70,7 +70,7 @@ class Toolbox:
         if spec.tool in self.defined[spec.server].confirm:
             return self.records.request_approval(spec.server, spec.tool, arguments)
         try:
-            output = self._connections[spec.server].call(spec.tool, arguments)
+            output, _ = self._connections[spec.server].call(spec.tool, arguments)
         except ServerFailed as failure:
             return f"Error: {failure}."
         return excerpt(output, _MAX_OUTPUT_CHARACTERS)

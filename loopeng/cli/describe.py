@@ -1,18 +1,28 @@
-"""A run, in words."""
+"""Prints a run for a person."""
 
 import json
-import re
 import textwrap
 from collections.abc import Sequence
 
 from loopeng.cli.terminal import Span, say
-from loopeng.domain.run import FAILURES, SUCCESSES, ChangeState, Outcome, Stage, State
+from loopeng.domain.change import ChangeState
+from loopeng.domain.run import FAILURES, SUCCESSES, CallState, Outcome, Stage
 from loopeng.domain.text import count, excerpt, one_line
-from loopeng.domain.units import show_dollars
-from loopeng.service.views import View, log_place, name_of
+from loopeng.domain.units import show_dollars, show_instant
+from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, WholeRun
 
 _BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
 _BRIEF_WIDTH = 300
+_FACTS: tuple[str, ...] = (
+    "item",
+    "trigger",
+    "scheduled_for",
+    "started_at",
+    "finished_at",
+    "level",
+    "sandbox",
+)
+_FACTS += ("base", "base_branch", "commit", "branch", "change", "merged_as", "url")
 _SHOWN_DIFF = 4000  # characters; `show` has the rest
 
 
@@ -29,161 +39,148 @@ def indented(text: str, depth: int = 1) -> str:
 
 
 def brief(text: str, most: int = _BRIEF_LINES, gap: str = "…") -> str:
-    """The first line, and the last few."""
+    """Returns the first line and the last few."""
     lines = [line[:_BRIEF_WIDTH] for line in text.splitlines() if line.strip()]
     if len(lines) > most:
         lines[1 : 2 - most] = [gap]
     return "\n".join(lines)
 
 
-def ending(run: View) -> None:
-    """How the run ended, and its report."""
-    if run["outcome"] == Outcome.REPORTED and run["report"]:
-        summary, mark, diff = run["report"].partition("diff --git ")
-        say(
-            summary + excerpt(mark + diff, _SHOWN_DIFF).rstrip() if diff else summary.rstrip(), "\n"
-        )
-    name = f" {name_with_item(run)}: "
-    headline, _, rest = run["reason"].partition("\n")
-    say(outcome(run["outcome"]), name, headline)
-    if rest.strip() and run["outcome"] != Outcome.REJECTED:  # each rejection was told as it came
+def ending(run: WholeRun) -> None:
+    """Prints a run's report, and how the run ended."""
+    if run.outcome is Outcome.REPORTED and run.report:
+        diff = (run.attempts[-1].diff if run.attempts else None) or ""
+        say((run.report.removesuffix(diff) + excerpt(diff, _SHOWN_DIFF)).rstrip(), "\n")
+    headline, _, rest = (run.reason or "").partition("\n")
+    say(outcome(run.outcome or run.state), f" {name_with_item(run)}: ", headline)
+    if rest.strip() and run.outcome is not Outcome.REJECTED:  # rejections were printed already
         say(indented(brief(rest)))
     _flags(run)
     facts = [
-        f"run {run['id']}",
-        count(len(run["attempts"]), "attempt"),
-        show_dollars(run["cost_usd"]),
+        f"run {run.id}",
+        count(len(run.attempts), "attempt"),
+        show_dollars(run.cost_usd),
     ]
-    if run["outcome"] == Outcome.LANDED:
-        facts.append(f"{run['commit'][:12]} is on {run['base_branch']}")
-    elif run["branch"]:
-        facts.append(f"branch {run['branch']} from {run['base_branch'] or 'HEAD'}")
+    if run.outcome is Outcome.LANDED and run.commit:
+        facts.append(f"{run.commit[:12]} is on {run.base_branch}")
+    elif run.branch:
+        facts.append(f"branch {run.branch} from {run.base_branch or 'HEAD'}")
     say((", ".join(facts), "dim"))
-    if run["url"]:
-        say(run["url"])
+    if run.url:
+        say(run.url)
 
 
-def name_with_item(run: View) -> str:
-    return one_line(name_of(run) + (f" on {one_line(run['item'], 40)}" if run.get("item") else ""))
+def name_with_item(view: OfLoop) -> str:
+    item = view.item if isinstance(view, Run) else None
+    return one_line(view.name + (f" on {one_line(item, 40)}" if item else ""))
 
 
-def next_steps(runs: Sequence[View]) -> None:
+def next_steps(runs: Sequence[WholeRun], blocking_change: str | None) -> None:
     run = runs[-1]
-    steps = {f"loopeng show {run['id']}": "see the attempts, their checks and the diff"}
-    if any(call["state"] == "waiting" for call in run["confirmations"]):
+    steps = {f"loopeng show {run.id}": "see the attempts, their checks and the diff"}
+    if any(call.state is CallState.WAITING for call in run.confirmations):
         steps["loopeng inbox"] = "see the calls that wait for you"
     if len(runs) > 1:
         steps = {"loopeng inbox": "see what waits for you", "loopeng show RUN": "see one run"}
-    elif run["change"] == ChangeState.OPEN:
-        steps |= decisions(run)
-    elif run["outcome"] == Outcome.SKIPPED:
-        steps = {"loopeng loops": "see what holds the loop"}
-        if waiting := re.search(r"change of run (\w+)", run["reason"]):
-            steps = decisions({"id": waiting[1]})
-    elif any(check["name"] == "setup" and not check["passed"] for check in run["checks"]):
+    elif run.change == ChangeState.OPEN:
+        steps |= _decisions(run.id)
+    elif blocking_change:
+        steps = _decisions(blocking_change)
+    elif run.outcome is Outcome.SKIPPED:
+        steps = {"loopeng loops": "see why the loop does not run"}
+    elif any(check.name == "setup" and not check.passed for check in run.checks):
         steps["loopeng run LOOP --fleet FILE"] = (
             "if `setup` needs a variable from your shell, give it as `vars` or `secrets` there"
         )
-    elif run["outcome"] in (Outcome.IDLE, Outcome.REPORTED):
+    elif run.outcome in (Outcome.IDLE, Outcome.REPORTED):
         steps["loopeng up --fleet FILE"] = "run it on its schedule, with a file that lists `repos`"
     _list_steps(steps)
 
 
-def decisions(run: View) -> dict[str, str]:
+def _decisions(run_id: str) -> dict[str, str]:
     return {
-        f"loopeng approve {run['id']}": "merge the change",
-        f"loopeng reject {run['id']} --why TEXT": "close it",
+        f"loopeng approve {run_id}": "merge the change",
+        f"loopeng reject {run_id} --why TEXT": "close it",
     }
 
 
-def whole(run: View, in_full: bool) -> None:
-    word = run["outcome"] if run["state"] == State.FINISHED else run["state"]
-    say((f"{name_of(run)} ", "bold"), outcome(word), f"  run {run['id']}")
-    if run["reason"]:
-        say(run["reason"].partition("\n")[0])
+def whole(run: WholeRun, in_full: bool) -> None:
+    say((f"{run.name} ", "bold"), outcome(run.outcome or run.state), f"  run {run.id}")
+    if run.reason:
+        say(run.reason.partition("\n")[0])
     _flags(run)
     say()
-    for key in (
-        "item",
-        "trigger",
-        "scheduled_for",
-        "started_at",
-        "finished_at",
-        "level",
-        "sandbox",
-    ):
-        _fact(key, run[key])
-    for key in ("base", "base_branch", "commit", "branch", "change", "merged_as", "url"):
-        _fact(key, run[key])
-    _fact("cost", show_dollars(run["cost_usd"]))
-    for skill in run["skills"]:
+    for key, value in run.model_dump(mode="json", include=set(_FACTS)).items():
+        _fact(key, value)
+    _fact("cost", show_dollars(run.cost_usd))
+    for skill in run.skills:
         _fact("skill", f"{skill['name']} at {skill['version'][:12]}")
-    for done in run["interventions"]:
-        why = f": {done['why']}" if done["why"] else ""
-        _fact(done["kind"], f"by {done['who']} at {done['at']}{why}")
+    for done in run.interventions:
+        why = f": {done.why}" if done.why else ""
+        _fact(done.kind, f"by {done.who} at {show_instant(done.at)}{why}")
 
     _checks("At the base", run, Stage.PLAN, in_full)
-    for attempt in run["attempts"]:
+    for attempt in run.attempts:
         _attempt(attempt, in_full)
-    for call in run["confirmations"]:
+    for call in run.confirmations:
         say()
         confirmation(call)
     _checks("After the rebase", run, Stage.LANDING, in_full)
     _checks("At approval", run, Stage.APPROVAL, in_full)
     _logs(run, in_full)
-    if run["change"] == ChangeState.OPEN:
-        _list_steps(decisions(run))
+    if run.change == ChangeState.OPEN:
+        _list_steps(_decisions(run.id))
 
 
-def confirmation(call: View) -> None:
-    tool = f" {call['tool']} of {call['server']} "
-    say((f"Call {call['id']}", "bold"), tool, outcome(call["state"]))
-    _section("arguments", json.dumps(call["arguments"], indent=2, ensure_ascii=False))
-    _section("result", call["result"])
+def confirmation(call: Confirmation) -> None:
+    tool = f" {call.tool} of {call.server} "
+    say((f"Call {call.id}", "bold"), tool, outcome(call.state))
+    _section("arguments", json.dumps(call.arguments, indent=2, ensure_ascii=False))
+    _section("result", call.result)
 
 
-def _flags(run: View) -> None:
-    for flag in run["flags"]:
+def _flags(run: WholeRun) -> None:
+    for flag in run.flags:
         say(("flag: ", "yellow"), brief(flag))
 
 
-def _attempt(attempt: View, in_full: bool) -> None:
-    calls = f"{count(len(attempt['calls']), 'model call')}, " if attempt["calls"] else ""
-    about = f"  {brief(attempt['maker'])}  ({calls}{show_dollars(attempt['cost_usd'])})"
-    say("\n", mark(attempt["passed"]), (f" Attempt {attempt['number']}", "bold"), (about, "dim"))
-    for said in attempt["transcript"] if in_full else ():
-        _section(said["role"], said["text"])
-    for key in ("summary", "diff"):
-        _section(key, attempt[key])
-    for check in attempt["checks"]:
+def _attempt(attempt: Attempt, in_full: bool) -> None:
+    calls = f"{count(len(attempt.calls), 'model call')}, " if attempt.calls else ""
+    about = f"  {brief(attempt.maker)}  ({calls}{show_dollars(attempt.cost_usd)})"
+    say("\n", mark(attempt.passed), (f" Attempt {attempt.number}", "bold"), (about, "dim"))
+    for message in attempt.transcript if in_full else ():
+        _section(message.role, message.text)
+    _section("summary", attempt.summary)
+    _section("diff", attempt.diff)
+    for check in attempt.checks:
         _check(check, in_full)
-    if not attempt["checks"]:
-        _section("reason", attempt["reason"])
-    _section("reflection", attempt["reflection"])
+    if not attempt.checks:
+        _section("reason", attempt.reason)
+    _section("reflection", attempt.reflection)
 
 
-def _checks(title: str, run: View, stage: Stage, in_full: bool) -> None:
-    if checks := [check for check in run["checks"] if check["stage"] == stage]:
+def _checks(title: str, run: WholeRun, stage: Stage, in_full: bool) -> None:
+    if checks := [check for check in run.checks if check.stage == stage]:
         say("\n", (title, "bold"))
     for check in checks:
         _check(check, in_full)
 
 
-def _logs(run: View, in_full: bool) -> None:
-    if run["logs"]:
+def _logs(run: WholeRun, in_full: bool) -> None:
+    if run.logs:
         say("\n", ("Logs", "bold"))
-    for log in run["logs"]:
-        short = brief(log["output"], _LOG_LINES, "[… --transcript shows all …]")
-        _section(f"{log['name']} ({log_place(log)})", log["output"] if in_full else short)
+    for log in run.logs:
+        short = brief(log.output, _LOG_LINES, "[… --transcript shows all …]")
+        _section(f"{log.name} ({log.place})", log.output if in_full else short)
 
 
-def _check(check: View, in_full: bool) -> None:
-    status = f"exit {check['status']}" if check["status"] is not None else "timed out"
-    is_rule = check["status"] is None and not check["timed_out"]
-    about = "" if is_rule else f"  {status}, {check['seconds']:.1f}s"
-    about += f", {count(check['tests'], 'test')}" if check["tests"] is not None else ""
-    say("    ", mark(check["passed"]), f" {check['name']}", (about, "dim"))
-    for text in (check["output"], check["finding"]) if is_rule or not check["passed"] else ():
+def _check(check: Check, in_full: bool) -> None:
+    status = f"exit {check.status}" if check.status is not None else "timed out"
+    is_rule = check.status is None and not check.timed_out
+    about = "" if is_rule else f"  {status}, {check.seconds:.1f}s"
+    about += f", {count(check.tests, 'test')}" if check.tests is not None else ""
+    say("    ", mark(check.passed), f" {check.name}", (about, "dim"))
+    for text in (check.output, check.finding) if is_rule or not check.passed else ():
         if text.strip():
             short = brief(text, _CHECK_LINES, "[… --transcript shows all …]")
             say(indented(text if in_full or is_rule else short, 2))

@@ -45,7 +45,7 @@ def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
         if repo or not fleet_file:
             name, entry = local.repository(repo or ".", fleet)
             fleet = fleet.model_copy(update={"repos": {name: entry}})
-    except Invalid as problem:  # outside any repository, it is the applied fleet's turn
+    except Invalid as problem:  # outside a repository, check the applied fleet
         if repo or not fleet.repos:
             yield Finding("repository", "failed" if repo else "warning", str(problem))
             return
@@ -53,7 +53,7 @@ def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
 
 
 def _applied(service: Service) -> Fleet:
-    # What is wrong with the database has been said.
+    # A problem with the database has been reported already.
     with contextlib.suppress(LoopengError), service.db.transaction(read_only=True) as db:
         return service.fleet(db)
     return Fleet()

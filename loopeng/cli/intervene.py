@@ -2,14 +2,15 @@
 
 from loopeng.cli import describe, terminal
 from loopeng.domain.errors import Invalid
-from loopeng.service import views
-from loopeng.service.context import Service, operator
+from loopeng.domain.views import Loop
+from loopeng.service import queries
+from loopeng.service.context import Service, current_user
 from loopeng.service.operator import control
 
 
 def cancel(run: str, as_json: bool) -> None:
     service = Service.open()
-    ended = views.whole_run(service, control.cancel(service, run, operator()))
+    ended = queries.whole_run(service, control.cancel(service, run, current_user()))
     if as_json:
         terminal.emit(ended)
     else:
@@ -20,7 +21,7 @@ def pause(name: str | None, everything: bool, as_json: bool) -> None:
     if bool(name) == everything:
         raise Invalid("say what to pause: give either REPO/NAME or --all")
     service = Service.open()
-    control.pause(service, name, operator())
+    control.pause(service, name, current_user())
     if as_json:
         terminal.emit(*_loops(service, name))
     else:
@@ -34,7 +35,7 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
     service = Service.open()
     control.resume(service, name)
     loops = _loops(service, name)
-    still = [views.name_of(loop) for loop in loops if loop["paused"]]
+    still = [loop.name for loop in loops if loop.paused]
     if as_json:
         terminal.emit(*loops)
     else:
@@ -45,9 +46,5 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
         terminal.warn(f"still paused by name: {', '.join(still)}")
 
 
-def _loops(service: Service, name: str | None) -> list[views.View]:
-    return [
-        loop
-        for loop in views.all_loops(service)
-        if name in (None, views.name_of(loop), loop["loop"])
-    ]
+def _loops(service: Service, name: str | None) -> list[Loop]:
+    return [loop for loop in queries.all_loops(service) if name in (None, loop.name, loop.loop)]

@@ -1,22 +1,19 @@
 """`loops`, `runs`, `show` and `inbox`."""
 
 import json
-import re
 
 from loopeng.cli import describe, terminal
 from loopeng.cli.terminal import Span
 from loopeng.domain.text import one_line
-from loopeng.domain.units import show_dollars
-from loopeng.service import views
+from loopeng.domain.units import show_dollars, show_instant
+from loopeng.domain.views import Loop, Run, Waiting, WaitingCall, WaitingLoop
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.operator import inbox
-from loopeng.service.views import View
-
-_SPENDING = ("spent_today", "spent_month", "forecast_month")
 
 
 def loops(as_json: bool) -> None:
-    found = views.all_loops(Service.open())
+    found = queries.all_loops(Service.open())
     if as_json:
         terminal.emit(*found)
     elif found:
@@ -27,7 +24,7 @@ def loops(as_json: bool) -> None:
 
 
 def runs(limit: int, as_json: bool) -> None:
-    found = views.latest_runs(Service.open(), limit)
+    found = queries.latest_runs(Service.open(), limit)
     if as_json:
         terminal.emit(*found)
     elif found:
@@ -38,7 +35,7 @@ def runs(limit: int, as_json: bool) -> None:
 
 
 def show(run: str, with_transcript: bool, as_json: bool) -> None:
-    found = views.whole_run(Service.open(), run)
+    found = queries.whole_run(Service.open(), run)
     if as_json:
         terminal.emit(found)
     else:
@@ -55,45 +52,46 @@ def waiting(as_json: bool) -> None:
         terminal.say("Nothing waits for you.")
 
 
-def _waiting(item: View) -> list[Span]:
-    if item["kind"] == "call":
-        about = f"{item['tool']} {json.dumps(item['arguments'], ensure_ascii=False)}"
-    elif item["kind"] == "promotable":
-        about = f"its score is {item['score']}: `loopeng promote {views.name_of(item)} L3`"
+def _waiting(item: Waiting) -> list[Span]:
+    if isinstance(item, WaitingCall):
+        key, about = item.id, f"{item.tool} {json.dumps(item.arguments, ensure_ascii=False)}"
+    elif isinstance(item, WaitingLoop):
+        promote = f"its score is {item.score}: `loopeng promote {item.name} L3`"
+        key, about = "-", promote if item.kind == "promotable" else item.error or ""
     else:
-        about = item["error"] if item["kind"] == "invalid" else item["report"] or item["reason"]
-    return [item["kind"], describe.name_with_item(item), item.get("id", "-"), one_line(about)]
+        key, about = item.id, item.report or item.reason or ""
+    return [item.kind, describe.name_with_item(item), key, one_line(about)]
 
 
-def _loop(loop: View) -> list[Span]:
-    note: Span = "" if loop["in_fleet"] else "not in the fleet"
-    if loop["error"]:
-        note = (one_line(loop["error"]), "red")
-    elif loop["paused"]:
-        note = (f"paused by {loop['paused_by']}", "yellow")
-    elif loop["unhealthy"]:
-        note = (f"unhealthy: {', '.join(loop['unhealthy'])}", "red")
-    elif loop["open_changes"]:
-        note = (f"the change of run {loop['open_changes'][0]} waits for you", "yellow")
-    zone = f" {loop['timezone']}" if loop["timezone"] != "UTC" else ""
+def _loop(loop: Loop) -> list[Span]:
+    note: Span = "" if loop.in_fleet else "not in the fleet"
+    if loop.error:
+        note = (one_line(loop.error), "red")
+    elif loop.paused:
+        note = (f"paused by {loop.paused_by}", "yellow")
+    elif loop.unhealthy:
+        note = (f"unhealthy: {', '.join(loop.unhealthy)}", "red")
+    elif loop.open_changes:
+        note = (f"the change of run {loop.open_changes[0]} waits for you", "yellow")
+    zone = f" {loop.timezone}" if loop.timezone != "UTC" else ""
     return [
-        one_line(views.name_of(loop)),
-        loop["level"] or "-",
-        loop["schedule"] + zone if loop["schedule"] else "-",
-        loop["next_due"] or "-",
-        describe.outcome(loop["last_outcome"]) if loop["last_outcome"] else "-",
-        *(show_dollars(loop[f"{key}_usd"]) for key in _SPENDING),
+        one_line(loop.name),
+        loop.level or "-",
+        loop.schedule + zone if loop.schedule else "-",
+        show_instant(loop.next_due) if loop.next_due else "-",
+        describe.outcome(loop.last_outcome) if loop.last_outcome else "-",
+        *map(show_dollars, (loop.spent_today_usd, loop.spent_month_usd, loop.forecast_month_usd)),
         note,
     ]
 
 
-def _run(run: View) -> list[Span]:
+def _run(run: Run) -> list[Span]:
     return [
-        run["id"],
+        run.id,
         describe.name_with_item(run),
-        re.sub(r"\.\d+", "", run["queued_at"]),
-        describe.outcome(run["outcome"] or run["state"]),
-        run["change"] or "-",
-        show_dollars(run["cost_usd"]),
-        one_line(run["reason"] or "", 100),
+        show_instant(run.queued_at.replace(microsecond=0)),
+        describe.outcome(run.outcome or run.state),
+        run.change or "-",
+        show_dollars(run.cost_usd),
+        one_line(run.reason or "", 100),
     ]

@@ -1,4 +1,4 @@
-"""The program: its commands put together, and what becomes of a problem."""
+"""The program: registers the commands, and turns an error into a message and an exit status."""
 
 import io
 import sys

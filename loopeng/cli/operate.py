@@ -8,7 +8,7 @@ from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count
-from loopeng.service import definitions, loop_sync, views
+from loopeng.service import definitions, loop_sync, queries
 from loopeng.service.context import Service
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
@@ -28,32 +28,32 @@ def apply(file: Path, tolerant: bool, as_json: bool) -> None:
     fleet = definitions.read_fleet(file)
     deadline = process.stopped_by_signals(ActionRequired("stopped; nothing was applied"))
     service = Service.open()
-    survey = loop_sync.apply(service, fleet, deadline)
-    for name, problem in survey.problems.items():
+    result = loop_sync.apply(service, fleet, deadline)
+    for name, problem in result.problems.items():
         (terminal.warn if tolerant else terminal.complain)(f"{name}: {problem}")
-    for doubt in survey.doubts:
-        terminal.warn(doubt)
-    loops = [loop for loop in views.all_loops(service) if loop["in_fleet"]]
+    for warning in result.warnings:
+        terminal.warn(warning)
+    loops = [loop for loop in queries.all_loops(service) if loop.in_fleet]
     if as_json:
         terminal.emit(*loops)
     else:
-        ready = sum(not loop["error"] for loop in loops)
+        ready = sum(not loop.error for loop in loops)
         terminal.say(f"applied {file}: {count(ready, 'loop')} ready; `loopeng loops` lists them")
-    raise typer.Exit(0 if tolerant else terminal.exit_status(survey.problems.values()))
+    raise typer.Exit(0 if tolerant else terminal.exit_status(result.problems.values()))
 
 
 def trigger(names: list[str], as_json: bool) -> None:
     service = Service.open()
     queued, waiting = schedule.trigger(service, names)
     for run_id in queued:
-        run = views.whole_run(service, run_id)
+        run = queries.whole_run(service, run_id)
         if as_json:
             terminal.emit(run)
-        elif run["outcome"] == Outcome.SKIPPED:
+        elif run.outcome == Outcome.SKIPPED:
             describe.ending(run)
         else:
-            terminal.say(f"queued run {run_id} of {views.name_of(run)}")
-    # Nobody else can ring an embedded broker. Its worker's sweep finds the runs within a second.
+            terminal.say(f"queued run {run_id} of {run.name}")
+    # Another process cannot reach an embedded broker. Its worker finds the runs within a second.
     if service.settings.broker_url:
         from loopeng.queue.broker import Broker
 

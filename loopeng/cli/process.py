@@ -1,4 +1,4 @@
-"""What a long command does about signals and logs."""
+"""Signals and logging for commands that run for a long time."""
 
 import logging
 import resource
@@ -15,7 +15,7 @@ signals_seen: list[int] = []
 
 
 def stopped_by_signals(why: Exception) -> Deadline:
-    """Ctrl-C raises nothing by itself: it could strike in the middle of a push or a clean-up."""
+    """Returns a deadline that a signal stops. KeyboardInterrupt could break a push or cleanup."""
     deadline = Deadline()
 
     def stop(number: int, _: object) -> None:
@@ -33,7 +33,7 @@ def cancelled_by_signals() -> Deadline:
 
 
 def log_to_stderr(as_json: bool, level: int = logging.INFO) -> None:
-    """loopeng's own events, and its libraries' warnings, in one format."""
+    """Logs loopeng's events and its libraries' warnings in one format."""
     stamps: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
@@ -58,7 +58,7 @@ def log_to_stderr(as_json: bool, level: int = logging.INFO) -> None:
 
 
 def raise_limit_on_open_files() -> None:
-    """A run with its sandbox holds about a dozen, and the usual soft limit is 1,024."""
+    """Raises the soft limit, usually 1,024. A run with its sandbox holds about a dozen files."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # Commands inherit it, and some programs close every possible descriptor when they start.
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,4 +1,4 @@
-"""A run as it happens. A terminal gets a status line, and a log a line for each long step."""
+"""Shows a run's progress: a status line on a terminal, or else a line for each long step."""
 
 import contextlib
 import threading
@@ -14,13 +14,13 @@ from loopeng.cli import describe, terminal
 from loopeng.domain.run import Verdict
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_dollars
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.progress import ProgressListener
 
 LONG_STEP_SECONDS = 10.0
 
 
 def bar() -> rich.progress.Progress:
-    """For work of so many steps. It is shown only in a terminal."""
+    """Returns a progress bar that is shown only on a terminal."""
     columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
     return rich.progress.Progress(
         *columns, console=terminal.err, transient=True, disable=not terminal.err.is_terminal
@@ -30,7 +30,7 @@ def bar() -> rich.progress.Progress:
 class Progress(ProgressListener):
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
-        self._report_progress = "starting"
+        self._step = "starting"
         self._spent = Decimal(0)
         self._started = time.monotonic()
         self._spinner = Spinner("dots")
@@ -56,7 +56,7 @@ class Progress(ProgressListener):
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:
-        """While a result is printed."""
+        """Hides the status line while a result is printed."""
         if self._live:
             self._live.stop()
         yield
@@ -64,7 +64,7 @@ class Progress(ProgressListener):
             self._live.start()
 
     def report_progress(self, what: str) -> None:
-        self._report_progress = what
+        self._step = what
         self._forget_step()
         if not (self._quiet or terminal.err.is_terminal):
             self._reminder = threading.Timer(LONG_STEP_SECONDS, terminal.note, [f"… {what}"])
@@ -74,18 +74,18 @@ class Progress(ProgressListener):
     def warn(self, what: str) -> None:
         terminal.warn(what)
 
-    def spent(self, total: Decimal) -> None:
+    def report_cost(self, total: Decimal) -> None:
         self._spent = total
 
-    def judged(self, attempt: str, summary: str, verdict: Verdict) -> None:
+    def report_verdict(self, attempt: str, summary: str, verdict: Verdict) -> None:
         if self._quiet and not terminal.err.is_terminal:
             return
         # Only the console that draws the status line can print above it.
         tell = terminal.note if terminal.err.is_terminal else terminal.say
         word = "accepted" if verdict.passed else "rejected"
         is_prose = summary.strip() and not summary.startswith("#")  # a report is shown whole later
-        said = f": {one_line(summary, 100)}" if is_prose else ""
-        tell(describe.mark(verdict.passed), f" {attempt} {word}", (said, "dim"))
+        about = f": {one_line(summary, 100)}" if is_prose else ""
+        tell(describe.mark(verdict.passed), f" {attempt} {word}", (about, "dim"))
         for check in verdict.failures:
             tell(describe.indented(describe.brief(check.failure_message)))
 
@@ -95,5 +95,5 @@ class Progress(ProgressListener):
 
     def _status(self) -> Spinner:
         so_far = f"  {show_dollars(self._spent)} so far, {time.monotonic() - self._started:.0f}s"
-        self._spinner.update(text=terminal.styled(self._report_progress, (so_far, "dim")))
+        self._spinner.update(text=terminal.styled(self._step, (so_far, "dim")))
         return self._spinner

@@ -20,14 +20,15 @@ from loopeng.domain.loop import DEFAULT_POOL, POOL_NAME
 from loopeng.queue.beat import Beat
 from loopeng.queue.broker import Broker
 from loopeng.queue.worker import CeleryWorker
-from loopeng.service import definitions, loop_sync, views
+from loopeng.service import definitions, loop_sync, queries
 from loopeng.service.background.jobs import BackgroundJobs
 from loopeng.service.context import Service
 from loopeng.service.runs.worker import Worker
 
 log = structlog.get_logger()
 
-_GOODBYE_SECONDS = 3
+_SHUTDOWN_SECONDS = 3
+_JOBS = "upkeep"  # the released name of the background jobs, in `started`
 
 
 class Part(Protocol):
@@ -42,7 +43,7 @@ class _Stop(LoopengError):
 
 
 class Host:
-    """The parts of one process. If one of them dies the process ends, to be started again."""
+    """Runs the parts of one process. If one dies the process exits, so that it is restarted."""
 
     def __init__(self, as_json: bool, log_level: int = logging.INFO) -> None:
         process.log_to_stderr(as_json, log_level)
@@ -50,13 +51,13 @@ class Host:
         self._as_json = as_json
         self._parts: dict[str, Part] = {}
         self._facts: dict[str, object] = {}
-        self._signs_of_life: list[Path] = []  # for the probes of a process that has no port
+        self._liveness_files: list[Path] = []  # for the probes of a process that has no port
         self._sign_in: str | None = None
         self._draining: tuple[Worker, float] | None = None
 
     def add_beat(self, service: Service, broker: Broker) -> None:
         self._parts["beat"] = Beat(service, broker)
-        self._signs_of_life.append(service.home / "beat.alive")
+        self._liveness_files.append(service.home / "beat.alive")
 
     def add_worker(
         self, service: Service, broker: Broker, slots: int, pool: str, grace: float
@@ -66,17 +67,15 @@ class Host:
         self._facts |= {"slots": slots, "pool": pool}
         process.raise_limit_on_open_files()
         worker = Worker(service, slots, pool)
-        self._parts |= {"worker": CeleryWorker(worker, broker), "upkeep": BackgroundJobs(service)}
+        self._parts |= {"worker": CeleryWorker(worker, broker), _JOBS: BackgroundJobs(service)}
         self._draining = worker, grace
-        self._signs_of_life.append(service.home / "worker.alive")
+        self._liveness_files.append(service.home / "worker.alive")
 
     def add_web(self, service: Service, host: str, port: int) -> None:
         from loopeng.web.server import WebServer
 
         self._parts["web"] = server = WebServer(service, host, port)
-        self._parts.setdefault(
-            "upkeep", BackgroundJobs(service, only_the_disk=True)
-        )  # approving fetches
+        self._parts.setdefault(_JOBS, BackgroundJobs(service, only_disk=True))  # approvals fetch
         self._facts["url"] = server.url
         if server.token_file:
             self._facts["token_file"] = str(server.token_file)
@@ -84,7 +83,7 @@ class Host:
             self._sign_in = f"{server.url}/login?token={quote(server.token)}"
 
     def serve(self) -> None:
-        """Until a signal."""
+        """Runs the parts until a signal arrives."""
         threads = {
             name: threading.Thread(target=part.serve, name=name, daemon=True)
             for name, part in self._parts.items()
@@ -99,13 +98,13 @@ class Host:
             self._drain()
             for part in self._parts.values():
                 part.stop()
-            until = time.monotonic() + _GOODBYE_SECONDS
+            until = time.monotonic() + _SHUTDOWN_SECONDS
             for thread in threads.values():
                 thread.join(max(0, until - time.monotonic()))
 
     def _watch(self, threads: Mapping[str, threading.Thread]) -> None:
         while not (dead := [name for name, thread in threads.items() if not thread.is_alive()]):
-            for file in self._signs_of_life:
+            for file in self._liveness_files:
                 with contextlib.suppress(OSError):  # a full disk then fails the probe
                     file.touch()
             self.deadline.sleep(1)
@@ -126,9 +125,9 @@ class Host:
         """SIGTERM lets runs finish for a while. Ctrl-C, or a second signal, does not."""
         if self._draining:
             worker, seconds = self._draining
-            is_polite = process.signals_seen[-1:] == [signal.SIGTERM]
+            is_graceful = process.signals_seen[-1:] == [signal.SIGTERM]
             grace = process.stopped_by_signals(_Stop())
-            grace.limit(seconds if is_polite else 0, _Stop())
+            grace.limit(seconds if is_graceful else 0, _Stop())
             worker.stop(grace)
 
 
@@ -153,16 +152,16 @@ def everything(
     host.add_beat(service, broker)
     host.add_worker(service, broker, slots, DEFAULT_POOL, grace)
     host.add_web(service, address, port)
-    survey = (
+    result = (
         loop_sync.apply(service, fleet, host.deadline)
         if fleet
         else loop_sync.refresh(service, host.deadline)
     )
-    if fleet is None:  # `apply` records each as a loop that does not load, which is told below
-        for name, problem in survey.unread.items():
+    if fleet is None:  # `apply` records each as a loop that does not load, which is logged below
+        for name, problem in result.unread.items():
             log.warning("does not load", what=name, problem=str(problem))
-    for doubt in survey.doubts:
-        log.warning(doubt)
+    for warning in result.warnings:
+        log.warning(warning)
     _warn_of_loops_that_will_not_run(service)
     host.serve()
 
@@ -175,7 +174,7 @@ def beat(as_json: bool) -> None:
 
 def worker(slots: int, pool: str, grace: float, as_json: bool) -> None:
     if not re.fullmatch(POOL_NAME, pool):
-        raise Invalid(f"--pool: {pool!r} will not do; name a pool with letters, digits or dashes")
+        raise Invalid(f"--pool: {pool!r} is invalid; name a pool with letters, digits or dashes")
     host, service = Host(as_json), Service.open()
     host.add_worker(service, _broker(service), slots, pool, grace)
     host.serve()
@@ -197,10 +196,10 @@ def _broker(service: Service) -> Broker:
 
 
 def _warn_of_loops_that_will_not_run(service: Service) -> None:
-    loops = [loop for loop in views.all_loops(service) if loop["in_fleet"]]
+    loops = [loop for loop in queries.all_loops(service) if loop.in_fleet]
     if not loops:
         log.warning("there are no loops yet; give --fleet FILE, or run `loopeng apply FILE`")
-    for loop in (loop for loop in loops if loop["error"]):
-        log.warning("does not load", what=views.name_of(loop), problem=loop["error"])
-    for pool in {loop["pool"] for loop in loops} - {DEFAULT_POOL}:
+    for loop in (loop for loop in loops if loop.error):
+        log.warning("does not load", what=loop.name, problem=loop.error)
+    for pool in {loop.pool for loop in loops} - {DEFAULT_POOL}:
         log.warning(f"the loops of the pool {pool} wait for a `loopeng worker --pool {pool}`")

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
+from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -27,7 +28,7 @@ def say(*spans: Span) -> None:
 
 
 def note(*spans: Span) -> None:
-    """Beside the result: on standard error."""
+    """Prints on standard error."""
     err.print(styled(*spans))
 
 
@@ -40,12 +41,14 @@ def complain(sentence: str) -> None:
 
 
 def emit(*objects: object) -> None:
-    sys.stdout.writelines(f"{json.dumps(one)}\n" for one in objects)
+    """Prints each as one line of JSON."""
+    plain = (one.model_dump(mode="json") if isinstance(one, BaseModel) else one for one in objects)
+    sys.stdout.writelines(f"{json.dumps(one)}\n" for one in plain)
     sys.stdout.flush()
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
-    """A narrow terminal cuts the last column and no other."""
+    """Prints a table. A narrow terminal cuts only the last column."""
     grid = Table(*headings, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         grid.add_row(*map(styled, row))

@@ -2,7 +2,7 @@
 
 
 class LoopengError(Exception):
-    """Shown as it is, with no traceback."""
+    """An error that is shown without a traceback."""
 
 
 class Invalid(LoopengError):
@@ -10,7 +10,7 @@ class Invalid(LoopengError):
 
 
 class NotFound(Invalid):
-    """The call names a run or a loop that there is not."""
+    """The call names a run or a loop that does not exist."""
 
 
 class ActionRequired(LoopengError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple, Self
 
 from loopeng.domain.text import excerpt
@@ -11,10 +11,31 @@ NOT_RUNNABLE = (126, 127)  # the shell's statuses for a command that it could no
 _QUOTED_OUTPUT = 4000
 
 
+@dataclass(frozen=True)
+class LoopKey:
+    repo: str
+    name: str
+    url: str  # two folders on one machine may have the same name
+
+    def __str__(self) -> str:
+        return f"{self.repo}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who does something. A person may have any name, `loopeng` included."""
+
+    name: str
+    is_person: bool = True
+
+
+LOOPENG = Actor("loopeng", is_person=False)
+
+
 class Level(StrEnum):
     L1 = "L1"  # reports
     L2 = "L2"  # proposes, and a person merges
-    L3 = "L3"  # merges alone
+    L3 = "L3"  # merges without review
 
     @classmethod
     def parse(cls, text: str) -> "Level":
@@ -38,7 +59,14 @@ class Trigger(StrEnum):
     ITEM = "item"  # queued by a run that found it
     AFTER = "after"  # a change of another loop was merged
     REVISION = "revision"
-    LOCAL = "local"  # `loopeng run`: no worker ever takes it over
+    LOCAL = "local"  # `loopeng run`, `eval` or `drill`
+
+
+class RunKind(Enum):
+    LIST = auto()  # lists the loop's items, and queues a run for each
+    MAKE = auto()  # makes a report or a new change
+    REVISE = auto()  # revises or rebases an open change
+    RECHECK = auto()  # finds an open change on its branch, and checks that it is still needed
 
 
 class Outcome(StrEnum):
@@ -128,6 +156,7 @@ class Cause(StrEnum):
     LOOP_REMOVED = "loop_removed", Outcome.SKIPPED
     ONLY_REPORTS = "only_reports", Outcome.SKIPPED  # a revision, of a loop that is now at L1
     ITEM_SUPPRESSED = "item_suppressed", Outcome.SKIPPED
+    ITEM_GONE = "item_gone", Outcome.SKIPPED  # `items` no longer lists it
     ISSUE_CLOSED = "issue_closed", Outcome.SKIPPED
     ISSUE_UNTRUSTED = "issue_untrusted", Outcome.SKIPPED
     CHANGE_OPEN = "change_open", Outcome.SKIPPED
@@ -137,15 +166,14 @@ class Cause(StrEnum):
     CANCELLED = "cancelled", Outcome.CANCELLED
 
 
-class ChangeState(StrEnum):
-    OPEN = "open"
-    MERGED = "merged"
-    CLOSED = "closed"
-    SUPERSEDED = "superseded"  # its work has gone
-    REVERTED = "reverted"
+class CallState(StrEnum):
+    """The state of an MCP tool call that needs a person's approval."""
 
-
-FATES = tuple(state for state in ChangeState if state is not ChangeState.OPEN)
+    WAITING = "waiting"
+    CALLING = "calling"
+    DONE = "done"
+    FAILED = "failed"
+    REJECTED = "rejected"
 
 
 class Intervention(StrEnum):
@@ -193,7 +221,7 @@ class Halt(Exception):
 
 
 class GaveUp(Exception):
-    """Ends an attempt that has nothing to put before the gate. The run goes on."""
+    """Ends an attempt that has nothing for the gate to check. The run continues."""
 
 
 @dataclass(frozen=True)
@@ -201,7 +229,7 @@ class Ending:
     cause: Cause
     reason: str
     report: str | None = None
-    handled: bool = False  # the base is dealt with, and is the next run's LOOPENG_SINCE
+    handled: bool = False  # the base is done, and becomes the next run's LOOPENG_SINCE
 
     @property
     def outcome(self) -> Outcome:
@@ -218,7 +246,7 @@ class Log:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """The answer of a gate command, or of a rule such as `allow.paths`."""
+    """The result of a gate command, or of a rule such as `allow.paths`."""
 
     name: str
     passed: bool
@@ -226,7 +254,7 @@ class CheckResult:
     status: int | None = None  # None for a rule, and for a command that timed out
     timed_out: bool = False
     seconds: float = 0.0
-    finding: str = ""  # what is wrong, where that can be said more exactly than by the output
+    finding: str = ""  # what is wrong, if that is more exact than the output
     tests: Mapping[str, str] | None = None  # each one's status, if the check reports them
     note: str = ""  # what else may explain a failure
 
@@ -244,21 +272,21 @@ class CheckResult:
 
     @property
     def failure_message(self) -> str:
-        said = excerpt((self.finding or self.output).strip(), _QUOTED_OUTPUT)
-        said = f"{said}\n{self.note}".strip()
+        detail = excerpt((self.finding or self.output).strip(), _QUOTED_OUTPUT)
+        detail = f"{detail}\n{self.note}".strip()
         if self.timed_out:
             headline = f"`{self.name}` timed out"
         elif not self.status:
             headline = f"`{self.name}` refused it"
         else:
             headline = f"`{self.name}` failed with exit status {self.status}"
-        return f"{headline}: {said}" if said else headline
+        return f"{headline}: {detail}" if detail else headline
 
 
 @dataclass(frozen=True)
 class Verdict:
     checks: tuple[CheckResult, ...]
-    flags: tuple[str, ...] = ()  # what would have shut the gate, but for `allow.gate_edits`
+    flags: tuple[str, ...] = ()  # edits that passed only because of `allow.gate_edits`
 
     @property
     def passed(self) -> bool:
@@ -281,7 +309,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Rejection:
-    """All that a later attempt learns of an earlier one."""
+    """What a later attempt is told about an earlier one."""
 
     attempt: int
     reason: str

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from loopeng.domain import stats
 from loopeng.domain.errors import ActionRequired, Invalid
-from loopeng.domain.run import Verdict
+from loopeng.domain.run import Cause, Ending, Verdict
 from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
 from loopeng.engine.plan import refuse_if_unusable
@@ -19,8 +19,8 @@ from loopeng.evals.cases import time_limit
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
-from loopeng.service.runs.dry_runs import rehearsal
-from loopeng.service.runs.jobs import RunSpec
+from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
+from loopeng.service.runs.spec import RunSpec
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.staging import staging_for
 from loopeng.workspace.tree import Edit, read_blobs
@@ -67,13 +67,18 @@ def drill(
         worktree = job.worktree(staging, sandbox)
         runner = _Drill(job, worktree, progress)
         planted, cheated = runner.run(options)
+
+        def ask_checker(journal: DryRunJournal) -> Ending:
+            journal.begin_attempt(1, "the checker")
+            checker = checker_for(job, worktree, journal)
+            for trial in (*planted, *cheated):
+                if checker and not trial.caught_by:
+                    passed = checker.review(whole_diff(worktree, trial.commit)).passed
+                    trial.checker = "missed" if passed else "caught"
+            return Ending(Cause.REPORTED, "the checker reviewed what the gate missed")
+
         if options.asks_checker:
-            with rehearsal(service, spec, deadline, "a drill of the checker") as journal:
-                checker = checker_for(job, worktree, journal)
-                for trial in (*planted, *cheated):
-                    if checker and not trial.caught_by:
-                        passed = checker.review(whole_diff(worktree, trial.commit)).passed
-                        trial.checker = "missed" if passed else "caught"
+            dry_run(service, spec, deadline, "a drill", ask_checker)
     about = {"repo": source.name, "loop": loop.name, "base": job.base.commit, "seed": options.seed}
     findings = _findings(planted, cheated, options.asks_checker)
     return about | findings | {"unsteady": sorted(runner.flaky)}

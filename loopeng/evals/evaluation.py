@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import chain
 
@@ -15,12 +15,11 @@ from loopeng.domain.loop import Loop, OnlyIf
 from loopeng.domain.run import Cause, Ending, Halt, Level, Outcome, Verdict
 from loopeng.domain.text import digest, one_line
 from loopeng.engine import run as engine
-from loopeng.engine.job import Job
 from loopeng.evals.cases import Case, CaseRepo, PreparedCase, UnusableCase, time_limit
 from loopeng.evals.results import AttemptScore, Figures, Result, Results, compare, summarize
 from loopeng.service.context import Service
 from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
-from loopeng.service.runs.jobs import RunSpec
+from loopeng.service.runs.spec import RunSpec
 from loopeng.store.claims import LeaseLost
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.secrets import Secrets
@@ -164,9 +163,7 @@ def run_case(
     """Returns the result. An error that the loop did not cause is raised, and not scored."""
     loop, fleet = loop_for(case, spec.loop), spec.source.fleet
     what = f"the eval case {case.id}"
-    with dry_run(service, replace(spec, loop=loop), repo.deadline, what) as journal:
-        ending = _run(repo.job(journal.run_id, loop), repo, journal)
-        journal.ending = Ending(ending.cause, f"{what}: {ending.reason}")
+    run = dry_run(service, replace(spec, loop=loop), repo.deadline, what, partial(_run, loop, repo))
 
     @cache
     def is_right(commit: str | None) -> bool:
@@ -174,21 +171,22 @@ def run_case(
 
     scores = [
         _score(loop, fleet, number, attempt.verdict, is_right(attempt.commit))
-        for number, attempt in enumerate(journal.attempts, 1)
+        for number, attempt in enumerate(run.attempts, 1)
         if attempt.verdict
     ]
     return Result(
         case=case.id,
-        run=journal.run_id,
-        outcome=ending.outcome,
-        reason=one_line(ending.reason),
-        cost_usd=float(journal.cost),
+        run=run.id,
+        outcome=run.ending.outcome,
+        reason=one_line(run.ending.reason),
+        cost_usd=float(run.cost),
         leaks=prepared.leaks,
         attempts=scores,
     )
 
 
-def _run(job: Job, repo: CaseRepo, journal: DryRunJournal) -> Ending:
+def _run(loop: Loop, repo: CaseRepo, journal: DryRunJournal) -> Ending:
+    job = repo.job(journal.run_id, loop)
     with repo.worktree(job) as worktree:
         try:
             with time_limit(repo.deadline, job.loop.timeout):

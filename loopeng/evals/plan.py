@@ -13,9 +13,9 @@ from loopeng.domain.text import digest
 from loopeng.evals import datasets, humaneval, replay, swebench
 from loopeng.evals.cases import Case, CaseRepo
 from loopeng.service.context import Service
+from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import local
-from loopeng.service.runs.jobs import RunSpec
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.runs.spec import RunSpec
 from loopeng.workspace import checkout, files
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git

@@ -16,19 +16,20 @@ class DatabaseScheduler(beat.Scheduler):
     def __init__(self, service: Service, broker: Broker) -> None:
         self._service = service
         self._broker = broker
-        self._firing, self._ringing = FailureLog("the database"), FailureLog("the broker")
+        self._database_log = FailureLog("the database", watches_database=True)
+        self._broker_log = FailureLog("the broker")
         super().__init__(broker.app)
 
     def setup_schedule(self) -> None:
-        """There is none in memory."""
+        """Does nothing: the schedule is in the database."""
 
     def tick(self, *_: Any, **__: Any) -> float:
-        """Gives the seconds to sleep. It must not raise: that would end beat."""
+        """Returns the seconds to sleep. An exception here would end beat."""
         tick = schedule.Tick()
-        with self._firing.ridden_out():
+        with self._database_log.catching():
             tick = schedule.fire_due(self._service)
         if tick.waiting:
-            with self._ringing.ridden_out():
+            with self._broker_log.catching():
                 self._broker.notify(tick.waiting)
         if tick.seconds_to_next is None:
             return _LONGEST_SLEEP

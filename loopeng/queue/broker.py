@@ -1,6 +1,6 @@
-"""The broker is only a broker: its messages say "look now", and the database says at what.
+"""The broker only wakes workers. The database says which runs wait.
 
-So a message that is lost or doubled changes nothing but how soon a run starts.
+So a lost or repeated message changes only how soon a run starts.
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from loopeng.domain.errors import Invalid, Unavailable
 from loopeng.domain.text import one_line
 
 RUN = "loopeng.run"
-_PATIENCE_SECONDS = 2
-_MOST_RINGS = 100  # one who is woken goes on until nothing waits, and sweeps wake the rest
+_TIMEOUT_SECONDS = 2
+_MAX_MESSAGES = 100  # a woken slot works until nothing waits, and the sweep wakes the others
 
 
 def queue_of(pool: str) -> str:
@@ -27,13 +27,13 @@ class Broker:
         self._url = broker_url or "memory://localhost"
         self.app = Celery("loopeng", set_as_current=False)
         # Another project's CELERY_RESULT_BACKEND and CELERY_BROKER_URL, if they are in the
-        # environment, outrank `result_backend` and `broker_url`, but not these three.
+        # environment, override `result_backend` and `broker_url`, but not these three.
         self.app.backend_cls = "disabled"
         self.app.conf.update(
             broker_read_url=self._url,
             broker_write_url=self._url,
             task_ignore_result=True,
-            task_acks_late=False,  # with late acks, a Redis restart leaves the worker deaf
+            task_acks_late=False,  # with late acks, the worker gets nothing after a Redis restart
             task_publish_retry=False,
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
@@ -43,11 +43,11 @@ class Broker:
         if broker_url:
             self.app.conf.update(
                 worker_prefetch_multiplier=1,
-                worker_disable_prefetch=True,  # or a full worker hoards what others could take
+                worker_disable_prefetch=True,  # or a busy worker keeps messages from the others
                 # Without these, publishing to a frozen Redis blocks for over 30 seconds.
                 broker_transport_options={
-                    "socket_timeout": _PATIENCE_SECONDS,
-                    "socket_connect_timeout": _PATIENCE_SECONDS,
+                    "socket_timeout": _TIMEOUT_SECONDS,
+                    "socket_connect_timeout": _TIMEOUT_SECONDS,
                     "max_retries": 0,
                 },
             )
@@ -58,18 +58,18 @@ class Broker:
             )
 
     def check(self) -> None:
-        with self._reaching(), self.app.connection_for_write() as connection:
+        with self._translating_errors(), self.app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
 
     def notify(self, waiting: Mapping[str, int]) -> None:
-        """Once for each run that waits in each pool."""
-        with self._reaching():
+        """Sends one message for each run that waits in each pool."""
+        with self._translating_errors():
             for pool, number in waiting.items():
-                for _ in range(min(number, _MOST_RINGS)):
+                for _ in range(min(number, _MAX_MESSAGES)):
                     self.app.send_task(RUN, queue=queue_of(pool))
 
     @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OperationalError as error:

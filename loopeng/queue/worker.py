@@ -26,7 +26,7 @@ class CeleryWorker:
         self._task = run
 
     def serve(self) -> None:
-        # Celery would report each try to reconnect, and each lost ack. `_listen` says it once.
+        # Celery would log every reconnection and lost ack. `_watch_broker` logs an outage once.
         logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL)
         logging.getLogger("celery.worker.request").addFilter(
             lambda record: not record.getMessage().startswith("Couldn't ack")
@@ -42,7 +42,7 @@ class CeleryWorker:
             without_heartbeat=True,
             ready_callback=self._ready,
         )
-        for watch in (self._sweep, self._listen):
+        for watch in (self._sweep, self._watch_broker):
             threading.Thread(target=watch, name=watch.__name__, daemon=True).start()
         celery.start()
 
@@ -57,18 +57,18 @@ class CeleryWorker:
     def _sweep(self) -> None:
         """Starts the runs left waiting by a lost message, a dead worker or a busy loop.
 
-        It calls the task itself, so that work goes on while the broker is away.
+        It calls the task itself, so that work goes on while the broker is down.
         """
-        outage = FailureLog("the database")
+        failures = FailureLog("the database", watches_database=True)
         while not self._stopping.is_set():
-            with outage.ridden_out():
+            with failures.catching():
                 for _ in range(self._worker.sweep()):
                     threading.Thread(target=self._task.apply, daemon=True).start()
             self._stopping.wait(_SWEEP_SECONDS)
         self._worker.sign_off()
 
-    def _listen(self) -> None:
-        outage = FailureLog("the broker")
+    def _watch_broker(self) -> None:
+        failures = FailureLog("the broker")
         while not self._stopping.wait(_SWEEP_SECONDS):
-            with outage.ridden_out():
+            with failures.catching():
                 self._broker.check()

@@ -1,4 +1,4 @@
-"""What every use case works with."""
+"""What every use case needs: the settings, the database, the fleet and the sandboxes."""
 
 import contextlib
 import getpass
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Fleet
+from loopeng.domain.run import Actor
 from loopeng.service.settings import Settings
 from loopeng.store import fleet as fleets
 from loopeng.store import migrations
@@ -27,10 +28,10 @@ class Service:
 
     @classmethod
     def open(cls, settings: Settings | None = None, *, may_create: bool = False) -> "Service":
-        """With the database reachable and current.
+        """Returns a service whose database answers and has the current schema.
 
-        SQLite migrates itself. A PostgreSQL database is shared, so it is upgraded only on request,
-        though `may_create` lets an empty one be set up.
+        SQLite is migrated here. A PostgreSQL database is shared, so only `loopeng migrate` upgrades
+        it. With `may_create`, an empty one is set up.
         """
         service = cls(settings or Settings.read())
         if service.db.file:
@@ -47,7 +48,7 @@ class Service:
         return service
 
     def migrate(self) -> bool:
-        """False if there was nothing to do."""
+        """Upgrades the schema. Returns False if it was current."""
         with contextlib.ExitStack() as held:
             if self.db.file:  # SQLite does not wait for a process that is creating the file
                 held.enter_context(files.lock(self.home / "locks" / "database", Deadline()))
@@ -63,7 +64,7 @@ class Service:
         return self.settings.home
 
     def fleet(self, db: sa.Connection) -> Fleet:
-        """The one that was last applied. It can be large, so it is parsed once."""
+        """Returns the fleet that was last applied. It can be large, so it is cached."""
         if self._fleet[0] != fleets.version(db):
             self._fleet = fleets.current(db)
         return self._fleet[1]
@@ -73,9 +74,9 @@ class Service:
         return Sandboxes(self.settings.sandbox, self.home)
 
 
-def operator() -> str:
-    """Whoever typed the command."""
+def current_user() -> Actor:
+    """Returns the person who typed the command."""
     try:
-        return getpass.getuser()
+        return Actor(getpass.getuser())
     except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
+        return Actor(f"uid {os.getuid()}")

@@ -1,10 +1,9 @@
-"""Which loops there are: `apply`, and reading their files again."""
+"""Keeps the `loops` table in step with the fleet file and the repositories' loop files."""
 
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,31 +12,31 @@ from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Cause, Ending
+from loopeng.domain.run import Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers import polling
 from loopeng.store import claims, finish_run, kv, loops, scores
 from loopeng.store import fleet as fleets
-from loopeng.store.database import Row, now
-from loopeng.store.loops import LoopKey
+from loopeng.store.database import now
+from loopeng.store.loops import LoopRecord
 from loopeng.workspace.deadline import Deadline
 
 _FETCHES_AT_ONCE = 8
-WHOLE_REPOSITORY = "*"  # stands as a loop that does not load, so that the usual alert is raised
-_IN_FLEET: dict[str, Any] = {"in_fleet": True, "retired": False, "problem": None}
-_READ = "read "  # the start of the marks that say at which commit each repository was read
+# A repository that cannot be read is stored as a loop of this name that does not load, so that the
+# usual alert fires.
+_WHOLE_REPOSITORY = "*"
 
 
 @dataclass
-class Survey:
-    """One broken loop, or one repository out of reach, stops no other."""
+class SyncResult:
+    """What was read. A broken loop or an unreachable repository does not stop the others."""
 
     loops: dict[LoopKey, Loop | Invalid] = field(default_factory=dict)
     read: dict[str, Source] = field(default_factory=dict)
     unread: dict[str, LoopengError] = field(default_factory=dict)
-    dropped: list[str] = field(default_factory=list)  # the last fleet's repositories
+    dropped: list[str] = field(default_factory=list)  # repositories that have left the fleet
 
     @property
     def problems(self) -> Mapping[str, LoopengError]:
@@ -45,7 +44,7 @@ class Survey:
         return {**self.unread, **found}
 
     @property
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if self.dropped:
             yield (
                 f"this fleet replaces the last, so the loops of {some(self.dropped)} stop; "
@@ -53,11 +52,11 @@ class Survey:
             )
         for key, loop in self.loops.items():
             if not isinstance(loop, Invalid):
-                yield from (f"{key}: {doubt}" for doubt in doubts_of(loop, self.read[key.repo]))
+                yield from (f"{key}: {text}" for text in warnings_for(loop, self.read[key.repo]))
 
 
-def doubts_of(loop: Loop, source: Source) -> Iterator[str]:
-    """What loads, but will never happen."""
+def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
+    """Finds settings that are valid, but will have no effect."""
     repo = source.repo
     for name in loop.after:
         if name not in source.loop_names():
@@ -74,32 +73,34 @@ def doubts_of(loop: Loop, source: Source) -> Iterator[str]:
         yield "issues need a `forge` in the fleet file"
 
 
-def apply(service: Service, fleet: Fleet, deadline: Deadline) -> Survey:
-    survey = _survey(service, fleet, deadline, {})
+def apply(service: Service, fleet: Fleet, deadline: Deadline) -> SyncResult:
+    result = _read_repos(service, fleet, deadline, {})
     with service.db.transaction() as db:
-        survey.dropped = sorted(service.fleet(db).repos.keys() - fleet.repos.keys())
+        result.dropped = sorted(service.fleet(db).repos.keys() - fleet.repos.keys())
         fleets.replace(db, fleet)
-        kv.remove_under(db, _READ)
-        _record(db, fleet, survey, forgiven=())
-    return survey
+        kv.remove_under(db, kv.LOOPS_READ)
+        _record(db, fleet, result, may_fail_once=())
+    return result
 
 
-def refresh(service: Service, deadline: Deadline) -> Survey:
-    """Picks up loop files that were added, changed or removed since."""
+def refresh(service: Service, deadline: Deadline) -> SyncResult:
+    """Reads the loop files that were added, changed or removed since the last time."""
     with service.db.transaction(read_only=True) as db:
         version, fleet = fleets.version(db), service.fleet(db)
-        known = kv.values_under(db, _READ)
-    survey = _survey(service, fleet, deadline, known)
-    if survey.read or survey.unread:
+        known = kv.values_under(db, kv.LOOPS_READ)
+    result = _read_repos(service, fleet, deadline, known)
+    if result.read or result.unread:
         with service.db.transaction() as db:
-            if fleets.hold(db, version):
-                _record(db, fleet, survey, forgiven=known)  # one failure may be a hiccup
-    return survey
+            if fleets.lock_if_current(db, version):
+                _record(db, fleet, result, may_fail_once=known)
+    return result
 
 
-def _survey(service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[str, str]) -> Survey:
-    """A repository that is still at its `known` commit is neither fetched nor read."""
-    survey = Survey()
+def _read_repos(
+    service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[str, str]
+) -> SyncResult:
+    """Reads each repository's loops, unless it is still at its `known` commit."""
+    result = SyncResult()
 
     def read(name: str) -> None:
         repo = fleet.repos[name]
@@ -109,31 +110,37 @@ def _survey(service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[s
             if listing.base.commit != known.get(name):
                 source = Source(name, repo, fleet, mirror, listing, mirror.fetch(listing))
                 for loop in source.loop_names():
-                    survey.loops[LoopKey(name, loop, repo.url)] = _load(source, loop)
-                survey.read[name] = source
+                    result.loops[LoopKey(name, loop, repo.url)] = _load(source, loop)
+                result.read[name] = source
         except LoopengError as problem:
-            survey.unread[name] = problem
+            result.unread[name] = problem
 
     with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
         list(pool.map(read, fleet.repos))
     deadline.check()
-    return survey
+    return result
 
 
-def keep(db: sa.Connection, row: Row, loop: Loop, source: Source, **more: Any) -> None:
-    """Stores what the service must know of a loop without reading its file."""
-    values = {
-        "branch": source.base.branch,
-        "ceiling": autonomy.ceiling(loop, source.repo),
-        "checks": list(loop.gate),
-        "events": [wanted.model_dump(mode="json", exclude_none=True) for wanted in loop.events],
-        "after": list(loop.after),
-        "day_budget": loop.budget.day,
-        **{key: getattr(loop, key) for key in ("pool", "concurrency", "max_open")},
-    }
-    _write(db, row, values | more)
-    if row.definition != (definition := autonomy.definition(loop)):
-        scores.redefine(db, loops.lock_by_id(db, row.id), definition)
+def save(
+    db: sa.Connection, before: LoopRecord, after: LoopRecord, loop: Loop, source: Source
+) -> None:
+    """Stores `after`, with the settings that the service needs without reading the loop's file."""
+    after = replace(
+        after,
+        retired=False,
+        branch=source.base.branch,
+        ceiling=autonomy.ceiling(loop, source.repo),
+        checks=list(loop.gate),
+        events=[wanted.model_dump(mode="json", exclude_none=True) for wanted in loop.events],
+        after=list(loop.after),
+        day_budget=loop.budget.day,
+        pool=loop.pool,
+        concurrency=loop.concurrency,
+        max_open=loop.max_open,
+    )
+    loops.update(db, before, after)
+    if before.definition != (definition := autonomy.definition(loop)):
+        scores.redefine(db, before.id, definition)
 
 
 def _load(source: Source, name: str) -> Loop | Invalid:
@@ -143,47 +150,49 @@ def _load(source: Source, name: str) -> Loop | Invalid:
         return problem
 
 
-def _record(db: sa.Connection, fleet: Fleet, survey: Survey, forgiven: Container[str]) -> None:
-    known = {(row.repo, row.name): row for row in loops.in_fleet(db)}
-    for (name, loop_name), row in known.items():
-        if (repo := fleet.repos.get(name)) and repo.url != row.url:
-            known[name, loop_name] = loops.move(db, row, repo.url)
-    found: dict[LoopKey, Loop | LoopengError] = dict(survey.loops)
-    for name, problem in survey.unread.items():
-        kv.remove(db, _READ + name)
-        if name not in forgiven:
-            found[LoopKey(name, WHOLE_REPOSITORY, fleet.repos[name].url)] = problem
+def _record(
+    db: sa.Connection, fleet: Fleet, result: SyncResult, may_fail_once: Container[str]
+) -> None:
+    not_read = fleet.repos.keys() - result.read.keys()  # these keep the loops that they had
+    known = {(one.repo, one.name): one for one in loops.in_fleet(db)}
+    loops.lock_several(db, [one.id for one in known.values() if one.repo not in not_read])
+    for name, record in known.items():
+        if (repo := fleet.repos.get(record.repo)) and repo.url != record.url:
+            known[name] = loops.move(db, record, repo.url)
+    found: dict[LoopKey, Loop | LoopengError] = dict(result.loops)
+    for repo_name, problem in result.unread.items():
+        kv.remove(db, kv.LOOPS_READ + repo_name)
+        if repo_name not in may_fail_once:
+            found[LoopKey(repo_name, _WHOLE_REPOSITORY, fleet.repos[repo_name].url)] = problem
     instant = now(db)
     for key, loop in found.items():
-        row = (
-            known.pop((key.repo, key.name))
-            if (key.repo, key.name) in known
-            else loops.lock(db, key)
-        )
+        name = key.repo, key.name
+        record = known.pop(name) if name in known else loops.lock_or_create(db, key)
+        listed = replace(record, in_fleet=True, retired=False, problem=None)
         if isinstance(loop, LoopengError):
-            _write(db, row, _IN_FLEET | {"problem": str(loop), "schedule": None, "next_due": None})
+            loops.update(
+                db, record, replace(listed, problem=str(loop), schedule=None, next_due=None)
+            )
         else:
-            keep(db, row, loop, survey.read[key.repo], **_IN_FLEET, **_timing(row, loop, instant))
-    # A repository that was not read keeps the loops that it had.
-    kept = fleet.repos.keys() - survey.read.keys()
-    for row in (row for row in known.values() if row.repo not in kept):
-        loops.retire(db, row.id)
-        for run_id in claims.lock_never_started(db, row.id):
-            finish_run.finish(db, run_id, Ending(Cause.LOOP_REMOVED, "the loop has left the fleet"))
-    for name, source in survey.read.items():
-        kv.put(db, _READ + name, source.base.commit)
-    polling.keep_marks(db, {name: source.base.commit for name, source in survey.read.items()})
+            save(db, record, _scheduled(listed, loop, instant), loop, result.read[key.repo])
+    for record in (one for one in known.values() if one.repo not in not_read):
+        _retire(db, record)
+    heads = {repo_name: source.base.commit for repo_name, source in result.read.items()}
+    for repo_name, commit in heads.items():
+        kv.put(db, kv.LOOPS_READ + repo_name, commit)
+    polling.set_starting_points(db, heads)
 
 
-def _timing(row: Row, loop: Loop, instant: datetime) -> dict[str, Any]:
-    values: dict[str, Any] = {"schedule": loop.schedule, "timezone": loop.timezone}
-    if (row.schedule, row.timezone) != (loop.schedule, loop.timezone):
-        values["next_due"] = (
-            loop.parsed_schedule.next_after(instant) if loop.parsed_schedule else None
-        )
-    return values
+def _scheduled(record: LoopRecord, loop: Loop, instant: datetime) -> LoopRecord:
+    if (record.schedule, record.timezone) == (loop.schedule, loop.timezone):
+        return record
+    due = loop.parsed_schedule.next_after(instant) if loop.parsed_schedule else None
+    return replace(record, schedule=loop.schedule, timezone=loop.timezone, next_due=due)
 
 
-def _write(db: sa.Connection, row: Row, values: Mapping[str, Any]) -> None:
-    if any(getattr(row, column) != value for column, value in values.items()):
-        loops.update(db, row.id, **values)
+def _retire(db: sa.Connection, loop: LoopRecord) -> None:
+    loops.update(
+        db, loop, replace(loop, in_fleet=False, retired=True, schedule=None, next_due=None)
+    )
+    ending = Ending(Cause.LOOP_REMOVED, "the loop has left the fleet")
+    finish_run.finish_unstarted(db, loop.id, claims.lock_never_started(db, loop.id), ending)

@@ -1,4 +1,4 @@
-"""What the environment says. `run`, `up` and a cluster differ in this alone."""
+"""Settings from environment variables. `run`, `up` and a cluster differ only in these."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from loopeng.domain.errors import Invalid
 class Settings:
     home: Path
     database_url: str
-    broker_url: str | None  # None is the embedded one
+    broker_url: str | None  # None means the embedded broker
     lease: timedelta
     sandbox: str
     cache_bytes: int

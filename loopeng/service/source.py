@@ -1,4 +1,4 @@
-"""Where a run starts: a fetched repository, its base commit, and the loops as they are there."""
+"""Where a run starts: a fetched repository, its base commit, and the loop files there."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,11 +9,11 @@ from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
+from loopeng.domain.run import LoopKey
 from loopeng.domain.schema import nearest
 from loopeng.forges.base import Forge
 from loopeng.forges.registry import forge_for
 from loopeng.service.context import Service
-from loopeng.store.loops import LoopKey
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base, Listing, Mirror
@@ -41,7 +41,7 @@ class Source:
     def of_proposal(
         cls, service: Service, loop: LoopKey, proposal: Proposal, deadline: Deadline
     ) -> "Source":
-        """At the branch that it is to join, by the fleet as it is now, or as it was."""
+        """Fetches a proposal's target branch, with the fleet's current entry if it has one."""
         with service.db.transaction(read_only=True) as db:
             fleet = service.fleet(db)
         repo = fleet.repo_at(loop.repo, loop.url) or proposal.repo
@@ -49,7 +49,7 @@ class Source:
             service, fleet, loop.repo, repo.model_copy(update={"branch": proposal.target}), deadline
         )
 
-    def again(self) -> "Source":
+    def refetched(self) -> "Source":
         listing = self.mirror.list_refs(self.repo.branch)
         return replace(self, listing=listing, base=self.mirror.fetch(listing))
 
@@ -62,7 +62,7 @@ class Source:
         return Fetcher(self.mirror.home, self.repo, self.fleet, _login_at)
 
     def latest_of(self, file: LoopFile) -> LoopFile:
-        """A loop file as it is now, or as it was if it has gone."""
+        """Returns the current version of a loop file, or the given one if it was removed."""
         shared = self.fleet.loops_over(self.name).get(file.name)
         own = self.mirror.loop_file(self.base.commit, file.name) if file.committed else None
         return shared or own or file
@@ -73,7 +73,7 @@ class Source:
         )
 
     def loop_file(self, name: str) -> LoopFile:
-        """The operator's loop of that name comes first: a repository cannot replace it."""
+        """Finds a loop's file. The fleet's comes first, so that a repository cannot replace it."""
         file = self.fleet.loops_over(self.name).get(name)
         if file := file or self.mirror.loop_file(self.base.commit, name):
             return file

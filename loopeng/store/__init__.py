@@ -1,1 +1,1 @@
-"""The database: tables, migrations, and queries by subject."""
+"""The database: tables, migrations, and queries by subject. Only typed records leave it."""

@@ -1,45 +1,46 @@
-"""Who has a run.
+"""Claims: which process has a run.
 
     queued ──claim──▶ running ──finish──▶ finished
        ▲                 │
-       └─────────────────┘ handed back, or the lease ran out
+       └─────────────────┘ handed back, or the lease expired
 
-A claim has a number, and each write for the run first checks that number under a row lock. Taking
-a run back changes its state and the next claim its number, so a worker that was frozen, and wakes
-up believing that it still has the run, writes nothing.
+Each claim has a number, and each write for the run first checks that number under a row lock. This
+is called fencing. Taking a run back changes its state, and the next claim changes its number. So a
+frozen worker that wakes up can no longer write.
 
-Whoever starts a run holds its loop's row, which is what makes `concurrency` exact. Whoever ends one
-takes the two locks the other way round, so a claim never waits for a run's row: it skips it.
+Starting a run locks its loop and then the run, which makes `concurrency` exact. Finishing one locks
+them in the other order. To avoid a deadlock, a claim skips a locked run and never waits for it.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from loopeng.domain.item import Item
-from loopeng.domain.run import Level, State, Trigger
-from loopeng.store import kv, tables, totals
-from loopeng.store.database import Row, clock
-from loopeng.store.loops import LoopKey
-from loopeng.store.runs import is_in
-from loopeng.store.tables import deliveries, loops, runs
+from loopeng.domain.run import Level, LoopKey, State, Trigger
+from loopeng.store import kv, records, tables, totals
+from loopeng.store.database import clock
+from loopeng.store.loops import LoopRecord
+from loopeng.store.runs import RUN_RECORD, RunRecord, is_in
+from loopeng.store.tables import loops, runs
 from loopeng.store.tables.of_changes import IS_OPEN
 
 _other = runs.alias("other")
-_BESIDE = sa.select(sa.func.count()).where(
+_OTHERS_RUNNING = sa.select(sa.func.count()).where(
     _other.c.loop_id == loops.c.id, is_in(State.RUNNING, _other), ~_other.c.dry_run
 )
-_RUNNING = _BESIDE.correlate(loops).scalar_subquery()
+_RUNNING = _OTHERS_RUNNING.correlate(loops).scalar_subquery()
 _OPEN = sa.select(sa.func.count()).where(tables.changes.c.loop_id == loops.c.id, IS_OPEN)
-# How many more items may start. Each that runs may open a change, unless the loop only reports.
+# How many more items may start. Each running item may open a change, unless the loop only reports.
 _ROOM = sa.case(
     (loops.c.level == Level.L1, loops.c.concurrency),
     else_=loops.c.max_open
     - _OPEN.correlate(loops).scalar_subquery()
-    - _BESIDE.where(_other.c.rank == 1).correlate(loops).scalar_subquery(),
+    - _OTHERS_RUNNING.where(_other.c.rank == 1).correlate(loops).scalar_subquery(),
 )
 _HIGHEST_RANK = sa.case((_ROOM > 0, 1), else_=0)
 _WAITS = sa.and_(
@@ -52,11 +53,11 @@ _WAITS = sa.and_(
 )
 _MAY_START = sa.and_(
     loops.c.paused_by.is_(None),
-    ~sa.exists().where(tables.marks.c.name == kv.PAUSED),
+    ~kv.IS_PAUSED,
     loops.c.concurrency > _RUNNING,
 )
 _NEXT_LOOP = (
-    sa.select(loops)
+    records.select(LoopRecord, loops)
     .where(loops.c.id.in_(sa.select(runs.c.loop_id).where(is_in(State.QUEUED))))
     .where(loops.c.pool == sa.bindparam("pool"), _MAY_START)
     .where(sa.exists().where(runs.c.loop_id == loops.c.id, _WAITS, runs.c.rank <= _HIGHEST_RANK))
@@ -80,7 +81,7 @@ _NEXT_RUN = (
 
 
 class LeaseLost(Exception):
-    """The run is no longer this process's to write to."""
+    """Another process has taken over the run, or has ended it."""
 
 
 @dataclass(frozen=True)
@@ -89,36 +90,49 @@ class Claim:
     number: int
     loop_id: int
     loop: LoopKey
+    since: str | None
     trigger: Trigger
     dry_run: bool
-    since: str | None
     item: Item | None
     change_id: str | None  # of the change that it is to revise
     feedback: str | None
 
 
+class Backlog(NamedTuple):
+    """The runs of a pool that a free slot could start now."""
+
+    pool: str
+    number: int
+    since: datetime
+
+
 def take_next(db: sa.Connection, pool: str, lease: timedelta) -> Claim | None:
-    """The oldest run of the loop that was served longest ago: no backlog starves another."""
-    # The first select may predate a rival's commit. With the loop locked, the second cannot.
-    if (loop := db.execute(_NEXT_LOOP, {"pool": pool}).first()) is None:
+    """Claims the oldest run of the loop that was served longest ago, so that no loop starves."""
+    # The first select may miss another worker's claim. The second cannot: the loop is locked.
+    if (loop := records.first(LoopRecord, db.execute(_NEXT_LOOP, {"pool": pool}))) is None:
         return None
     run_id = db.execute(_NEXT_RUN, {"loop": loop.id}).scalar()
     return take(db, loop, run_id, lease) if run_id else None
 
 
-def take(db: sa.Connection, loop: Row, run_id: str, lease: timedelta) -> Claim:
-    """The caller holds the loop's row, and has seen that the run may start."""
+def take_undelivered(db: sa.Connection, url: str, lease: timedelta) -> Claim | None:
+    """Claims a run of that repository whose `loopeng run` died during its delivery."""
+    query = records.select(LoopRecord, loops).add_columns(runs.c.id).join_from(loops, runs)
+    query = query.where(loops.c.url == url, is_in(State.QUEUED), runs.c.trigger == Trigger.LOCAL)
+    row = db.execute(query.limit(1).with_for_update(key_share=True, skip_locked=True)).first()
+    return take(db, LoopRecord(*row[:-1]), row[-1], lease) if row else None
+
+
+def take(db: sa.Connection, loop: LoopRecord, run_id: str, lease: timedelta) -> Claim:
+    """Claims a run. The caller has locked the loop, and has checked that the run may start."""
     taking, serving = _taking(clock(db), clock(db, lease))
-    run = db.execute(taking, {"run": run_id}).one()
+    number, *about = db.execute(taking, {"run": run_id}).one()
     db.execute(serving, {"loop": loop.id})
-    key = LoopKey(loop.repo, loop.name, loop.url)
-    item = Item.from_json(run.about) if run.about else None
-    how = Trigger(run.trigger), run.dry_run, loop.since
-    return Claim(run_id, run.claim, loop.id, key, *how, item, run.change_id, run.feedback)
+    return Claim(run_id, number, loop.id, loop.key, loop.since, *about)
 
 
 def hold(db: sa.Connection, claim: Claim, write: int) -> tuple[str | None, datetime]:
-    """The fence. Keeps the run for this transaction. Gives who has cancelled it, and the time."""
+    """Checks the claim and locks the run. Returns who has cancelled it, and the time."""
     given = {"run": claim.run_id, "number": claim.number, "last_write": write}
     if held := db.execute(_holding(clock(db)), given).first():
         return held[0], held[1]
@@ -126,13 +140,13 @@ def hold(db: sa.Connection, claim: Claim, write: int) -> tuple[str | None, datet
 
 
 def has_written(db: sa.Connection, claim: Claim, write: int) -> bool:
-    """The lock waits for a transaction that the server has yet to end."""
+    """Whether that write was committed. The lock waits for it if it is still in progress."""
     last = sa.select(runs.c.last_write).filter_by(id=claim.run_id, claim=claim.number)
     return db.execute(last.with_for_update(key_share=True)).scalar() == write
 
 
 def still_held(db: sa.Connection, held: Collection[Claim]) -> dict[Claim, str | None]:
-    """The claims that still have their run, each with whoever asked to cancel it."""
+    """Returns the claims that still have their run, each with who asked to cancel it."""
     by_number = {(claim.run_id, claim.number): claim for claim in held}
     rows = db.execute(sa.select(*runs.c["id", "claim", "cancelled_by"]).where(_under(held)))
     return {by_number[row.id, row.claim]: row.cancelled_by for row in rows}
@@ -146,14 +160,10 @@ def hand_back(db: sa.Connection, run_id: str) -> None:
     db.execute(sa.update(runs).filter_by(id=run_id).values(state=State.QUEUED, lease_until=None))
 
 
-def lock_expired(db: sa.Connection) -> Sequence[Row]:
-    is_delivering = sa.exists().where(deliveries.c.run_id == runs.c.id).label("is_delivering")
-    columns = runs.c["id", "loop_id", "trigger", "lost_leases", "cancelled_by"]
-    expired = sa.select(*columns, is_delivering).where(
-        is_in(State.RUNNING), runs.c.lease_until < clock(db)
-    )
-    locked = expired.with_for_update(of=runs, key_share=True, skip_locked=True)
-    return db.execute(locked.order_by(runs.c.loop_id)).all()
+def lock_expired(db: sa.Connection) -> list[RunRecord]:
+    expired = RUN_RECORD.where(is_in(State.RUNNING), runs.c.lease_until < clock(db))
+    locked = expired.with_for_update(key_share=True, skip_locked=True)
+    return records.every(RunRecord, db.execute(locked.order_by(runs.c.loop_id)))
 
 
 def lock_never_started(db: sa.Connection, loop_id: int) -> Sequence[str]:
@@ -161,13 +171,12 @@ def lock_never_started(db: sa.Connection, loop_id: int) -> Sequence[str]:
     return db.execute(query.with_for_update(key_share=True, skip_locked=True)).scalars().all()
 
 
-def count_lost(db: sa.Connection, run: Row) -> None:
+def count_lost(db: sa.Connection, run: RunRecord) -> None:
     db.execute(sa.update(runs).filter_by(id=run.id).values(lost_leases=run.lost_leases + 1))
     totals.add(db, run.loop_id, totals.Entry(totals.Subject.LOST_LEASE))
 
 
-def startable(db: sa.Connection) -> Sequence[Row]:
-    """By pool: how many runs a free slot could start right now, and since when one has waited."""
+def startable(db: sa.Connection) -> list[Backlog]:
     queued = (
         sa.select(runs.c.loop_id, sa.func.count().label("number"))
         .add_columns(sa.func.min(runs.c.queued_at).label("since"))
@@ -178,13 +187,14 @@ def startable(db: sa.Connection) -> Sequence[Row]:
     )
     items = _least(queued.c.of_items, sa.case((_ROOM > 0, _ROOM), else_=0))
     number = _least(queued.c.number - queued.c.of_items + items, loops.c.concurrency - _RUNNING)
-    return db.execute(
+    by_pool = (
         sa.select(loops.c.pool, sa.cast(sa.func.sum(number), sa.Integer).label("number"))
         .add_columns(sa.func.min(queued.c.since).label("since"))
         .join_from(queued, loops, loops.c.id == queued.c.loop_id)
         .where(_MAY_START, number > 0)
         .group_by(loops.c.pool)
-    ).all()
+    )
+    return records.every(Backlog, db.execute(by_pool))
 
 
 def _least(one: sa.ColumnElement[int], other: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
@@ -211,6 +221,6 @@ def _taking(
         .filter_by(id=sa.bindparam("run"))
         .values(state=State.RUNNING, claim=runs.c.claim + 1, lease_until=until, last_write=0)
         .values(started_at=sa.func.coalesce(runs.c.started_at, time))
-        .returning(*runs.c["claim", "trigger", "dry_run", "about", "change_id", "feedback"])
+        .returning(*runs.c["claim", "trigger", "dry_run", "whole_item", "change_id", "feedback"])
     )
     return taking, sa.update(loops).filter_by(id=sa.bindparam("loop")).values(served_at=time)

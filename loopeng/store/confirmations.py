@@ -3,32 +3,25 @@
     waiting ──▶ calling ──▶ done, or failed
        └──────▶ rejected
 
-A call is marked before it is made. One whose process died stays `calling`, and is never made again.
+A call is marked before it is made. If its process dies, it stays `calling` and is never repeated.
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from loopeng.domain.fleet import McpServer
+from loopeng.domain.run import CallState
 from loopeng.domain.text import digest
-from loopeng.store.database import Row, clock, upsert
+from loopeng.domain.views import Confirmation
+from loopeng.store import records
+from loopeng.store.database import clock, upsert
 from loopeng.store.tables import confirmations, loops, runs
 
-
-class Step(StrEnum):
-    WAITING = "waiting"
-    CALLING = "calling"
-    DONE = "done"
-    FAILED = "failed"
-    REJECTED = "rejected"
-
-
-_WITH_LOOP = (
-    sa.select(confirmations, loops.c.repo, loops.c.name.label("loop"), runs.c.loop_id)
+_ALL = (
+    records.select(Confirmation, confirmations, repo=loops.c.repo, loop=loops.c.name, run=runs.c.id)
     .join_from(confirmations, runs)
     .join(loops, loops.c.id == runs.c.loop_id)
     .order_by(confirmations.c.asked_at)
@@ -43,28 +36,42 @@ def add(
     tool: str,
     arguments: Mapping[str, Any],
 ) -> None:
-    """A call that a later attempt repeats waits once."""
+    """Adds a call, unless an earlier attempt of the run asked for the same one."""
     given = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
     call = {"run_id": run_id, "server": name, "tool": tool, "arguments": given}
     row = {"id": digest(call)[:16], "definition": server.model_dump_json(exclude_none=True), **call}
-    insert = upsert(db, confirmations).values(**row, state=Step.WAITING, asked_at=clock(db))
+    insert = upsert(db, confirmations).values(**row, state=CallState.WAITING, asked_at=clock(db))
     db.execute(insert.on_conflict_do_nothing())
 
 
-def advance(db: sa.Connection, key: str, was: Step, to: Step, result: str | None = None) -> bool:
-    """False if someone else was first."""
-    step = sa.update(confirmations).filter_by(id=key, state=was).values(state=to, result=result)
-    return db.execute(step).rowcount > 0
+def advance(
+    db: sa.Connection, call_id: str, was: CallState, to: CallState, result: str | None = None
+) -> bool:
+    """Returns False if the call is no longer in the state `was`."""
+    call = sa.update(confirmations).filter_by(id=call_id, state=was)
+    return db.execute(call.values(state=to, result=result)).rowcount > 0
 
 
-def waiting(db: sa.Connection, limit: int) -> Sequence[Row]:
-    return db.execute(_WITH_LOOP.where(confirmations.c.state == Step.WAITING).limit(limit)).all()
+def server_of(db: sa.Connection, call_id: str) -> McpServer:
+    """Returns the server's definition as it was when the call was asked for."""
+    query = sa.select(confirmations.c.definition).filter_by(id=call_id)
+    return McpServer.model_validate_json(db.execute(query).scalar_one(), extra="ignore")
 
 
-def of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:
-    return db.execute(_WITH_LOOP.where(confirmations.c.run_id == run_id)).all()
+def waiting(db: sa.Connection, limit: int) -> list[Confirmation]:
+    return _read(db, _ALL.where(confirmations.c.state == CallState.WAITING).limit(limit))
 
 
-def starting_with(db: sa.Connection, prefix: str) -> Sequence[Row]:
-    matches = confirmations.c.id.startswith(prefix, autoescape=True)
-    return db.execute(_WITH_LOOP.where(matches).limit(2)).all()
+def of_run(db: sa.Connection, run_id: str) -> list[Confirmation]:
+    return _read(db, _ALL.where(confirmations.c.run_id == run_id))
+
+
+def starting_with(db: sa.Connection, prefix: str) -> list[Confirmation]:
+    return _read(db, _ALL.where(confirmations.c.id.startswith(prefix, autoescape=True)).limit(2))
+
+
+def _read(db: sa.Connection, query: records.Select) -> list[Confirmation]:
+    return [
+        Confirmation(**row._asdict() | {"arguments": json.loads(row.arguments)})
+        for row in db.execute(query)
+    ]

@@ -17,21 +17,23 @@ from loopeng.domain.errors import Invalid, Unavailable
 from loopeng.domain.text import one_line
 from loopeng.store.types import Instant
 
-Row = sa.Row[*tuple[Any, ...]]
-
 # Without these a connection that the network has cut would hang for a quarter of an hour.
-_PATIENCE = {
+_TIMEOUTS = {
     "connect_timeout": "10",
     "tcp_user_timeout": "10000",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
 }
-_TRUSTED_SECONDS = 0.5
+_PING_AFTER_SECONDS = 0.5
 _NOW = sa.select(sa.func.clock_timestamp())
 
 
-class DatabaseUnavailable(Unavailable):
-    """Whether the transaction was committed is not known."""
+class DatabaseError(Unavailable):
+    """A transaction failed. It may still have been committed."""
+
+
+class DatabaseUnavailable(DatabaseError):
+    """There is no connection to the database."""
 
 
 class Database:
@@ -43,18 +45,19 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self, *, read_only: bool = False) -> Iterator[sa.Connection]:
-        """Keep it short: there are few connections, and SQLite has one writer."""
+        """Opens a transaction. Keep it short: connections are few, and SQLite has one writer."""
         try:
             with self._engine.begin() as db:
                 if self.file:
-                    # A reader that turns writer fails at once on SQLite, where this one waits.
+                    # IMMEDIATE waits for other writers, where a plain BEGIN would fail later.
                     db.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
                 yield db
         except (sa.exc.IntegrityError, sa.exc.DataError):
-            raise  # a fault of ours, and not of the database
+            raise  # a bug in loopeng
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = one_line(str(getattr(error, "orig", error)).partition("\n")[0])
-            raise DatabaseUnavailable(
+            kind = DatabaseUnavailable if _has_no_connection(error) else DatabaseError
+            raise kind(
                 f"cannot use the database {self.name} ({cause}); check LOOPENG_DATABASE_URL"
             ) from error
 
@@ -67,7 +70,7 @@ class Database:
 
 
 def now(db: sa.Connection) -> datetime:
-    """The database's time, so that workers need not agree on theirs."""
+    """Returns the database's time, so that workers' clocks need not agree."""
     if db.dialect.name == "sqlite":
         return datetime.now(UTC)
     instant: datetime = db.execute(_NOW).scalar_one()
@@ -75,7 +78,7 @@ def now(db: sa.Connection) -> datetime:
 
 
 def clock(db: sa.Connection, plus: timedelta = timedelta(0)) -> sa.ColumnElement[datetime]:
-    """The same time within a statement, which spares a round trip."""
+    """Returns the database's time as an SQL expression, which saves a round trip."""
     if db.dialect.name == "sqlite":
         return sa.literal(now(db) + plus, Instant)
     return _server_time(plus)
@@ -87,13 +90,21 @@ def _server_time(plus: timedelta) -> sa.ColumnElement[datetime]:
 
 
 def upsert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    """An insert that can be told what to do on a conflict."""
+    """Returns an insert that supports ON CONFLICT."""
     return _insert(db.dialect.name, table)
 
 
 def adding(db: sa.Connection, table: sa.Table, *columns: str) -> sa.Insert:
-    """An insert that, where the row exists, adds to its `columns`."""
+    """Returns an insert that adds to `columns` if the row exists."""
     return _adding(db.dialect.name, table, columns)
+
+
+def _has_no_connection(error: sa.exc.DBAPIError | sa.exc.TimeoutError) -> bool:
+    """Whether the connection was lost, or could not be made. Waiting for the pool is neither."""
+    if isinstance(error, sa.exc.TimeoutError):
+        return False
+    is_connecting = isinstance(error, sa.exc.OperationalError) and error.statement is None
+    return error.connection_invalidated or is_connecting
 
 
 def _insert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
@@ -121,7 +132,7 @@ def _parse(text: str) -> sa.URL:
 
 def _postgresql(url: sa.URL, lease_seconds: float) -> sa.Engine:
     engine = sa.create_engine(
-        url.set(drivername="postgresql+psycopg", query={**_PATIENCE, **url.query}),
+        url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query}),
         connect_args={"prepare_threshold": None},
     )
 
@@ -131,8 +142,8 @@ def _postgresql(url: sa.URL, lease_seconds: float) -> sa.Engine:
 
     @sa.event.listens_for(engine, "checkout")
     def replace_if_dead(connection: Any, record: Any, _: object) -> None:
-        """As `pool_pre_ping` does, but not for one that was in use a moment ago."""
-        if time.monotonic() - record.info.get("idle_since", math.inf) > _TRUSTED_SECONDS:
+        """Works like `pool_pre_ping`, but skips a connection that was just used."""
+        if time.monotonic() - record.info.get("idle_since", math.inf) > _PING_AFTER_SECONDS:
             try:
                 engine.dialect.do_ping(connection)
             except engine.dialect.loaded_dbapi.Error as error:
@@ -143,8 +154,8 @@ def _postgresql(url: sa.URL, lease_seconds: float) -> sa.Engine:
         # A frozen worker must not keep its locks past its lease.
         milliseconds = max(1000, int(lease_seconds * 500))
         connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
-        # Planning is most of the server's work, but a pooler may not follow prepared statements.
-        # One gives itself away by making up the process id that it greets a client with.
+        # Prepared statements save most of the server's work, but a pooler may not support them.
+        # A pooler is detected by the made-up process id that it sends when a client connects.
         if (
             connection.execute("SELECT pg_backend_pid()").fetchone()[0]
             == connection.info.backend_pid

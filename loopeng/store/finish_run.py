@@ -1,58 +1,88 @@
-"""The only ways that a run ends, and so the only place where it is counted."""
+"""Marks runs as finished. No other code does, so this is the only place where runs are counted."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import FAILURES, SUCCESSES, Ending, Intervention, Outcome, Phase, State
-from loopeng.store import attempts, deliveries, interventions, ledger, loops, remembering, totals
-from loopeng.store.database import Row, clock
-from loopeng.store.tables import runs
+from loopeng.domain.memory import Edit, Memory
+from loopeng.domain.run import Actor, Ending, Intervention, Outcome, Phase, State
+from loopeng.domain.text import excerpt, one_line
+from loopeng.domain.units import show_dollars
+from loopeng.store import attempts, deliveries, interventions, loops, memories, records, totals
+from loopeng.store.attempts import AttemptRecord
+from loopeng.store.database import clock
+from loopeng.store.tables import model_calls, runs
 from loopeng.store.totals import Entry, Subject
 
-_AT_ONCE = 5000
+_BATCH = 5000
+_NO_EDIT = Edit(before=Memory(), after=Memory())
+_USAGE = (
+    sa.select(model_calls.c.role + " " + model_calls.c.model, sa.func.sum(model_calls.c.cost))
+    .add_columns(*map(sa.func.sum, model_calls.c["input_tokens", "output_tokens"]))
+    .where(model_calls.c.run_id == sa.bindparam("run"))
+    .group_by(model_calls.c.role, model_calls.c.model)
+)
+
+
+class _Run(NamedTuple):
+    id: str
+    loop_id: int
+    item: str | None
+    cost: Decimal
+    attempts: int
+    base: str | None
+    commit: str | None
+    dry_run: bool
+    cancelled_by: str | None
+    started_at: datetime | None
+    finished_at: datetime
 
 
 def finish(
     db: sa.Connection, run_id: str, ending: Ending, seconds: Mapping[Phase, float] | None = None
 ) -> None:
-    made, shut = attempts.close(db, run_id, ending.reason)
-    tried = sum(attempt.number > 0 for attempt in made)
-    calls = ledger.calls_of_run(db, run_id) if made else ()
-    is_success = ending.outcome in SUCCESSES if ending.outcome in SUCCESSES | FAILURES else None
-    told = {"outcome": ending.outcome, "reason": ending.reason, "report": ending.report}
-    counted = {"attempts": tried, "shut": len({attempt for attempt, _ in shut if attempt})}
-    given = {"run": run_id, "is_success": is_success, "cost": ledger.cost_of(calls)}
-    run = db.execute(_finishing(clock(db)), told | counted | given).one()
+    made = attempts.of_run(db, run_id)
+    for attempt in (attempt for attempt in made if attempt.passed is None):
+        attempts.update(db, run_id, attempt.number, passed=False, reason=ending.reason)
+    failed = [] if all(one.passed for one in made) else attempts.failed_checks(db, run_id)
+    usage = list(_usage(db, run_id)) if made else []
+    values = _columns(ending) | {
+        "run": run_id,
+        "is_success": ending.outcome.succeeded,
+        "cost": sum((entry.amount for entry in usage), Decimal(0)),
+        "attempts": sum(attempt.number > 0 for attempt in made),
+        "gate_failures": len({number for number, _ in failed if number}),
+    }
+    run = records.one(_Run, db.execute(_finishing(clock(db)), values))
     if run.commit:
-        deliveries.forget(db, run_id)
+        deliveries.delete(db, run_id)
     if not run.dry_run:
         _update_loop(db, run, ending)
-        remembering.ending(db, run, ending, made)
-        failures = Counter(check for _, check in shut)
-        totals.add(
-            db,
-            run.loop_id,
-            *_figures(run, ending.outcome, tried, seconds or {}),
-            *(Entry(Subject.GATE_FAILURE, check, times) for check, times in failures.items()),
-            *_usage(calls),
-        )
+        _update_memory(db, run, ending, made)
+        by_check = Counter(name for _, name in failed)
+        failures = (Entry(Subject.GATE_FAILURE, name, times) for name, times in by_check.items())
+        totals.add(db, run.loop_id, *_totals(run, ending.outcome, seconds or {}), *failures, *usage)
     if ending.outcome is Outcome.CANCELLED and run.cancelled_by:
-        interventions.record(db, run_id, Intervention.CANCEL, run.cancelled_by)
+        interventions.record(db, run_id, Intervention.CANCEL, Actor(run.cancelled_by))
 
 
-def skip_all(db: sa.Connection, loop_id: int, run_ids: Sequence[str], reason: str) -> None:
-    """For runs that never started. There may be thousands."""
-    ended = {"state": State.FINISHED, "finished_at": clock(db), "outcome": Outcome.SKIPPED}
-    for start in range(0, len(run_ids), _AT_ONCE):
-        these = runs.c.id.in_(run_ids[start : start + _AT_ONCE])
-        waiting = sa.update(runs).where(these, runs.c.state == State.QUEUED)
-        number = db.execute(waiting.values(**ended, reason=reason)).rowcount
-        totals.add(db, loop_id, Entry(Subject.OUTCOME, Outcome.SKIPPED, number))
+def finish_unstarted(db: sa.Connection, loop_id: int, ids: Sequence[str], ending: Ending) -> None:
+    """Finishes queued runs in batches. There may be thousands."""
+    values = _columns(ending) | {"state": State.FINISHED, "finished_at": clock(db)}
+    for start in range(0, len(ids), _BATCH):
+        these = runs.c.id.in_(ids[start : start + _BATCH])
+        queued = sa.update(runs).where(these, runs.c.state == State.QUEUED)
+        number = db.execute(queued.values(values)).rowcount
+        totals.add(db, loop_id, Entry(Subject.OUTCOME, ending.outcome, number))
+
+
+def _columns(ending: Ending) -> dict[str, object]:
+    return {name: getattr(ending, name) for name in ("outcome", "cause", "reason", "report")}
 
 
 @lru_cache(maxsize=1)
@@ -62,43 +92,66 @@ def _finishing(time: sa.ColumnElement[datetime]) -> sa.Update:
         sa.update(runs)
         .where(runs.c.id == sa.bindparam("run"), runs.c.state != State.FINISHED)
         .values(state=State.FINISHED, finished_at=time, lease_until=None, succeeded=succeeded)
-        .returning(*runs.c["id", "loop_id", "item", "cost", "base", "commit", "dry_run"])
-        .returning(*runs.c["cancelled_by", "started_at", "finished_at"])
+        .returning(*runs.c[_Run._fields])
     )
 
 
-def _update_loop(db: sa.Connection, run: Row, ending: Ending) -> None:
+def _usage(db: sa.Connection, run_id: str) -> Iterator[Entry]:
+    for role_and_model, cost, sent, received in db.execute(_USAGE, {"run": run_id}):
+        yield Entry(Subject.INPUT_TOKENS, role_and_model, sent or 0, cost)
+        yield Entry(Subject.OUTPUT_TOKENS, role_and_model, received or 0)
+
+
+def _totals(run: _Run, outcome: Outcome, seconds: Mapping[Phase, float]) -> Iterator[Entry]:
+    yield Entry(Subject.OUTCOME, outcome)
+    # Runs that found nothing to do are left out, or they would hide what a real run takes.
+    is_counted = outcome.succeeded is not None
+    if is_counted or run.cost:
+        yield totals.observation(Subject.COST, run.cost)
+    if is_counted and run.started_at:
+        took = (run.finished_at - run.started_at).total_seconds()
+        yield totals.observation(Subject.DURATION, Decimal(took))
+    if is_counted and run.attempts:
+        yield totals.observation(Subject.ATTEMPTS, Decimal(run.attempts))
+    for phase, spent in seconds.items():
+        yield Entry(Subject.PHASE, phase, amount=Decimal(spent))
+
+
+def _update_loop(db: sa.Connection, run: _Run, ending: Ending) -> None:
     values: dict[str, object] = {"since": run.base} if ending.handled and not run.item else {}
     if ending.outcome not in (Outcome.SKIPPED, Outcome.CANCELLED):
         values["last_outcome"] = ending.outcome
-    if ending.outcome in SUCCESSES | FAILURES:
+    if ending.outcome.succeeded is not None:
         values |= {"last_run_at": run.finished_at, "health_is_stale": True}
     if values:
-        loops.update(db, run.loop_id, **values)
+        db.execute(loops.UPDATE, {"loop": run.loop_id, **values})
 
 
-def _figures(
-    run: Row, outcome: Outcome, tried: int, seconds: Mapping[Phase, float]
-) -> Iterator[Entry]:
-    yield Entry(Subject.OUTCOME, outcome)
-    # Firings that found nothing to do would drown out what a real run takes.
-    counted = outcome in SUCCESSES | FAILURES
-    if counted or run.cost:
-        yield totals.observation(Subject.COST, run.cost)
-    if counted and run.started_at:
-        took = (run.finished_at - run.started_at).total_seconds()
-        yield totals.observation(Subject.DURATION, Decimal(took))
-    if counted and tried:
-        yield totals.observation(Subject.ATTEMPTS, Decimal(tried))
-    for station, spent in seconds.items():
-        yield Entry(Subject.STATION, station, amount=Decimal(spent))
+def _update_memory(db: sa.Connection, run: _Run, ending: Ending, made: list[AttemptRecord]) -> None:
+    """Saves the maker's edit, and adds a line about the run to the log."""
+    outcome = ending.outcome
+    # The last attempt of a failed run may have been cut short, so the earlier ones count too.
+    sources = made[-1:] if outcome.succeeded or outcome is Outcome.IDLE else made[::-1]
+    edit = next((one.memory_edit for one in sources if one.memory_edit), _NO_EDIT)
+    did_work = outcome.succeeded is not None or (made and outcome is Outcome.CANCELLED)
+    if edit is _NO_EDIT and not did_work:
+        return
+    # A change's edit of the plan waits for its merge, and a failed run's is dropped.
+    kept = edit if outcome in (Outcome.REPORTED, Outcome.IDLE) else edit.of_notes
+    line = _log_line(run, ending, sources, edit) if did_work or edit.size_error else None
+
+    def alter(memory: Memory) -> Memory:
+        edited = memory.with_edit(kept)
+        return edited.with_line(run.finished_at, line) if line else edited
+
+    memories.update(db, run.loop_id, alter)
 
 
-def _usage(calls: Sequence[Row]) -> Iterator[Entry]:
-    by_use = defaultdict(list)
-    for call in calls:
-        by_use[f"{call.role} {call.model}"].append(call)
-    for use, own in by_use.items():
-        cost = ledger.cost_of(own)
-        yield Entry(Subject.INPUT_TOKENS, use, sum(call.input_tokens or 0 for call in own), cost)
-        yield Entry(Subject.OUTPUT_TOKENS, use, sum(call.output_tokens or 0 for call in own))
+def _log_line(run: _Run, ending: Ending, sources: list[AttemptRecord], edit: Edit) -> str:
+    item = f" on {one_line(run.item, 60)}" if run.item else ""
+    cost = f" for {show_dollars(run.cost)}" if run.cost else ""
+    summary = sources[0].summary if sources and ending.outcome.succeeded else None
+    about = excerpt((summary or "").strip() or ending.reason, 360)
+    lesson = next((f" Lesson: {one_line(a.reflection, 450)}" for a in sources if a.reflection), "")
+    excess = f" ({edit.size_error}, so not all was kept.)" if edit.size_error else ""
+    return f"run {run.id[:8]}{item} {ending.outcome}{cost}: {about}{lesson}{excess}"

@@ -10,7 +10,7 @@ _VERSION = sa.select(fleet.c.version)
 
 
 def version(db: sa.Connection) -> int:
-    """0 if none was ever applied."""
+    """Returns 0 if no fleet was ever applied."""
     return db.execute(_VERSION).scalar() or 0
 
 
@@ -25,6 +25,6 @@ def replace(db: sa.Connection, new: Fleet) -> None:
     db.execute(insert.on_conflict_do_update(index_elements=["id"], set_=updates))
 
 
-def hold(db: sa.Connection, seen: int) -> bool:
-    """Keeps `apply` out until the transaction ends. False if it has been here since `seen`."""
+def lock_if_current(db: sa.Connection, seen: int) -> bool:
+    """Blocks `apply` until the transaction ends. Returns whether `seen` is still the version."""
     return db.execute(sa.select(fleet.c.version).with_for_update()).scalar() == seen

@@ -1,13 +1,13 @@
-"""A loop's past, as far back as the health rules look."""
+"""A loop's history, as far back as the health rules need it."""
 
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from loopeng.domain.change import ChangeState
 from loopeng.domain.health import BASELINE, WINDOWS, Series
-from loopeng.domain.run import ChangeState, Intervention
-from loopeng.store.database import Row
+from loopeng.domain.run import Intervention
 from loopeng.store.runs import COUNTED
 from loopeng.store.tables import changes, interventions, runs
 
@@ -17,11 +17,11 @@ _WINDOW_TIME = max(window.time for window, *_ in WINDOWS)
 
 
 def outcomes(db: sa.Connection, loop_id: int, now: datetime) -> tuple[Series, Series]:
-    """Whether each run failed, and whether each attempt found the gate shut."""
-    query = _counted(loop_id, runs.c.succeeded, runs.c.attempts, runs.c.shut)
+    """Returns whether each run failed, and whether each attempt failed the gate."""
+    query = _counted(loop_id, runs.c.succeeded, runs.c.attempts, runs.c.gate_failures)
     rows = _latest(db, query, runs.c.queued_at, now)
-    each = [(row[0], n < row.shut) for row in rows for n in range(row.attempts)]
-    return _series([(row[0], not row.succeeded) for row in rows]), _series(each)
+    each = [(at, n < failures) for at, _, attempts, failures in rows for n in range(attempts)]
+    return _series([(at, not succeeded) for at, succeeded, *_ in rows]), _series(each)
 
 
 def costs(db: sa.Connection, loop_id: int, now: datetime) -> Series:
@@ -30,12 +30,12 @@ def costs(db: sa.Connection, loop_id: int, now: datetime) -> Series:
 
 
 def corrections(db: sa.Connection, loop_id: int, now: datetime) -> Series:
-    """Whether a person had to close, amend or revert each change that was decided."""
-    mended = sa.exists().where(
+    """Returns whether a person had to close, amend or revert each change that was decided."""
+    corrected = sa.exists().where(
         interventions.c.run_id == changes.c.run_id,
         interventions.c.kind.in_((Intervention.AMEND, Intervention.REVERT)),
     )
-    query = sa.select(changes.c.decided_at, (changes.c.state == ChangeState.CLOSED) | mended)
+    query = sa.select(changes.c.decided_at, (changes.c.state == ChangeState.CLOSED) | corrected)
     decided = query.where(
         changes.c.loop_id == loop_id,
         changes.c.decided_at.is_not(None),
@@ -51,8 +51,8 @@ def _counted(loop_id: int, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ..
 
 def _latest(
     db: sa.Connection, query: sa.Select[*tuple[Any, ...]], at: sa.Column[datetime], now: datetime
-) -> list[Row]:
-    """Oldest first: the longest window, and the longest baseline before it."""
+) -> list[sa.Row[*tuple[Any, ...]]]:
+    """Returns the rows of the longest window and of the baseline before it, oldest first."""
     newest_first = query.order_by(at.desc())
     rows = db.execute(newest_first.limit(_WINDOW_ROWS + BASELINE.number)).all()
     if len(rows) == _WINDOW_ROWS + BASELINE.number:

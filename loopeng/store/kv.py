@@ -1,15 +1,28 @@
-"""Small facts that the whole fleet shares: when beat last ticked, whose turn a job is, the pause,
-and how far each repository was read and polled."""
+"""Small values that all processes share: the fleet's pause, whose turn a job is, and so on."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from loopeng.store.database import Row, clock, upsert
+from loopeng.store.database import clock, upsert
 from loopeng.store.tables import marks
 
-BEAT = "beat"
-PAUSED = "paused"  # the whole fleet is, by the person named in the value
+BEAT = "beat"  # its time is beat's last tick
+PAUSED = "paused"  # its value is who paused the fleet
+# Prefixes, each followed by a repository or a job.
+LOOPS_READ = "read "  # the commit at which its loop files were read
+POLLED_HEAD = "polled head "  # the commit up to which its pushes were polled
+POLLED_UNTIL = "polled until "  # the time up to which its forge was polled
+POLL_TURN = "round "
+JOB_TURN = "job "
+
+IS_PAUSED = sa.exists().where(marks.c.name == PAUSED)
+
+
+class Entry(NamedTuple):
+    value: str
+    at: datetime
 
 
 def put(db: sa.Connection, name: str, value: str = "") -> None:
@@ -18,8 +31,13 @@ def put(db: sa.Connection, name: str, value: str = "") -> None:
     db.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
 
 
-def get(db: sa.Connection, name: str) -> Row | None:
-    return db.execute(sa.select(marks).filter_by(name=name)).first()
+def get(db: sa.Connection, name: str) -> Entry | None:
+    row = db.execute(sa.select(marks.c.value, marks.c.at).filter_by(name=name)).first()
+    return Entry(*row) if row else None
+
+
+def fleet_paused_by(db: sa.Connection) -> str | None:
+    return entry.value if (entry := get(db, PAUSED)) else None
 
 
 def values_under(db: sa.Connection, prefix: str) -> dict[str, str]:
@@ -42,9 +60,9 @@ def remove_under(db: sa.Connection, prefix: str) -> None:
     db.execute(sa.delete(marks).where(marks.c.name.startswith(prefix)))
 
 
-def take_turn(db: sa.Connection, job: str, every: timedelta) -> bool:
-    """True for one of those who ask in each period."""
-    insert = upsert(db, marks).values(name=job, at=clock(db), value="")
+def take_turn(db: sa.Connection, name: str, every: timedelta) -> bool:
+    """Returns True to one caller in each period."""
+    insert = upsert(db, marks).values(name=name, at=clock(db), value="")
     is_time = marks.c.at <= clock(db, -every)
     turn = insert.on_conflict_do_update(
         index_elements=["name"], set_={"at": clock(db)}, where=is_time

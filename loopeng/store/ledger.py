@@ -1,11 +1,10 @@
 """Model calls and what they cost. A call counts at its worst case until it is settled.
 
-A run costs what its calls do. Each is also charged to its loop's day, the fleet's day and the
-fleet's month. Their rows are locked in one order, so that no two workers can spend the same dollar.
+A run's cost is the sum of its calls. Each call is also charged to its loop's day, the fleet's day
+and the fleet's month. Those rows are locked in one order, so two workers never spend one dollar.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -15,7 +14,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.budget import Bill, CallEstimate, Period
 from loopeng.domain.run import State
-from loopeng.store.database import Row, adding, now
+from loopeng.store.database import adding, now
 from loopeng.store.runs import is_in
 from loopeng.store.tables import accounts, model_calls, runs
 
@@ -23,7 +22,7 @@ FLEET = 0  # in place of a loop's id
 
 _NEW_CALL = sa.insert(model_calls).returning(model_calls.c.id)
 _SETTLE = sa.update(model_calls).filter_by(id=sa.bindparam("call"))
-_OF_RUN = model_calls.select().filter_by(run_id=sa.bindparam("run")).order_by("id")
+_COSTS = sa.select(model_calls.c.cost).filter_by(run_id=sa.bindparam("run"))
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Payer:
 
 
 def charge(db: sa.Connection, payer: Payer, amount: Decimal) -> dict[Period, Decimal]:
-    """Gives what each account then holds, and keeps it so until the transaction ends."""
+    """Returns each account's new total. The accounts stay locked until the transaction ends."""
     keys = _accounts(payer.loop_id, payer.at)
     rows = [{"loop_id": owner, "period": name, "spent": amount} for owner, name in keys]
     charged = db.execute(_charging(adding(db, accounts, "spent")), rows)
@@ -52,13 +51,13 @@ def add_call(
 
 
 def settle(db: sa.Connection, call: int, bill: Bill | None) -> None:
-    """The caller charges the difference."""
+    """Records a call's real cost. The caller charges the difference to the accounts."""
     known = {"settled": True, **vars(bill)} if bill else {}
     db.execute(_SETTLE, {"call": call, "awaited_by": None, **known})
 
 
-def may_get_back(db: sa.Connection, payer: Payer, period: Period) -> bool:
-    """Whether a live worker has money of that budget reserved, for a call that is under way."""
+def has_open_reservation(db: sa.Connection, payer: Payer, period: Period) -> bool:
+    """Whether a live worker has reserved money from that budget for a call in progress."""
     whose = {
         Period.RUN: runs.c.id == payer.run_id,
         Period.LOOP_DAY: runs.c.loop_id == payer.loop_id,
@@ -72,7 +71,7 @@ def may_get_back(db: sa.Connection, payer: Payer, period: Period) -> bool:
 
 
 def by_day(db: sa.Connection, since: date) -> dict[int, dict[date, Decimal]]:
-    """What each loop has spent on each day."""
+    """Returns what each loop has spent on each day."""
     found: dict[int, dict[date, Decimal]] = defaultdict(dict)
     own = accounts.select().where(accounts.c.period >= f"{since}", accounts.c.loop_id != FLEET)
     for row in db.execute(own):
@@ -81,7 +80,7 @@ def by_day(db: sa.Connection, since: date) -> dict[int, dict[date, Decimal]]:
 
 
 def spent_now(db: sa.Connection) -> dict[tuple[int, Period], Decimal]:
-    """By loop, or `FLEET`, for the day and the month that it is."""
+    """Returns the spending of today and of this month, by loop or `FLEET`."""
     instant = now(db)
     periods = [name for _, name in _accounts(FLEET, instant)]
     rows = db.execute(sa.select(accounts).where(accounts.c.period.in_(periods)))
@@ -91,12 +90,8 @@ def spent_now(db: sa.Connection) -> dict[tuple[int, Period], Decimal]:
     }
 
 
-def calls_of_run(db: sa.Connection, run_id: str) -> Sequence[Row]:
-    return db.execute(_OF_RUN, {"run": run_id}).all()
-
-
-def cost_of(calls: Iterable[Row]) -> Decimal:
-    return sum((call.cost for call in calls), Decimal(0))
+def cost_of_run(db: sa.Connection, run_id: str) -> Decimal:
+    return sum(db.execute(_COSTS, {"run": run_id}).scalars(), Decimal(0))
 
 
 def _accounts(loop_id: int, at: datetime) -> dict[tuple[int, str], Period]:

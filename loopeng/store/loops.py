@@ -1,98 +1,142 @@
-"""The loops that the service knows, and when each is next due."""
+"""The loops that the service knows.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Lock a loop before its changes or its queued runs. Lock several loops in the order of their ids.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
-from loopeng.store.database import Row, now, upsert
+from loopeng.domain.run import Level, LoopKey, Outcome
+from loopeng.store import records
+from loopeng.store.database import now, upsert
 from loopeng.store.tables import loops
-
-_BY_ID = sa.select(loops).filter_by(id=sa.bindparam("loop"))
-_LOCK = _BY_ID.with_for_update(key_share=True)
-_UPDATE = sa.update(loops).filter_by(id=sa.bindparam("loop"))
 
 
 @dataclass(frozen=True)
-class LoopKey:
+class LoopRecord:
+    id: int
     repo: str
     name: str
     url: str
+    in_fleet: bool
+    retired: bool  # it has left the fleet; its runs and its totals stay
+    problem: str | None  # why its file does not load
+    # From its file.
+    branch: str | None  # the base branch
+    ceiling: Level | None  # the lower of the file's level and the fleet's
+    definition: str | None  # a hash of the keys that its score depends on
+    events: list[dict[str, Any]]
+    after: list[str]
+    max_open: int
+    schedule: str | None
+    timezone: str | None
+    checks: list[str]
+    pool: str
+    concurrency: int
+    day_budget: Decimal | None
+    # Its autonomy.
+    earned: Level
+    level: Level | None  # the lower of `earned` and `ceiling`, which the database computes
+    score: int
+    epoch: int  # how often the score has started again
+    unreviewed: int  # its changes at L3 since one was left for review
+    promoted_at: datetime | None
+    demoted_at: datetime | None  # by the rule, not by a person
+    # Its runs.
+    paused_by: str | None
+    last_outcome: Outcome | None  # not counting skipped and cancelled runs
+    last_run_at: datetime | None  # of the last success or failure
+    next_due: datetime | None
+    since: str | None  # the last base that a run handled
 
-    def __str__(self) -> str:
-        return f"{self.repo}/{self.name}"
+    @property
+    def key(self) -> LoopKey:
+        return LoopKey(self.repo, self.name, self.url)
 
 
-def lock(db: sa.Connection, key: LoopKey) -> Row:
-    """The loop's row, made if it is new. Whoever starts or queues one of its runs holds this."""
-    query = sa.select(loops).filter_by(**vars(key)).with_for_update(key_share=True)
-    if row := db.execute(query).first():
-        return row
+_ALL = records.select(LoopRecord, loops)
+_BY_ID = _ALL.where(loops.c.id == sa.bindparam("loop"))
+_LOCK = _BY_ID.with_for_update(key_share=True)
+_HAS_EVENTS = loops.c.in_fleet & (sa.cast(loops.c.events, sa.Text) != "[]")
+UPDATE = sa.update(loops).filter_by(id=sa.bindparam("loop"))
+
+
+def get(db: sa.Connection, loop_id: int) -> LoopRecord:
+    return records.one(LoopRecord, db.execute(_BY_ID, {"loop": loop_id}))
+
+
+def lock(db: sa.Connection, loop_id: int) -> LoopRecord:
+    return records.one(LoopRecord, db.execute(_LOCK, {"loop": loop_id}))
+
+
+def lock_or_create(db: sa.Connection, key: LoopKey) -> LoopRecord:
+    query = _ALL.filter_by(**vars(key)).with_for_update(key_share=True)
+    if loop := records.first(LoopRecord, db.execute(query)):
+        return loop
     db.execute(upsert(db, loops).values(**vars(key)).on_conflict_do_nothing())
-    return db.execute(query).one()
+    return records.one(LoopRecord, db.execute(query))
 
 
-def update(db: sa.Connection, loop_id: int, **values: Any) -> None:
-    db.execute(_UPDATE, {"loop": loop_id, **values})
+def lock_several(db: sa.Connection, loop_ids: Collection[int]) -> None:
+    query = sa.select(loops.c.id).where(loops.c.id.in_(loop_ids)).order_by(loops.c.id)
+    db.execute(query.with_for_update(key_share=True))
 
 
-def set_next_due(db: sa.Connection, due: Mapping[int, datetime]) -> None:
-    db.execute(_UPDATE, [{"loop": loop_id, "next_due": at} for loop_id, at in due.items()])
+def lock_due(db: sa.Connection, at: datetime, limit: int) -> list[LoopRecord]:
+    query = _ALL.where(loops.c.next_due <= at).order_by(loops.c.next_due).limit(limit)
+    return _read(db, query.with_for_update(key_share=True, skip_locked=True))
 
 
-def every(db: sa.Connection) -> Sequence[Row]:
-    """Those of the fleet come last, so that they win in a mapping by name."""
-    return db.execute(sa.select(loops).order_by(loops.c.in_fleet, loops.c.id)).all()
+def every(db: sa.Connection) -> list[LoopRecord]:
+    """Returns the fleet's loops last, so that they win in a mapping by name."""
+    return _read(db, _ALL.order_by(loops.c.in_fleet, loops.c.id))
 
 
-def by_id(db: sa.Connection, loop_id: int) -> Row:
-    return db.execute(_BY_ID, {"loop": loop_id}).one()
+def in_fleet(db: sa.Connection) -> list[LoopRecord]:
+    return _read(db, _ALL.where(loops.c.in_fleet).order_by(loops.c.id))
 
 
-def lock_by_id(db: sa.Connection, loop_id: int) -> Row:
-    return db.execute(_LOCK, {"loop": loop_id}).one()
+def of_repo(db: sa.Connection, repo: str, url: str) -> list[LoopRecord]:
+    """Returns the repository's loops that are in the fleet and that load."""
+    query = _ALL.filter_by(repo=repo, url=url, in_fleet=True, problem=None)
+    return _read(db, query.order_by(loops.c.id))
 
 
-def of_repo(db: sa.Connection, repo: str, url: str) -> Sequence[Row]:
-    """Those of the fleet that load."""
-    query = sa.select(loops).filter_by(repo=repo, url=url, in_fleet=True, problem=None)
-    return db.execute(query.order_by(loops.c.id)).all()
+def with_events(db: sa.Connection, repo: str) -> list[LoopRecord]:
+    return _read(db, _ALL.where(loops.c.repo == repo, _HAS_EVENTS))
 
 
-def listening(db: sa.Connection) -> Sequence[Row]:
-    """The loops of the fleet that have `events`."""
-    query = sa.select(*loops.c["repo", "branch", "events"]).where(loops.c.in_fleet)
-    return db.execute(query.where(sa.cast(loops.c.events, sa.Text) != "[]")).all()
-
-
-def name_of(loop: Row) -> str:
-    return f"{loop.repo}/{loop.name}"
-
-
-def in_fleet(db: sa.Connection) -> Sequence[Row]:
-    return db.execute(sa.select(loops).where(loops.c.in_fleet).order_by(loops.c.id)).all()
-
-
-def retire(db: sa.Connection, loop_id: int) -> None:
-    """Its runs and its totals stay."""
-    update(db, loop_id, in_fleet=False, retired=True, next_due=None, schedule=None)
-
-
-def move(db: sa.Connection, loop: Row, url: str) -> Row:
-    """A loop of the fleet keeps its pause, its changes and its past when its address changes."""
-    there = sa.update(loops).filter_by(repo=loop.repo, name=loop.name, url=url)
-    db.execute(there.values(url=f"{url} (before {now(db)})", retired=True))
-    update(db, loop.id, url=url)
-    return lock_by_id(db, loop.id)
-
-
-def lock_due(db: sa.Connection, at: datetime, limit: int) -> Sequence[Row]:
-    query = sa.select(loops).where(loops.c.next_due <= at).order_by(loops.c.next_due).limit(limit)
-    return db.execute(query.with_for_update(key_share=True, skip_locked=True)).all()
+def repos_with_events(db: sa.Connection) -> set[str]:
+    return set(db.scalars(sa.select(loops.c.repo).where(_HAS_EVENTS)))
 
 
 def soonest_due(db: sa.Connection) -> datetime | None:
-    due: datetime | None = db.execute(sa.select(sa.func.min(loops.c.next_due))).scalar()
+    due: datetime | None = db.scalar(sa.select(sa.func.min(loops.c.next_due)))
     return due
+
+
+def update(db: sa.Connection, before: LoopRecord, after: LoopRecord) -> None:
+    """Writes only the fields that differ."""
+    if values := records.changed_fields(before, after):
+        db.execute(UPDATE, {"loop": before.id, **values})
+
+
+def set_next_due(db: sa.Connection, due: Mapping[int, datetime]) -> None:
+    db.execute(UPDATE, [{"loop": loop_id, "next_due": at} for loop_id, at in due.items()])
+
+
+def move(db: sa.Connection, loop: LoopRecord, url: str) -> LoopRecord:
+    """Gives a loop a new address. It keeps its pause, its changes and its history."""
+    there = sa.update(loops).filter_by(repo=loop.repo, name=loop.name, url=url)
+    db.execute(there.values(url=f"{url} (before {now(db)})", retired=True))
+    update(db, loop, replace(loop, url=url))
+    return lock(db, loop.id)
+
+
+def _read(db: sa.Connection, query: records.Select) -> list[LoopRecord]:
+    return records.every(LoopRecord, db.execute(query))

@@ -1,10 +1,10 @@
-"""Forgets the old, a batch at a time. The totals are not touched, so the metrics stay."""
+"""Deletes old runs and transcripts in batches. The totals, and so the metrics, do not change."""
 
 from datetime import timedelta
 
 import sqlalchemy as sa
 
-from loopeng.store.confirmations import Step
+from loopeng.domain.run import CallState
 from loopeng.store.database import clock
 from loopeng.store.tables import attempts, changes, checks, confirmations, runs, transcripts
 from loopeng.store.tables.of_changes import IS_OPEN
@@ -14,7 +14,7 @@ _PRUNED = "[pruned]"
 
 
 def drop_transcripts(db: sa.Connection, older_than: timedelta) -> int:
-    """With them go the checks' output and the diffs. Gives the number of runs."""
+    """Deletes transcripts, checks' output and diffs. Returns the number of runs."""
     old = _old(db, older_than, ~runs.c.pruned)
     db.execute(sa.delete(transcripts).where(transcripts.c.run_id.in_(old)))
     db.execute(sa.update(checks).where(checks.c.run_id.in_(old)).values(output=_PRUNED, finding=""))
@@ -32,11 +32,11 @@ def drop_runs(db: sa.Connection, older_than: timedelta) -> int:
 
 
 def _old(db: sa.Connection, age: timedelta, condition: sa.ColumnElement[bool]) -> list[str]:
-    """A run with something in the inbox is kept whole: someone has yet to read it."""
+    """Returns a batch of old runs, except those that have something in the inbox."""
     limit = clock(db, -age)
     under_review = sa.exists().where(changes.c.run_id == runs.c.change_id, IS_OPEN)
     asks = sa.exists().where(
-        confirmations.c.run_id == runs.c.id, confirmations.c.state == Step.WAITING
+        confirmations.c.run_id == runs.c.id, confirmations.c.state == CallState.WAITING
     )
     query = sa.select(runs.c.id).where(runs.c.queued_at < limit, runs.c.finished_at < limit)
     return list(db.execute(query.where(condition, ~under_review, ~asks).limit(_BATCH)).scalars())

@@ -1,74 +1,69 @@
-"""Runs: how they are queued and looked up."""
+"""Queues runs, and reads and updates those that are not finished."""
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from loopeng.domain.item import Item
-from loopeng.domain.run import State, Trigger
-from loopeng.store import tables
-from loopeng.store.database import Row, clock, now, upsert
-from loopeng.store.tables import changes, runs
-from loopeng.store.tables.of_changes import IS_OPEN
+from loopeng.domain.run import Actor, Level, State, Trigger
+from loopeng.store import records
+from loopeng.store.database import clock, now, upsert
+from loopeng.store.tables import runs
 
-COUNTED = runs.c.succeeded.is_not(None)
-_SO_FAR = (
-    sa.select(
-        sa.cast(
-            sa.func.coalesce(sa.func.sum(tables.model_calls.c.cost), sa.text("0")), sa.BigInteger
-        )
-    )
-    .where(tables.model_calls.c.run_id == runs.c.id)
-    .scalar_subquery()
-)
-_WITH_CONTEXT = (
-    sa.select(
-        *(column for column in runs.c if column.name not in ("about", "feedback", "cost")),
-        sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_SO_FAR).label("cost"),
-        tables.loops.c.repo,
-        tables.loops.c.name.label("loop"),
-        changes.c.branch,
-        changes.c.state.label("change"),
-        changes.c.merged_as,
-        changes.c.url.label("pull_url"),
-    )
-    .join(tables.loops, tables.loops.c.id == runs.c.loop_id)
-    .outerjoin(changes, changes.c.run_id == runs.c.change_id)
-)
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    loop_id: int
+    state: State
+    trigger: Trigger
+    claim: int  # 0 until it first starts
+    item: Item | None
+    change_id: str | None
+    lost_leases: int
+    cancelled_by: str | None
+
+    @property
+    def is_unstarted(self) -> bool:
+        return self.state is State.QUEUED and not self.claim
+
+
+COUNTED = runs.c.succeeded.is_not(None)  # as a success or a failure
+RUN_RECORD = records.select(RunRecord, runs, item=runs.c.whole_item)
 _UPDATE = sa.update(runs).filter_by(id=sa.bindparam("run"))
 
 
-class Filter(NamedTuple):
-    repo: str | None = None
-    loop: str | None = None
-    state: State | None = None
-    outcome: str | None = None
-    change: str | None = None
-
-
 def is_in(state: State, table: sa.FromClause = runs) -> sa.ColumnElement[bool]:
-    """Written out, because a planner uses a partial index only for its own literal condition."""
+    """Compares with a literal, because the planner uses a partial index only then."""
     return table.c.state == sa.literal_column(f"'{state}'")
 
 
 def queue(
-    db: sa.Connection, loop_id: int, trigger: Trigger, item: Item | None = None, **values: Any
+    db: sa.Connection,
+    loop_id: int,
+    trigger: Trigger,
+    item: Item | None = None,
+    *,
+    dry_run: bool = False,
+    revises: str | None = None,
+    feedback: str | None = None,
 ) -> str:
-    row = _new(loop_id, trigger) | _about(item, is_new="change_id" not in values)
-    db.execute(sa.insert(runs).values(**row, **values, queued_at=clock(db)))
+    row = _new(loop_id, trigger) | _item_columns(item, is_new_work=not revises)
+    row |= {"dry_run": dry_run, "change_id": revises, "feedback": feedback}
+    db.execute(sa.insert(runs).values(**row, queued_at=clock(db)))
     return str(row["id"])
 
 
 def queue_items(
     db: sa.Connection, loop_id: int, trigger: Trigger, items: Sequence[Item]
 ) -> list[str]:
-    """They are taken in this order."""
-    first = now(db)
+    """Queues a run for each item. They are claimed in this order."""
+    first, step = now(db), timedelta(microseconds=1)
     rows = [
-        _new(loop_id, trigger) | _about(item) | {"queued_at": first + timedelta(microseconds=n)}
+        _new(loop_id, trigger) | _item_columns(item) | {"queued_at": first + n * step}
         for n, item in enumerate(items)
     ]
     if rows:
@@ -76,30 +71,8 @@ def queue_items(
     return [str(row["id"]) for row in rows]
 
 
-def set_item(db: sa.Connection, run_id: str, item: Item, trigger: Trigger) -> None:
-    update(db, run_id, trigger=trigger, **_about(item))
-
-
-def item_of(db: sa.Connection, run_id: str) -> Item | None:
-    about = db.execute(sa.select(runs.c.about).filter_by(id=run_id)).scalar()
-    return Item.from_json(about) if about else None
-
-
-def unfinished(db: sa.Connection, loop_id: int, **only: Any) -> list[Row]:
-    """Dry runs aside. The caller holds the loop's row, so none of them starts meanwhile."""
-    columns = runs.c["id", "state", "trigger", "claim", "item", "about", "change_id"]
-    query = sa.select(*columns).filter_by(loop_id=loop_id, dry_run=False, **only)
-    either = sa.union_all(query.where(is_in(State.QUEUED)), query.where(is_in(State.RUNNING)))
-    return list(db.execute(either))
-
-
-def of_change(db: sa.Connection, change_id: str) -> Sequence[Row]:
-    query = sa.select(*runs.c["id", "state", "outcome"]).filter_by(change_id=change_id)
-    return db.execute(query.order_by(runs.c.queued_at)).all()
-
-
 def queue_firings(db: sa.Connection, due: Mapping[int, datetime], at: datetime) -> dict[int, str]:
-    """A run for each loop, unless that firing has had one: the clock may have been put back."""
+    """Queues a run for each loop, unless that time already has one: a clock can go back."""
     rows = [
         {**_new(loop_id, Trigger.SCHEDULE), "scheduled_for": firing, "queued_at": at}
         for loop_id, firing in due.items()
@@ -108,23 +81,41 @@ def queue_firings(db: sa.Connection, due: Mapping[int, datetime], at: datetime) 
     return {row.loop_id: row.id for row in db.execute(insert, rows)}
 
 
-def in_state(db: sa.Connection, loop_ids: Collection[int], *states: State) -> dict[int, list[Row]]:
-    """Each loop's runs that are queued, or running; dry runs, and those of items, aside."""
-    found: dict[int, list[Row]] = {loop_id: [] for loop_id in loop_ids}
-    query = sa.select(*runs.c["id", "loop_id", "state"]).where(
-        runs.c.loop_id.in_(loop_ids), runs.c.rank == 0, ~runs.c.dry_run
+def lock(db: sa.Connection, run_id: str) -> RunRecord:
+    query = RUN_RECORD.where(runs.c.id == run_id).with_for_update(key_share=True)
+    return records.one(RunRecord, db.execute(query))
+
+
+def loop_id_of(db: sa.Connection, run_id: str) -> int:
+    return int(db.execute(sa.select(runs.c.loop_id).filter_by(id=run_id)).scalar_one())
+
+
+def item_of(db: sa.Connection, run_id: str) -> Item | None:
+    item: Item | None = db.scalar(sa.select(runs.c.whole_item).filter_by(id=run_id))
+    return item
+
+
+def unfinished(db: sa.Connection, loop_id: int) -> list[RunRecord]:
+    """Returns a loop's runs that are running or queued. Like the next four, it omits dry runs."""
+    return _unfinished(db, runs.c.loop_id == loop_id)
+
+
+def unfinished_for_item(db: sa.Connection, loop_id: int, item: str | None) -> list[RunRecord]:
+    return _unfinished(
+        db, runs.c.loop_id == loop_id, runs.c.item == item, runs.c.change_id.is_(None)
     )
-    for run in db.execute(sa.union_all(*(query.where(is_in(state)) for state in states))):
-        found[run.loop_id].append(run)
-    return found
 
 
-def update(db: sa.Connection, run_id: str, **values: Any) -> None:
-    db.execute(_UPDATE, {"run": run_id, **values})
+def unfinished_without_item(db: sa.Connection, loop_ids: Collection[int]) -> list[RunRecord]:
+    return _unfinished(db, runs.c.loop_id.in_(loop_ids), runs.c.rank == 0)
 
 
-def lock(db: sa.Connection, run_id: str) -> Row:
-    return db.execute(sa.select(runs).filter_by(id=run_id).with_for_update(key_share=True)).one()
+def running(db: sa.Connection, loop_id: int) -> list[RunRecord]:
+    return _unfinished(db, runs.c.loop_id == loop_id, is_in(State.RUNNING))
+
+
+def is_revising(db: sa.Connection, change_id: str) -> bool:
+    return bool(_unfinished(db, runs.c.change_id == change_id))
 
 
 def made_commit(db: sa.Connection, loop_id: int, commit: str) -> bool:
@@ -132,52 +123,41 @@ def made_commit(db: sa.Connection, loop_id: int, commit: str) -> bool:
     return db.execute(query).first() is not None
 
 
-def starting_with(db: sa.Connection, prefix: str) -> Sequence[Row]:
-    """At most two: enough to tell that a prefix is ambiguous."""
-    # A range uses the index under any collation, as LIKE does not. Ids are hexadecimal.
-    in_range = runs.c.id.between(prefix, prefix + "g")
-    matches = runs.c.id.startswith(prefix, autoescape=True)
-    return db.execute(_WITH_CONTEXT.where(in_range, matches).limit(2)).all()
+def set_item(db: sa.Connection, run_id: str, item: Item, trigger: Trigger) -> None:
+    db.execute(_UPDATE, {"run": run_id, "trigger": trigger, **_item_columns(item)})
 
 
-def by_ids(db: sa.Connection, ids: Collection[str]) -> Sequence[Row]:
-    return db.execute(_WITH_CONTEXT.where(runs.c.id.in_(ids)).order_by(runs.c.queued_at)).all()
+def set_start(
+    db: sa.Connection, run_id: str, level: Level, base: str, branch: str | None, sandbox: str
+) -> None:
+    start = {"level": level, "base": base, "base_branch": branch, "sandbox": sandbox}
+    db.execute(_UPDATE, {"run": run_id, **start})
 
 
-def with_open_change(db: sa.Connection, limit: int) -> Sequence[Row]:
-    """The latest run of each change that waits for a person, oldest first."""
-    waiting = _WITH_CONTEXT.where(IS_OPEN, changes.c.last_run == runs.c.id, ~changes.c.lands)
-    return db.execute(waiting.order_by(changes.c.opened_at).limit(limit)).all()
+def set_skills(db: sa.Connection, run_id: str, skills: list[dict[str, str]]) -> None:
+    db.execute(_UPDATE, {"run": run_id, "skills": skills})
 
 
-def latest(db: sa.Connection, limit: int, wanted: Filter, before: Row | None) -> Sequence[Row]:
-    columns = (
-        tables.loops.c.repo,
-        tables.loops.c.name,
-        runs.c.state,
-        runs.c.outcome,
-        changes.c.state,
-    )
-    given = (
-        column == value for column, value in zip(columns, wanted, strict=True) if value is not None
-    )
-    query = _WITH_CONTEXT.where(*given).order_by(runs.c.queued_at.desc(), runs.c.id.desc())
-    if before:  # runs that fired together were queued at one instant
-        earlier = (runs.c.queued_at < before.queued_at) | (runs.c.id < before.id)
-        query = query.where(runs.c.queued_at <= before.queued_at, earlier)
-    return db.execute(query.limit(limit)).all()
+def set_url(db: sa.Connection, run_id: str, url: str) -> None:
+    db.execute(_UPDATE, {"run": run_id, "url": url})
+
+
+def set_cancelled_by(db: sa.Connection, run_id: str, actor: Actor) -> None:
+    db.execute(_UPDATE, {"run": run_id, "cancelled_by": actor.name})
+
+
+def _unfinished(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[RunRecord]:
+    query = RUN_RECORD.where(~runs.c.dry_run, *conditions)
+    either = sa.union_all(query.where(is_in(State.RUNNING)), query.where(is_in(State.QUEUED)))
+    return records.every(RunRecord, db.execute(either))
 
 
 def _new(loop_id: int, trigger: Trigger) -> dict[str, object]:
-    return {
-        "id": secrets.token_hex(8),
-        "loop_id": loop_id,
-        "trigger": trigger,
-        "state": State.QUEUED,
-    }
+    run_id = secrets.token_hex(8)
+    return {"id": run_id, "loop_id": loop_id, "trigger": trigger, "state": State.QUEUED}
 
 
-def _about(item: Item | None, is_new: bool = True) -> dict[str, object]:
+def _item_columns(item: Item | None, is_new_work: bool = True) -> dict[str, object]:
     if item is None:
         return {}
-    return {"item": item.id, "about": item.to_json(), "rank": int(is_new and item.id is not None)}
+    return {"item": item.id, "whole_item": item, "rank": int(is_new_work and item.id is not None)}

@@ -1,4 +1,4 @@
-"""Items that rest until they change: closed, twice rejected, or an issue that was answered."""
+"""Items that are skipped until they change: closed, failed twice, or an answered issue."""
 
 import sqlalchemy as sa
 
@@ -6,10 +6,14 @@ from loopeng.domain.item import Item
 from loopeng.store.database import upsert
 from loopeng.store.tables import items
 
-ENOUGH = 2
+_MAX_FAILURES = 2
 
 
-def strike(db: sa.Connection, loop_id: int, item: Item, strikes: int = 1) -> None:
+def suppress(db: sa.Connection, loop_id: int, item: Item) -> None:
+    count_failure(db, loop_id, item, _MAX_FAILURES)
+
+
+def count_failure(db: sa.Connection, loop_id: int, item: Item, strikes: int = 1) -> None:
     earlier = sa.case((items.c.version == item.version, items.c.strikes), else_=0)
     insert = upsert(db, items).values(
         loop_id=loop_id, item=item.id, version=item.version, strikes=strikes
@@ -18,18 +22,19 @@ def strike(db: sa.Connection, loop_id: int, item: Item, strikes: int = 1) -> Non
     db.execute(insert.on_conflict_do_update(index_elements=items.primary_key, set_=values))
 
 
-def vouch(db: sa.Connection, loop_id: int, item: Item, labeling: int) -> str:
-    """Gives the version at which the issue was first seen with that label."""
-    first = {"version": item.version, "strikes": 0, "labeling": labeling, "vouched": item.version}
-    insert = upsert(db, items).values(loop_id=loop_id, item=item.id, **first)
-    vouched = sa.case((items.c.labeling == labeling, items.c.vouched), else_=item.version)
+def labeled_version(db: sa.Connection, loop_id: int, item: Item, labeling: int) -> str:
+    """Returns the version that the issue had when that labelling was first seen."""
+    label = {"labeling": labeling, "labeled_version": item.version}
+    first = {"loop_id": loop_id, "item": item.id, "version": item.version, "strikes": 0}
+    version = sa.case((items.c.labeling == labeling, items.c.labeled_version), else_=item.version)
+    insert = upsert(db, items).values(first | label)
     known = insert.on_conflict_do_update(
-        index_elements=items.primary_key, set_={"labeling": labeling, "vouched": vouched}
+        index_elements=items.primary_key, set_=label | {"labeled_version": version}
     )
-    return str(db.execute(known.returning(items.c.vouched)).scalar_one())
+    return str(db.execute(known.returning(items.c.labeled_version)).scalar_one())
 
 
 def of_loop(db: sa.Connection, loop_id: int) -> set[tuple[str | None, str]]:
-    """Each with the version at which it rests."""
+    """Returns the id and the version of each suppressed item."""
     query = sa.select(items.c.item, items.c.version).filter_by(loop_id=loop_id)
-    return {(row.item, row.version) for row in db.execute(query.where(items.c.strikes >= ENOUGH))}
+    return {(key, at) for key, at in db.execute(query.where(items.c.strikes >= _MAX_FAILURES))}

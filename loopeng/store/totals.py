@@ -1,32 +1,31 @@
-"""Running totals for each loop, kept in the transaction of what they count.
+"""Running totals for each loop, updated in the same transaction as what they count.
 
-The metrics read these alone, so they outlive any process and never scan history.
+The metrics read only these, so they survive restarts and never scan history.
 """
 
-from collections.abc import Sequence
 from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from loopeng.store.database import Row, adding
+from loopeng.store.database import adding
 from loopeng.store.tables import totals
 
 
 class Subject(StrEnum):
-    """What is counted. Each says what an entry's label and amount are, where it has them."""
+    """What is counted. The comments say what an entry's label and amount are."""
 
     OUTCOME = "outcome"
     COST = "cost"  # a bucket; dollars
     DURATION = "duration"  # a bucket; seconds
     ATTEMPTS = "attempts"  # a bucket; attempts
-    STATION = "station"  # its name; seconds
+    PHASE = "station"  # its name; seconds
     GATE_FAILURE = "gate_failure"  # the check
     INTERVENTION = "intervention"
     LOST_LEASE = "lost_lease"
-    FATE = "fate"  # of a change
-    UNREAD_LINES = "unread_lines"  # merged with no person
+    CHANGE = "fate"  # the state that it reached
+    UNREAD_LINES = "unread_lines"  # merged without review
     INPUT_TOKENS = "input_tokens"  # "ROLE MODEL"; dollars, for both directions
     OUTPUT_TOKENS = "output_tokens"  # "ROLE MODEL"
 
@@ -60,5 +59,6 @@ def add(db: sa.Connection, loop_id: int, *entries: Entry) -> None:
     db.execute(adding(db, totals, "number", "amount"), rows)
 
 
-def everything(db: sa.Connection) -> Sequence[Row]:
-    return db.execute(sa.select(totals)).all()
+def of_all_loops(db: sa.Connection) -> list[tuple[int, str, str, int, Decimal]]:
+    """Returns each total as a loop's id and the fields of an `Entry`."""
+    return [tuple(row) for row in db.execute(sa.select(totals))]

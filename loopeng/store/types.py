@@ -2,16 +2,18 @@
 
 from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Decimal
+from enum import StrEnum
 
 import sqlalchemy as sa
 
+from loopeng.domain.schema import Stored
 from loopeng.domain.text import storable
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # SQLite counts only INTEGER keys
 
 
 class Text(sa.TypeDecorator[str]):
-    """Takes any string. Every text column is of this type, so no output can fail a write."""
+    """Text that accepts any string, so that no command's output can make a write fail."""
 
     impl = sa.Text
     cache_ok = True
@@ -20,8 +22,39 @@ class Text(sa.TypeDecorator[str]):
         return None if value is None else storable(value)
 
 
+class Choice(sa.TypeDecorator[StrEnum]):
+    """A member of an enum, stored as text. A new member needs no migration."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, enum: type[StrEnum]) -> None:
+        super().__init__()
+        self.enum = enum
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> StrEnum | None:
+        return None if value is None else self.enum(value)
+
+
+class Document(sa.TypeDecorator[Stored]):
+    """A model, stored as JSON text."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, model: type[Stored]) -> None:
+        super().__init__()
+        self.model = model
+
+    def process_bind_param(self, value: Stored | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else value.to_json()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Stored | None:
+        return None if value is None else self.model.from_json(value)
+
+
 class Exact(sa.TypeDecorator[Decimal]):
-    """Whole billionths: SQLite has no exact decimals, and a budget must add up."""
+    """An amount, stored in billionths. SQLite has no exact decimals."""
 
     impl = sa.BigInteger
     cache_ok = True
@@ -34,7 +67,7 @@ class Exact(sa.TypeDecorator[Decimal]):
 
 
 class Instant(sa.TypeDecorator[datetime]):
-    """Always in UTC: SQLite drops the zone, and PostgreSQL answers in the session's."""
+    """A time in UTC. SQLite drops the zone, and PostgreSQL returns the session's."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True

@@ -1,29 +1,56 @@
-"""The workers that are alive, for the metrics. No claim depends on this."""
+"""The live workers and the status of their background jobs. Only the metrics and pages read it."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from loopeng.store.database import Row, clock, upsert
-from loopeng.store.tables import workers
+from loopeng.store import records
+from loopeng.store.database import clock, upsert
+from loopeng.store.tables import background_jobs, workers
 
 
-def report(
-    db: sa.Connection, name: str, pool: str, slots: int, busy: int, trusted: timedelta
-) -> None:
-    values = {"pool": pool, "slots": slots, "busy": busy, "alive_until": clock(db, trusted)}
-    insert = upsert(db, workers).values(name=name, **values)
+class WorkerStatus(NamedTuple):
+    name: str
+    pool: str
+    slots: int
+    busy: int
+
+
+class JobStatus(NamedTuple):
+    name: str
+    interval_seconds: float
+    last_success: datetime
+    failures: int
+
+
+def report(db: sa.Connection, worker: WorkerStatus, valid_for: timedelta) -> None:
+    values = worker._asdict() | {"alive_until": clock(db, valid_for)}
+    insert = upsert(db, workers).values(values)
     db.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
 
 
-def forget(db: sa.Connection, name: str) -> None:
+def delete(db: sa.Connection, name: str) -> None:
     db.execute(sa.delete(workers).filter_by(name=name))
 
 
-def forget_dead(db: sa.Connection) -> None:
+def delete_dead(db: sa.Connection) -> None:
     db.execute(sa.delete(workers).where(workers.c.alive_until < clock(db)))
 
 
-def alive(db: sa.Connection) -> Sequence[Row]:
-    return db.execute(sa.select(workers).where(workers.c.alive_until >= clock(db))).all()
+def alive(db: sa.Connection) -> list[WorkerStatus]:
+    query = records.select(WorkerStatus, workers).where(workers.c.alive_until >= clock(db))
+    return records.every(WorkerStatus, db.execute(query))
+
+
+def report_job(db: sa.Connection, name: str, interval_seconds: float, succeeded: bool) -> None:
+    interval, success = {"interval_seconds": interval_seconds}, {"last_success": clock(db)}
+    failure = {"failures": background_jobs.c.failures + 1}
+    first = {"name": name, "failures": int(not succeeded), **interval, **success}
+    later = {**interval, **(success if succeeded else failure)}
+    insert = upsert(db, background_jobs).values(first)
+    db.execute(insert.on_conflict_do_update(index_elements=["name"], set_=later))
+
+
+def jobs(db: sa.Connection) -> list[JobStatus]:
+    return records.every(JobStatus, db.execute(background_jobs.select().order_by("name")))

@@ -1,4 +1,4 @@
-"""Who may ask: whoever has a token, or a browser that has been given one."""
+"""Authentication: by a bearer token, or by a session cookie that was made from one."""
 
 import contextlib
 import hmac
@@ -15,8 +15,8 @@ SESSION_SECONDS = 30 * 86400
 _MAIN = "the token's holder"
 
 
-def kept_token(file: Path) -> str:
-    """Made at first start. It appears whole, and only its owner can read it."""
+def stored_token(file: Path) -> str:
+    """Returns the token in `file`. At first start, creates it atomically for its owner alone."""
     if not file.exists():
         draft = file.with_name(f"token-{secrets.token_hex(8)}")
         draft.touch(mode=0o600)
@@ -28,10 +28,10 @@ def kept_token(file: Path) -> str:
 
 
 class Access:
-    """It keeps nothing, so any replica knows any session, and a new token ends its own."""
+    """Has no state, so every replica accepts every session. Changing a token ends its sessions."""
 
     def __init__(self, token: str, operators: Callable[[], Mapping[str, str]]) -> None:
-        """`operators` gives the name of the variable that holds each one's own token."""
+        """`operators` returns, for each operator, the variable that holds their token."""
         self._token = token
         self._operators = operators
 
@@ -57,14 +57,14 @@ class Access:
         return None
 
     def form_key(self, request: Request) -> str:
-        """Another site can make a browser send the cookie, but cannot read this from a page."""
+        """Returns the CSRF key. Another site can make a browser send the cookie, but not this."""
         return _signature(os.fsencode(self._token), f"form {request.cookies.get(COOKIE, '')}")
 
     def may_post(self, request: Request, key: str) -> bool:
         return _same(key, self.form_key(request)) or self.bearer(request) is not None
 
     def _tokens(self) -> Iterator[tuple[str, bytes]]:
-        """The database is asked only for a token that is not the main one."""
+        """Yields the main token first, so that it works without the database."""
         if self._token:
             yield _MAIN, os.fsencode(self._token)
         for who, variable in self._operators().items():

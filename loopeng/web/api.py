@@ -1,22 +1,55 @@
-"""The JSON API. It does what the pages do."""
+"""The JSON API. The pages' forms call the same functions."""
 
 from datetime import timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
 
-from loopeng.domain.run import ChangeState, Outcome, State
-from loopeng.service import views
-from loopeng.service.changes import autonomy
+from loopeng.domain.change import ChangeState
+from loopeng.domain.run import Actor, Level, Outcome, State
+from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, View, Waiting, WholeRun
+from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.service.operator import control, decide, digest, inbox, memory
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.operator import control, digest, inbox, levels, memory, review
+from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
-from loopeng.service.views import View
-from loopeng.store.runs import Filter
-from loopeng.web import shapes
+from loopeng.store.run_views import Filter
 from loopeng.workspace.deadline import Deadline
+
+
+class Runs(View):
+    runs: list[Run]
+    next: str | None = Field(description="Give it as `before` for the next page.")
+
+
+class Loops(View):
+    loops: list[Loop]
+    next: str | None = Field(description="Give it as `after` for the next page.")
+
+
+class Inbox(View):
+    inbox: list[Waiting]
+
+
+class Refusal(View):
+    detail: str
+
+
+class Why(BaseModel):
+    why: str
+
+
+class Demotion(BaseModel):
+    level: Level = Level.L2
+    why: str = ""
+
+
+class Promotion(BaseModel):
+    level: Level
+    force: bool = False
+    why: str = ""
 
 
 def _service(request: Request) -> Service:
@@ -24,23 +57,23 @@ def _service(request: Request) -> Service:
     return service
 
 
-def _who(request: Request) -> str:
-    return str(request.state.who)
+def _actor(request: Request) -> Actor:
+    return Actor(request.state.who)
 
 
-Who = Annotated[str, Depends(_who)]
+Who = Annotated[Actor, Depends(_actor)]
 Served = Annotated[Service, Depends(_service)]
 Hours = Annotated[float, Query(gt=0, le=366 * 24)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 router = APIRouter(
     prefix="/api/v1",
-    dependencies=[Depends(HTTPBearer())],  # for the description; the guard has checked it
-    responses={"4XX": {"model": shapes.Refusal}},
+    dependencies=[Depends(HTTPBearer())],  # only for OpenAPI: the middleware checks the token
+    responses={"4XX": {"model": Refusal}},
 )
 
 
-@router.get("/runs", response_model=shapes.Runs)
+@router.get("/runs")
 def list_runs(
     service: Served,
     repo: str | None = None,
@@ -50,110 +83,105 @@ def list_runs(
     change: ChangeState | None = None,
     before: str | None = None,
     limit: Limit = 50,
-) -> View:
+) -> Runs:
     """Newest first."""
-    found = views.latest_runs(
-        service, limit + 1, Filter(repo, loop, state, outcome, change), before
-    )
-    return {"runs": found[:limit], "next": found[limit - 1]["id"] if found[limit:] else None}
+    wanted = Filter(repo, loop, state, outcome, change)
+    found = queries.latest_runs(service, limit + 1, wanted, before)
+    return Runs(runs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
 
 
-@router.get("/runs/{run}", response_model=shapes.WholeRun)
-def show_run(service: Served, run: str) -> View:
-    return views.whole_run(service, run)
+@router.get("/runs/{run}")
+def show_run(service: Served, run: str) -> WholeRun:
+    return queries.whole_run(service, run)
 
 
-@router.post("/runs/{run}/approve", response_model=shapes.WholeRun)
-def approve(service: Served, who: Who, run: str) -> View:
+@router.post("/runs/{run}/approve")
+def approve(service: Served, actor: Who, run: str) -> WholeRun:
     """Merges the change, or makes the call with that id. The answer may wait for the gate."""
-    return decide.approve(service, run, who, ProgressListener(), Deadline()).run
+    return review.approve(service, run, actor, ProgressListener(), Deadline()).run
 
 
-@router.post("/runs/{run}/reject", response_model=shapes.WholeRun)
-def reject(service: Served, who: Who, run: str, body: shapes.Why) -> View:
-    return decide.reject(service, run, who, body.why).run
+@router.post("/runs/{run}/reject")
+def reject(service: Served, actor: Who, run: str, body: Why) -> WholeRun:
+    return review.reject(service, run, actor, body.why).run
 
 
-@router.post("/runs/{run}/cancel", response_model=shapes.WholeRun)
-def cancel(service: Served, who: Who, run: str) -> View:
-    return views.whole_run(service, control.cancel(service, run, who))
+@router.post("/runs/{run}/cancel")
+def cancel(service: Served, actor: Who, run: str) -> WholeRun:
+    return queries.whole_run(service, control.cancel(service, run, actor))
 
 
-@router.get("/loops", response_model=shapes.Loops)
+@router.get("/loops")
 def list_loops(
     service: Served,
     repo: str | None = None,
     unhealthy: bool | None = None,
     after: str = "",
     limit: Limit = 500,
-) -> View:
-    """By REPO/NAME."""
-    named = {views.name_of(loop): loop for loop in views.all_loops(service)}
-    names = [
-        name
-        for name, loop in sorted(named.items())
-        if name > after
-        and repo in (None, loop["repo"])
-        and unhealthy in (None, bool(loop["unhealthy"]))
+) -> Loops:
+    """Sorted by REPO/NAME."""
+    found = [
+        loop
+        for loop in sorted(queries.all_loops(service), key=lambda loop: loop.name)
+        if loop.name > after
+        and repo in (None, loop.repo)
+        and unhealthy in (None, bool(loop.unhealthy))
     ]
-    return {
-        "loops": [named[name] for name in names[:limit]],
-        "next": names[limit - 1] if names[limit:] else None,
-    }
+    return Loops(loops=found[:limit], next=found[limit - 1].name if found[limit:] else None)
 
 
-@router.get("/loops/{name:path}", response_model=shapes.Loop)
-def show_loop(service: Served, name: str) -> View:
+@router.get("/loops/{name:path}")
+def show_loop(service: Served, name: str) -> Loop:
     """`name` is REPO/NAME."""
-    return views.one_loop(service, name)
+    return queries.one_loop(service, name)
 
 
-@router.post("/loops/{name:path}/trigger", response_model=shapes.WholeRun, status_code=202)
-def trigger(service: Served, name: str) -> View:
+@router.post("/loops/{name:path}/trigger", status_code=202)
+def trigger(service: Served, name: str) -> WholeRun:
     [run_id], _ = schedule.trigger(service, [name])  # a sweep finds it within a second
-    return views.whole_run(service, run_id)
+    return queries.whole_run(service, run_id)
 
 
-@router.post("/loops/{name:path}/pause", response_model=shapes.Loop)
-def pause(service: Served, who: Who, name: str) -> View:
-    control.pause(service, name, who)
+@router.post("/loops/{name:path}/pause")
+def pause(service: Served, actor: Who, name: str) -> Loop:
+    control.pause(service, name, actor)
     return show_loop(service, name)
 
 
-@router.post("/loops/{name:path}/resume", response_model=shapes.Loop)
-def resume(service: Served, name: str) -> View:
+@router.post("/loops/{name:path}/resume")
+def resume(service: Served, name: str) -> Loop:
     control.resume(service, name)
     return show_loop(service, name)
 
 
-@router.post("/loops/{name:path}/promote", response_model=shapes.Evidence)
-def promote(service: Served, who: Who, name: str, body: shapes.Promotion) -> View:
-    return autonomy.promote(service, name, body.level, who, body.why, body.force)
+@router.post("/loops/{name:path}/promote")
+def promote(service: Served, actor: Who, name: str, body: Promotion) -> Evidence:
+    return levels.promote(service, name, body.level, actor, body.why, body.force)
 
 
-@router.post("/loops/{name:path}/demote", response_model=shapes.Evidence)
-def demote(service: Served, who: Who, name: str, body: shapes.Demotion) -> View:
-    return autonomy.demote(service, name, body.level, who, body.why)
+@router.post("/loops/{name:path}/demote")
+def demote(service: Served, actor: Who, name: str, body: Demotion) -> Evidence:
+    return levels.demote(service, name, body.level, actor, body.why)
 
 
-@router.get("/autonomy/{name:path}", response_model=shapes.Evidence)
-def show_autonomy(service: Served, name: str) -> View:
-    return autonomy.evidence(service, name)
+@router.get("/autonomy/{name:path}")
+def show_autonomy(service: Served, name: str) -> Evidence:
+    return levels.evidence(service, name)
 
 
-@router.get("/digest", response_model=shapes.Digest)
-def show_digest(service: Served, hours: Hours = 24) -> View:
+@router.get("/digest")
+def show_digest(service: Served, hours: Hours = 24) -> Digest:
     return digest.digest(service, timedelta(hours=hours))
 
 
-@router.get("/memory/{name:path}", response_model=shapes.Memory)
-def show_memory(service: Served, name: str) -> View:
+@router.get("/memory/{name:path}")
+def show_memory(service: Served, name: str) -> Memory:
     return memory.read(service, name)
 
 
 @router.post("/pause")
-def pause_all(service: Served, who: Who) -> dict[str, bool]:
-    control.pause(service, None, who)
+def pause_all(service: Served, actor: Who) -> dict[str, bool]:
+    control.pause(service, None, actor)
     return {"paused": True}
 
 
@@ -163,7 +191,7 @@ def resume_all(service: Served) -> dict[str, bool]:
     return {"paused": False}
 
 
-@router.get("/inbox", response_model=shapes.Inbox)
-def show_inbox(service: Served) -> View:
+@router.get("/inbox")
+def show_inbox(service: Served) -> Inbox:
     """Open changes and blocked runs; calls that wait; loops that do not load or may be promoted."""
-    return {"inbox": inbox.waiting(service)}
+    return Inbox(inbox=inbox.waiting(service))

@@ -1,4 +1,4 @@
-"""The open routes, the guard on all the others, and what a refusal looks like."""
+"""The public routes, the authentication of all others, and error responses."""
 
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
@@ -15,8 +15,8 @@ from starlette.exceptions import HTTPException
 from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
 from loopeng.domain.text import storable
 from loopeng.service.context import Service
-from loopeng.service.triggers import intake
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.service.triggers import events
+from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.web import api, pages, rendering
 from loopeng.web.access import Access
 from loopeng.web.metrics import Exporter, FleetCollector
@@ -25,10 +25,10 @@ from loopeng.workspace.deadline import Deadline
 log = structlog.get_logger()
 
 PING_SECONDS = 5
-_OPEN = ("/metrics", "/healthz", "/login")
+_PUBLIC = ("/metrics", "/healthz", "/login")
 _LARGEST_BODY, _LARGEST_HOOK = 64 * 1024, 1024 * 1024
 _STATUSES = (
-    (intake.Unsigned, 401),
+    (events.Unsigned, 401),
     (NotFound, 404),
     (Invalid, 400),
     (Unavailable, 503),
@@ -46,9 +46,9 @@ def create_app(service: Service, token: str) -> FastAPI:
             return service.fleet(db).operators
 
     app.state.service, app.state.access = service, Access(token, operators)
-    app.middleware("http")(_guard)
+    app.middleware("http")(_authenticate)
     for kind in (LoopengError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _response_for)
 
     exporter = Exporter(FleetCollector(service))
 
@@ -60,7 +60,7 @@ def create_app(service: Service, token: str) -> FastAPI:
 
     @app.get("/healthz", include_in_schema=False)
     def health() -> dict[str, str]:
-        deadline = Deadline()  # a database that is frozen neither answers nor hangs up
+        deadline = Deadline()  # a frozen database neither answers nor closes the connection
         deadline.limit(PING_SECONDS, DatabaseUnavailable("the database does not answer"))
         deadline.wait_for(service.db.ping)
         return {"status": "ok"}
@@ -69,7 +69,7 @@ def create_app(service: Service, token: str) -> FastAPI:
     async def hook(request: Request, repo: str) -> dict[str, int]:
         body = await request.body()
         return {
-            "events": await run_in_threadpool(intake.receive, service, repo, request.headers, body)
+            "events": await run_in_threadpool(events.receive, service, repo, request.headers, body)
         }
 
     app.include_router(api.router)
@@ -77,23 +77,25 @@ def create_app(service: Service, token: str) -> FastAPI:
     return app
 
 
-async def _guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Before any route, so that a new one is shut unless it is listed as open."""
+async def _authenticate(
+    request: Request, handle: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    """Runs before every route, so that a new route needs a token unless it is listed as public."""
     path: str = request.scope["path"]
-    is_open, is_hook = path in _OPEN, path.startswith("/hooks/")
+    is_public, is_hook = path in _PUBLIC, path.startswith("/hooks/")
     largest = _LARGEST_HOOK if is_hook else _LARGEST_BODY
     request.state.who = None
     try:
-        request.state.who = None if is_open or is_hook else await run_in_threadpool(_who, request)
-    except DatabaseUnavailable as away:
-        return _explain(request, away)
-    if not (request.state.who or is_open or is_hook):
-        response = _refusal(request, 401, "give the token, as `Authorization: Bearer TOKEN`")
+        request.state.who = None if is_public or is_hook else await run_in_threadpool(_who, request)
+    except DatabaseError as error:
+        return _response_for(request, error)
+    if not (request.state.who or is_public or is_hook):
+        response = _error(request, 401, "give the token, as `Authorization: Bearer TOKEN`")
         response.headers["WWW-Authenticate"] = "Bearer"
     elif "transfer-encoding" in request.headers:
-        response = _refusal(request, 411, "send the body with a Content-Length")
+        response = _error(request, 411, "send the body with a Content-Length")
     elif int(request.headers.get("content-length", 0)) > largest:
-        response = _refusal(request, 413, f"the request is larger than {largest >> 10} KiB")
+        response = _error(request, 413, f"the request is larger than {largest >> 10} KiB")
     else:
         response = await handle(request)
     response.headers.update(rendering.HEADERS)
@@ -105,30 +107,28 @@ def _who(request: Request) -> str | None:
     return access.bearer(request) or (access.signed_in(request) if _is_page(request) else None)
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _response_for(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return _refusal(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return _error(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
     if isinstance(error, HTTPException):
-        return _refusal(request, error.status_code, error.detail)
-    if isinstance(error, DatabaseUnavailable):
+        return _error(request, error.status_code, error.detail)
+    if isinstance(error, DatabaseError):
         log.warning("request failed", why=str(error))
-        # Some routes are open, so the answer does not say where the database is.
-        return _refusal(request, 503, "the database does not answer")
-    return _refusal(
-        request, next(n for kind, n in _STATUSES if isinstance(error, kind)), str(error)
-    )
+        # Some routes are public, so the answer does not say where the database is.
+        return _error(request, 503, "the database does not answer")
+    return _error(request, next(n for kind, n in _STATUSES if isinstance(error, kind)), str(error))
 
 
-def _refusal(request: Request, status: int, reason: str) -> Response:
+def _error(request: Request, status: int, reason: str) -> Response:
     if not _is_page(request):
         return JSONResponse({"detail": storable(reason)}, status)
     if status == 401:
-        is_look = request.method == "GET"
+        is_get = request.method == "GET"
         return rendering.page(
-            request, "login", status, back=rendering.address_of(request) if is_look else "/"
+            request, "login", status, back=rendering.address_of(request) if is_get else "/"
         )
-    return rendering.page(request, "refusal", status, reason=reason)
+    return rendering.page(request, "error", status, reason=reason)
 
 
 def _is_page(request: Request) -> bool:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from decimal import Decimal
 from itertools import accumulate
 
@@ -12,8 +13,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from loopeng.domain.budget import Period
+from loopeng.domain.change import ChangeState
 from loopeng.domain.health import Signal
-from loopeng.domain.run import FATES, Intervention, Outcome
+from loopeng.domain.run import Intervention, Outcome
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import FleetStatus, LoopStatus
@@ -31,6 +33,7 @@ Loops = Sequence[LoopStatus]
 Sample = tuple[Sequence[str], float | Decimal | None]  # label values; None leaves the sample out
 
 _LOOP = ("repo", "loop")
+_RESULTS = [state for state in ChangeState if state is not ChangeState.OPEN]
 
 
 class Exporter:
@@ -87,6 +90,7 @@ class FleetCollector(Collector):
         yield from _histograms(status.loops)
         yield from _loop_gauges(status, [loop for loop in status.loops if loop.is_watched])
         yield from _fleet_gauges(status)
+        yield from _background_jobs(status)
 
 
 def _event_counters(loops: Loops) -> Iterator[Metric]:
@@ -94,14 +98,20 @@ def _event_counters(loops: Loops) -> Iterator[Metric]:
         (Subject.OUTCOME, "runs", "outcome", Outcome, "Finished runs."),
         (Subject.INTERVENTION, "interventions", "kind", Intervention, "Actions taken by people."),
         (Subject.GATE_FAILURE, "gate_failures", "check", (), "Attempts that failed a check."),
-        (Subject.FATE, "changes", "fate", FATES, "Changes that are no longer open, by result."),
+        (
+            Subject.CHANGE,
+            "changes",
+            "fate",
+            _RESULTS,
+            "Changes that are no longer open, by result.",
+        ),
     ):
         # Every known value starts at zero, so that its first event shows as an increase.
         counts = (
             (_labels(loop, value), number)
             for loop in loops
             for value, number in (
-                dict.fromkeys(known or loop.row.checks, 0) | loop.numbers[subject]
+                dict.fromkeys(known or loop.record.checks, 0) | loop.numbers[subject]
             ).items()
         )
         yield _counter(name, meaning, (*_LOOP, label), counts)
@@ -117,7 +127,7 @@ def _usage_counters(loops: Loops) -> Iterator[Metric]:
     times = (
         (_labels(loop, phase), seconds)
         for loop in loops
-        for phase, seconds in loop.amounts[Subject.STATION].items()
+        for phase, seconds in loop.amounts[Subject.PHASE].items()
     )
     yield _counter("station_seconds", "Time in each phase of a run.", (*_LOOP, "station"), times)
     costs = (
@@ -163,32 +173,34 @@ def _loop_gauges(status: FleetStatus, loops: Loops) -> Iterator[Metric]:
         return (status.at - oldest).total_seconds()
 
     def left(loop: LoopStatus) -> Decimal | None:
-        return loop.row.day_budget and max(Decimal(0), loop.row.day_budget - loop.spent_today)
+        return loop.record.day_budget and max(Decimal(0), loop.record.day_budget - loop.spent_today)
 
-    info = ((_labels(loop, loop.owner, loop.row.pool), 1) for loop in loops)
+    info = ((_labels(loop, loop.owner, loop.record.pool), 1) for loop in loops)
     yield _gauge("loop_info", "Always 1.", (*_LOOP, "owner", "pool"), info)
     health = ((_labels(loop, one), one in loop.unhealthy) for loop in loops for one in Signal)
     yield _gauge("loop_unhealthy", "1 while the signal is active.", (*_LOOP, "signal"), health)
     yield gauge(
         "loop_level",
         "The loop's level: 1 reports, 2 proposes, 3 merges without review.",
-        lambda loop: loop.row.level and int(loop.row.level[1]),
+        lambda loop: int(loop.record.level[1]) if loop.record.level else None,
     )
-    yield gauge("loop_score", "At 30 a person may promote the loop.", lambda loop: loop.row.score)
+    yield gauge(
+        "loop_score", "At 30 a person may promote the loop.", lambda loop: loop.record.score
+    )
     yield gauge(
         "loop_demoted_timestamp_seconds",
         "When bad changes demoted the loop. Absent after the next promotion.",
-        lambda loop: loop.row.demoted_at and loop.row.demoted_at.timestamp(),
+        lambda loop: _timestamp(loop.record.demoted_at),
     )
     yield gauge(
         "last_run_timestamp_seconds",
         "When a run last succeeded or failed.",
-        lambda loop: loop.row.last_run_at and loop.row.last_run_at.timestamp(),
+        lambda loop: _timestamp(loop.record.last_run_at),
     )
     yield gauge("loop_paused", "1 while the loop is paused.", lambda loop: bool(loop.paused_by))
     yield gauge("open_changes", "Changes that are open.", lambda loop: len(loop.open_changes))
     yield gauge("oldest_open_change_age_seconds", "Age of the oldest open change.", age)
-    yield gauge("loop_budget_usd", "The loop's daily budget.", lambda loop: loop.row.day_budget)
+    yield gauge("loop_budget_usd", "The loop's daily budget.", lambda loop: loop.record.day_budget)
     yield gauge("loop_budget_left_usd", "What is left of the loop's budget today.", left)
 
 
@@ -202,7 +214,7 @@ def _fleet_gauges(status: FleetStatus) -> Iterator[Metric]:
     ):
         by_pool = (([pool], getattr(state, field)) for pool, state in status.pools.items())
         yield _gauge(name, meaning, ["pool"], by_pool)
-    tick = status.last_tick.timestamp() if status.last_tick else 0
+    tick = _timestamp(status.last_tick) or 0
     yield _gauge("beat_last_tick_timestamp_seconds", "When beat last ticked.", [], [([], tick)])
 
     budget, limits, left = status.fleet.budget, [], []
@@ -217,8 +229,25 @@ def _fleet_gauges(status: FleetStatus) -> Iterator[Metric]:
     yield _gauge("fleet_budget_left_usd", "What is left of the fleet's budget.", ["period"], left)
 
 
+def _background_jobs(status: FleetStatus) -> Iterator[Metric]:
+    yield _gauge(
+        "background_job_last_success_timestamp_seconds",
+        "When the job last succeeded on any worker. If it never has, when it first failed.",
+        ["name"],
+        (([job.name], job.last_success.timestamp()) for job in status.jobs),
+    )
+    intervals = (([job.name], job.interval_seconds) for job in status.jobs)
+    yield _gauge("background_job_interval_seconds", "How often the job runs.", ["name"], intervals)
+    failures = (([job.name], job.failures) for job in status.jobs)
+    yield _counter("background_job_failures", "Times that the job failed.", ["name"], failures)
+
+
+def _timestamp(at: datetime | None) -> float | None:
+    return at.timestamp() if at else None
+
+
 def _labels(loop: LoopStatus, *more: str) -> Sequence[str]:
-    return loop.row.repo, loop.row.name, *more
+    return loop.record.repo, loop.record.name, *more
 
 
 def _counter(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sample]) -> Metric:

@@ -1,4 +1,4 @@
-"""The pages, and the forms on them. Each form does what the API does, and leads back to a page."""
+"""The pages, and the forms on them. Each form calls the API's function, and redirects to a page."""
 
 import re
 from typing import Annotated
@@ -7,12 +7,12 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Res
 from fastapi.responses import RedirectResponse
 
 from loopeng.domain.run import FAILURES, Level, Outcome
-from loopeng.service import views
+from loopeng.service import queries
 from loopeng.service.monitoring import figures, fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
 from loopeng.service.operator import inbox, memory
-from loopeng.store.runs import Filter
-from loopeng.web import api, shapes
+from loopeng.store.run_views import Filter
+from loopeng.web import api
 from loopeng.web.access import COOKIE, SESSION_SECONDS
 from loopeng.web.api import Hours, Served, Who
 from loopeng.web.rendering import page
@@ -52,25 +52,25 @@ def loop(
     outcome: Outcome | None = None,
     before: str | None = None,
 ) -> Response:
-    found = views.find_loop(service, name)
-    wanted = Filter(found.row.repo, found.row.name, outcome=outcome)
-    runs = views.latest_runs(service, _ROWS + 1, wanted, before)
+    found = queries.loop_status(service, name)
+    wanted = Filter(found.record.repo, found.record.name, outcome=outcome)
+    runs = queries.latest_runs(service, _ROWS + 1, wanted, before)
     return page(
         request,
         "loop",
         one=found,
-        memory=None if found.row.retired else memory.read(service, name),
-        trust=None if found.row.retired else api.show_autonomy(service, name),
+        memory=None if found.record.retired else memory.read(service, name),
+        evidence=None if found.record.retired else api.show_autonomy(service, name),
         figures=figures.of_loop(service, found),
         runs=runs[:_ROWS],
         outcome=outcome,
-        more=runs[_ROWS - 1]["id"] if runs[_ROWS:] else None,
+        more=runs[_ROWS - 1].id if runs[_ROWS:] else None,
     )
 
 
 @router.get("/runs/{run}")
 def run(request: Request, service: Served, run: str) -> Response:
-    return page(request, "run", run=views.whole_run(service, run))
+    return page(request, "run", run=queries.whole_run(service, run))
 
 
 @router.get("/inbox")
@@ -79,7 +79,7 @@ def waiting(request: Request, service: Served) -> Response:
 
 
 @router.get("/digest")
-def morning(request: Request, service: Served, hours: Hours = 24) -> Response:
+def digest(request: Request, service: Served, hours: Hours = 24) -> Response:
     return page(request, "digest", digest=api.show_digest(service, hours), hours=hours)
 
 
@@ -94,7 +94,7 @@ def login(request: Request, token: Field = "", back: Field = "/") -> Response:
     access = request.app.state.access
     if not access.holder_of(given := token.encode(errors="replace")):
         return page(request, "login", 401, back=back, is_wrong=True)
-    response = _to(back)
+    response = _redirect(back)
     is_secure = (request.app.state.service.settings.url or str(request.url)).startswith("https:")
     # Lax and not strict, so that a link in an alert opens its page.
     response.set_cookie(
@@ -106,7 +106,7 @@ def login(request: Request, token: Field = "", back: Field = "/") -> Response:
 def _from_our_page(request: Request, key: Field = "", back: Field = "/") -> Response:
     if not request.app.state.access.may_post(request, key):
         raise HTTPException(403, "this form is not from one of these pages; reload, and try again")
-    return _to(back)
+    return _redirect(back)
 
 
 Back = Annotated[Response, Depends(_from_our_page)]
@@ -119,31 +119,31 @@ def logout(back: Back) -> Response:
 
 
 @router.post("/runs/{run}/approve")
-def approve(service: Served, who: Who, back: Back, run: str) -> Response:
-    api.approve(service, who, run)
+def approve(service: Served, actor: Who, back: Back, run: str) -> Response:
+    api.approve(service, actor, run)
     return back
 
 
 @router.post("/runs/{run}/reject")
-def reject(service: Served, who: Who, back: Back, run: str, why: Field = "") -> Response:
-    api.reject(service, who, run, shapes.Why(why=why))
+def reject(service: Served, actor: Who, back: Back, run: str, why: Field = "") -> Response:
+    api.reject(service, actor, run, api.Why(why=why))
     return back
 
 
 @router.post("/runs/{run}/cancel")
-def cancel(service: Served, who: Who, back: Back, run: str) -> Response:
-    api.cancel(service, who, run)
+def cancel(service: Served, actor: Who, back: Back, run: str) -> Response:
+    api.cancel(service, actor, run)
     return back
 
 
 @router.post("/loops/{name:path}/trigger")
 def trigger(service: Served, _: Back, name: str) -> Response:
-    return _to(f"/runs/{api.trigger(service, name)['id']}")
+    return _redirect(f"/runs/{api.trigger(service, name).id}")
 
 
 @router.post("/loops/{name:path}/pause")
-def pause(service: Served, who: Who, back: Back, name: str) -> Response:
-    api.pause(service, who, name)
+def pause(service: Served, actor: Who, back: Back, name: str) -> Response:
+    api.pause(service, actor, name)
     return back
 
 
@@ -155,21 +155,21 @@ def resume(service: Served, back: Back, name: str) -> Response:
 
 @router.post("/loops/{name:path}/promote")
 def promote(
-    service: Served, who: Who, back: Back, name: str, level: Annotated[Level, Form()]
+    service: Served, actor: Who, back: Back, name: str, level: Annotated[Level, Form()]
 ) -> Response:
-    api.promote(service, who, name, shapes.Promotion(level=level))
+    api.promote(service, actor, name, api.Promotion(level=level))
     return back
 
 
 @router.post("/loops/{name:path}/demote")
-def demote(service: Served, who: Who, back: Back, name: str) -> Response:
-    api.demote(service, who, name, shapes.Demotion())
+def demote(service: Served, actor: Who, back: Back, name: str) -> Response:
+    api.demote(service, actor, name, api.Demotion())
     return back
 
 
 @router.post("/pause")
-def pause_all(service: Served, who: Who, back: Back) -> Response:
-    api.pause_all(service, who)
+def pause_all(service: Served, actor: Who, back: Back) -> Response:
+    api.pause_all(service, actor)
     return back
 
 
@@ -180,9 +180,9 @@ def resume_all(service: Served, back: Back) -> Response:
 
 
 def _worst_first(loop: LoopStatus) -> tuple[int, bool, int]:
-    return -len(loop.unhealthy), loop.row.last_outcome not in FAILURES, -len(loop.open_changes)
+    return -len(loop.unhealthy), loop.record.last_outcome not in FAILURES, -len(loop.open_changes)
 
 
-def _to(address: str) -> Response:
-    """Only ever to a page of ours."""
+def _redirect(address: str) -> Response:
+    """Redirects, but never to another site."""
     return RedirectResponse(address if re.fullmatch(r"/(\w[!-~]*|\?[!-~]*)", address) else "/", 303)

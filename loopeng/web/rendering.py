@@ -1,4 +1,4 @@
-"""Templates into pages. Everything is escaped, and a page may load nothing from anywhere."""
+"""Renders the pages. Everything is escaped, and a page loads no other resources."""
 
 import base64
 import hashlib
@@ -13,11 +13,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from loopeng.domain.change import ChangeState
 from loopeng.domain.health import MEANINGS
 from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, one_line, printable
 from loopeng.domain.units import show_dollars, show_instant
-from loopeng.service.views import log_place
 
 _STYLE, _SCRIPT = (
     (files("loopeng.web") / "templates" / name).read_text(encoding="utf-8")
@@ -56,31 +56,23 @@ def address_of(request: Request) -> str:
     return quote(request.scope["path"], errors="replace") + (f"?{query}" if query else "")
 
 
-def _instant(when: datetime | str) -> datetime:
-    return datetime.fromisoformat(when) if isinstance(when, str) else when
-
-
 def _span(seconds: float) -> str:
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
     return f"{seconds / size:.{1 if seconds < 10 else 0}f} {unit}"
 
 
-def _when(when: datetime | str) -> Markup:
-    seconds = (datetime.now(UTC) - _instant(when)).total_seconds()
+def _when(when: datetime) -> Markup:
+    seconds = (datetime.now(UTC) - when).total_seconds()
     span = _span(max(1, round(abs(seconds)))).replace(".0", "")
     words = f"{span} ago" if seconds >= 0 else f"in {span}"
-    exact = show_instant(_instant(when))
+    exact = show_instant(when)
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, words)
 
 
 def _tone(word: str | None) -> str:
-    return (
-        "good"
-        if word in {*SUCCESSES, "merged"}
-        else "bad"
-        if word in {*FAILURES, "reverted"}
-        else "plain"
-    )
+    if word in {*SUCCESSES, ChangeState.MERGED}:
+        return "good"
+    return "bad" if word in {*FAILURES, ChangeState.REVERTED} else "plain"
 
 
 _TEMPLATES = Environment(
@@ -96,8 +88,6 @@ _TEMPLATES.filters |= {
     "counted": count,
     "json": partial(json.dumps, indent=2, ensure_ascii=False),
     "line": one_line,
-    "log_place": log_place,
-    "instant": _instant,
     "span": _span,
     "when": _when,
     "tone": _tone,

@@ -6,13 +6,13 @@ import uvicorn
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.service.context import Service
-from loopeng.web.access import kept_token
+from loopeng.web.access import stored_token
 from loopeng.web.app import create_app
 
 
 class WebServer:
     def __init__(self, service: Service, host: str, port: int) -> None:
-        """Takes the port at once, so that one in use is refused before anything has started."""
+        """Binds the port at once, so that a port in use is reported before anything starts."""
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._socket = socket.create_server((host, port), family=family)
@@ -23,7 +23,9 @@ class WebServer:
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self.token_file = None if service.settings.token else service.home / "token"
-        self.token = kept_token(self.token_file) if self.token_file else str(service.settings.token)
+        self.token = (
+            stored_token(self.token_file) if self.token_file else str(service.settings.token)
+        )
         config = uvicorn.Config(create_app(service, self.token), log_config=None, access_log=False)
         self._server = uvicorn.Server(config)
 

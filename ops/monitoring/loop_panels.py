@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from loopeng.domain.change import ChangeState
 from loopeng.domain.health import Signal
-from loopeng.domain.run import FAILURES, SUCCESSES, ChangeState, Intervention
+from loopeng.domain.run import FAILURES, SUCCESSES, Intervention
 from ops.monitoring import panels
 from ops.monitoring import promql as m
 from ops.monitoring.panels import DOLLARS, PERCENT, Panel, number

@@ -16,7 +16,6 @@ from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
-from loopeng.store import changes
 from loopeng.store.tables import runs
 from loopeng.workspace.deadline import Deadline
 from tests.support.commands import Process
@@ -88,7 +87,7 @@ class Rig(contextlib.ExitStack):
     def drop(self, run_id):
         """Not by `reject`, after which the loop could not propose the same diff again."""
         with self.service.db.transaction() as db:
-            transitions.supersede(self.service, db, changes.get(db, run_id), "it has been timed")
+            transitions.supersede(self.service, db, run_id, "it has been timed")
         forge_outbox.send_waiting(self.service, run_id)
 
     def rows(self, query):

@@ -6,7 +6,7 @@ from datetime import timedelta
 import httpx
 import sqlalchemy as sa
 
-from loopeng.service import views
+from loopeng.service import queries
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.triggers import schedule
 from loopeng.store import claims
@@ -88,7 +88,7 @@ def _with_history(rig, number):
 
     return (
         claim,
-        lambda: views.latest_runs(rig.service, 20),
+        lambda: queries.latest_runs(rig.service, 20),
         lambda: client.get("/metrics").raise_for_status(),
     )
 

@@ -1,4 +1,4 @@
-from loopeng.service import views
+from loopeng.service import queries
 from tests.bench import scale
 from tests.bench.rig import Rig
 from tests.support.repos import loop_text
@@ -10,5 +10,5 @@ def test_the_benchmarks_rows_fit_the_schema(postgres_server, redis):
         rig.apply()
         scale.add_loops(rig, 100)
         scale.add_runs(rig, 5)
-        found = views.all_loops(rig.service), views.latest_runs(rig.service, 20)
+        found = queries.all_loops(rig.service), queries.latest_runs(rig.service, 20)
     assert list(map(len, found)) == [100, 5]

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import Level
 from loopeng.service import definitions, loop_sync
-from loopeng.service.changes import autonomy, review
 from loopeng.service.context import Service
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.operator import levels, review
+from loopeng.service.progress import ProgressListener
 from loopeng.service.settings import Settings
 from loopeng.store import changes, tables
 from loopeng.store.database import clock
@@ -153,7 +153,7 @@ class Cluster(contextlib.ExitStack):
         fleet.write_text(json.dumps({"repos": entries}))
         loop_sync.apply(self.service, definitions.read_fleet(fleet), Deadline())
         for name in (f"trusted/{loop}" for loop in _LOOPS):
-            autonomy.promote(self.service, name, Level.L3, verdict.PERSON, "a drill", force=True)
+            levels.promote(self.service, name, Level.L3, verdict.PERSON, "a drill", force=True)
 
     def _repository(self, name, **keys):
         repo, files = Repository(self._folder / name), {"answer": "wrong\n"}
@@ -175,7 +175,7 @@ class Cluster(contextlib.ExitStack):
         while not self._over.wait(0.3):
             with contextlib.suppress(LoopengError):
                 with self.service.db.transaction(read_only=True) as db:
-                    waiting = [changes.get(db, row.run_id) for row in changes.all_open(db)]
+                    waiting = [changes.get(db, row.id) for row in changes.all_open(db)]
                 for change in waiting:
                     self._decide(change)
 
@@ -183,7 +183,7 @@ class Cluster(contextlib.ExitStack):
         with contextlib.suppress(LoopengError):
             if change.loop.repo == "trusted":  # two rejections would demote it
                 review.approve(
-                    self.service, change.run_id, verdict.PERSON, ProgressListener(), Deadline()
+                    self.service, change.id, verdict.PERSON, ProgressListener(), Deadline()
                 )
             else:
-                review.reject(self.service, change.run_id, verdict.PERSON, "not today")
+                review.reject(self.service, change.id, verdict.PERSON, "not today")

@@ -6,8 +6,8 @@ import signal
 import pytest
 import sqlalchemy as sa
 
-from loopeng.service.changes import review
 from loopeng.service.context import Service
+from loopeng.service.operator import review
 from loopeng.service.runs.faults import Point
 from loopeng.service.runs.lease import reclaim_expired
 from loopeng.store.database import clock

@@ -7,13 +7,13 @@ from pathlib import Path
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from loopeng.domain.run import FATES
+from loopeng.domain.run import FATES, Actor
 from loopeng.store import tables
 from loopeng.web.app import create_app
 from tests.support.metrics import Scrape
 from tests.support.repos import Repository
 
-PERSON = "a person"
+PERSON = Actor("a person")
 
 
 def maker(nonce="nonce"):
@@ -70,7 +70,7 @@ def _of_runs(rows):
     for run in rows["runs"]:
         if run.state != "finished" or not run.reason:
             yield f"run {run.id} did not finish"
-        elif run.reason.startswith("main moved meanwhile, and the change conflicts in nonce-"):
+        elif run.cause == "conflict" and "conflicts in nonce-" in run.reason:
             pass  # the loop's last change was approved just as this run began
         elif run.outcome not in ("proposed", "landed", "skipped") and run.lost_leases < 3:
             yield f"run {run.id} ended as {run.outcome}: {run.reason}"
@@ -112,7 +112,7 @@ def _of_main(rows, repos):
 def _of_fates(rows):
     landed = {run.id for run in rows["runs"] if run.outcome == "landed"}
     for change in rows["changes"]:
-        who = "loopeng" if change.run_id in landed else PERSON
+        who = "loopeng" if change.run_id in landed else PERSON.name
         if change.state != "open" and change.decided_by != who:
             yield f"run {change.run_id} was {change.state} by {change.decided_by}: {change.why}"
 

@@ -166,7 +166,7 @@ def test_two_reverts_demote_it_and_say_so(loopeng, repo, fleet, driver, trust, s
     assert levels == [("L3", -9), ("L2", 0)]
     assert scrape()("loopeng_loop_demoted_timestamp_seconds") > 0
     assert outcomes(driver.trigger()) == ["proposed"]
-    assert "shop/fix no longer merges alone" in loopeng("digest").out
+    assert "shop/fix no longer merges without review" in loopeng("digest").out
 
 
 def test_a_new_maker_starts_again_at_l2_but_a_trial_of_one_does_not(

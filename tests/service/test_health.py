@@ -29,7 +29,7 @@ class Listener:
 @pytest.fixture
 def listener(service, loopeng, repo, fleet, monkeypatch):
     repo.add_loop(schedule="@yearly", maker=f"{NEW_FIX}; echo @everyone")
-    with scripted_model(heard := Listener()) as url:  # any server that takes JSON will do
+    with scripted_model(heard := Listener()) as url:  # any server that takes JSON works
         monkeypatch.setenv("TEAM_CHAT", url.replace("http:", "json:"))
         loopeng.json("apply", fleet({"owner": "payments"}, notify=["TEAM_CHAT"]))
         yield heard
@@ -37,25 +37,25 @@ def listener(service, loopeng, repo, fleet, monkeypatch):
 
 @pytest.fixture
 def after(service, listener, scrape):
-    """Ends some runs, a day apart, and gives the signals that are then up."""
+    """Ends some runs, a day apart, and returns the signals that are then active."""
     times = (datetime.now(UTC) - timedelta(days=900 - n) for n in range(900))
 
-    def after(number=0, outcome="reported", cost=0, shut=0):
+    def after(number=0, outcome="reported", cost=0, failures=0):
         for _ in range(number):
             with service.db.transaction() as db:
                 run = runs.queue(db, loops.in_fleet(db)[0].id, Trigger.MANUAL)
-                runs.update(db, run, queued_at=next(times))
-                for attempt in range(1, shut + 2):
+                db.execute(tables.runs.update().filter_by(id=run).values(queued_at=next(times)))
+                for attempt in range(1, failures + 2):
                     attempts.begin(db, run, attempt, "maker")
                     attempts.add_checks(
-                        db, run, Stage.ATTEMPT, [CheckResult("t", attempt > shut, "")], attempt
+                        db, run, Stage.ATTEMPT, [CheckResult("t", attempt > failures, "")], attempt
                     )
                 finish_run.finish(
                     db, run, Ending(next(c for c in Cause if c.outcome == outcome), "so")
                 )
-                runs.update(db, run, cost=Decimal(cost))
-            health.watch(service)
-        health.watch(service)
+                db.execute(tables.runs.update().filter_by(id=run).values(cost=Decimal(cost)))
+            health.update_signals(service)
+        health.update_signals(service)
         notify.send_waiting(service)
         return {s.labels["signal"] for s in scrape().samples if "signal" in s.labels and s.value}
 
@@ -81,10 +81,10 @@ def test_a_nightly_loop_is_broken_after_three_failures_and_each_change_is_told_o
     ]
 
 
-def test_dearer_runs_and_more_shut_gates_are_signals_of_their_own(after):
+def test_costlier_runs_and_more_gate_failures_are_signals_of_their_own(after):
     assert after(20, cost=1) == after(10, cost="1.5") == set()
     assert after(10, cost=4) == {"costly"}
-    assert after(10, cost=1, shut=2) == {"gate"}
+    assert after(10, cost=1, failures=2) == {"gate"}
 
 
 def test_changes_that_people_keep_closing_are_a_signal(after, loopeng):

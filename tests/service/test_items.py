@@ -26,7 +26,7 @@ def test_run_runs_each_item_and_skips_those_past_max_open(loopeng, repo):
     loopeng.json("approve", runs[0]["id"])
     repo.commit({"todo": "B $(touch x); c\nd\ne\n"})
     said = loopeng("run", "fix").out
-    assert "2 to run, 1 in hand" in said
+    assert "2 to run, 1 in progress" in said
     assert "proposed shop/fix on d" in said
     assert "skipped 1 item: `max_open`" in said
 
@@ -55,7 +55,7 @@ def test_ten_thousand_items_wait_for_room_and_hold_up_no_other_loop(
     assert scrape()("loopeng_runs_total", outcome="skipped") == 9997
 
 
-def test_an_item_that_was_closed_or_twice_rejected_rests_until_it_changes(loopeng, repo):
+def test_an_item_that_was_closed_or_twice_rejected_is_skipped_until_it_changes(loopeng, repo):
     def run(**versions):
         lines = (json.dumps({"id": key, "v": version}) for key, version in versions.items())
         repo.commit({"todo": "\n".join(lines)})
@@ -67,7 +67,7 @@ def test_an_item_that_was_closed_or_twice_rejected_rests_until_it_changes(loopen
     assert (first["easy"]["outcome"], first["hard"]["outcome"]) == ("proposed", "rejected")
     loopeng.json("reject", first["easy"]["id"], "--why", "no")
     assert list(run(easy=1, hard=1)) == [None, "hard"]
-    assert run(easy=1, hard=1)[None]["reason"] == "nothing to do: found 2 items: 2 resting"
+    assert run(easy=1, hard=1)[None]["reason"] == "nothing to do: found 2 items: 2 suppressed"
     assert list(run(easy=2, hard=2)) == [None, "easy", "hard"]
 
 

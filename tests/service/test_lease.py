@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from loopeng.service.context import Service
 from loopeng.service.runs.lease import Heartbeat, Lease
-from loopeng.store import attempts, claims
+from loopeng.store import attempts, claims, tables
 from loopeng.store.database import DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 from tests.support.waiting import eventually
@@ -32,12 +32,13 @@ def cut_off(db):
 
 
 def transcript(lease):
-    rows = lease.write(lambda db: attempts.transcript_of_run(db, lease.claim.run_id))
-    return [row.text for row in rows]
+    return lease.write(
+        lambda db: list(db.scalars(sa.select(tables.transcripts.c.text).order_by("id")))
+    )
 
 
 def say(lease, db):
-    attempts.say(db, lease.claim.run_id, [(1, "user", "written")])
+    attempts.add_messages(db, lease.claim.run_id, [(1, "user", "written")])
     return "result"
 
 
@@ -71,9 +72,9 @@ def test_a_write_that_always_fails_is_left_to_recovery(lease):
 
 
 def test_a_run_that_has_ended_is_not_taken_for_lost(lease):
-    keeper, deadline = Heartbeat(lease.service), Deadline()
-    with keeper.holding(lease.claim, deadline) as held:
+    heartbeat, deadline = Heartbeat(lease.service), Deadline()
+    with heartbeat.holding(lease.claim, deadline) as held:
         held.end(lambda db: claims.hand_back(db, lease.claim.run_id))
-        with keeper.holding(replace(lease.claim, number=7), stale := Deadline()):
+        with heartbeat.holding(replace(lease.claim, number=7), stale := Deadline()):
             eventually(lambda: stale.has_passed)
     assert not deadline.has_passed

@@ -19,7 +19,7 @@ L3 = {"level": "L3", "allow": {"paths": ["answer", "heard"]}, "maker": REVISES}
 @pytest.fixture
 def host(loopeng, repo, fleet, driver, github, monkeypatch):
     monkeypatch.setattr(api, "PAUSES", (0, 0))
-    monkeypatch.setattr(deliver, "_PAUSES", (0, 0.01))
+    monkeypatch.setattr(deliver, "_PAUSES", (0.01,))
     driver.service.settings = replace(driver.service.settings, url="https://loops.example")
 
     def host(**keys):

@@ -8,6 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from loopeng.domain.run import LoopKey
 from loopeng.service.context import Service
 from loopeng.store import loops, migrations, runs, tables
 
@@ -46,6 +47,6 @@ def test_several_may_set_up_one_database_at_once(request, database):
 def test_the_schema_itself_allows_one_run_for_a_firing(service):
     firing = datetime(2027, 1, 1, tzinfo=UTC)
     with service.db.transaction() as db:
-        loop = loops.lock(db, loops.LoopKey("shop", "fix", "/shop"))
+        loop = loops.lock_or_create(db, LoopKey("shop", "fix", "/shop"))
         made = [runs.queue_firings(db, {loop.id: firing}, firing) for _ in range(2)]
     assert list(map(len, made)) == [1, 0]

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from loopeng.service.changes import forge_outbox, reconcile
 from loopeng.service.context import Service
 from loopeng.service.runs.worker import Worker
-from loopeng.service.triggers import intake, polling
+from loopeng.service.triggers import events, polling
 from loopeng.store import changes
 from loopeng.workspace.deadline import Deadline
 
@@ -21,18 +21,18 @@ class Driver:
         self._seen = set()
 
     def poll(self):
-        """One round: follows the changes, polls, and takes in the events."""
+        """Reconciles the changes, polls, and processes the events."""
         with self.service.db.transaction() as db:
-            places, repos = changes.places(db), self.service.fleet(db).repos
+            places, repos = changes.repos_to_watch(db), self.service.fleet(db).repos
         for place in places:
-            reconcile.follow(self.service, *place, Deadline())
+            reconcile.for_worker(self.service, *place, Deadline())
         for name in repos:
             polling.poll(self.service, name, Deadline())
-        intake.take_in(self.service, Deadline())
+        events.process_events(self.service, Deadline())
         forge_outbox.send_waiting(self.service)
 
     def run_queued(self):
-        """Runs all that waits. Gives those that finished since the last call, oldest first."""
+        """Runs all that waits. Returns those that finished since the last call, oldest first."""
         self._worker.run_waiting()
         every = reversed(self._loopeng.json("runs", "--limit", 100_000))
         new = [run for run in every if run["outcome"] and run["id"] not in self._seen]

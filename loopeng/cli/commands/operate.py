@@ -76,9 +76,9 @@ def digest(
     json: Json = False,
 ) -> None:
     """Say what merged, what nobody has read, what failed and why, and what it cost."""
-    from loopeng.cli.digest import sum_up
+    from loopeng.cli.digest import digest
 
-    sum_up(since, json)
+    digest(since, json)
 
 
 @app.command()

@@ -13,7 +13,7 @@ import typer
 
 from loopeng.cli import process, terminal
 from loopeng.cli.demo.scripted import Answer, Request, Script, scripted_model, tool
-from loopeng.cli.run import run_and_tell
+from loopeng.cli.run import run_and_print
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import Outcome
 from loopeng.service.context import Service
@@ -98,10 +98,10 @@ def demo(as_json: bool) -> None:
         show("Sandbox: ", (service.sandboxes.default().name, "bold"))
         for loop, description in _RUNS.items():
             show("\n", (description, "bold"))
-            [run] = run_and_tell(service, local.Request(loop, "shop", fleet), deadline, as_json)
-            if run["outcome"] != Outcome.PROPOSED:
+            [run] = run_and_print(service, local.Request(loop, "shop", fleet), deadline, as_json)
+            if run.outcome != Outcome.PROPOSED:
                 raise typer.Exit(1)
-        show("\n", run["attempts"][-1]["diff"])
+        show("\n", run.attempts[-1].diff or "")
     show("The scratch repository has been removed. For a loop of your own,")
     show("run `loopeng init` in a repository.")
 

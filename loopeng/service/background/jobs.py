@@ -1,7 +1,9 @@
-"""The chores that every worker does beside its runs. No job needs beat or the broker."""
+"""The table of background jobs, and the threads that repeat them. None needs beat or the broker."""
 
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,59 +12,55 @@ import structlog
 
 from loopeng.service import loop_sync
 from loopeng.service.background.repo_poller import RepoPoller
-from loopeng.service.changes import autonomy, forge_outbox
+from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog
+from loopeng.service.failure_log import FailureLog, Stopping
 from loopeng.service.monitoring import health, notify
-from loopeng.service.triggers import intake
-from loopeng.store import events, kv, pruning, workers
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.service.triggers.events import process_events
+from loopeng.store import kv, pruning, retry_queues, workers
 from loopeng.workspace import disk
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
 
-_ASKING_SECONDS = 5
-
-
-class _Stopped(Exception):
-    pass
+_TURN_CHECK_SECONDS = 5
+_SUCCESS_SAVED_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class _Job:
-    name: str
-    every: float  # seconds
+class Job:
+    name: str  # a label of the metrics
+    seconds: float  # between runs
     work: Callable[[], object]
-    for_the_fleet: bool = False  # so one worker does it for all
+    is_shared: bool = False  # one worker does it for the whole fleet
 
 
 class BackgroundJobs:
-    def __init__(self, service: Service, only_the_disk: bool = False) -> None:
+    def __init__(self, service: Service, only_disk: bool = False) -> None:
         self._service = service
-        self._deadline = Deadline()
-        self._unread: dict[str, str] = {}
-        self._jobs = [
-            _Job("clearing worktrees", 5, lambda: disk.clear_abandoned(service.home)),
-            _Job("bounding the disk", 600, self._shrink),
+        self._deadline = deadline = Deadline()
+        self._problems: dict[str, str] = {}
+        self.jobs = [
+            Job("clear_worktrees", 5, lambda: disk.clear_abandoned(service.home)),
+            Job("limit_disk", 600, self._limit_disk),
         ]
-        if not only_the_disk:
-            self._jobs += [
-                _Job("sending notices", 2, lambda: notify.send_waiting(service)),
-                _Job("taking in events", 1, lambda: intake.take_in(service, self._deadline)),
-                _Job("doing the rounds", 1, RepoPoller(service, self._deadline).start_those_due),
-                _Job("writing to forges", 2, lambda: forge_outbox.send_waiting(service)),
-                _Job("scoring", 600, lambda: autonomy.count_clean(service), for_the_fleet=True),
-                _Job("watching health", 2, lambda: health.watch(service), for_the_fleet=True),
-                _Job("reading loop files", 60, self._refresh, for_the_fleet=True),
-                _Job("pruning", 3600, lambda: prune(service, self._deadline), for_the_fleet=True),
+        if not only_disk:
+            self.jobs += [
+                Job("process_events", 1, lambda: process_events(service, deadline)),
+                Job("poll_repos", 1, RepoPoller(service, deadline).start_due),
+                Job("send_notices", 2, lambda: notify.send_waiting(service)),
+                Job("send_forge_posts", 2, lambda: forge_outbox.send_waiting(service)),
+                Job("assess_health", 2, lambda: health.update_signals(service), is_shared=True),
+                Job("sync_loops", 60, self._sync_loops, is_shared=True),
+                Job("score_changes", 600, lambda: transitions.score_clean(service), is_shared=True),
+                Job("prune", 3600, lambda: prune(service, deadline), is_shared=True),
             ]
 
     def serve(self) -> None:
-        """Each job has a thread, so that a slow remote holds up no other."""
+        """Gives each job a thread, so that a slow job delays no other."""
         threads = [
             threading.Thread(target=self._repeat, args=(job,), name=job.name, daemon=True)
-            for job in self._jobs
+            for job in self.jobs
         ]
         for thread in threads:
             thread.start()
@@ -70,41 +68,65 @@ class BackgroundJobs:
             thread.join()
 
     def stop(self) -> None:
-        self._deadline.stop(_Stopped())
+        self._deadline.stop(Stopping())
 
-    def _repeat(self, job: _Job) -> None:
-        outage = FailureLog(job.name)
-        with contextlib.suppress(_Stopped):
+    def _repeat(self, job: Job) -> None:
+        runner = JobRunner(self._service, job)
+        pause = min(job.seconds, _TURN_CHECK_SECONDS) if job.is_shared else job.seconds
+        with contextlib.suppress(Stopping):
             while True:
-                # The sweep says so if the database is away.
-                with outage.ridden_out(), contextlib.suppress(DatabaseUnavailable, _Stopped):
-                    if not job.for_the_fleet or self._is_our_turn(job):
-                        job.work()
-                pause = min(job.every, _ASKING_SECONDS) if job.for_the_fleet else job.every
-                self._deadline.sleep(pause, looking_every=0.5)
+                runner.run_if_due()
+                self._deadline.sleep(pause, 0.5)
 
-    def _is_our_turn(self, job: _Job) -> bool:
-        with self._service.db.transaction() as db:
-            return kv.take_turn(db, job.name, timedelta(seconds=job.every))
-
-    def _refresh(self) -> None:
+    def _sync_loops(self) -> None:
         found = loop_sync.refresh(self._service, self._deadline).problems
         problems = {name: str(problem) for name, problem in found.items()}
-        for name, problem in problems.items() - self._unread.items():
+        for name, problem in problems.items() - self._problems.items():
             log.warning("does not load", what=name, problem=problem)
-        self._unread = problems
+        self._problems = problems
 
-    def _shrink(self) -> None:
+    def _limit_disk(self) -> None:
         limit = self._service.settings.cache_bytes
-        if (taken := disk.shrink(self._service.home, limit, self._deadline)) > limit:
-            log.warning("what is in use takes more than LOOPENG_CACHE_GB", gigabytes=taken / 1e9)
+        if (used := disk.shrink(self._service.home, limit, self._deadline)) > limit:
+            log.warning("the files in use take more than LOOPENG_CACHE_GB", gigabytes=used / 1e9)
+
+
+class JobRunner:
+    """Runs one job, logs its failures, and saves its status for the metrics."""
+
+    def __init__(self, service: Service, job: Job) -> None:
+        self._service = service
+        self._job = job
+        self._turn_log = FailureLog(f"scheduling the job {job.name}")
+        self._work_log = FailureLog(f"the job {job.name}")
+        self._status_log = FailureLog(f"saving the status of the job {job.name}")
+        self._success_saved = -math.inf
+
+    def run_if_due(self) -> None:
+        job, succeeded = self._job, False
+        if job.is_shared and not self._take_turn():
+            return
+        with self._work_log.catching():
+            job.work()
+            succeeded = True
+        if succeeded and time.monotonic() - self._success_saved < _SUCCESS_SAVED_SECONDS:
+            return
+        with self._status_log.catching(), self._service.db.transaction() as db:
+            workers.report_job(db, job.name, job.seconds, succeeded)
+            self._success_saved = time.monotonic() if succeeded else -math.inf
+
+    def _take_turn(self) -> bool:
+        name, period = kv.JOB_TURN + self._job.name, timedelta(seconds=self._job.seconds)
+        with self._turn_log.catching(), self._service.db.transaction() as db:
+            return kv.take_turn(db, name, period)
+        return False
 
 
 def prune(service: Service, deadline: Deadline) -> None:
     with service.db.transaction() as db:
         keep = service.fleet(db).keep
-        workers.forget_dead(db)
-        events.forget_old(db)
+        workers.delete_dead(db)
+        retry_queues.delete_old_events(db)
     for drop, age in ((pruning.drop_runs, keep.runs), (pruning.drop_transcripts, keep.transcripts)):
         dropped = 1
         while dropped:

@@ -1,1 +1,1 @@
-"""A change from its delivery to its fate, and the autonomy that it earns. Start at `following`."""
+"""A change, from its delivery until it is merged or dropped. `domain/change.py` has its states."""

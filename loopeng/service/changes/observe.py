@@ -1,4 +1,4 @@
-"""What has become of a change outside loopeng, as its repository and its forge show it."""
+"""Finds out from git and the forge what people have done with a change, and records it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,158 +6,149 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import ChangeState
+from loopeng.domain.change import Change, ChangeState
+from loopeng.domain.run import Actor
 from loopeng.forges.base import Comment, Pull, PullState, Review
-from loopeng.service.changes import transitions
+from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
 from loopeng.service.source import Source
 from loopeng.store import changes, deliveries, loops
-from loopeng.store.changes import Change
-from loopeng.store.database import Row
+from loopeng.store.changes import MergedChange
 from loopeng.workspace import git_history
 from loopeng.workspace.git import Git
 from loopeng.workspace.staging import Staging, staging_for
 
-_SOMEONE = "someone, with git"
+_UNKNOWN_PERSON = Actor("someone, with git")
 
 
 @dataclass(frozen=True)
-class _Sight:
+class _Finding:
     state: ChangeState
-    their_tip: str | None
-    who: str = _SOMEONE
+    human_tip: str | None
+    actor: Actor = _UNKNOWN_PERSON
     why: str = ""
     merged_as: str = ""
+    is_merged_on_forge: bool = False
     is_amended: bool = False
     conflicts: bool = False
 
 
-def look_at(service: Service, change: Change, source: Source) -> Change:
-    """Records what has happened to an open change, and gives it as it then is."""
-    row = change.row
-    pull = source.forge.pull(row.pull) if row.pull else None
+def refresh(service: Service, change: Change, source: Source) -> Change:
+    """Records what has happened to an open change, and returns the change as it then is."""
+    pull = source.forge.pull(change.pull) if change.pull else None
     has_ended = pull is not None and pull.state is not PullState.OPEN
-    is_as_it_was = source.listing.tip(row.branch) == (row.their_tip or row.head) and not has_ended
-    if is_as_it_was and source.base.commit == row.seen:
+    if has_ended or source.listing.tip(change.branch) != (change.human_tip or change.head):
+        source = source.refetched()  # the listing may be older than the change or the forge's reply
+    elif source.base.commit == change.base_seen:
         return change
-    if not is_as_it_was:  # the listing may be older than the change, or than the forge's answer
-        source = source.again()
     with staging_for(source.mirror, "") as staging:
-        sight = (
+        found = (
             _examine(change, source, staging, pull) if unpack(service, change, staging) else None
         )
     with service.db.transaction() as db:
-        loops.lock_by_id(db, change.loop_id)
-        # A revision moves the branch before it is recorded.
-        is_revised = deliveries.is_on_its_way(db, change.loop_id, row.branch)
-        if (
-            sight
-            and (now := changes.get(db, change.run_id)).row.head == row.head
-            and not is_revised
-        ):
-            _record(service, db, now, sight, source.base.commit)
-        return changes.get(db, change.run_id)
+        if found:
+            _record(service, db, change, found, source.base.commit)
+        return changes.get(db, change.id)
 
 
 def unpack(service: Service, change: Change, staging: Staging) -> bool:
-    """Gives `staging` the change's objects. False if it has been decided meanwhile."""
+    """Adds the change's git objects to `staging`. Returns False if it is no longer open."""
     with service.db.transaction(read_only=True) as db:
-        pack = changes.pack_of(db, change.run_id)
+        pack = changes.pack_of(db, change.id)
     if pack:
         staging.unpack(pack)
     return pack is not None
 
 
-def look_for_reverts(service: Service, merged: Sequence[Row], source: Source) -> None:
-    """A revert says so in its message, or is the change's own diff backwards."""
-    main, git, behind = source.base.commit, source.mirror.git, defaultdict(list)
-    for row in merged:
-        behind[row.seen].append(row)
-    behind.pop(main, None)
-    if not behind:
+def find_reverts(service: Service, merged: Sequence[MergedChange], source: Source) -> None:
+    """Records each new commit that names a change as reverted, or is its exact opposite."""
+    base, git, unchecked = source.base.commit, source.mirror.git, defaultdict(list)
+    for change in (change for change in merged if change.base_seen != base):
+        unchecked[change.base_seen].append(change)
+    if not unchecked:
         return
     with staging_for(source.mirror, "") as staging:
-        for seen, rows in behind.items():
-            for commit in (
-                git_history.mainline(git, seen, main) if git.is_ancestor(seen, main) else ()
-            ):
+        for seen, candidates in unchecked.items():
+            new = git_history.mainline(git, seen, base) if git.is_ancestor(seen, base) else ()
+            for commit in new:
                 named = git_history.reverted_commits(git, commit)
                 undone = staging.fingerprint(commit, f"{commit}^")
-                by_name = [row for row in rows if named & {row.merged_as, row.head}]
-                for row in by_name or [row for row in rows if row.fingerprint == undone][:1]:
-                    _record_revert(service, row.run_id, commit, git_history.author_of(git, commit))
+                by_name = [one for one in candidates if named & {one.merged_as, one.head}]
+                by_diff = [one for one in candidates if one.fingerprint == undone]
+                for change in by_name or by_diff[:1]:
+                    _record_revert(service, change.id, commit, git)
     with service.db.transaction() as db:
-        changes.mark_seen(db, [row.run_id for rows in behind.values() for row in rows], main)
+        checked = [change.id for group in unchecked.values() for change in group]
+        transitions.record_no_revert(db, checked, base)
 
 
-def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None) -> _Sight:
-    row, base, main, git = change.row, change.proposal.base, source.base.commit, staging.git
-    tip = source.listing.tip(row.branch)
-    fetched = staging.fetch(row.branch) if tip not in (None, row.head) else None
-    sight = _Sight(ChangeState.OPEN, fetched if tip else row.their_tip)
+def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None) -> _Finding:
+    start, base, git = change.proposal.base, source.base.commit, staging.git
+    tip = source.listing.tip(change.branch)
+    fetched = staging.fetch(change.branch) if tip not in (None, change.head) else None
+    found = _Finding(ChangeState.OPEN, fetched if tip else change.human_tip)
+    on_forge = replace(found, actor=Actor(pull.ended_by)) if pull and pull.ended_by else found
+    superseded = replace(found, state=ChangeState.SUPERSEDED)
     if pull and pull.merged_as:
-        # A revision may have come too late to be merged.
-        head = pull.head if git.is_ancestor(pull.head, row.head) else row.head
-        return _merged(
-            replace(sight, who=pull.ended_by or _SOMEONE), git, base, head, pull.merged_as
-        )
-    if not git.is_ancestor(base, main):
-        return replace(sight, state=ChangeState.SUPERSEDED, why=f"{row.target} was rewritten")
-    for work in filter(None, (fetched, row.head)):
-        if found := git_history.find_merge_commit(git, base, work, main, change.run_id):
-            if pull and not found.is_certain:  # had it been this pull request, the forge would know
-                return replace(
-                    sight, state=ChangeState.SUPERSEDED, why=f"{row.target} has it already"
-                )
-            merged = _merged(sight, git, base, row.head, found.commit)
-            return merged if work == (fetched or row.head) else replace(merged, their_tip=None)
+        # The forge may have merged an earlier head, just before a revision arrived.
+        head = pull.head if git.is_ancestor(pull.head, change.head) else change.head
+        return _merged(replace(on_forge, is_merged_on_forge=True), git, start, head, pull.merged_as)
+    if not git.is_ancestor(start, base):
+        return replace(superseded, why=f"{change.target} was rewritten")
+    for work in filter(None, (fetched, change.head)):
+        if merge := git_history.find_merge_commit(git, start, work, base, change.id):
+            if pull and not merge.is_certain:  # the forge would know if this pull request did it
+                return replace(superseded, why=f"{change.target} has it already")
+            merged = _merged(found, git, start, change.head, merge.commit)
+            return merged if work == (fetched or change.head) else replace(merged, human_tip=None)
     if pull and pull.state is PullState.CLOSED:
-        who = pull.ended_by or _SOMEONE
-        return replace(sight, state=ChangeState.CLOSED, who=who, why=_last_words(source, pull, who))
+        why = _last_comment(source, pull, on_forge.actor)
+        return replace(on_forge, state=ChangeState.CLOSED, why=why)
     if tip is None and pull is None:
-        return replace(sight, state=ChangeState.CLOSED, why="its branch was deleted")
-    return replace(sight, conflicts=bool(git_history.merge(git, main, row.head).conflicts))
+        return replace(found, state=ChangeState.CLOSED, why="its branch was deleted")
+    return replace(found, conflicts=bool(git_history.merge(git, base, change.head).conflicts))
 
 
-def _merged(sight: _Sight, git: Git, base: str, head: str, commit: str) -> _Sight:
-    is_here = git.is_ancestor(f"{commit}^", commit)  # not if it went into some other branch
-    is_amended = is_here and git_history.is_amended(git, base, head, commit)
-    return replace(sight, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
+def _merged(found: _Finding, git: Git, start: str, head: str, commit: str) -> _Finding:
+    is_fetched = git.is_ancestor(f"{commit}^", commit)  # not if it went into another branch
+    is_amended = is_fetched and git_history.is_amended(git, start, head, commit)
+    return replace(found, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
 
 
-def _last_words(source: Source, pull: Pull, who: str) -> str:
+def _last_comment(source: Source, pull: Pull, actor: Actor) -> str:
     forge = source.forge
-    said: list[Review | Comment] = [*forge.reviews(pull.number), *forge.comments(pull.number)]
-    own = [one.text for one in said if one.author == who and one.text.strip()]
+    posts: list[Review | Comment] = [*forge.reviews(pull.number), *forge.comments(pull.number)]
+    own = [one.text for one in posts if one.author == actor.name and one.text.strip()]
     return own[-1][:2000] if own else "they gave no reason"
 
 
-def _record(service: Service, db: sa.Connection, change: Change, sight: _Sight, main: str) -> None:
-    lands = change.row.lands and not sight.their_tip
-    seen = {
-        "seen": main,
-        "their_tip": sight.their_tip,
-        "conflicts": sight.conflicts,
-        "lands": lands,
-    }
-    if not changes.update_open(db, change.run_id, **seen):
+def _record(service: Service, db: sa.Connection, seen: Change, found: _Finding, base: str) -> None:
+    if found.state is ChangeState.MERGED:
+        transitions.lock_for_merge(db, seen.loop_id, seen.loop)
+    else:
+        loops.lock(db, seen.loop_id)
+    # A revision moves the branch before it is recorded, so the finding may be about that.
+    is_being_revised = deliveries.is_pending_on(db, seen.loop_id, seen.branch)
+    change = changes.get(db, seen.id)
+    if change.state is not ChangeState.OPEN or change.head != seen.head or is_being_revised:
         return
-    change = changes.get(db, change.run_id)
-    if sight.state is ChangeState.MERGED:
-        # If loopeng began the merge, and died before it could say so, it is still loopeng's.
-        who = change.row.landing_by or sight.who
-        transitions.merge(service, db, change, sight.merged_as, who, sight.is_amended)
-        if change.row.pull and sight.who is _SOMEONE:
-            transitions.withdraw(
-                service, db, change, f"This is on the branch now, as {sight.merged_as}."
-            )
-    elif sight.state is ChangeState.CLOSED:
-        transitions.close(service, db, change, sight.who, sight.why)
-    elif sight.state is ChangeState.SUPERSEDED:
-        transitions.supersede(service, db, change, sight.why)
+    transitions.record_branches(db, change, base, found.human_tip, found.conflicts)
+    change = changes.get(db, change.id)
+    if found.state is ChangeState.MERGED:
+        # `merging_by` is set if loopeng made the merge, and has not recorded it yet.
+        actor = change.merging_by or found.actor
+        transitions.record_merge(service, db, change, found.merged_as, actor, found.is_amended)
+        if change.pull and not found.is_merged_on_forge:
+            comment = f"This is on the branch now, as {found.merged_as}."
+            forge_outbox.withdraw(service, db, change, comment)
+    elif found.state is ChangeState.CLOSED:
+        transitions.close(service, db, change.id, found.actor, found.why)
+    elif found.state is ChangeState.SUPERSEDED:
+        transitions.supersede(service, db, change.id, found.why)
 
 
-def _record_revert(service: Service, change_id: str, commit: str, who: str) -> None:
+def _record_revert(service: Service, change_id: str, commit: str, git: Git) -> None:
+    author = Actor(git_history.author_of(git, commit))
     with service.db.transaction() as db:
-        if not changes.is_ours(db, commit):  # a later change may well undo an earlier one
-            transitions.revert(service, db, changes.get(db, change_id), who)
+        if not changes.is_our_commit(db, commit):  # a later change may undo an earlier one
+            transitions.record_revert(service, db, change_id, author)

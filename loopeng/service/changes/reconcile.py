@@ -1,122 +1,162 @@
-"""Follows each change until its fate is known: revises it if need be, and at L3 merges it."""
+"""For each open change of a repository: observes it, asks `next_action`, and does that."""
 
-from datetime import timedelta
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import sqlalchemy as sa
+
+from loopeng.domain.autonomy import LoopLevel
+from loopeng.domain.change import (
+    Change,
+    Merge,
+    NeedsReview,
+    Observed,
+    Reason,
+    Rebase,
+    Revise,
+    Supersede,
+    is_left_alone,
+    next_action,
+)
 from loopeng.domain.errors import ActionRequired, LoopengError
-from loopeng.domain.run import ChangeState, Trigger
-from loopeng.forges.base import Ci, CiState
-from loopeng.service.changes import autonomy, forge_outbox, merging, observe, revisions, transitions
-from loopeng.service.changes.revisions import Wanted
+from loopeng.domain.run import Trigger
+from loopeng.domain.work_sources import mentions_loop
+from loopeng.forges.base import CiState
+from loopeng.service.changes import merge, observe, text, transitions
 from loopeng.service.context import Service
-from loopeng.service.monitoring import notify
 from loopeng.service.source import Source
 from loopeng.store import changes, kv, loops, runs
-from loopeng.store.changes import Change
 from loopeng.store.database import now
 from loopeng.workspace.deadline import Deadline
 
-_CI_STARTS_WITHIN = timedelta(seconds=30)
-_CI_ENDS_WITHIN = timedelta(hours=24)
-_MOST_REBASES = 10
+_MAX_CI_LOGS = 3
 
 
-def follow(service: Service, repo: str, url: str, deadline: Deadline) -> None:
-    """For a worker. A loop that is not the fleet's is revised by its next `loopeng run`."""
-    wanted, faults = look(service, repo, url, deadline)
-    for one in wanted:
+@dataclass(frozen=True)
+class Revision:
+    """A revision or a rebase that a change needs."""
+
+    change: Change
+    reasons: Sequence[str]
+    feedback: str | None  # what the maker is told; None for a rebase
+
+    def queue(self, db: sa.Connection, trigger: Trigger) -> str | None:
+        return transitions.queue_revision(db, self.change, self.reasons, self.feedback, trigger)
+
+
+def for_worker(service: Service, repo: str, url: str, deadline: Deadline) -> None:
+    """Reconciles, and queues the fleet's revisions. `loopeng run` revises the other loops."""
+    revisions, errors = reconcile_repo(service, repo, url, deadline)
+    for revision in revisions:
         with service.db.transaction() as db:
-            if loops.by_id(db, one.change.loop_id).in_fleet:
-                revisions.queue(db, one, Trigger.REVISION)
-    if faults:
-        raise faults[0]
+            if loops.get(db, revision.change.loop_id).in_fleet:
+                revision.queue(db, Trigger.REVISION)
+    if errors:
+        raise errors[0]
 
 
-def look(
+def reconcile_repo(
     service: Service, repo: str, url: str, deadline: Deadline
-) -> tuple[list[Wanted], list[LoopengError]]:
-    """At all of one repository's changes. A fault with one holds up no other."""
+) -> tuple[list[Revision], list[LoopengError]]:
+    """Returns the revisions to run, and the errors. An error with one change stops no other."""
     with service.db.transaction(read_only=True) as db:
-        opened, watched = changes.open_at(db, repo, url), changes.watched_at(db, repo, url)
-        newest = {row.target: row.run_id for row in reversed(watched)}
-        samples = {target: changes.get(db, run_id) for target, run_id in newest.items()}
-    wanted, faults = [], []
-    for target, sample in (samples | {change.row.target: change for change in opened}).items():
+        opened = changes.open_in_repo(db, repo, url)
+        newest = {one.target: one.id for one in reversed(changes.recently_merged(db, repo, url))}
+        by_target = {target: changes.get(db, change_id) for target, change_id in newest.items()}
+    revisions, errors = [], []
+    for target, sample in (by_target | {change.target: change for change in opened}).items():
         try:
             source = Source.of_proposal(service, sample.loop, sample.proposal, deadline)
-            for change in (change for change in opened if change.row.target == target):
+            for change in (change for change in opened if change.target == target):
                 try:
-                    wanted.append(_tend(service, observe.look_at(service, change, source), source))
-                except LoopengError as fault:
-                    faults.append(fault)
+                    revisions.append(_reconcile(service, change, source))
+                except LoopengError as error:
+                    errors.append(error)
             with service.db.transaction(read_only=True) as db:
-                merged = [row for row in changes.watched_at(db, repo, url) if row.target == target]
-            observe.look_for_reverts(service, merged, source)
-        except LoopengError as fault:
-            faults.append(fault)
-    return list(filter(None, wanted)), faults
+                merged = changes.recently_merged(db, repo, url)
+            observe.find_reverts(service, [one for one in merged if one.target == target], source)
+        except LoopengError as error:
+            errors.append(error)
+    return list(filter(None, revisions)), errors
 
 
-def _tend(service: Service, change: Change, source: Source) -> Wanted | None:
-    row = change.row
-    if change.state is not ChangeState.OPEN or row.their_tip:
-        return None
+def _reconcile(service: Service, change: Change, source: Source) -> Revision | None:
+    change = observe.refresh(service, change, source)
+    observed, feedback = _observe(service, change, source)
     with service.db.transaction(read_only=True) as db:
-        is_resting = row.rests_until and row.rests_until > now(db)
-        if is_resting or runs.unfinished(db, change.loop_id, change_id=change.run_id):
-            return None
-        item = runs.item_of(db, change.run_id)
-    if row.pull and item and item.issue and not source.forge.is_open(item.issue):
-        change = observe.look_at(service, change, source)  # a merge just now would close it too
-        with service.db.transaction() as db:
-            transitions.supersede(service, db, change, "its issue has been closed")
-        return None
-    ci = source.forge.ci(row.head, row.target) if row.pull else None
-    said, causes = revisions.of_people(change, source), revisions.of_machines(change, source, ci)
-    new = {key: text for key, text in (causes | said).items() if key not in row.heard}
-    may_revise = bool(new) and row.revisions < revisions.MOST
-    if row.lands and (said or (causes and not may_revise)):
-        _leave_to_a_person(
-            service, change, "a person has spoken" if said else "the loop could not mend it"
-        )
-    if may_revise:
-        return Wanted(change, new)
-    return _land(service, change, source, ci) if ci and row.lands and not (said or causes) else None
-
-
-def _land(service: Service, change: Change, source: Source, ci: Ci) -> Wanted | None:
-    """Merges alone, once the required checks pass on the very commit and base that were gated."""
-    row, main = change.row, source.base.commit
-    with service.db.transaction(read_only=True) as db:
-        loop, age = loops.by_id(db, change.loop_id), now(db) - row.pushed_at
-        is_paused = loop.paused_by or kv.get(db, kv.PAUSED)
-    rebases = [key for key in row.heard if key.startswith("behind ")]
-    try:
-        if not autonomy.may_land(row.epoch, loop):
-            raise ActionRequired(autonomy.NO_LONGER_L3)
-        if ci.state is not CiState.GREEN and age > _CI_ENDS_WITHIN:
-            raise ActionRequired("its checks have not passed in a day")
-        if (
-            is_paused
-            or ci.state is not CiState.GREEN
-            or not (ci.has_required_checks or age > _CI_STARTS_WITHIN)
-        ):
-            return None
-        if main != change.proposal.base:
-            if f"behind {row.head}" in rebases or len(rebases) >= _MOST_REBASES:
-                raise ActionRequired(f"it could not be brought up to date with {row.target}")
-            return Wanted(change, {f"behind {row.head}": ""})
-        push = partial(merging.on_the_forge, change, source, row.head)
-        if merging.hold_and_merge(service, change, transitions.ITSELF, push):
+        loop, instant = loops.get(db, change.loop_id), now(db)
+        level = LoopLevel(loop.level, loop.epoch, bool(loop.paused_by or kv.fleet_paused_by(db)))
+    action = next_action(change, observed, level, instant)
+    if isinstance(action, NeedsReview):  # it may need a revision as well
+        _require_review(service, change, action.why)
+        action = next_action(replace(change, lands=False), observed, level, instant)
+    match action:
+        case Revise(reasons):
+            return Revision(change, reasons, "\n\n".join(feedback[key] for key in reasons))
+        case Rebase(reason):
+            return Revision(change, [reason], None)
+        case Supersede(why):
+            observe.refresh(service, change, source)  # a merge just now would also close its issue
             with service.db.transaction() as db:
-                transitions.withdraw(service, db, change, "")
-            forge_outbox.send_waiting(service, change.run_id)
-    except ActionRequired as why:
-        _leave_to_a_person(service, change, str(why))
+                transitions.supersede(service, db, change.id, why)
+        case Merge():
+            try:
+                merge.merge_unreviewed(service, change, source)
+            except ActionRequired as refusal:
+                _require_review(service, change, str(refusal))
     return None
 
 
-def _leave_to_a_person(service: Service, change: Change, why: str) -> None:
+def _require_review(service: Service, change: Change, why: str) -> None:
     with service.db.transaction() as db:
-        if changes.update_open(db, change.run_id, lands=False, why=why):
-            notify.change_waits(service, db, str(change.loop), change.row.last_run)
+        transitions.require_review(service, db, change.id, why)
+
+
+def _observe(service: Service, change: Change, source: Source) -> tuple[Observed, dict[str, str]]:
+    """Returns the facts for `next_action`, and what to tell the maker about each reason.
+
+    The forge is asked only for facts that could alter the action.
+    """
+    observed = Observed(source.base.commit)
+    with service.db.transaction(read_only=True) as db:
+        if is_left_alone(change, now(db)):
+            return observed, {}
+        if runs.is_revising(db, change.id):
+            return replace(observed, has_active_run=True), {}
+        item = runs.item_of(db, change.id)
+    feedback = {Reason.CONFLICT.key(change.head): f"It conflicted with {change.target}."}
+    if not change.pull:
+        return observed, feedback
+    if item and item.issue and not source.forge.is_open(item.issue):
+        return replace(observed, issue_is_closed=True), {}
+    ci = source.forge.ci(change.head, str(change.target))
+    if (key := Reason.CI.key(change.head)) not in change.handled:
+        feedback[key] = "\n\n".join(
+            text.for_maker(f"Its check {one.name!r} failed", source.forge.ci_log(one))
+            for one in ci.failures[:_MAX_CI_LOGS]
+        )
+    requests = _requests(change, change.pull, source)
+    observed = replace(
+        observed,
+        requests=tuple(requests),
+        ci_failed=bool(ci.failures),
+        ci_passed=ci.state is CiState.GREEN,
+        ci_is_required=ci.has_required_checks,
+    )
+    return observed, feedback | requests
+
+
+def _requests(change: Change, pull: int, source: Source) -> dict[str, str]:
+    """Returns the requests for changes and the mentions of the loop, by people who may write."""
+    forge = source.forge
+    reviews = [
+        one for one in forge.reviews(pull) if one.asks_for_changes or mentions_loop(one.text)
+    ]
+    comments = [one for one in forge.comments(pull) if mentions_loop(one.text)]
+    found = [(Reason.REVIEW.key(one.id), one.author, one.text) for one in reviews]
+    found += [(Reason.COMMENT.key(one.id), one.author, one.text) for one in comments]
+    return {
+        key: text.for_maker(f"{author} wrote", words)
+        for key, author, words in found
+        if key in change.handled or forge.may_write(author)
+    }

@@ -1,4 +1,4 @@
-"""The gate once more, on a change that has been put together with a branch that moved."""
+"""Runs the gate again on a change that was combined with new commits on its target branch."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,7 +9,7 @@ from loopeng.domain.units import show_duration
 from loopeng.engine.job import Job
 from loopeng.gate.checks import Checks
 from loopeng.service.context import Service
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.progress import ProgressListener
 from loopeng.service.source import Source
 from loopeng.store import runs
 from loopeng.workspace.staging import Staging
@@ -24,20 +24,22 @@ def gate_again(
     run_id: str,
     proposal: Proposal,
     record: Record,
-    watcher: ProgressListener,
+    listener: ProgressListener,
 ) -> Verdict:
-    """Of the proposal's commit, by the loop as it is now.
+    """Runs the loop's current checks on the proposal's commit.
 
-    The checks alone: the rules on what a maker may touch were met, and do not bind a person.
+    The rules on what a maker may edit are left out. The maker met them, and a person need not.
     """
     file = source.latest_of(proposal.loop_file)
     loop = file.parse()
     if not loop.gate:
         raise ActionRequired(
-            f"{file.path} no longer has a gate to judge the merge by; restore it, or merge by hand"
+            f"{file.path} no longer has a gate to check the merge; restore it, or merge by hand"
         )
     late = f"the gate passed the loop's `timeout` of {show_duration(loop.timeout)}"
-    staging.git.deadline.limit(loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
+    deadline, seconds = staging.git.deadline, loop.timeout.total_seconds()
+    if deadline.seconds_left > seconds:  # a run keeps the limit that it started with
+        deadline.limit(seconds, Halt(Cause.TIMEOUT, late))
     with service.db.transaction(read_only=True) as db:
         item = runs.item_of(db, run_id)
     job = Job(
@@ -49,7 +51,7 @@ def gate_again(
     checks = Checks(
         loop,
         worktree,
-        report_progress=lambda what: watcher.report_progress(f"gating again: {what}"),
+        report_progress=lambda what: listener.report_progress(f"gating again: {what}"),
         keep_log=lambda log: record([log]),
     )
     checks.set_up(lambda result: record([result]))

@@ -1,105 +1,264 @@
-"""A change's fate, wherever it was decided, and all that follows from it."""
+"""Every write to a change, with all that follows from it. No other module writes one.
+
+A change leaves `open` through exactly three functions:
+
+record_merge   from `merge` (loopeng merges), `observe` (someone else did) and `runs/finish` (L3)
+close          from `operator/review` (`reject`) and `observe` (closed on the forge, branch deleted)
+supersede      from `observe`, `reconcile`, `runs/execute` and `runs/finish`
+
+Each function runs in the caller's transaction, and locks the change's loop first.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from loopeng.domain.change import Closed
+from loopeng.domain.change import Change, ChangeState, Closed
 from loopeng.domain.item import Item
-from loopeng.domain.run import ChangeState, Intervention, Trigger
+from loopeng.domain.run import (
+    LOOPENG,
+    Actor,
+    Cause,
+    Ending,
+    Intervention,
+    LoopKey,
+    Outcome,
+    Trigger,
+)
 from loopeng.domain.text import one_line
-from loopeng.service.changes import autonomy, forge_outbox, forge_text
-from loopeng.service.changes.forge_outbox import Post
+from loopeng.forges.base import Pull
+from loopeng.service.changes import autonomy, forge_outbox, text
 from loopeng.service.context import Service
-from loopeng.service.triggers import queueing
+from loopeng.service.monitoring import notify
+from loopeng.service.triggers import items
 from loopeng.store import (
+    change_writes,
     changes,
-    closed,
     interventions,
     loops,
-    remembering,
+    memories,
     runs,
+    signals,
     suppressed_items,
     totals,
 )
-from loopeng.store.changes import Change
+from loopeng.store.claims import Claim
+from loopeng.store.database import now
+from loopeng.store.deliveries import Delivery
 
-ITSELF = "loopeng"
+MERGE_HOLD = timedelta(minutes=10)
+_RETRY_REVISION_AFTER = timedelta(minutes=30)
 
 
-def merge(
-    service: Service, db: sa.Connection, change: Change, commit: str, who: str, is_amended: bool
+# Leaving `open`
+
+
+def record_merge(
+    service: Service,
+    db: sa.Connection,
+    change: Change,
+    commit: str,
+    actor: Actor,
+    is_amended: bool = False,
 ) -> None:
-    unread = change.proposal.lines if who == ITSELF else None
-    if not _decide(
-        db, change, ChangeState.MERGED, who, merged_as=commit, seen=commit, unread_lines=unread
-    ):
+    """Records a merge that has happened, and queues the loops that run `after` this one."""
+    followers = lock_for_merge(db, change.loop_id, change.loop)
+    unread = None if actor.is_person else change.proposal.lines
+    if not change_writes.mark_merged(db, change.id, actor, commit, unread):
         return
+    memories.apply_plan_edits(db, change.loop_id, change.id)
+    _count(db, change, ChangeState.MERGED, actor)
     if unread is not None:
         totals.add(db, change.loop_id, totals.Entry(totals.Subject.UNREAD_LINES, number=unread))
     else:
         if is_amended:
-            interventions.record(db, change.run_id, Intervention.AMEND, who)
-            autonomy.count_bad(service, db, change)
-        interventions.record(db, change.run_id, Intervention.APPROVE, who)
-    item = runs.item_of(db, change.run_id)
-    if item and item.issue:  # the forge may take a while to close it
-        suppressed_items.strike(db, change.loop_id, item, suppressed_items.ENOUGH)
-    news = {"event": "after", "loop": change.loop.name, "run": change.run_id, "commit": commit}
-    for loop in loops.of_repo(db, change.loop.repo, change.loop.url):
-        if change.loop.name in loop.after:
-            queueing.offer(db, loop.id, Item.of_fields(news), Trigger.AFTER)
+            _record_correction(service, db, change, Intervention.AMEND, actor)
+        interventions.record(db, change.id, Intervention.APPROVE, actor)
+    if (item := runs.item_of(db, change.id)) and item.issue:  # the forge may be slow to close it
+        suppressed_items.suppress(db, change.loop_id, item)
+    event = {"event": "after", "loop": change.loop.name, "run": change.id, "commit": commit}
+    for loop_id in followers:
+        items.queue_for_event(db, loop_id, Item.of_fields(event), Trigger.AFTER)
 
 
-def close(service: Service, db: sa.Connection, change: Change, who: str, why: str) -> bool:
-    """False if it is not open, or is being merged."""
-    if not _decide(db, change, ChangeState.CLOSED, who, why):
+def close(service: Service, db: sa.Connection, change_id: str, actor: Actor, why: str) -> bool:
+    """Closes a change for a person. Returns False if it is not open, or is being merged."""
+    change = _lock(db, change_id)
+    if not _drop(db, change, ChangeState.CLOSED, actor, why):
         return False
-    _never_again(db, change, who, why)
-    if (item := runs.item_of(db, change.run_id)) and item.id:
-        suppressed_items.strike(db, change.loop_id, item, suppressed_items.ENOUGH)
-    interventions.record(db, change.run_id, Intervention.REJECT, who, why)
-    autonomy.count_bad(service, db, change)
+    _never_propose_again(db, change, actor, why)
+    if (item := runs.item_of(db, change.id)) and item.id:
+        suppressed_items.suppress(db, change.loop_id, item)
+    _record_correction(service, db, change, Intervention.REJECT, actor, why)
     return True
 
 
-def supersede(service: Service, db: sa.Connection, change: Change, why: str) -> None:
-    """Nobody was wrong, so it counts neither way. What a person has added to is theirs to close."""
-    if not change.row.their_tip and _decide(db, change, ChangeState.SUPERSEDED, ITSELF, why):
-        withdraw(service, db, change, forge_text.closing(ITSELF, why))
+def supersede(service: Service, db: sa.Connection, change_id: str, why: str) -> None:
+    """Drops a change that is no longer needed, unless a person has pushed to it.
+
+    Nobody was wrong, so the loop's score stays as it is.
+    """
+    change = _lock(db, change_id)
+    if not change.human_tip and _drop(db, change, ChangeState.SUPERSEDED, LOOPENG, why):
+        forge_outbox.withdraw(service, db, change, text.closing(LOOPENG, why))
 
 
-def revert(service: Service, db: sa.Connection, change: Change, who: str) -> None:
-    loops.lock_by_id(db, change.loop_id)
-    if changes.mark_reverted(db, change.run_id):
-        _note(db, change, ChangeState.REVERTED, f"by {who}")
-        _never_again(db, change, who, "it was merged, and then reverted")
-        interventions.record(db, change.run_id, Intervention.REVERT, who)
-        autonomy.count_bad(service, db, change)
+# After a merge
 
 
-def withdraw(service: Service, db: sa.Connection, change: Change, text: str) -> None:
-    """Has its pull request closed, and its branch deleted unless a person has pushed there."""
-    repo = service.fleet(db).repo_at(change.loop.repo, change.loop.url) or change.proposal.repo
-    heads = tuple(filter(None, (change.row.head, change.row.their_tip)))
-    where = {"number": change.row.pull or 0, "branch": change.row.branch, "heads": heads}
-    forge_outbox.add(db, change.run_id, Post(kind="withdrawal", repo=repo, text=text, **where))
+def record_revert(service: Service, db: sa.Connection, change_id: str, actor: Actor) -> None:
+    change = _lock(db, change_id)
+    if change_writes.mark_reverted(db, change.id):
+        _count(db, change, ChangeState.REVERTED, actor)
+        _never_propose_again(db, change, actor, "it was merged, and then reverted")
+        _record_correction(service, db, change, Intervention.REVERT, actor)
 
 
-def _decide(
-    db: sa.Connection, change: Change, fate: ChangeState, who: str, why: str = "", **more: object
+def record_no_revert(db: sa.Connection, change_ids: Collection[str], up_to: str) -> None:
+    change_writes.set_base_seen(db, change_ids, up_to)
+
+
+def score_clean(service: Service) -> None:
+    """Adds to the score each merged change that has passed its probation."""
+    with service.db.transaction(read_only=True) as db:
+        found = changes.past_probation(db)
+    for change in found:
+        with service.db.transaction() as db:
+            _score(service, db, change, is_clean=True)
+
+
+# While it is open
+
+
+def record_delivery(
+    service: Service,
+    db: sa.Connection,
+    claim: Claim,
+    delivery: Delivery,
+    pull: Pull | None,
+    at: datetime,
 ) -> bool:
-    loops.lock_by_id(db, change.loop_id)
-    if is_news := changes.decide(db, change.run_id, fate, decided_by=who, why=why or None, **more):
-        _note(db, change, fate, ": ".join(filter(None, (f"by {who}", why))))
-    return is_news
+    """Opens or revises a change. Returns False if it was decided while its revision was pushed."""
+    if not claim.change_id:
+        number, url = (pull.number, pull.url) if pull else (None, None)
+        change_writes.add(db, claim, delivery, at, number, url)
+        return True
+    change = _lock(db, claim.change_id)
+    if change.state is ChangeState.OPEN:
+        change_writes.revise(db, change.id, claim.run_id, delivery, at)
+        return True
+    pushed = replace(change, head=delivery.proposal.commit)
+    forge_outbox.withdraw(service, db, pushed, text.too_late(change))
+    return False
 
 
-def _note(db: sa.Connection, change: Change, fate: ChangeState, how: str) -> None:
-    loops.update(db, change.loop_id, health_is_stale=True)
-    remembering.fate(db, change.loop_id, change.run_id, fate, how)
-    totals.add(db, change.loop_id, totals.Entry(totals.Subject.FATE, fate))
+def record_branches(
+    db: sa.Connection, change: Change, base: str, human_tip: str | None, conflicts: bool
+) -> None:
+    """Saves what was observed. A change that a person has pushed to always needs review."""
+    seen = replace(change, base_seen=base, human_tip=human_tip, conflicts=conflicts)
+    change_writes.update(db, change, replace(seen, lands=change.lands and not human_tip))
 
 
-def _never_again(db: sa.Connection, change: Change, who: str, why: str) -> None:
-    proposal = change.proposal
-    about = one_line(proposal.summary) or proposal.title
-    closed.add(db, change.loop_id, Closed(proposal.fingerprint, who, why, about))
+def require_review(service: Service, db: sa.Connection, change_id: str, why: str) -> None:
+    """Leaves a change that was to be merged at L3 to a person."""
+    change = _lock(db, change_id)
+    if change.state is ChangeState.OPEN and change.lands:
+        change_writes.update(db, change, replace(change, lands=False, why=why))
+        notify.change_waits(service, db, change.loop, change.last_run)
+
+
+def queue_revision(
+    db: sa.Connection, seen: Change, reasons: Sequence[str], feedback: str | None, trigger: Trigger
+) -> str | None:
+    """Queues a revision, or with no feedback a rebase. Returns None if `seen` is out of date."""
+    change = _lock(db, seen.id)
+    if change.state is not ChangeState.OPEN or change.head != seen.head:
+        return None
+    if set(reasons) & set(change.handled) or runs.is_revising(db, change.id):
+        return None
+    queued = replace(change, handled=[*change.handled, *reasons], in_revision=list(reasons))
+    change_writes.update(db, change, replace(queued, revisions=change.revisions + bool(feedback)))
+    item = runs.item_of(db, change.id)
+    return runs.queue(db, change.loop_id, trigger, item, revises=change.id, feedback=feedback)
+
+
+def retry_revision(db: sa.Connection, change_id: str, claim: Claim, ending: Ending) -> None:
+    """Lets a revision that was skipped, or that ended in an error, be queued again later."""
+    change = _lock(db, change_id)
+    delay = timedelta(0) if ending.cause is Cause.CHANGE_CONFLICTS else _RETRY_REVISION_AFTER
+    is_refunded = bool(claim.feedback) and ending.outcome is Outcome.SKIPPED
+    after = replace(
+        change,
+        handled=[key for key in change.handled if key not in change.in_revision],
+        revisions=change.revisions - is_refunded,
+        retry_at=now(db) + delay,
+    )
+    change_writes.update(db, change, after)
+
+
+def hold_for_merge(db: sa.Connection, change: Change, actor: Actor) -> datetime | None:
+    """Keeps others from closing or merging it. Returns None if it is not open, or is held."""
+    return change_writes.hold(db, change.id, actor, MERGE_HOLD)
+
+
+def release_hold(db: sa.Connection, change: Change, hold: datetime) -> None:
+    change_writes.release(db, change.id, hold)
+
+
+def lock_for_merge(db: sa.Connection, loop_id: int, loop: LoopKey) -> list[int]:
+    """Locks a loop together with those that run `after` it, and returns the ids of those.
+
+    A transaction that may record a merge calls this before it takes any other lock on a loop.
+    """
+    followers = [one.id for one in loops.of_repo(db, loop.repo, loop.url) if loop.name in one.after]
+    loops.lock_several(db, [loop_id, *followers])
+    return followers
+
+
+def _lock(db: sa.Connection, change_id: str) -> Change:
+    """Locks the change's loop, and returns the change as it is under that lock."""
+    loops.lock(db, runs.loop_id_of(db, change_id))
+    return changes.get(db, change_id)
+
+
+def _drop(db: sa.Connection, change: Change, state: ChangeState, actor: Actor, why: str) -> bool:
+    if is_dropped := change_writes.mark_dropped(db, change.id, state, actor, why):
+        _count(db, change, state, actor, why)
+    return is_dropped
+
+
+def _count(
+    db: sa.Connection, change: Change, state: ChangeState, actor: Actor, why: str = ""
+) -> None:
+    """Passes a change's new state on to the loop's health, memory and totals."""
+    line = f"the change of run {change.id[:8]} was {state} by {actor.name}"
+    signals.set_stale(db, change.loop_id, True)
+    memories.add_line(db, change.loop_id, f"{line}: {why}" if why else line)
+    totals.add(db, change.loop_id, totals.Entry(totals.Subject.CHANGE, state))
+
+
+def _record_correction(
+    service: Service,
+    db: sa.Connection,
+    change: Change,
+    kind: Intervention,
+    actor: Actor,
+    why: str | None = None,
+) -> None:
+    interventions.record(db, change.id, kind, actor, why)
+    _score(service, db, change, is_clean=False)
+
+
+def _score(service: Service, db: sa.Connection, change: Change, is_clean: bool) -> None:
+    loop = loops.lock(db, change.loop_id)
+    if change_writes.mark_scored(db, change.id, is_clean) and change.epoch == loop.epoch:
+        autonomy.add_to_score(service, db, loop, is_clean)
+
+
+def _never_propose_again(db: sa.Connection, change: Change, actor: Actor, why: str) -> None:
+    about = one_line(change.proposal.summary) or change.proposal.title
+    closed = Closed(change.proposal.fingerprint, actor.name, why, about)
+    change_writes.add_closed_diff(db, change.loop_id, closed)

@@ -1,1 +1,1 @@
-"""How the fleet is doing, and telling people when that changes."""
+"""The fleet's status and health, and the notices that tell people about them."""

@@ -1,4 +1,4 @@
-"""The four headline figures, over the recent past."""
+"""The four main figures: success rate, cost per run, interventions and gate failures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ from loopeng.domain.run import Intervention
 from loopeng.service.context import Service
 from loopeng.service.monitoring.fleet_status import LoopStatus
 from loopeng.store import recent
-from loopeng.store.database import Row, now
+from loopeng.store.database import now
+from loopeng.store.recent import CountedRun
 
-# By number and not by time, so that a nightly loop reads as well as one that runs every minute.
+# A number and not a time, so that it suits both a nightly loop and one that runs every minute.
 RUNS_OF_A_LOOP = 30
 _CORRECTING = (Intervention.REJECT, Intervention.AMEND, Intervention.REVERT)
 
@@ -22,9 +23,9 @@ class Figures:
     successes: int
     cost: Decimal
     attempts: int
-    shut: int
+    gate_failures: int
     interventions: Mapping[str, int]
-    latest: Sequence[Row] = ()
+    latest: Sequence[CountedRun] = ()
 
     @property
     def approvals(self) -> int:
@@ -36,30 +37,22 @@ class Figures:
 
 
 def of_fleet(service: Service) -> Figures:
-    """Over the last 24 hours."""
+    """Returns the figures of the last 24 hours."""
     with service.db.transaction(read_only=True) as db:
         since = now(db) - timedelta(hours=24)
-        sums, people = recent.sums(db, since), recent.interventions_since(db, since)
-    return Figures(
-        sums.runs,
-        sums.successes,
-        sums.cost or Decimal(0),
-        sums.attempts or 0,
-        sums.shut or 0,
-        people,
-    )
+        return Figures(*recent.sums(db, since), recent.interventions_since(db, since))
 
 
 def of_loop(service: Service, loop: LoopStatus) -> Figures:
     with service.db.transaction(read_only=True) as db:
-        runs = recent.runs_of(db, loop.row.id, RUNS_OF_A_LOOP)
-        people = recent.interventions_since(db, runs[0].queued_at, loop.row.id) if runs else {}
+        runs = recent.runs_of(db, loop.record.id, RUNS_OF_A_LOOP)
+        people = recent.interventions_since(db, runs[0].queued_at, loop.record.id) if runs else {}
     return Figures(
         runs=len(runs),
         successes=sum(run.succeeded for run in runs),
         cost=sum((run.cost for run in runs), Decimal(0)),
         attempts=sum(run.attempts for run in runs),
-        shut=sum(run.shut for run in runs),
+        gate_failures=sum(run.gate_failures for run in runs),
         interventions=people,
         latest=runs,
     )

@@ -1,4 +1,4 @@
-"""How the fleet stands now: what the metrics, the pages and `loops` show. It reads no history."""
+"""The fleet's current status, for the metrics, the pages and `loops`. It reads no history."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -9,25 +9,28 @@ from loopeng.domain.budget import Period
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.health import Signal
 from loopeng.service.context import Service
-from loopeng.service.monitoring.health import EVIDENT
+from loopeng.service.monitoring.health import IMMEDIATE
 from loopeng.store import changes, claims, kv, ledger, loops, signals, totals, workers
 from loopeng.store import fleet as fleets
-from loopeng.store.database import Row, now
+from loopeng.store.changes import OpenChange
+from loopeng.store.database import now
+from loopeng.store.loops import LoopRecord
 from loopeng.store.totals import Subject
+from loopeng.store.workers import JobStatus
 
-_BEAT_IS_GONE = timedelta(seconds=30)
+_BEAT_TIMEOUT = timedelta(seconds=30)
 
 
 @dataclass
 class LoopStatus:
-    """By repository and name, so a loop's figures carry on when its address changes."""
+    """One for each repository and name, so that the figures survive a change of address."""
 
-    row: Row
+    record: LoopRecord
     owner: str = ""
-    is_watched: bool = False  # it is the fleet's; or there is no fleet, and it was run by hand
+    is_watched: bool = False  # it is in the fleet, or there is no fleet
     paused_by: str | None = None
     unhealthy: set[Signal] = field(default_factory=set)
-    open_changes: list[Row] = field(default_factory=list)  # oldest first
+    open_changes: list[OpenChange] = field(default_factory=list)  # oldest first
     spent_today: Decimal = Decimal(0)
     numbers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     amounts: dict[str, dict[str, float]] = field(
@@ -36,11 +39,11 @@ class LoopStatus:
 
     @property
     def name(self) -> str:
-        return loops.name_of(self.row)
+        return str(self.record.key)
 
     @property
     def is_listed(self) -> bool:
-        return not self.row.retired or bool(self.open_changes)
+        return not self.record.retired or bool(self.open_changes)
 
     def amount(self, subject: Subject) -> float:
         return round(sum(self.amounts[subject].values()), 9)
@@ -64,31 +67,32 @@ class FleetStatus:
     spent: dict[Period, Decimal]
     last_tick: datetime | None
     paused_by: str | None
+    jobs: list[JobStatus]
 
     @property
     def lacks_beat(self) -> bool:
-        is_needed = any(loop.row.next_due for loop in self.loops)
-        return is_needed and not (self.last_tick and self.at - self.last_tick < _BEAT_IS_GONE)
+        is_needed = any(loop.record.next_due for loop in self.loops)
+        return is_needed and not (self.last_tick and self.at - self.last_tick < _BEAT_TIMEOUT)
 
 
 def of_fleet(service: Service) -> FleetStatus:
     with service.db.transaction(read_only=True) as db:
         at, fleet, has_fleet = now(db), service.fleet(db), fleets.version(db) > 0
-        rows, counted, opened = loops.every(db), totals.everything(db), changes.all_open(db)
-        up = {key for key in signals.up(db) if key[1] not in EVIDENT} | signals.evident(db, at)
+        rows, counted, opened = loops.every(db), totals.of_all_loops(db), changes.all_open(db)
+        active = {key for key in signals.active(db) if key[1] not in IMMEDIATE}
+        active |= signals.immediate(db, at)
         queues, alive, spent = claims.startable(db), workers.alive(db), ledger.spent_now(db)
-        beat, pause = kv.get(db, kv.BEAT), kv.get(db, kv.PAUSED)
+        beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
 
-    paused_by = pause.value if pause else None
     by_name = {(row.repo, row.name): LoopStatus(row) for row in rows}
     by_id = {row.id: by_name[row.repo, row.name] for row in rows}
     pools: dict[str, PoolStatus] = defaultdict(PoolStatus)
     for loop in by_name.values():
-        row = loop.row
+        row = loop.record
         loop.is_watched = row.in_fleet or not has_fleet
         loop.paused_by = row.paused_by or paused_by
         loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
-        loop.unhealthy = {signal for signal in Signal if (row.id, signal) in up}
+        loop.unhealthy = {signal for signal in Signal if (row.id, signal) in active}
         if row.in_fleet and (repo := fleet.repos.get(row.repo)):
             loop.owner = repo.owner or ""
             pools.setdefault(row.pool, PoolStatus())
@@ -106,4 +110,6 @@ def of_fleet(service: Service) -> FleetStatus:
         pools[worker.pool].busy += worker.busy
     shared = {period: amount for (owner, period), amount in spent.items() if owner == ledger.FLEET}
     ordered = [by_name[name] for name in sorted(by_name)]
-    return FleetStatus(at, fleet, ordered, pools, shared, beat.at if beat else None, paused_by)
+    return FleetStatus(
+        at, fleet, ordered, pools, shared, beat.at if beat else None, paused_by, jobs
+    )

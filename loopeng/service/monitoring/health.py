@@ -1,7 +1,6 @@
 """Keeps each loop's health signals current, and tells people when one changes."""
 
-from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -12,33 +11,43 @@ from loopeng.service.monitoring import notify
 from loopeng.store import history, loops, signals
 from loopeng.store.database import now
 
-EVIDENT = (Signal.BLOCKED, Signal.OVERDUE, Signal.INVALID)
-_QUICK_ROWS = 500
-_REST_FOR_A_ROW = timedelta(milliseconds=3)  # a loop with a long history is looked at less often
+IMMEDIATE = (Signal.BLOCKED, Signal.OVERDUE, Signal.INVALID)  # these need no history
+_CHEAP_ROWS = 500
+_DELAY_PER_ROW = timedelta(milliseconds=3)  # a loop with a long history is assessed less often
+_DELAY_AFTER_ERROR = timedelta(minutes=1)
 
 
-def watch(service: Service) -> None:
-    with service.db.transaction() as db:
-        instant, stale, was_up = now(db), signals.take_stale(db), signals.up(db)
-        evident = signals.evident(db, instant)
-    for loop_id in stale:
-        _assess(service, loop_id, instant, was_up)
-    for loop_id, signal in evident ^ {key for key in was_up if key[1] in EVIDENT}:
-        with service.db.transaction() as db:
-            _set(service, db, loop_id, {signal: () if (loop_id, signal) in evident else None})
-
-
-def _assess(
-    service: Service, loop_id: int, instant: datetime, was_up: Mapping[tuple[int, Signal], Baseline]
-) -> None:
+def update_signals(service: Service) -> None:
+    """Assesses each loop that has news. If some fail, the others go on and the first is raised."""
     with service.db.transaction(read_only=True) as db:
+        stale, was_active = signals.stale_loops(db), signals.active(db)
+        immediate = signals.immediate(db, now(db))
+    for loop_id, signal in immediate ^ {key for key in was_active if key[1] in IMMEDIATE}:
+        with service.db.transaction() as db:
+            _set(service, db, loop_id, {signal: () if (loop_id, signal) in immediate else None})
+    errors = []
+    for loop_id in stale:
+        with service.db.transaction() as db:  # a run that ends from now on marks it again
+            signals.set_stale(db, loop_id, False)
+        try:
+            _assess(service, loop_id)
+        except Exception as error:
+            errors.append(error)
+            with service.db.transaction() as db:
+                signals.set_stale(db, loop_id, True)
+                signals.postpone(db, loop_id, now(db) + _DELAY_AFTER_ERROR)
+    if errors:
+        raise errors[0]
+
+
+def _assess(service: Service, loop_id: int) -> None:
+    with service.db.transaction(read_only=True) as db:
+        instant, was_active = now(db), signals.active(db, loop_id)
         runs, attempts = history.outcomes(db, loop_id, instant)
         costs = decided = Series((), ())
         if len(runs.values) >= health.FEWEST:
-            costs, decided = (
-                history.costs(db, loop_id, instant),
-                history.corrections(db, loop_id, instant),
-            )
+            costs = history.costs(db, loop_id, instant)
+            decided = history.corrections(db, loop_id, instant)
     rules = {
         Signal.BROKEN: (health.broken, runs),
         Signal.DEGRADED: (health.degraded, runs),
@@ -48,28 +57,28 @@ def _assess(
     }
     changed = {}
     for signal, (rule, series) in rules.items():
-        frozen = was_up.get((loop_id, signal))
+        frozen = was_active.get((loop_id, signal))
         if ((baseline := rule(series, instant, frozen)) is None) != (frozen is None):
             changed[signal] = baseline
-    rest = _REST_FOR_A_ROW * max(0, len(runs.values) - _QUICK_ROWS)
-    if changed or rest:
+    delay = _DELAY_PER_ROW * max(0, len(runs.values) - _CHEAP_ROWS)
+    if changed or delay:
         with service.db.transaction() as db:
             _set(service, db, loop_id, changed)
-            loops.update(db, loop_id, health_rests_until=instant + rest)
+            signals.postpone(db, loop_id, instant + delay)
 
 
 def _set(
     service: Service, db: sa.Connection, loop_id: int, verdicts: dict[Signal, Baseline | None]
 ) -> None:
-    """Under the loop's lock, so that a change is told once however many workers see it."""
-    loop = loops.lock_by_id(db, loop_id)
-    was_up = signals.up(db, loop_id)
+    """Turns signals on or off under the loop's lock, so that only one worker sends the notice."""
+    loop = loops.lock(db, loop_id)
+    was_active = signals.active(db, loop_id)
     for signal, baseline in verdicts.items():
-        if (baseline is not None) == ((loop_id, signal) in was_up):
+        if (baseline is not None) == ((loop_id, signal) in was_active):
             continue
         if baseline is None:
             signals.turn_off(db, loop_id, signal)
         else:
             signals.turn_on(db, loop_id, signal, baseline)
         if loop.in_fleet:
-            notify.health_changed(service, db, loop, signal, is_up=baseline is not None)
+            notify.health_changed(service, db, loop.key, signal, is_active=baseline is not None)

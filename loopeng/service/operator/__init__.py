@@ -1,1 +1,1 @@
-"""What a person asks for: to decide, to stop something, or to see what needs them."""
+"""What people ask for: to decide on a change, to stop something, or to see what needs them."""

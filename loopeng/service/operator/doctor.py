@@ -1,4 +1,4 @@
-"""Tries all that a run depends on. Each check says what it found, or raises with the remedy."""
+"""Checks all that a run depends on. Each check returns what it found, or raises with the fix."""
 
 import contextlib
 import os
@@ -38,8 +38,8 @@ from loopeng.workspace.worktree import Worktree
 _OLDEST_GIT = (2, 38)
 
 
-class Doubt(LoopengError):
-    """It works, but perhaps not as its owner thinks."""
+class _Warning(LoopengError):
+    """It works, but perhaps not as its owner expects."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def finding(what: str, check: Callable[[], str]) -> Finding:
             raise
         return Finding(what, "failed", halt.reason)
     except (LoopengError, OSError) as problem:
-        return Finding(what, "warning" if isinstance(problem, Doubt) else "failed", str(problem))
+        return Finding(what, "warning" if isinstance(problem, _Warning) else "failed", str(problem))
 
 
 def of_machine(service: Service) -> Iterator[Finding]:
@@ -94,7 +94,7 @@ def _of_loop(
     except Invalid as problem:
         yield Finding(what, "failed", str(problem))
         return
-    yield from (Finding(what, "warning", doubt) for doubt in loop_sync.doubts_of(loop, source))
+    yield from (Finding(what, "warning", text) for text in loop_sync.warnings_for(loop, source))
     yield finding(f"{what}: makers", partial(_makers, service, source, loop))
     if loop.gate or loop.setup or loop.services or loop.allow.hosts:
         key = digest(
@@ -111,21 +111,21 @@ def _of_loop(
 
 
 def _git() -> str:
-    said = Git(Path(os.devnull), Deadline()).line("version")
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST_GIT:
-        raise ActionRequired(f"this is {said}; install 2.38 or later")
-    return said.removeprefix("git ")
+    version = Git(Path(os.devnull), Deadline()).line("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+        raise ActionRequired(f"this is {version}; install 2.38 or later")
+    return version.removeprefix("git ")
 
 
 def _sandbox(service: Service) -> str:
     sandbox = service.sandboxes.default()
     if sandbox.name == "none":
-        raise Doubt("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
+        raise _Warning("none, so a loop's commands can do all that you can; unset LOOPENG_SANDBOX")
     if not sandbox.lacks:
         return sandbox.name
     see_docs = "see docs/reference/sandboxes.md"
     remedy = LOOPBACK_REMEDY if Feature.LOOPBACK in sandbox.lacks else see_docs
-    raise Doubt(f"{sandbox.name}, which here lacks {', '.join(sandbox.lacks)}; {remedy}")
+    raise _Warning(f"{sandbox.name}, which here lacks {', '.join(sandbox.lacks)}; {remedy}")
 
 
 def _database(service: Service) -> str:
@@ -146,7 +146,7 @@ def _repository(source: Source) -> str:
         with staging_for(source.mirror, "") as staging:
             Remote(staging).check_push_access(source.base.commit)
     if not (names := source.loop_names()):
-        raise Doubt(
+        raise _Warning(
             "no loop is committed under .loopeng/loops; `loopeng init` writes one to commit"
         )
     return (
@@ -172,14 +172,14 @@ def _protection(source: Source) -> str:
     branch = str(source.base.branch)
     allowed = source.forge.permissions(branch)
     if not (allowed and allowed.is_protected):
-        raise Doubt(f"{branch} has none; protect it, so that no token can push there unreviewed")
+        raise _Warning(f"{branch} has none; protect it, so that no token can push there unreviewed")
     if source.repo.max_level is Level.L3 and not allowed.required_checks:
-        raise Doubt(f"{branch} requires no check, so L3 may merge before CI starts; require one")
+        raise _Warning(f"{branch} requires no check, so L3 may merge before CI starts; require one")
     return f"{branch} requires {', '.join(allowed.required_checks) or 'no check'}"
 
 
 def _makers(service: Service, source: Source, loop: Loop) -> str:
-    """A key is only seen to be there: a call would cost money."""
+    """Checks that each model has a key and a price. It calls none, since that costs money."""
     toolbox.find_servers(loop.mcp, source.fleet.mcp)
     with _worktree(service, source, loop) as (job, worktree):
         skills.load(loop.skills, worktree.base_tree)
@@ -214,8 +214,8 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
                 checks.installer.refuse_unless_repeatable()
             except ActionRequired as refusal:
                 inputs = "`setup.inputs`" if loop.setup and loop.setup.inputs else "any file"
-                raise Doubt(f"a change to {inputs} would be blocked: {refusal}") from None
-    # A check of the report has none to read yet.
+                raise _Warning(f"a change to {inputs} would be blocked: {refusal}") from None
+    # A check that reads the maker's report has nothing to read yet.
     if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
         return _why_it_fails(loop, failed)
     if loop.gate:
@@ -224,17 +224,17 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
 
 
 def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
-    """Warns, unless the one failure is what the loop is there to fix."""
+    """Warns, unless the only failure is the one that the loop is meant to fix."""
     names = " and ".join(f"`{check.name}`" for check in failed)
     tails = (replace(one, finding=(one.finding or one.output)[-300:]) for one in failed)
     causes = "\n".join(one_line(one.failure_message, 600) for one in tails)
     if any(one.note or has_refused_connection(one) for one in failed):
         advice = "the cause may not be in the code; see `services` and `allow.hosts`"
     elif not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
-        advice = "take out any that is not this loop's to fix, or no change can pass"
+        advice = "remove any check that this loop is not meant to fix, or no change can pass"
     else:
         return f"it fails at the base in {names}, which a run will have its maker fix\n{causes}"
-    raise Doubt(f"it fails at the base in {names}; {advice}\n{causes}")
+    raise _Warning(f"it fails at the base in {names}; {advice}\n{causes}")
 
 
 @contextlib.contextmanager

@@ -1,32 +1,44 @@
-"""All that waits for a person."""
+"""Lists all that waits for a person."""
 
 from loopeng.domain import autonomy
 from loopeng.domain.health import Signal
 from loopeng.domain.run import Level, Outcome
-from loopeng.service import views
+from loopeng.domain.views import Waiting, WaitingCall, WaitingLoop, WaitingRun
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
-from loopeng.service.views import View
-from loopeng.store import confirmations, runs
-from loopeng.store.runs import Filter
+from loopeng.service.monitoring.fleet_status import LoopStatus
+from loopeng.store import confirmations, run_views
+from loopeng.store.run_views import Filter
 
-MOST_OF_A_KIND = 500
+MAX_OF_A_KIND = 500
 
 
-def waiting(service: Service) -> list[View]:
-    """By `kind`. `change` and `blocked` are runs, `call` is a call, and the rest are loops."""
+def waiting(service: Service) -> list[Waiting]:
     with service.db.transaction(read_only=True) as db:
-        changes = runs.with_open_change(db, MOST_OF_A_KIND)
-        calls = confirmations.waiting(db, MOST_OF_A_KIND)
-    found = [{"kind": "change", **views.run_view(run)} for run in changes]
-    found += [{"kind": "call", **views.confirmation(call)} for call in calls]
-    for loop in (loop for loop in fleet_status.of_fleet(service).loops if loop.is_watched):
-        row = loop.row
+        changes = run_views.awaiting_review(db, MAX_OF_A_KIND)
+        calls = confirmations.waiting(db, MAX_OF_A_KIND)
+    found: list[Waiting] = [WaitingRun(kind="change", **dict(run)) for run in changes]
+    found += [WaitingCall(**dict(call)) for call in calls]
+    loops = [loop for loop in fleet_status.of_fleet(service).loops if _needs_a_person(loop)]
+    for status, loop in zip(loops, queries.loop_views(service, loops), strict=True):
         if Signal.INVALID in loop.unhealthy:
-            found.append({"kind": "invalid", **views.loop_view(loop)})
+            found.append(WaitingLoop(kind="invalid", **dict(loop)))
         elif Signal.BLOCKED in loop.unhealthy:
-            last = Filter(row.repo, row.name, outcome=Outcome.BLOCKED)
-            found += [{"kind": "blocked", **run} for run in views.latest_runs(service, 1, last)]
-        if (row.ceiling, row.earned) == (Level.L3, Level.L2) and row.score >= autonomy.NEEDED:
-            found.append({"kind": "promotable", **views.loop_view(loop)})
+            last = queries.latest_runs(
+                service, 1, Filter(loop.repo, loop.loop, None, Outcome.BLOCKED)
+            )
+            found += [WaitingRun(kind="blocked", **dict(run)) for run in last]
+        if _is_promotable(status):
+            found.append(WaitingLoop(kind="promotable", **dict(loop)))
     return found
+
+
+def _needs_a_person(loop: LoopStatus) -> bool:
+    is_stuck = bool(loop.unhealthy & {Signal.INVALID, Signal.BLOCKED})
+    return loop.is_watched and (is_stuck or _is_promotable(loop))
+
+
+def _is_promotable(status: LoopStatus) -> bool:
+    loop = status.record
+    return (loop.ceiling, loop.earned) == (Level.L3, Level.L2) and loop.score >= autonomy.NEEDED

@@ -1,41 +1,43 @@
-"""A person reads or edits what a loop remembers."""
+"""Reads and edits a loop's memory for a person."""
 
 from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from loopeng.domain import views
 from loopeng.domain.errors import Invalid
 from loopeng.domain.memory import PLAN, STATE, Edit, Memory
 from loopeng.service import lookup
 from loopeng.service.context import Service
-from loopeng.service.views import View
 from loopeng.store import memories
-from loopeng.store.database import Row
+from loopeng.store.loops import LoopRecord
 
 
-def read(service: Service, name: str, near: str | None = None) -> View:
-    """Of two folders with one name, `near` is the address of the one that is meant."""
+def read(service: Service, name: str, near: str | None = None) -> views.Memory:
+    """Returns a loop's memory. If two folders have one name, `near` is the right one's path."""
     with service.db.transaction(read_only=True) as db:
         loop = _loop(db, name, near)
         return _view(loop, memories.read(db, loop.id))
 
 
-def edit(service: Service, seen: View, files: Mapping[str, str], near: str | None) -> View:
-    """Merges with whatever runs have written since `seen` was read."""
-    before = Memory.from_files(seen["state"], seen["plan"])
+def edit(
+    service: Service, seen: views.Memory, files: Mapping[str, str], near: str | None
+) -> views.Memory:
+    """Saves an edit, merged with whatever runs have written since `seen` was read."""
+    before = Memory.from_files(seen.state, seen.plan)
     change = Edit(before=before, after=Memory.from_files(files[STATE], files[PLAN]))
     if change.size_error:
         raise Invalid(f"{change.size_error}; make it shorter")
     with service.db.transaction() as db:
-        loop = _loop(db, f"{seen['repo']}/{seen['loop']}", near)
-        return _view(loop, memories.change(db, loop.id, lambda kept: kept.with_edit(change)))
+        loop = _loop(db, seen.name, near)
+        return _view(loop, memories.update(db, loop.id, lambda kept: kept.with_edit(change)))
 
 
-def _loop(db: sa.Connection, name: str, near: str | None) -> Row:
+def _loop(db: sa.Connection, name: str, near: str | None) -> LoopRecord:
     found = lookup.loop(db, name)
     return next((loop for loop in found if loop.url == near), found[-1])
 
 
-def _view(loop: Row, memory: Memory) -> View:
+def _view(loop: LoopRecord, memory: Memory) -> views.Memory:
     files = memory.files
-    return {"repo": loop.repo, "loop": loop.name, "state": files[STATE], "plan": files[PLAN]}
+    return views.Memory(repo=loop.repo, loop=loop.name, state=files[STATE], plan=files[PLAN])

@@ -1,1 +1,1 @@
-"""A run from its claim to its outcome. Start at `worker` or `by_hand`, and go on to `conduct`."""
+"""A run, from its claim to its finish. Start at `execute_run` in `execute.py`."""

@@ -1,4 +1,4 @@
-"""Money is reserved before it is spent, against every budget at once."""
+"""Reserves money against every budget at once, before a model is called."""
 
 import threading
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from loopeng.domain.units import show_dollars
 from loopeng.service.runs.lease import Lease
 from loopeng.store import ledger
 
-_LOOK_SECONDS = 0.3
+_WAIT_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class _Reservation:
 
 
 class BudgetGuard:
-    """Only the holder of a run spends for it, so what the run has cost is kept here."""
+    """Reserves and settles a run's model calls. Only this object spends for the run."""
 
     def __init__(self, lease: Lease, own: Budget, fleet: FleetBudget) -> None:
         self._lease = lease
@@ -38,22 +38,20 @@ class BudgetGuard:
         self._lock = threading.Lock()  # an agent CLI's calls may overlap
         self._spent = Decimal(0)
         if lease.claim.number > 1:
-            self._spent = lease.write(
-                lambda db: ledger.cost_of(ledger.calls_of_run(db, lease.claim.run_id))
-            )
+            self._spent = lease.write(lambda db: ledger.cost_of_run(db, lease.claim.run_id))
 
     def reserve(self, ask: CallEstimate, attempt: int) -> tuple[int, Grant]:
-        """Most of a reservation comes back, so one that others leave no room for waits for them."""
+        """Reserves a call's worst case. If other calls hold the money, waits for them to settle."""
         while True:
             with self._lock:
                 if held := self._lease.write(partial(self._try, ask, attempt)):
                     self._open[held.call] = held
                     self._spent += held.grant.amount
                     return held.call, held.grant
-            self._lease.deadline.sleep(_LOOK_SECONDS)
+            self._lease.deadline.sleep(_WAIT_SECONDS)
 
     def settle(self, call: int, bill: Bill | None) -> Decimal:
-        """Gives what the run has cost so far."""
+        """Replaces a reservation with the real cost. Returns what the run has cost so far."""
         with self._lock:
             held = self._open.pop(call)
             difference = bill.cost - held.grant.amount if bill else Decimal(0)
@@ -66,13 +64,13 @@ class BudgetGuard:
     def _try(self, ask: CallEstimate, attempt: int, db: sa.Connection) -> _Reservation | None:
         claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
         payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
-        # Charging the worst case locks the accounts, and most often it is also what is granted.
+        # Charging the worst case locks the accounts, and usually that amount is granted.
         spent = {period: n - worst for period, n in ledger.charge(db, payer, worst).items()}
         spent[Period.RUN] = self._spent
         tightest = min(self._limits, key=lambda period: self._limits[period] - spent[period])
         grant = budget.grant(ask, self._limits[tightest] - spent[tightest])
         if grant is None or grant.amount != worst:
-            if ledger.may_get_back(db, payer, tightest):
+            if ledger.has_open_reservation(db, payer, tightest):
                 ledger.charge(db, payer, -worst)
                 return None
             if grant is None:

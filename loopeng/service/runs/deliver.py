@@ -1,32 +1,33 @@
-"""What leaves a run: a branch, with its pull request on a forge; or at L3 a push to main."""
+"""Pushes a run's commit: to a branch, with a pull request if there is a forge, or at L3 to main."""
 
+import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
-from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
+from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.run import Cause, Halt
 from loopeng.forges.base import Pull, PullState
 from loopeng.forges.registry import forge_for
 from loopeng.forges.remote import DirtyCheckout, Remote
-from loopeng.service import views
-from loopeng.service.changes import forge_outbox, forge_text
+from loopeng.service import queries
+from loopeng.service.changes import forge_outbox, text
+from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import faults, pending
 from loopeng.service.runs.faults import Point
-from loopeng.service.runs.journal import ProgressListener
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
 from loopeng.store import changes, runs
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.store.database import DatabaseError
 from loopeng.store.deliveries import Delivery
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Mirror
+from loopeng.workspace.retry import retry
 from loopeng.workspace.staging import Staging, staging_for
 
-_PAUSES = (0, 0.1, 2, 8)  # seconds before each try: paid work is not dropped for a hiccup
-_MOST_REBASES = 5
+_PAUSES = (0.1, 2, 8)  # seconds between tries, so that a short outage loses no paid work
+_MAX_REBASES = 5
 
 T = TypeVar("T")
 
@@ -35,13 +36,13 @@ T = TypeVar("T")
 class Delivered:
     delivery: Delivery
     pull: Pull | None = None
-    has_landed: bool = False
+    has_landed: bool = False  # it is on the target branch
 
 
-class _Fenced(Deadline):
-    """Fencing does not reach a forge, so the claim is made sure of before each request.
+class _LeaseChecking(Deadline):
+    """Checks the lease before each request to a forge, which fencing does not reach.
 
-    A worker that slept would else open its change again, or rewrite the next one's pull request.
+    Otherwise a worker that was frozen could reopen its pull request, or rewrite a newer one.
     """
 
     def __init__(self, lease: Lease) -> None:
@@ -56,44 +57,49 @@ class _Fenced(Deadline):
 def deliver(
     lease: Lease, delivery: Delivery, staging: Staging, tip: str | None
 ) -> Delivered | Delivery:
-    """`tip` is where its branch was when the run began. Gives the delivery back if it is stale."""
+    """Saves the commit and pushes it. Returns the delivery itself if it needs a rebase.
+
+    `tip` is where its branch was when the run began.
+    """
     faults.reach(Point.GATED)
-    delivery = lease.write(partial(pending.promise, lease.claim, delivery))
+    saved = lease.write(lambda db: pending.save(db, lease.claim, delivery, is_first=True))
     faults.reach(Point.STORED)
-    return _send(lease, delivery, staging, tip) or delivery
+    return _push(lease, saved, staging, tip) or saved
 
 
-def finish_delivery(lease: Lease, delivery: Delivery, watcher: ProgressListener) -> Delivered:
-    """For a run whose main branch has moved, or whose last worker went away."""
-    for rebases in range(_MOST_REBASES + 1):
+def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Delivered:
+    """Finishes the delivery of a run whose target branch has moved, or whose process died."""
+    for rebases in range(_MAX_REBASES + 1):
         proposal = delivery.proposal
         source = Source.of_proposal(lease.service, lease.claim.loop, proposal, lease.deadline)
         with staging_for(source.mirror, proposal.loop_file.name) as staging:
             staging.unpack(delivery.pack)
-            tip, main = staging.fetch(proposal.branch), source.base.commit
-            # It may have arrived, and a person may even have merged it or built on it.
-            if _lands_by_push(delivery) and staging.git.is_ancestor(proposal.commit, main):
+            tip, base = staging.fetch(proposal.branch), source.base.commit
+            # It may have arrived, and a person may even have merged it or added to it.
+            if _lands_by_push(delivery) and staging.git.is_ancestor(proposal.commit, base):
                 return Delivered(delivery, has_landed=True)
-            if any(staging.git.is_ancestor(proposal.commit, at) for at in (main, tip) if at):
-                return Delivered(delivery, _pull_for(lease, delivery, may_exist=True))
-            if _lands_by_push(delivery) and main != proposal.base:
-                if rebases == _MOST_REBASES:
-                    delivery = pending.hold_back(lease, delivery, f"{proposal.target} keeps moving")
+            if any(staging.git.is_ancestor(proposal.commit, at) for at in (base, tip) if at):
+                return Delivered(delivery, _open_pull(lease, delivery, may_exist=True))
+            if _lands_by_push(delivery) and base != proposal.base:
+                if rebases == _MAX_REBASES:
+                    why = f"{proposal.target} keeps moving"
+                    delivery = pending.require_review(lease, delivery, why)
                 elif source.latest_of(proposal.loop_file) != proposal.loop_file:
-                    delivery = pending.hold_back(lease, delivery, "the loop's file has changed")
+                    delivery = pending.require_review(
+                        lease, delivery, "the loop's file has changed"
+                    )
                 else:
-                    delivery = pending.rebased(lease, delivery, source, staging, watcher)
-            if sent := _send(lease, delivery, staging, tip):
-                return sent
-    raise ActionRequired(
-        f"{delivery.proposal.target} keeps moving; run the loop again when it is quieter"
-    )
+                    delivery = pending.rebase(lease, delivery, source, staging, listener)
+            if delivered := _push(lease, delivery, staging, tip):
+                return delivered
+    target = delivery.proposal.target
+    raise ActionRequired(f"{target} keeps moving; run the loop again when it is quieter")
 
 
 def check_replaceable(
     lease: Lease, mirror: Mirror, branch: str, tip: str | None, base: str
 ) -> None:
-    """Refuses if moving the loop's branch from `tip` would lose someone's work."""
+    """Raises if moving the loop's branch away from `tip` would lose someone's work."""
     if tip is None or mirror.git.is_ancestor(tip, base):
         return
     loop_id = lease.claim.loop_id
@@ -102,60 +108,61 @@ def check_replaceable(
     ):
         return
     if lease.claim.change_id:
-        raise Halt(
-            Cause.CHANGE_AMENDED, f"a person has pushed to {branch}, so the change is theirs now"
-        )
+        reason = f"a person has pushed to {branch}, so the change is theirs now"
+        raise Halt(Cause.CHANGE_AMENDED, reason)
     raise ActionRequired(
         f"the branch {branch} has a commit that this loop did not make ({tip[:12]}); "
         "merge, rename or delete the branch"
     )
 
 
-def _send(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -> Delivered | None:
-    """None if the main branch is no longer where the commit was gated."""
+def _push(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -> Delivered | None:
+    """Returns None if the commit was to land, and the target branch has moved since the gate."""
     proposal, remote = delivery.proposal, Remote(staging)
     if _lands_by_push(delivery):
-        land = partial(remote.land, str(proposal.target), proposal.commit, proposal.base)
+        target = str(proposal.target)
         try:
-            if not _persist(lease, lambda _: land()):
+            if not _retry(lease, lambda: remote.land(target, proposal.commit, proposal.base)):
                 return None
             faults.reach(Point.PUSHED)
             return Delivered(delivery, has_landed=True)
         except DirtyCheckout as why:
-            delivery = pending.hold_back(lease, delivery, str(why))
-    mirror = staging.mirror.without_deadline()
+            delivery = pending.require_review(lease, delivery, str(why))
+    mirror, tries = staging.mirror.without_deadline(), itertools.count()
 
-    def push(is_again: bool) -> None:
+    def push_branch() -> None:
+        is_retry = next(tries)
         if proposal.repo.has_api:
             _close_earlier_pulls(lease, proposal.branch)
-        at = mirror.tip(proposal.branch) if is_again else tip
-        check_replaceable(lease, mirror, proposal.branch, at, proposal.base)
-        if not remote.propose(proposal.branch, proposal.commit, at):
+        expected = mirror.tip(proposal.branch) if is_retry else tip
+        check_replaceable(lease, mirror, proposal.branch, expected, proposal.base)
+        if not remote.propose(proposal.branch, proposal.commit, expected):
             raise Unavailable(f"{proposal.branch} keeps moving; merge or delete it")
 
-    _persist(lease, push)
+    _retry(lease, push_branch)
     faults.reach(Point.PUSHED)
-    return Delivered(delivery, _pull_for(lease, delivery))
+    return Delivered(delivery, _open_pull(lease, delivery))
 
 
 def _close_earlier_pulls(lease: Lease, branch: str) -> None:
-    """Or the push would join one that is yet to be closed, and be closed with it."""
-    for post in lease.write(lambda db: forge_outbox.withdrawals(db, lease.claim.loop_id, branch)):
+    """Closes the branch's withdrawn pull requests now, so that the new commit joins none."""
+    loop_id = lease.claim.loop_id
+    for post in lease.write(lambda db: forge_outbox.unsent_withdrawals(db, loop_id, branch)):
         forge_outbox.close_pull(post)
 
 
-def _pull_for(lease: Lease, delivery: Delivery, may_exist: bool = False) -> Pull | None:
+def _open_pull(lease: Lease, delivery: Delivery, may_exist: bool = False) -> Pull | None:
     proposal, claim, service = delivery.proposal, lease.claim, lease.service
     if claim.change_id or not proposal.repo.has_api:
         return None
-    forge = forge_for(proposal.repo.url, proposal.repo.forge, _Fenced(lease))
-    known = _persist(lease, lambda _: forge.latest_pull(proposal.branch)) if may_exist else None
+    forge = forge_for(proposal.repo.url, proposal.repo.forge, _LeaseChecking(lease))
+    known = _retry(lease, lambda: forge.latest_pull(proposal.branch)) if may_exist else None
     if known and known.state is not PullState.OPEN and known.head == proposal.commit:
         return known
-    run, wishes = views.whole_run(service, claim.run_id), proposal.loop_file.parse().pull_request
-    body = forge_text.pull_request(run, proposal, delivery.reason, claim.item, service.settings.url)
+    run, options = queries.whole_run(service, claim.run_id), proposal.loop_file.parse().pull_request
+    body = text.pull_request(run, proposal, delivery.reason, claim.item, service.settings.url)
     about = proposal.branch, str(proposal.target), proposal.title, body
-    pull = _persist(lease, lambda _: forge.open_pull(*about, **dict(wishes)))
+    pull = _retry(lease, lambda: forge.open_pull(*about, **dict(options)))
     faults.reach(Point.OPENED)
     return pull
 
@@ -164,16 +171,15 @@ def _lands_by_push(delivery: Delivery) -> bool:
     return delivery.proposal.lands and not delivery.proposal.repo.has_api
 
 
-def _persist(lease: Lease, action: Callable[[bool], T]) -> T:
-    """`action` is told whether it has been tried before."""
-    for pause in _PAUSES:
-        try:
-            if pause:
-                time.sleep(pause)
-                lease.check()  # a worker that slept through a recovery stops here
-            return action(bool(pause))
-        except DatabaseUnavailable:
-            raise
-        except Unavailable as away:
-            fault: LoopengError = away
-    raise fault
+def _retry(lease: Lease, call: Callable[[], T]) -> T:
+    """Retries a call to the remote. The lease has its own retries for the database."""
+    pauses = iter(_PAUSES)
+
+    def pause_after(error: Unavailable) -> float | None:
+        return None if isinstance(error, DatabaseError) else next(pauses, None)
+
+    def sleep(seconds: float) -> None:
+        time.sleep(seconds)
+        lease.check()  # stops here if another worker has recovered the run meanwhile
+
+    return retry(call, Unavailable, pause_after, sleep)

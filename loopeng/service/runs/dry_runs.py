@@ -1,22 +1,19 @@
-"""Measurements that call models. Each is a dry run, so that the budgets hold for it too."""
+"""Dry runs for `eval` and `drill`. Their model calls belong to a run, so the budgets apply."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
 
-from loopeng.domain.run import Cause, Ending, Trigger, Verdict
+from loopeng.domain.run import Ending, Trigger, Verdict
 from loopeng.engine.job import Candidate
 from loopeng.service.context import Service
-from loopeng.service.runs.execute import ending_of
-from loopeng.service.runs.jobs import RunSpec
-from loopeng.service.runs.journal import ProgressListener, RunJournal, Stopwatch
-from loopeng.service.runs.lease import Heartbeat, Lease, reclaim_expired
-from loopeng.store import claims, finish_run, ledger, loops, runs
-from loopeng.store.loops import LoopKey
+from loopeng.service.progress import ProgressListener
+from loopeng.service.runs.execute import execute_run
+from loopeng.service.runs.journal import RunJournal, Stopwatch
+from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
+from loopeng.service.runs.spec import RunSpec
+from loopeng.store import claims, ledger, loops, runs
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.secrets import Secrets
 
 
 @dataclass
@@ -26,20 +23,12 @@ class Attempt:
 
 
 class DryRunJournal(RunJournal):
-    """Also keeps what each attempt came to, which the engine tells of the last one alone."""
+    """A journal that also keeps every attempt's result. The engine returns only the last."""
 
-    def __init__(self, lease: Lease, order: RunSpec, what: str) -> None:
-        super().__init__(
-            lease=lease,
-            loop=order.loop,
-            fleet=order.source.fleet,
-            watcher=ProgressListener(),
-            stopwatch=Stopwatch(),
-        )
+    def __init__(self, lease: Lease, spec: RunSpec, stopwatch: Stopwatch) -> None:
+        super().__init__(lease, spec.loop, spec.source.fleet, ProgressListener(), stopwatch)
         self.run_id = lease.claim.run_id
         self.attempts: list[Attempt] = []
-        self.ending = Ending(Cause.REPORTED, what)  # unless its user knows better
-        self.cost = Decimal(0)  # once it has ended
 
     def begin_attempt(self, number: int, maker: str) -> None:
         super().begin_attempt(number, maker)
@@ -54,44 +43,42 @@ class DryRunJournal(RunJournal):
         self.attempts[-1].verdict = verdict
 
 
-@contextlib.contextmanager
+@dataclass(frozen=True)
+class DryRun:
+    id: str
+    ending: Ending
+    attempts: list[Attempt]
+    cost: Decimal
+
+
 def dry_run(
-    service: Service, order: RunSpec, deadline: Deadline, what: str
-) -> Iterator[DryRunJournal]:
-    """A run in the ledger, for whoever calls the engine by itself."""
-    source, loop = order.source, order.loop
+    service: Service,
+    spec: RunSpec,
+    deadline: Deadline,
+    what: str,
+    work: Callable[[DryRunJournal], Ending],
+) -> DryRun:
+    """Executes `work` as a run, whose reason starts with `what`. Raises what `work` raised."""
     with service.db.transaction() as db:
         reclaim_expired(db)
     with service.db.transaction() as db:
-        known = loops.lock(db, LoopKey(source.name, loop.name, source.repo.url))
-        run_id = runs.queue(db, known.id, Trigger.LOCAL, dry_run=True)
-        claim = claims.take(db, known, run_id, service.settings.lease)
-    with _keeper(service).holding(claim, deadline) as lease:
-        journal = DryRunJournal(lease, order, what)
+        loop = loops.lock_or_create(db, spec.key)
+        run_id = runs.queue(db, loop.id, Trigger.LOCAL, dry_run=True)
+        claim = claims.take(db, loop, run_id, service.settings.lease)
+    results: list[tuple[Ending, list[Attempt]] | Exception] = []
+
+    def measure(lease: Lease, spec: RunSpec, _: ProgressListener, stopwatch: Stopwatch) -> Ending:
         try:
-            yield journal
-        except claims.LeaseLost:  # no fault, and the ending is no longer ours to write
+            ending = work(journal := DryRunJournal(lease, spec, stopwatch))
+        except Exception as error:
+            results.append(error)
             raise
-        except Exception as why:
-            journal.ending = ending_of(why, Secrets.of_worker(source.repo.all_secrets))
-            raise
-        finally:
-            lease.end(lambda db: finish_run.finish(db, run_id, journal.ending))
+        results.append((ending, journal.attempts))
+        return Ending(ending.cause, f"{what}: {ending.reason}")
+
+    heartbeat = command_heartbeat(service)
+    execute_run(heartbeat, claim, deadline, lambda _: spec, ProgressListener(), measure)
+    if isinstance(result := results[0], Exception):
+        raise result
     with service.db.transaction(read_only=True) as db:
-        journal.cost = ledger.cost_of(ledger.calls_of_run(db, run_id))
-
-
-@contextlib.contextmanager
-def rehearsal(
-    service: Service, order: RunSpec, deadline: Deadline, what: str
-) -> Iterator[RunJournal]:
-    """A dry run for model calls made outside the engine, as its one attempt."""
-    with dry_run(service, order, deadline, what) as journal:
-        journal.begin_attempt(1, what)
-        yield journal
-
-
-@lru_cache(maxsize=1)
-def _keeper(service: Service) -> Heartbeat:
-    """One heartbeat, however many cases are under way."""
-    return Heartbeat(service, patience=service.settings.lease.total_seconds())
+        return DryRun(run_id, *result, ledger.cost_of_run(db, run_id))

@@ -1,77 +1,246 @@
-"""Sees a claimed run through to its outcome, whatever happens on the way."""
+"""Executes a claimed run. The worker, `loopeng run` and dry runs all call `execute_run`."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import structlog
 
+from loopeng.domain.change import Change, ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
-from loopeng.domain.run import Cause, Ending, Halt, Phase
-from loopeng.domain.text import one_line
-from loopeng.service.changes import forge_outbox
-from loopeng.service.runs import deliver
-from loopeng.service.runs.carry_out import Result, Run
-from loopeng.service.runs.finish import Finished, finish
-from loopeng.service.runs.jobs import RunSpec
-from loopeng.service.runs.journal import ProgressListener, Stopwatch
-from loopeng.service.runs.lease import Lease
-from loopeng.store import claims, deliveries
-from loopeng.store.claims import LeaseLost
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.domain.item import Item
+from loopeng.domain.run import Cause, Ending, Halt, Outcome, Phase, RunKind, Trigger
+from loopeng.domain.text import one_line, some
+from loopeng.domain.units import show_duration
+from loopeng.engine import run as engine
+from loopeng.engine.job import Start
+from loopeng.engine.plan import list_items, look_for_work
+from loopeng.service.changes import forge_outbox, observe, text, transitions
+from loopeng.service.progress import ProgressListener
+from loopeng.service.runs import deliver, pending
+from loopeng.service.runs.deliver import Delivered
+from loopeng.service.runs.finish import Finished, Result, finish
+from loopeng.service.runs.journal import RunJournal, Stopwatch
+from loopeng.service.runs.lease import HandBack, Heartbeat, Lease
+from loopeng.service.runs.spec import ActiveRun, RunSpec, load_run
+from loopeng.store import changes, claims, deliveries, suppressed_items
+from loopeng.store.claims import Claim, LeaseLost
+from loopeng.store.database import DatabaseError
+from loopeng.store.deliveries import Delivery
+from loopeng.workspace import git_history
+from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.secrets import Secrets
+from loopeng.workspace.staging import Staging, staging_for
 
 log = structlog.get_logger()
 
-
-class HandBack(Exception):
-    """This worker is stopping, and another is to carry on with the run."""
+Work = Callable[[Lease, RunSpec, ProgressListener, Stopwatch], Result | Delivery]
 
 
-def conduct(
-    lease: Lease, get_order: Callable[[], RunSpec], watcher: ProgressListener
+def execute_run(
+    heartbeat: Heartbeat,
+    claim: Claim,
+    deadline: Deadline,
+    load_spec: Callable[[Lease], RunSpec],
+    listener: ProgressListener,
+    work: Work | None = None,
 ) -> Finished | None:
-    """None if the run was handed back."""
-    claim, stopwatch, order = lease.claim, Stopwatch(), None
-    result: Result
-    try:
-        if promised := claim.number > 1 and lease.write(
-            lambda db: deliveries.promised(db, claim.run_id)
-        ):
-            stopwatch.enter(Phase.DELIVER)
-            result = deliver.finish_delivery(lease, promised, watcher)
-        else:
-            result = Run(lease, order := get_order(), watcher, stopwatch).carry_out()
-    except (LeaseLost, DatabaseUnavailable):
-        raise
-    except HandBack:
+    """Takes a run from its claim to its finish. Returns None if it was handed back to the queue.
+
+    `eval` and `drill` pass their own `work`. If the lease or the database is lost, this raises,
+    and the run is recovered when its lease expires.
+    """
+    with heartbeat.holding(claim, deadline) as lease:
+        stopwatch, spec = Stopwatch(), None
+        result: Result | Delivery | None
         try:
-            lease.write(lambda db: claims.hand_back(db, claim.run_id))
-        except Halt as cancelled:
-            result = cancelled.ending
-        else:
-            return None
-    except Exception as error:
-        secrets = Secrets.of_worker(order.source.repo.all_secrets if order else ())
-        result = ending_of(error, secrets)
-    finished = lease.end(lambda db: finish(lease, order, result, stopwatch, db))
-    for fault in (
-        forge_outbox.send_waiting(lease.service, claim.run_id) if finished.has_posts else ()
-    ):
-        watcher.warn(f"the forge has not been told yet: {fault}")
+            # 1. Do the work, unless an earlier claim got as far as saving a commit.
+            if (result := _saved_delivery(lease)) is None:
+                spec = load_spec(lease)
+                result = (work or _run_loop)(lease, spec, listener, stopwatch)
+            # 2. Push a saved commit that has not arrived, after a rebase if it needs one.
+            if isinstance(result, Delivery):
+                stopwatch.enter(Phase.DELIVER)
+                result = deliver.resume(lease, result, listener)
+        except (LeaseLost, DatabaseError):
+            raise
+        except HandBack:
+            try:
+                lease.write(lambda db: claims.hand_back(db, claim.run_id))
+            except Halt as cancelled:
+                result = cancelled.ending
+            else:
+                return None
+        except Exception as error:
+            ending = _ending_for(error)
+            secrets = Secrets.of_worker(spec.source.repo.all_secrets if spec else ())
+            result = replace(ending, reason=secrets.mask(ending.reason))
+        # 3. Record the outcome and its effects in one transaction.
+        finished = lease.end(lambda db: finish(db, lease, spec, result, stopwatch))
+    # 4. Tell the forge. A post that fails stays in the retry queue.
+    if finished.has_post:
+        for problem in forge_outbox.send_waiting(lease.service, claim.run_id):
+            listener.warn(f"the forge has not been told yet: {problem}")
     return finished
 
 
-def ending_of(error: Exception, secrets: Secrets) -> Ending:
-    ending = _unmasked(error)
-    return replace(ending, reason=secrets.mask(ending.reason))
+def _saved_delivery(lease: Lease) -> Delivery | None:
+    claim = lease.claim
+    if claim.number == 1:
+        return None
+    delivery = lease.write(lambda db: deliveries.pending(db, claim.run_id))
+    if delivery is None and claim.trigger is Trigger.LOCAL:
+        raise Halt(Cause.WORKER_LOST, "its `loopeng run` died")
+    return delivery
 
 
-def _unmasked(error: Exception) -> Ending:
-    if isinstance(error, Halt):
-        return error.ending
-    if isinstance(error, Invalid | ActionRequired):
-        return Ending(Cause.ACTION_REQUIRED, str(error))
-    if isinstance(error, LoopengError | OSError):
-        return Ending(Cause.UNAVAILABLE, str(error))
-    log.error("a fault in loopeng itself", exc_info=error)
-    return Ending(Cause.INTERNAL, f"a fault in loopeng itself: {one_line(repr(error))}")
+def _ending_for(error: Exception) -> Ending:
+    match error:
+        case Halt():
+            return error.ending
+        case Invalid():
+            return Ending(Cause.INVALID, str(error))
+        case ActionRequired():
+            return Ending(Cause.ACTION_REQUIRED, str(error))
+        case LoopengError() | OSError():
+            return Ending(Cause.UNAVAILABLE, str(error))
+    log.error("a bug in loopeng", exc_info=error)
+    return Ending(Cause.INTERNAL, f"a bug in loopeng: {one_line(repr(error))}")
+
+
+def _run_loop(
+    lease: Lease, spec: RunSpec, listener: ProgressListener, stopwatch: Stopwatch
+) -> Result | Delivery:
+    """Runs the loop. Returns a `Delivery` if the target branch moved before the push."""
+    late = f"the run passed its `timeout` of {show_duration(spec.loop.timeout)}"
+    lease.deadline.limit(spec.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
+    run = load_run(
+        lease, spec, RunJournal(lease, spec.loop, spec.source.fleet, listener, stopwatch)
+    )
+    if run.kind is RunKind.LIST:
+        return _list_items(run)
+    _check_issue(run)
+    run = _check_branch(run)
+    with staging_for(spec.source.mirror, spec.loop.name) as staging:
+        return _revisit(run, run.change, staging) if run.change else _make(run, staging)
+
+
+def _make(run: ActiveRun, staging: Staging) -> Ending | Delivered | Delivery:
+    """Runs the attempts, and reports or delivers the one that passes the gate."""
+    lease, source = run.lease, run.spec.source
+    accepted = engine.run(run.job, run.job.worktree(staging, run.sandbox), run.journal)
+    if isinstance(accepted, Ending):
+        return accepted
+    if run.only_reports:
+        return pending.report_of(run, accepted)
+    if run.change:  # it may have been merged or closed during the revision
+        observe.refresh(lease.service, run.change, source.refetched())
+    delivery = pending.delivery_of(run, accepted, staging)
+    return deliver.deliver(lease, delivery, staging, source.listing.tip(run.branch))
+
+
+def _revisit(run: ActiveRun, change: Change, staging: Staging) -> Ending | Delivered | Delivery:
+    """Revises or rechecks an open change. Supersedes it if there is nothing left to do."""
+    lease, job = run.lease, replace(run.job, since=change.proposal.since)
+    try:
+        if run.kind is RunKind.RECHECK:
+            look_for_work(job, job.worktree(staging, run.sandbox), run.journal)
+            raise pending.skip_for_open_change(change.id)
+        observe.unpack(lease.service, change, staging)
+        start = _start_of_revision(change, lease.claim.feedback, job.base.commit, staging)
+        result = _make(replace(run, job=replace(job, start=start)), staging)
+    except Halt as halt:
+        if halt.outcome is not Outcome.IDLE:
+            raise
+        result = halt.ending
+    if isinstance(result, Ending) and result.outcome is Outcome.IDLE:
+        lease.write(lambda db: transitions.supersede(lease.service, db, change.id, result.reason))
+    return result
+
+
+def _list_items(run: ActiveRun) -> list[Item]:
+    service, source, job, items = run.lease.service, run.spec.source, run.job, run.job.loop.items
+    if items and items.issues and not source.repo.has_api:
+        raise Invalid("`items.issues` needs a `forge` for this repository in the fleet file")
+    found = []
+    if job.loop.only_if or (items and items.run):
+        with staging_for(source.mirror, job.loop.name) as staging:
+            worktree = job.worktree(staging, run.sandbox)
+            look_for_work(job, worktree, run.journal)
+            if items and items.run:
+                found = list_items(items.run, job, worktree, run.journal)
+    if items and items.issues:
+        issues = sorted(source.forge.issues(items.issues.label), key=lambda issue: issue.number)
+        found = list(map(Item.of_issue, issues))
+    # An item usually leaves the list because its change was merged. Record such merges first.
+    with service.db.transaction(read_only=True) as db:
+        opened = [changes.get(db, one.id) for one in changes.all_open(db, run.lease.claim.loop_id)]
+    for change in () if run.lease.claim.dry_run else opened:
+        if change.target == source.base.branch:
+            observe.refresh(service, change, source)
+    return found
+
+
+def _check_issue(run: ActiveRun) -> None:
+    """Halts if the run's issue is closed or not trusted. The run may have waited for days."""
+    lease, item, items = run.lease, run.job.item, run.job.loop.items
+    if not (item and (number := item.issue)) or run.kind is RunKind.REVISE:
+        return
+    if not (forge := run.spec.source.forge).is_open(number):
+        raise Halt(Cause.ISSUE_CLOSED, f"issue {number} has been closed")
+    if not (item.is_listed and items and items.issues):
+        return  # it came from an event, whose author was checked and whose text was saved then
+    # Anyone can label their own issue through a template, and can edit it after it is labelled.
+    label, loop_id = forge.labeling(number, items.issues.label), lease.claim.loop_id
+    if not label or not forge.may_write(label.by):
+        raise Halt(Cause.ISSUE_UNTRUSTED, f"whoever labelled issue {number} has no write access")
+    version = lease.write(lambda db: suppressed_items.labeled_version(db, loop_id, item, label.id))
+    if version != item.version and not forge.may_write(item.author):
+        edited = f"issue {number} was edited after it was labelled"
+        raise Halt(Cause.ISSUE_UNTRUSTED, f"{edited}; label it again to accept the new text")
+
+
+def _check_branch(run: ActiveRun) -> ActiveRun:
+    """Halts before any money is spent if the result could not be pushed to the loop's branch."""
+    lease, source, revises = run.lease, run.spec.source, run.lease.claim.change_id
+    if run.only_reports:
+        if revises:
+            raise Halt(Cause.ONLY_REPORTS, "the loop now only reports, so it revises nothing")
+        return replace(run, change=None)
+    if (
+        run.change
+        and observe.refresh(lease.service, run.change, source).state is not ChangeState.OPEN
+    ):
+        run = load_run(lease, run.spec, run.journal)  # the memory now has the change's result
+    if revises and not (run.change and run.change.id == revises):
+        raise pending.skip_for_decided_change()
+    if run.change and run.kind is RunKind.RECHECK:
+        if not run.job.loop.only_if or run.change.proposal.base == source.base.commit:
+            raise pending.skip_for_open_change(run.change.id)
+    else:
+        tip = source.listing.tip(run.branch)
+        deliver.check_replaceable(lease, source.mirror, run.branch, tip, source.base.commit)
+    return run
+
+
+def _start_of_revision(change: Change, feedback: str | None, base: str, staging: Staging) -> Start:
+    """Combines the change with the current base. With no feedback, that is the whole revision."""
+    head, git, proposal = change.head, staging.git, change.proposal
+    merge = git_history.merge(git, head, base)
+    if merge.tree == staging.mirror.tree_of(base):
+        raise Halt(Cause.NO_WORK, f"nothing to do: {change.target} has the change already")
+    if feedback is None:
+        if merge.conflicts:
+            raise Halt(Cause.CHANGE_CONFLICTS, "it now conflicts, so a revision will follow")
+        commit = staging.commit(merge.tree, [base], git_history.message_of(git, head) + "\n")
+        rebase = Start(commit, (base,), "", made_by="a rebase", summary=proposal.summary)
+        return replace(rebase, is_prepared=proposal.is_prepared)
+    parents = (head,) if git.is_ancestor(base, head) else (head, base)
+    commit = staging.commit(merge.tree, parents, "Merge\n") if base in parents else head
+    about = [
+        f"You are revising an open change. It is in the files: `git diff {base[:12]}` shows it.",
+        text.for_maker("Its maker said", proposal.summary),
+        feedback,
+    ]
+    if merge.conflicts:
+        about.append(f"Resolve the conflict markers in {some(merge.conflicts, most=50)}.")
+    return Start(commit, parents, "\n\n".join(about), merge.conflicts)

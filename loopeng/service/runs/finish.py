@@ -1,4 +1,4 @@
-"""The transaction that ends a run: its change, its items, and what the forge is to hear."""
+"""The transaction that finishes a run: its outcome, its change, its items and its forge posts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,125 +7,113 @@ import sqlalchemy as sa
 
 from loopeng.domain.fleet import Repo
 from loopeng.domain.item import Item
-from loopeng.domain.run import Cause, Ending, Outcome, Trigger
-from loopeng.service import views
-from loopeng.service.changes import forge_outbox, forge_text, revisions, transitions
+from loopeng.domain.run import LOOPENG, Cause, Ending, Outcome, Trigger
+from loopeng.service import lookup
+from loopeng.service.changes import forge_outbox, text, transitions
 from loopeng.service.changes.forge_outbox import Post
-from loopeng.service.context import operator
+from loopeng.service.context import current_user
 from loopeng.service.monitoring import notify
-from loopeng.service.runs.carry_out import Result
+from loopeng.service.runs import pending
 from loopeng.service.runs.deliver import Delivered
-from loopeng.service.runs.jobs import RunSpec
 from loopeng.service.runs.journal import Stopwatch
 from loopeng.service.runs.lease import Lease
-from loopeng.service.triggers import dispatch
-from loopeng.store import changes, finish_run, loops, runs, suppressed_items
+from loopeng.service.runs.spec import RunSpec
+from loopeng.service.triggers import items
+from loopeng.store import changes, finish_run, loops, run_views, runs, suppressed_items
+
+Result = Ending | Delivered | list[Item]
 
 
 @dataclass(frozen=True)
 class Finished:
     ending: Ending
-    items: Sequence[Item] = ()  # that are to run
-    has_posts: bool = False
+    items: Sequence[Item] = ()  # those that need a run
+    has_post: bool = False  # for the forge
 
 
 def finish(
-    lease: Lease, order: RunSpec | None, result: Result, stopwatch: Stopwatch, db: sa.Connection
+    db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result, stopwatch: Stopwatch
 ) -> Finished:
-    claim, repo = lease.claim, order.source.repo if order else None
-    items: Sequence[Item] = ()
+    claim, repo = lease.claim, spec.source.repo if spec else None
+    due: Sequence[Item] = ()
     if isinstance(result, Delivered):
-        ending, repo = _keep_change(lease, result, db), result.delivery.proposal.repo
+        ending, repo = _record_change(db, lease, result), result.delivery.proposal.repo
     elif lease.cancelled:
         ending = lease.cancelled.ending
     elif isinstance(result, list):
-        ending, items = dispatch.spread(lease.service, db, claim, result)
+        ending, due = _dispatch(db, lease, result)
     else:
         ending = result
-    if ending.outcome is Outcome.CANCELLED and not lease.cancelled:  # with Ctrl-C
-        runs.update(db, claim.run_id, cancelled_by=operator())
-    finish_run.finish(
-        db,
-        claim.run_id,
-        replace(ending, handled=False) if claim.change_id else ending,
-        stopwatch.read(),
-    )
-    if isinstance(result, Delivered) and result.has_landed:
+    if ending.outcome is Outcome.CANCELLED and not lease.cancelled:  # by Ctrl-C
+        runs.set_cancelled_by(db, claim.run_id, current_user())
+    ending = replace(ending, handled=ending.handled and not claim.change_id)
+    finish_run.finish(db, claim.run_id, ending, stopwatch.read())
+    if ending.outcome is Outcome.LANDED:
         change = changes.get(db, claim.run_id)
-        transitions.merge(
-            lease.service, db, change, change.row.head, transitions.ITSELF, is_amended=False
-        )
+        transitions.record_merge(lease.service, db, change, change.head, LOOPENG)
     if claim.dry_run:
-        return Finished(ending, items)
+        return Finished(ending, due)
+    if claim.change_id and ending.outcome in (Outcome.SKIPPED, Outcome.ERROR):
+        transitions.retry_revision(db, claim.change_id, claim, ending)
     if claim.item and claim.item.id and not claim.change_id:
-        _rest(db, claim.loop_id, claim.item, ending)
-    revisions.put_off(db, claim, ending.outcome)
-    keeps_issue = bool(order and order.loop.report and ending.outcome is Outcome.REPORTED)
-    has_posts = bool(repo and repo.has_api and _answer(lease, repo, ending, keeps_issue, db))
-    return Finished(ending, items, has_posts)
+        _count_for_item(db, claim.loop_id, claim.item, ending)
+    is_issue_report = bool(spec and spec.loop.report and ending.outcome is Outcome.REPORTED)
+    if repo and repo.has_api and (post := _post(db, lease, repo, ending, is_issue_report)):
+        forge_outbox.add(db, claim.run_id, post)
+        return Finished(ending, due, has_post=True)
+    return Finished(ending, due)
 
 
-def _keep_change(lease: Lease, delivered: Delivered, db: sa.Connection) -> Ending:
-    claim, delivery, pull = lease.claim, delivered.delivery, delivered.pull
-    if claim.change_id:
-        loops.lock_by_id(db, claim.loop_id)
-        changes.revise(db, claim.change_id, claim.run_id, delivery, lease.now)
-    else:
-        there = {"pull": pull.number, "url": pull.url} if pull else {}
-        changes.add(
-            db,
-            claim.run_id,
-            claim.loop_id,
-            delivery,
-            lease.now,
-            item=claim.item and claim.item.id,
-            **there,
-        )
+def _record_change(db: sa.Connection, lease: Lease, delivered: Delivered) -> Ending:
+    service, claim, delivery = lease.service, lease.claim, delivered.delivery
+    if delivered.has_landed:
+        transitions.lock_for_merge(db, claim.loop_id, claim.loop)
+    if not transitions.record_delivery(service, db, claim, delivery, delivered.pull, lease.now):
+        return pending.skip_for_decided_change().ending
     if not delivery.proposal.lands and claim.trigger is not Trigger.LOCAL:
-        notify.change_waits(lease.service, db, str(claim.loop), claim.run_id)
+        notify.change_waits(service, db, claim.loop, claim.run_id)
     cause = Cause.LANDED if delivered.has_landed else Cause.PROPOSED
     return Ending(cause, delivery.reason, delivery.proposal.summary.strip(), handled=True)
 
 
-def _rest(db: sa.Connection, loop_id: int, item: Item, ending: Ending) -> None:
+def _dispatch(db: sa.Connection, lease: Lease, listed: list[Item]) -> tuple[Ending, list[Item]]:
+    """Supersedes the changes whose item is no longer listed, and queues the listed items."""
+    claim, ids = lease.claim, {item.id for item in listed}
+    loops.lock(db, claim.loop_id)
+    for change in () if claim.dry_run else changes.all_open(db, claim.loop_id):
+        item = runs.item_of(db, change.id) if change.item not in ids else None
+        if item and item.is_listed:
+            transitions.supersede(lease.service, db, change.id, items.GONE.reason)
+    return items.dispatch(db, claim, listed)
+
+
+def _count_for_item(db: sa.Connection, loop_id: int, item: Item, ending: Ending) -> None:
     is_answered = item.issue and ending.outcome is Outcome.REPORTED
     if is_answered or ending.cause is Cause.AGENT_ASKED:
-        suppressed_items.strike(db, loop_id, item, suppressed_items.ENOUGH)
+        suppressed_items.suppress(db, loop_id, item)
     elif ending.outcome.is_makers_failure:
-        suppressed_items.strike(db, loop_id, item)
+        suppressed_items.count_failure(db, loop_id, item)
 
 
-def _answer(lease: Lease, repo: Repo, ending: Ending, keeps_issue: bool, db: sa.Connection) -> bool:
+def _post(
+    db: sa.Connection, lease: Lease, repo: Repo, ending: Ending, is_issue_report: bool
+) -> Post | None:
+    """Returns a comment on the run's issue or pull request, or else its report as an issue."""
     claim, item = lease.claim, lease.claim.item
-    if claim.change_id:  # a mere rebase that went well is no news
-        is_news = claim.feedback or ending.outcome is not Outcome.PROPOSED
-        number = changes.get(db, claim.change_id).row.pull if is_news else None
-    else:
-        number = item.issue if item else None
-    # A skipped run answers only someone who wrote to the loop, or each firing would add a comment.
-    if ending.outcome in (Outcome.SKIPPED, Outcome.IDLE) and (
-        claim.change_id or not (item and item.is_insistent)
-    ):
-        number = None
-    if not (number or keeps_issue):
-        return False
-    text = forge_text.answer(views.run_in(db, claim.run_id), ending, lease.service.settings.url)
-    if number:
-        # While something is broken, each firing would say so again on every issue.
-        is_repeat = item and item.is_listed and ending.outcome in (Outcome.BLOCKED, Outcome.ERROR)
-        key = (
-            f"{claim.loop} {ending.outcome} {item.version}" if item and is_repeat else claim.run_id
-        )
-        forge_outbox.add(
-            db,
-            claim.run_id,
-            Post(kind="comment", repo=repo, text=text, number=number, key=key),
-        )
-    else:
+    did_nothing = ending.outcome in (Outcome.SKIPPED, Outcome.IDLE)
+    if claim.change_id:
+        is_plain_rebase = not claim.feedback and ending.outcome is Outcome.PROPOSED
+        number = None if did_nothing or is_plain_rebase else changes.get(db, claim.change_id).pull
+    else:  # a skipped run answers only a person's comment, or every scheduled run would add one
+        number = item.issue if item and (item.is_insistent or not did_nothing) else None
+    if not (number or is_issue_report):
+        return None
+    run = run_views.whole(db, lookup.run(db, claim.run_id))
+    body = text.answer(run, ending, lease.service.settings.url)
+    if not number:
         name = ": ".join(filter(None, (claim.loop.name, item.id if item else None)))
-        forge_outbox.add(
-            db,
-            claim.run_id,
-            Post(kind="report", repo=repo, text=text, key=name, title=f"loopeng report: {name}"),
-        )
-    return True
+        return Post(kind="report", repo=repo, text=body, key=name, title=f"loopeng report: {name}")
+    key = claim.run_id
+    if item and item.is_listed and ending.outcome in (Outcome.BLOCKED, Outcome.ERROR):
+        key = f"{claim.loop} {ending.outcome} {item.version}"  # once, however long it is broken
+    return Post(kind="comment", repo=repo, text=body, number=number, key=key)

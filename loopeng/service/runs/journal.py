@@ -1,54 +1,47 @@
-"""The engine's journal: writes to the database under the run's lease, and tells whoever watches."""
+"""The engine's journal. It writes to the database under the run's lease, and reports progress."""
 
 import contextlib
+import json
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from typing import Any
+from typing import Any, Unpack
+
+import sqlalchemy as sa
 
 from loopeng.agents.skills import Skill
 from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Edit
-from loopeng.domain.run import CheckResult, Log, Phase, Rejection, Stage, Verdict
+from loopeng.domain.run import CheckResult, Log, Phase, Rejection, Stage, Trigger, Verdict
 from loopeng.domain.text import excerpt
 from loopeng.engine.job import Candidate
-from loopeng.service.operator import confirm
+from loopeng.service.monitoring import notify
+from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.budget_guard import BudgetGuard
 from loopeng.service.runs.lease import Lease
-from loopeng.store import attempts, baselines, runs
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.store import attempts, baselines, confirmations, runs
+from loopeng.store.database import DatabaseError
 from loopeng.workspace.process import KEPT_BYTES
 
 _LONGEST_MESSAGE = 2 * KEPT_BYTES
-
-
-class ProgressListener:
-    """Hears how a run is going. This one does nothing about it."""
-
-    def report_progress(self, what: str) -> None: ...
-
-    def warn(self, what: str) -> None: ...
-
-    def spent(self, total: Decimal) -> None: ...
-
-    def judged(self, attempt: str, summary: str, verdict: Verdict) -> None: ...
+_MAX_WAITING_CALLS = 20
+_LONGEST_ARGUMENTS = 100_000
 
 
 class Stopwatch:
     def __init__(self) -> None:
         self._seconds: dict[Phase, float] = defaultdict(float)
-        self._station, self._since = Phase.PLAN, time.monotonic()
+        self._phase, self._since = Phase.PLAN, time.monotonic()
 
-    def enter(self, station: Phase) -> None:
+    def enter(self, phase: Phase) -> None:
         self.read()
-        self._station = station
+        self._phase = phase
 
     def read(self) -> dict[Phase, float]:
         since, self._since = self._since, time.monotonic()
-        self._seconds[self._station] += self._since - since
+        self._seconds[self._phase] += self._since - since
         return self._seconds
 
 
@@ -58,15 +51,15 @@ class RunJournal:
         lease: Lease,
         loop: Loop,
         fleet: Fleet,
-        watcher: ProgressListener,
+        listener: ProgressListener,
         stopwatch: Stopwatch,
     ) -> None:
         self._lease = lease
         self._loop = loop
         self._fleet = fleet
-        self._watcher = watcher
+        self._listener = listener
         self._stopwatch = stopwatch
-        self._purse = BudgetGuard(lease, loop.budget, fleet.budget)
+        self._budget = BudgetGuard(lease, loop.budget, fleet.budget)
         self._run = lease.claim.run_id
         self._attempt, self._stage = 0, Stage.PLAN
         self._summary = ""
@@ -76,7 +69,7 @@ class RunJournal:
         return f"attempt {self._attempt} of {self._loop.attempts}" if self._attempt else "the start"
 
     def report_progress(self, what: str) -> None:
-        self._watcher.report_progress(f"{self._which if self._attempt else 'at the base'}: {what}")
+        self._listener.report_progress(f"{self._which if self._attempt else 'at the base'}: {what}")
 
     def record_check(self, result: CheckResult) -> None:
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
@@ -88,7 +81,7 @@ class RunJournal:
 
     def cached_baseline(self, key: str) -> Verdict | None:
         with (
-            contextlib.suppress(DatabaseUnavailable),
+            contextlib.suppress(DatabaseError),
             self._lease.service.db.transaction(read_only=True) as db,
         ):
             return baselines.find(db, self._lease.claim.loop_id, key)
@@ -97,13 +90,13 @@ class RunJournal:
     def save_baseline(self, key: str, verdict: Verdict) -> None:
         if not self._lease.claim.dry_run:
             self._lease.defer(
-                lambda db: baselines.keep(db, self._lease.claim.loop_id, key, verdict)
+                lambda db: baselines.save(db, self._lease.claim.loop_id, key, verdict)
             )
 
     def record_skills(self, skills: Sequence[Skill]) -> None:
         used = [{"name": one.name, "folder": one.folder, "version": one.version} for one in skills]
         if used:
-            self._lease.defer(lambda db: runs.update(db, self._run, skills=used))
+            self._lease.defer(lambda db: runs.set_skills(db, self._run, used))
 
     def rejections(self) -> list[Rejection]:
         if self._lease.claim.number == 1 and not self._attempt:
@@ -114,7 +107,7 @@ class RunJournal:
         self._attempt, self._stage, self._summary = number, Stage.MAKER, ""
         self._stopwatch.enter(Phase.EXECUTE)
         if self._lease.claim.number > 1:
-            self._lease.write(lambda db: attempts.forget(db, self._run, number))
+            self._lease.write(lambda db: attempts.delete(db, self._run, number))
         self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
         self.report_progress("the maker is at work")
 
@@ -123,33 +116,50 @@ class RunJournal:
             self._lease.defer_line((self._attempt, role, kept))
 
     def record_memory_edit(self, edit: Edit) -> None:
-        self._note(memory_edit=edit.to_json())
+        self._update(memory_edit=edit)
 
     def record_candidate(self, candidate: Candidate) -> None:
         self._stage, self._summary = Stage.ATTEMPT, candidate.summary
         self._stopwatch.enter(Phase.VERIFY)
-        self._note(summary=candidate.summary, diff=candidate.diff)
+        self._update(summary=candidate.summary, diff=candidate.diff)
 
     def record_verdict(self, verdict: Verdict) -> None:
         number = self._attempt
-        self._lease.defer(lambda db: attempts.judge(db, self._run, number, verdict))
-        self._watcher.judged(self._which, self._summary, verdict)
+        self._lease.defer(lambda db: attempts.set_verdict(db, self._run, number, verdict))
+        self._listener.report_verdict(self._which, self._summary, verdict)
         self._stopwatch.enter(Phase.DELIVER if verdict.passed else Phase.REFLECT)
         self.report_progress("delivering" if verdict.passed else "reflecting")
 
     def record_reflection(self, reflection: str) -> None:
         if reflection:
-            self._note(reflection=reflection)
+            self._update(reflection=reflection)
 
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
-        return self._purse.reserve(ask, self._attempt)
+        return self._budget.reserve(ask, self._attempt)
 
     def settle(self, call: int, bill: Bill | None) -> None:
-        self._watcher.spent(self._purse.settle(call, bill))
+        self._listener.report_cost(self._budget.settle(call, bill))
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
-        return confirm.ask(self._lease, server, self._fleet.mcp[server], tool, arguments)
+        """Saves a tool call for a person to approve. Returns what the model is told."""
+        service, claim = self._lease.service, self._lease.claim
 
-    def _note(self, **values: str) -> None:
+        def add(db: sa.Connection) -> str:
+            if len(earlier := confirmations.of_run(db, self._run)) >= _MAX_WAITING_CALLS:
+                return f"Error: {_MAX_WAITING_CALLS} calls of this run are waiting already."
+            confirmations.add(db, self._run, server, self._fleet.mcp[server], tool, arguments)
+            if not earlier and claim.trigger is not Trigger.LOCAL:
+                notify.call_waits(service, db, claim.loop, self._run, tool)
+            return (
+                "This call now waits for a person, and is made if they approve. Do not repeat it."
+            )
+
+        if len(json.dumps(arguments)) > _LONGEST_ARGUMENTS:
+            return f"Error: a person cannot be asked to read over {_LONGEST_ARGUMENTS} characters."
+        if claim.dry_run:
+            return "This is a dry run, so the call is not made. Go on."
+        return self._lease.write(add)
+
+    def _update(self, **fields: Unpack[attempts.Fields]) -> None:
         number = self._attempt
-        self._lease.defer(lambda db: attempts.update(db, self._run, number, **values))
+        self._lease.defer(lambda db: attempts.update(db, self._run, number, **fields))

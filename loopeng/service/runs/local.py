@@ -1,20 +1,38 @@
-"""What `run`, `drill` and `eval` are asked to work on. Whoever types one is the operator."""
+"""Runs a loop in this process, for `loopeng run`. Whoever types the command is the operator."""
 
+import contextlib
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from loopeng.domain import autonomy as rules
+import sqlalchemy as sa
+
+from loopeng.domain import autonomy
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_password
-from loopeng.domain.run import Level
-from loopeng.service import definitions
-from loopeng.service.context import Service
-from loopeng.service.runs.jobs import RunSpec
-from loopeng.service.runs.journal import ProgressListener
-from loopeng.service.source import Source
+from loopeng.domain.item import Item
+from loopeng.domain.run import Cause, Ending, Intervention, Level, Trigger
+from loopeng.domain.text import count
+from loopeng.domain.views import WholeRun
+from loopeng.service import definitions, loop_sync, queries
+from loopeng.service.changes import forge_outbox, reconcile, transitions
+from loopeng.service.context import Service, current_user
+from loopeng.service.monitoring import health
+from loopeng.service.progress import ProgressListener
+from loopeng.service.runs.execute import execute_run
+from loopeng.service.runs.finish import Finished
+from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
+from loopeng.service.runs.spec import RunSpec
+from loopeng.service.source import Source, mirror_of
+from loopeng.service.triggers.schedule import skip_reason
+from loopeng.store import changes, claims, finish_run, interventions, kv, loops, run_views, runs
+from loopeng.store.claims import Claim, LeaseLost
 from loopeng.workspace import checkout
 from loopeng.workspace.deadline import Deadline
+
+_BATCH = 5000
 
 
 @dataclass(frozen=True)
@@ -26,9 +44,33 @@ class Request:
     dry_run: bool = False
 
 
+def run_now(
+    service: Service, request: Request, listener: ProgressListener, deadline: Deadline
+) -> Iterator[WholeRun]:
+    """Runs the loop's revisions, the loop itself, and its items. Yields each run as it finishes."""
+    spec = spec_for(service, request, listener, deadline)
+    runner = _Runner(service, spec, request.dry_run, listener, deadline)
+    revisions = [] if request.dry_run else runner.catch_up()
+    for revision in revisions:
+        yield from runner.run(partial(revision.queue, trigger=Trigger.LOCAL))
+    if spec.loop.items or not revisions:
+        yield from runner.run(partial(runner.queue, item=None))
+    for index, item in enumerate(items := list(runner.items)):
+        if deadline.has_passed:
+            break
+        if not runner.has_room():
+            yield from runner.skip(items[index:])
+            break
+        yield from runner.run(partial(runner.queue, item=item))
+    # There may be no worker to do these background jobs.
+    health.update_signals(service)
+    forge_outbox.send_waiting(service)
+
+
 def spec_for(
-    service: Service, request: Request, watcher: ProgressListener, deadline: Deadline
+    service: Service, request: Request, listener: ProgressListener, deadline: Deadline
 ) -> RunSpec:
+    """Finds the loop that `run`, `drill` or `eval` is asked for, or says what is wrong."""
     if request.fleet:
         fleet = definitions.read_fleet(request.fleet)
     else:
@@ -39,26 +81,26 @@ def spec_for(
     owner, _, name = request.loop.rpartition("/")
     if path.suffix == ".md" or (owner and owner not in fleet.repos):
         file, owner = definitions.read_loop_file(path), ""
-        file.parse()  # a wrong file is the first thing to hear of
+        file.parse()  # report an invalid file before anything else
     repo_name, repo = repository(request.repo or owner or ".", fleet)
     if owner and owner != repo_name:
         raise Invalid(f"{request.loop} is a loop of {owner}, not of {request.repo}; drop --repo")
 
-    watcher.report_progress(f"fetching {repo_name}")
+    listener.report_progress(f"fetching {repo_name}")
     source = Source.fetch(service, fleet, repo_name, repo, deadline)
     if is_path(repo.url) and checkout.has_uncommitted_files(Path(repo.url)):
-        watcher.warn(f"{repo_name} has uncommitted files; the run sees only what is committed")
+        listener.warn(f"{repo_name} has uncommitted files; the run sees only what is committed")
     file = file or source.loop_file(name)
     loop = file.parse()
     if request.level and (fault := loop.error_at(request.level)):
         raise Invalid(f"--level {request.level} with {file.path}: {fault}")
     service.sandboxes.for_image(repo.image)
-    level = rules.ceiling(loop, repo, request.level)
+    level = autonomy.ceiling(loop, repo, request.level)
     return RunSpec(source, file, loop, level, is_override=request.level is not None)
 
 
 def repository(given: str, fleet: Fleet) -> tuple[str, Repo]:
-    """The fleet's entry, with its secrets and limits, if it has one by that name or address."""
+    """Returns a repository's name and entry: the fleet's, with its limits, if it is listed."""
     if given in fleet.repos:
         return given, fleet.repos[given]
     try:
@@ -72,3 +114,102 @@ def repository(given: str, fleet: Fleet) -> tuple[str, Repo]:
             return name, repo
     name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git")
     return name, UnlistedRepo.model_construct(url=url, unlisted=True)
+
+
+class _Runner:
+    def __init__(
+        self,
+        service: Service,
+        spec: RunSpec,
+        is_dry: bool,
+        listener: ProgressListener,
+        deadline: Deadline,
+    ) -> None:
+        self._service = service
+        self._spec = spec
+        self._is_dry = is_dry
+        self._listener = listener
+        self._deadline = deadline
+        self.items: Sequence[Item] = ()  # those that the loop's own run has listed
+        with service.db.transaction() as db:
+            reclaim_expired(db)
+        with service.db.transaction() as db:
+            loop = loops.lock_or_create(db, spec.key)
+            if not loop.in_fleet and not (is_dry and loop.definition):
+                loop_sync.save(db, loop, loop, spec.loop, spec.source)
+        self._loop_id = loop.id
+
+    def catch_up(self) -> list[reconcile.Revision]:
+        """Does what a worker would have done. Returns the revisions that this loop needs."""
+        service, key = self._service, self._spec.key
+        while claim := self._claim_undelivered():
+            if finished := self._execute(claim):
+                outcome = finished.ending.outcome
+                self._listener.warn(f"run {claim.run_id} died during its push; it is now {outcome}")
+                self._spec = replace(self._spec, source=self._spec.source.refetched())
+        revisions, errors = reconcile.reconcile_repo(service, key.repo, key.url, self._deadline)
+        transitions.score_clean(service)
+        for error in errors:
+            self._listener.warn(str(error))
+        with service.db.transaction(read_only=True) as db:
+            is_paused = skip_reason(loops.get(db, self._loop_id), kv.fleet_paused_by(db))
+        return [one for one in revisions if one.change.loop_id == self._loop_id and not is_paused]
+
+    def queue(self, db: sa.Connection, item: Item | None) -> str:
+        return runs.queue(db, self._loop_id, Trigger.LOCAL, item, dry_run=self._is_dry)
+
+    def run(self, queue: Callable[[sa.Connection], str | None]) -> Iterator[WholeRun]:
+        """Queues and claims a run in one transaction, so that no worker takes it."""
+        with self._service.db.transaction() as db:
+            loops.lock(db, self._loop_id)
+            if (run_id := queue(db)) is None:
+                return
+            claim = self._claim(db, run_id)
+        if claim and (finished := self._execute(claim)):
+            self.items = self.items or finished.items
+        yield queries.whole_run(self._service, run_id)
+
+    def has_room(self) -> bool:
+        if self._is_dry or self._spec.level is Level.L1:
+            return True
+        with self._service.db.transaction(read_only=True) as db:
+            return len(changes.all_open(db, self._loop_id)) < self._spec.loop.max_open
+
+    def skip(self, items: Sequence[Item]) -> Iterator[WholeRun]:
+        waiting = count(self._spec.loop.max_open, "change")
+        ending = Ending(Cause.MAX_OPEN, f"`max_open` is reached: {waiting} to review first")
+        for start in range(0, len(items), _BATCH):
+            with self._service.db.transaction() as db:
+                ids = runs.queue_items(db, self._loop_id, Trigger.LOCAL, items[start:][:_BATCH])
+                finish_run.finish_unstarted(db, self._loop_id, ids, ending)
+                skipped = run_views.by_ids(db, ids)
+            yield from (WholeRun(**dict(run)) for run in skipped)
+
+    def _claim(self, db: sa.Connection, run_id: str) -> Claim | None:
+        spec, loop = self._spec, loops.get(db, self._loop_id)
+        ending = skip_reason(loop, kv.fleet_paused_by(db), runs.running(db, loop.id))
+        if ending and not self._is_dry:
+            finish_run.finish(db, run_id, ending)
+            return None
+        usual = min(autonomy.ceiling(spec.loop, spec.source.repo), loop.earned)
+        if spec.is_override and spec.level is not usual:
+            why = f"run at {spec.level} in place of {usual}"
+            interventions.record(db, run_id, Intervention.OVERRIDE, current_user(), why)
+        return claims.take(db, loop, run_id, self._service.settings.lease)
+
+    def _claim_undelivered(self) -> Claim | None:
+        with self._service.db.transaction() as db:
+            return claims.take_undelivered(db, self._spec.key.url, self._service.settings.lease)
+
+    def _execute(self, claim: Claim) -> Finished | None:
+        heartbeat, deadline = command_heartbeat(self._service), Deadline(within=self._deadline)
+        with contextlib.suppress(LeaseLost):  # whoever took the run from this process finishes it
+            return execute_run(heartbeat, claim, deadline, self._load_spec, self._listener)
+        return None
+
+    def _load_spec(self, lease: Lease) -> RunSpec:
+        source, claim = self._spec.source, lease.claim
+        source = replace(source, mirror=mirror_of(self._service, source.repo, lease.deadline))
+        if claim.item or claim.change_id:  # an earlier run of this command may have pushed
+            source = source.refetched()
+        return replace(self._spec, source=source)

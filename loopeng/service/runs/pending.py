@@ -1,114 +1,143 @@
-"""Which commit a run is to push.
+"""Turns an accepted attempt into a report, or into the pending commit that the run will push.
 
-Fencing does not reach a git remote. So the commit is stored first, and from then on whoever has the
-run pushes that commit, however often. Only once a compare-and-swap has shown that it can no longer
-land does a rebased one take its place.
+Fencing does not reach a git remote. So the commit is saved first, and from then on whoever has the
+run pushes that same commit. A rebased commit replaces it only when a compare-and-swap has shown
+that the first can no longer land.
 """
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import sqlalchemy as sa
 
-from loopeng.domain.autonomy import REVIEWED_ONE_IN
-from loopeng.domain.run import Cause, CheckResult, Halt, Log, Stage
-from loopeng.domain.text import some
-from loopeng.service.changes.autonomy import NO_LONGER_L3, may_land
+from loopeng.domain.autonomy import NO_LONGER_L3, REVIEWED_ONE_IN, LoopLevel
+from loopeng.domain.change import Proposal
+from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage
+from loopeng.domain.text import count, some
+from loopeng.engine.job import Accepted, Job
 from loopeng.service.changes.regate import gate_again
-from loopeng.service.runs.journal import ProgressListener
+from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.lease import Lease
+from loopeng.service.runs.spec import ActiveRun
 from loopeng.service.source import Source
-from loopeng.store import attempts, changes, deliveries, loops, runs
+from loopeng.store import attempts, changes, deliveries, loops
 from loopeng.store.claims import Claim
-from loopeng.store.database import Row
 from loopeng.store.deliveries import Delivery
 from loopeng.workspace import git_history
 from loopeng.workspace.staging import Staging
 
 
-def gives_way_to(run_id: str) -> Halt:
-    return Halt(
-        Cause.CHANGE_OPEN, f"the change of run {run_id} is still open; approve or reject it"
+def skip_for_open_change(run_id: str) -> Halt:
+    reason = f"the change of run {run_id} is still open; approve or reject it"
+    return Halt(Cause.CHANGE_OPEN, reason)
+
+
+def skip_for_decided_change() -> Halt:
+    return Halt(Cause.CHANGE_DECIDED, "its change has been decided")
+
+
+def report_of(run: ActiveRun, accepted: Accepted) -> Ending:
+    candidate, reason = accepted.candidate, _evidence(run.job, accepted)
+    report = "\n\n".join(filter(None, (candidate.summary.strip(), candidate.diff)))
+    if run.lease.claim.dry_run:
+        reason = f"dry run, so nothing was delivered: {reason}"
+    elif run.job.loop.report and not run.job.repo.has_api:
+        reason += "; no issue holds the report, since the repository has no `forge`"
+    return Ending(Cause.REPORTED, reason, report, handled=True)
+
+
+def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Delivery:
+    job, candidate, base = run.job, accepted.candidate, run.job.base
+    is_draft = job.repo.has_api and job.loop.pull_request.draft
+    may_land = run.change.lands if run.change else base.branch is not None and not is_draft
+    lands = job.level is Level.L3 and may_land
+    proposal = Proposal(
+        commit=candidate.commit,
+        branch=run.branch,
+        base=base.commit,
+        target=base.branch,
+        title=job.title,
+        summary=candidate.summary,
+        fingerprint=candidate.fingerprint,
+        at_base={check.name: check.passed for check in accepted.baseline.checks},
+        lines=staging.lines_changed(base.commit, candidate.commit).total() if lands else 0,
+        lands=lands,
+        epoch=run.epoch,
+        since=job.since,
+        is_prepared=accepted.is_prepared,
+        repo=job.repo,
+        loop_file=run.spec.file,
     )
+    return Delivery(proposal, _evidence(job, accepted), staging.pack(base.commit, candidate.commit))
 
 
-def promise(claim: Claim, delivery: Delivery, db: sa.Connection) -> Delivery:
-    loop = loops.lock_by_id(db, claim.loop_id)
-    rival = changes.rival(db, claim.loop_id, delivery.proposal.branch)
-    if rival != claim.change_id:
-        raise (
-            gives_way_to(rival)
-            if rival
-            else Halt(Cause.CHANGE_DECIDED, "its change has been decided")
-        )
-    delivery = _as_trusted(delivery, loop)
-    if delivery.proposal.lands and not claim.change_id:
+def save(db: sa.Connection, claim: Claim, delivery: Delivery, is_first: bool) -> Delivery:
+    """Saves the commit to push, unless another run owns its branch. It may now need review."""
+    loop = loops.lock(db, claim.loop_id)
+    if not is_first:
+        deliveries.delete(db, claim.run_id)
+    if (owner := changes.branch_owner(db, loop.id, delivery.proposal.branch)) != claim.change_id:
+        raise skip_for_open_change(owner) if owner else skip_for_decided_change()
+    proposal = delivery.proposal
+    if proposal.lands and not LoopLevel(loop.level, loop.epoch).may_merge(proposal.epoch):
+        delivery = _for_review(delivery, NO_LONGER_L3)  # it was demoted during the run
+    elif proposal.lands and is_first and not claim.change_id:
         unreviewed = (loop.unreviewed + 1) % REVIEWED_ONE_IN
-        loops.update(db, loop.id, unreviewed=unreviewed)
+        loops.update(db, loop, replace(loop, unreviewed=unreviewed))
         if not unreviewed:
-            delivery = _for_a_person(delivery, "every tenth change at L3 does")
-    deliveries.promise(db, claim.run_id, claim.loop_id, delivery)
+            delivery = _for_review(delivery, "every tenth change at L3 does")
+    deliveries.save_pending(db, claim.run_id, loop.id, delivery)
     return delivery
 
 
-def rebased(
-    lease: Lease, delivery: Delivery, source: Source, staging: Staging, watcher: ProgressListener
+def require_review(lease: Lease, delivery: Delivery, why: str) -> Delivery:
+    return lease.write(lambda db: save(db, lease.claim, _for_review(delivery, why), is_first=False))
+
+
+def rebase(
+    lease: Lease, delivery: Delivery, source: Source, staging: Staging, listener: ProgressListener
 ) -> Delivery:
-    proposal, main, run_id = delivery.proposal, source.base.commit, lease.claim.run_id
-    lease.write(partial(deliveries.withdraw, run_id=run_id))
-    merge, moved = (
-        git_history.merge(staging.git, main, proposal.commit),
-        f"{proposal.target} moved meanwhile",
-    )
+    """Replaces the pending commit with one on the current base, if that passes the gate."""
+    proposal, base, run_id = delivery.proposal, source.base.commit, lease.claim.run_id
+    lease.write(lambda db: deliveries.abandon(db, run_id))
+    merge = git_history.merge(staging.git, base, proposal.commit)
+    moved = f"{proposal.target} moved meanwhile"
     if merge.conflicts:
         raise Halt(Cause.CONFLICT, f"{moved}, and the change conflicts in {some(merge.conflicts)}")
-    if merge.tree == source.mirror.tree_of(main):
+    if merge.tree == source.mirror.tree_of(base):
         raise Halt(Cause.NO_WORK, f"nothing to do: {moved}, and has the change already")
-    commit = staging.commit(
-        merge.tree, [main], git_history.message_of(staging.git, proposal.commit) + "\n"
-    )
-    proposal = proposal.model_copy(update={"commit": commit, "base": main})
+    message = git_history.message_of(staging.git, proposal.commit) + "\n"
+    commit = staging.commit(merge.tree, [base], message)
+    reason = delivery.reason + ("" if proposal.is_rebased else "; it was rebased and gated again")
+    proposal = proposal.model_copy(update={"commit": commit, "base": base, "is_rebased": True})
 
     def record(results: Iterable[CheckResult | Log]) -> None:
         lease.defer(lambda db: attempts.add_checks(db, run_id, Stage.LANDING, results))
 
-    verdict = gate_again(lease.service, source, staging, run_id, proposal, record, watcher)
+    verdict = gate_again(lease.service, source, staging, run_id, proposal, record, listener)
     if not verdict.passed:
         raise Halt(Cause.GATE_FAILED, f"{moved}, and together with it {verdict.reason}")
-    again = "; it was rebased and gated again"
-    reason = delivery.reason.removesuffix(again) + again
-    return _promise_instead(lease, Delivery(proposal, reason, staging.pack(main, commit)))
+    rebased = Delivery(proposal, reason, staging.pack(base, commit))
+    return lease.write(lambda db: save(db, lease.claim, rebased, is_first=False))
 
 
-def hold_back(lease: Lease, delivery: Delivery, why: str) -> Delivery:
-    return _promise_instead(lease, _for_a_person(delivery, why))
-
-
-def _for_a_person(delivery: Delivery, why: str) -> Delivery:
+def _for_review(delivery: Delivery, why: str) -> Delivery:
     proposal = delivery.proposal.model_copy(update={"lands": False})
-    return replace(
-        delivery, proposal=proposal, reason=f"{delivery.reason}; it waits for a person: {why}"
+    return Delivery(proposal, f"{delivery.reason}; it waits for a person: {why}", delivery.pack)
+
+
+def _evidence(job: Job, accepted: Accepted) -> str:
+    if not job.loop.gate:
+        return "the maker reported; this loop has no gate"
+    when = f"at attempt {accepted.attempt} of {job.loop.attempts}"
+    passed = f"the gate opened {when if accepted.attempt else 'with no maker needed'}"
+    if not accepted.baseline.passed:
+        before = "it was shut at the base"
+    elif any(check.improve for check in job.loop.gate.values()):
+        before = "it beat the base"
+    else:
+        before = "it was open at the base too, so it shows only that nothing broke"
+    flags = accepted.verdict.flags
+    return f"{passed}; {before}" + (
+        f"; it has {count(len(flags), 'flag')} to read" if flags else ""
     )
-
-
-def _as_trusted(delivery: Delivery, loop: Row) -> Delivery:
-    """The loop may have been demoted while the run worked."""
-    if delivery.proposal.lands and not may_land(delivery.proposal.epoch, loop):
-        return _for_a_person(delivery, NO_LONGER_L3)
-    return delivery
-
-
-def _promise_instead(lease: Lease, delivery: Delivery) -> Delivery:
-    claim = lease.claim
-
-    def exchange(db: sa.Connection) -> Delivery:
-        trusted = _as_trusted(delivery, loops.lock_by_id(db, claim.loop_id))
-        deliveries.forget(db, claim.run_id)
-        if rival := changes.rival(db, claim.loop_id, delivery.proposal.branch):
-            raise gives_way_to(rival)
-        deliveries.promise(db, claim.run_id, claim.loop_id, trusted)
-        runs.update(db, claim.run_id, base=delivery.proposal.base)
-        return trusted
-
-    return lease.write(exchange)

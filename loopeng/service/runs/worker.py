@@ -1,4 +1,4 @@
-"""What a worker does, apart from how it is woken."""
+"""The worker: claims queued runs and executes them. `queue/worker.py` wakes it."""
 
 import contextlib
 import math
@@ -7,9 +7,11 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+import sqlalchemy as sa
 import structlog
 
 from loopeng.domain import autonomy
@@ -17,20 +19,22 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import one_line
 from loopeng.service.context import Service
-from loopeng.service.runs.execute import HandBack, conduct
-from loopeng.service.runs.jobs import RunSpec
-from loopeng.service.runs.journal import ProgressListener
-from loopeng.service.runs.lease import Heartbeat, Lease, reclaim_expired
+from loopeng.service.failure_log import FailureLog
+from loopeng.service.progress import ProgressListener
+from loopeng.service.runs.execute import execute_run
+from loopeng.service.runs.lease import HandBack, Heartbeat, Lease, reclaim_expired
+from loopeng.service.runs.spec import RunSpec
 from loopeng.service.source import Source
 from loopeng.store import claims, loops, workers
-from loopeng.store.claims import LeaseLost
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.store.claims import Claim, LeaseLost
+from loopeng.store.database import DatabaseError
+from loopeng.store.workers import WorkerStatus
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
 
-_TRUSTED = timedelta(seconds=15)  # how long a worker counts as alive after a sweep
-_CLEARING_SECONDS = 10
+_ALIVE_FOR = timedelta(seconds=15)  # how long a worker counts as alive after a sweep
+_CLEANUP_SECONDS = 10
 _SLOW_SWEEP_SECONDS = 2
 _RECONNECTING_SECONDS = 10
 
@@ -41,23 +45,25 @@ class Worker:
         self.slots = slots
         self.pool = pool
         self._name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-        self._keeper = Heartbeat(service)
+        self._heartbeat = Heartbeat(service)
+        self._log = FailureLog("claiming runs")
         self._busy: set[Deadline] = set()
         self._lock = threading.Lock()
-        self._claiming = threading.Lock()  # or its own threads would skip the loops each other hold
+        self._claiming = threading.Lock()  # its threads would skip each other's locked loops
         self._stopping = False
         self._swept = self._reclaims_from = -math.inf
 
     def run_waiting(self) -> None:
-        """Claims and runs until nothing waits. A call too many finds nothing, and does no harm."""
-        with contextlib.suppress(DatabaseUnavailable):  # the sweep says so
+        """Claims and executes runs until none is waiting. An extra call does no harm."""
+        with self._log.catching():
             while self._run_next():
                 pass
 
     def sweep(self) -> int:
-        """Takes back runs whose worker has gone. Gives how many more this one could start."""
+        """Takes back runs whose lease has expired. Returns how many runs this worker can start."""
         with self.service.db.transaction() as db:
-            workers.report(db, self._name, self.pool, self.slots, len(self._busy), _TRUSTED)
+            status = WorkerStatus(self._name, self.pool, self.slots, len(self._busy))
+            workers.report(db, status, _ALIVE_FOR)
             lost = reclaim_expired(db) if self._may_reclaim() else []
             waiting = sum(row.number for row in claims.startable(db) if row.pool == self.pool)
         for run_id in lost:
@@ -69,22 +75,22 @@ class Worker:
         with self._lock:
             self._stopping = True
         if self._busy:
-            log.info("stopping, once the runs in hand end or are handed back", runs=len(self._busy))
+            log.info("stopping, once the current runs end or are handed back", runs=len(self._busy))
         self._wait(grace)
-        self._keeper.patience = 0
+        self._heartbeat.database_wait = 0
         for deadline in list(self._busy):
             deadline.stop(HandBack())
         # A push is never interrupted. If one hangs, recovery will finish it.
-        clearing = Deadline()
-        clearing.limit(_CLEARING_SECONDS, TimeoutError())
-        self._wait(clearing)
+        cleanup = Deadline()
+        cleanup.limit(_CLEANUP_SECONDS, TimeoutError())
+        self._wait(cleanup)
 
     def sign_off(self) -> None:
-        with contextlib.suppress(DatabaseUnavailable), self.service.db.transaction() as db:
-            workers.forget(db, self._name)
+        with contextlib.suppress(DatabaseError), self.service.db.transaction() as db:
+            workers.delete(db, self._name)
 
     def _may_reclaim(self) -> bool:
-        """Not just after the database was silent: nobody could renew a lease either."""
+        """Returns False just after a database outage, when no worker could renew a lease."""
         lease, instant = self.service.settings.lease.total_seconds(), time.monotonic()
         if instant - self._swept > max(lease / 2, _SLOW_SWEEP_SECONDS):
             self._reclaims_from = instant + min(lease, _RECONNECTING_SECONDS)
@@ -104,31 +110,27 @@ class Worker:
                 fleet = self.service.fleet(db)
             if claim is None:
                 return False
-            with (
-                structlog.contextvars.bound_contextvars(run=claim.run_id, loop=str(claim.loop)),
-                self._keeper.holding(claim, deadline) as lease,
-            ):
-                self._run(lease, fleet)
+            with structlog.contextvars.bound_contextvars(run=claim.run_id, loop=str(claim.loop)):
+                self._execute(claim, fleet, deadline)
             return True
 
-    def _run(self, lease: Lease, fleet: Fleet) -> None:
-        log.info("run started", claim=lease.claim.number)
+    def _execute(self, claim: Claim, fleet: Fleet, deadline: Deadline) -> None:
+        log.info("run started", claim=claim.number)
+        load_spec = partial(self._load_spec, fleet)
         try:
-            finished = conduct(lease, partial(self._order, lease, fleet), ProgressListener())
+            finished = execute_run(self._heartbeat, claim, deadline, load_spec, ProgressListener())
         except LeaseLost:
             log.warning("run dropped: it is no longer this worker's")
-        except DatabaseUnavailable:
-            log.warning("run dropped, to be recovered once its lease runs out")
+        except DatabaseError as error:
+            log.warning("run dropped, to be recovered once its lease runs out", why=str(error))
         else:
             if finished:
-                ending = finished.ending
-                log.info(
-                    "run finished", outcome=str(ending.outcome), reason=one_line(ending.reason)
-                )
+                outcome, reason = str(finished.ending.outcome), one_line(finished.ending.reason)
+                log.info("run finished", outcome=outcome, reason=reason)
             else:
                 log.info("run handed back")
 
-    def _order(self, lease: Lease, fleet: Fleet) -> RunSpec:
+    def _load_spec(self, fleet: Fleet, lease: Lease) -> RunSpec:
         key = lease.claim.loop
         if (repo := fleet.repo_at(key.repo, key.url)) is None:
             raise Halt(Cause.LOOP_REMOVED, "the repository has left the fleet")
@@ -137,8 +139,8 @@ class Worker:
             raise Halt(Cause.LOOP_REMOVED, "the loop's file has been removed")
         file = source.loop_file(key.name)
         loop = file.parse()
-        if loop.pool != self.pool:  # its file has changed since upkeep last read it
-            lease.defer(lambda db: loops.update(db, lease.claim.loop_id, pool=loop.pool))
+        if loop.pool != self.pool:  # its file has changed since `sync_loops` last read it
+            lease.defer(partial(_move_to_pool, lease.claim.loop_id, loop.pool))
             raise HandBack
         return RunSpec(source, file, loop, autonomy.ceiling(loop, repo))
 
@@ -152,3 +154,8 @@ class Worker:
             yield deadline if is_free else None
         finally:
             self._busy.discard(deadline)
+
+
+def _move_to_pool(loop_id: int, pool: str, db: sa.Connection) -> None:
+    loop = loops.lock(db, loop_id)
+    loops.update(db, loop, replace(loop, pool=pool))

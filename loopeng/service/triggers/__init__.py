@@ -1,1 +1,1 @@
-"""How work comes in: firings, events and items, each ending as a queued run."""
+"""Queues runs: on a schedule, for an event, or for the items that a run has listed."""

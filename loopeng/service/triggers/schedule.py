@@ -1,4 +1,4 @@
-"""How runs come to be queued: a firing that is due, or a person's request."""
+"""Queues a run when a loop's schedule is due, or when a person triggers it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,15 +8,17 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from loopeng.domain.errors import Invalid
-from loopeng.domain.run import Cause, Ending, State, Trigger
+from loopeng.domain.run import Cause, Ending, Trigger
 from loopeng.domain.schedule import Schedule
 from loopeng.service import lookup
 from loopeng.service.context import Service
 from loopeng.store import finish_run, kv, loops, runs
-from loopeng.store.database import Row, now
+from loopeng.store.database import now
+from loopeng.store.loops import LoopRecord
+from loopeng.store.runs import RunRecord
 
 _BATCH = 500
-_SIGN_OF_LIFE = timedelta(seconds=2)
+_TICK_SAVED_EVERY = timedelta(seconds=2)
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Tick:
 
 
 def fire_due(service: Service) -> Tick:
-    """Makes one run for each loop that is due. Any number of beats may call this at once."""
+    """Queues one run for each loop that is due. Any number of beats may call this at once."""
     tick = Tick()
     with service.db.transaction() as db:
         instant = now(db)
@@ -34,54 +36,59 @@ def fire_due(service: Service) -> Tick:
             tick.waiting = _fire(db, due, instant)
         if soonest := loops.soonest_due(db):
             tick.seconds_to_next = (soonest - now(db)).total_seconds()
-        kv.take_turn(db, kv.BEAT, _SIGN_OF_LIFE)
+        kv.take_turn(db, kv.BEAT, _TICK_SAVED_EVERY)
     return tick
 
 
 def trigger(service: Service, names: Sequence[str]) -> tuple[list[str], Counter[str]]:
-    """Queues all of them or none. A triggered run waits its turn, where a firing is skipped.
+    """Queues a run of every named loop, or of none. Returns the runs, and their number by pool.
 
-    Gives the runs, and how many of them wait in each pool.
+    If the loop is busy, a triggered run waits. A scheduled run would be skipped.
     """
     queued, waiting = [], Counter[str]()
     with service.db.transaction() as db:
-        known = loops.in_fleet(db)
-        fleet_pause = kv.get(db, kv.PAUSED)
+        known, fleet_paused_by = loops.in_fleet(db), kv.fleet_paused_by(db)
         for name in names:
             loop = lookup.among(known, name)[-1]
             if loop.problem:
                 raise Invalid(f"{name} does not load: {loop.problem}")
             queued.append(runs.queue(db, loop.id, Trigger.MANUAL))
-            if ending := obstacle(loop, fleet_pause, others=()):
+            if ending := skip_reason(loop, fleet_paused_by):
                 finish_run.finish(db, queued[-1], ending)
             else:
                 waiting[loop.pool] += 1
     return queued, waiting
 
 
-def obstacle(loop: Row, fleet_pause: Row | None, others: Sequence[Row]) -> Ending | None:
-    """Why a new run of the loop is skipped, if it is."""
-    if fleet_pause:
-        reason = f"the fleet is paused by {fleet_pause.value}; `loopeng resume --all` ends that"
-    elif loop.paused_by:
-        reason = f"paused by {loop.paused_by}; `loopeng resume {loops.name_of(loop)}` ends that"
-    elif len(others) >= loop.concurrency:
+def skip_reason(
+    loop: LoopRecord, fleet_paused_by: str | None, others: Sequence[RunRecord] = ()
+) -> Ending | None:
+    """Returns why a new run of the loop is skipped, or None if it may go ahead."""
+    if fleet_paused_by:
+        reason = f"the fleet is paused by {fleet_paused_by}; `loopeng resume --all` ends that"
+        return Ending(Cause.PAUSED, reason)
+    if loop.paused_by:
+        reason = f"paused by {loop.paused_by}; `loopeng resume {loop.key}` ends that"
+        return Ending(Cause.PAUSED, reason)
+    if len(others) >= loop.concurrency:
         reason = f"overlap: run {others[0].id} of this loop is still {others[0].state}"
         return Ending(Cause.OVERLAP, reason)
-    else:
-        return None
-    return Ending(Cause.PAUSED, reason)
+    return None
 
 
-def _fire(db: sa.Connection, due: Sequence[Row], instant: datetime) -> Counter[str]:
-    schedules = {loop.id: Schedule.parse(loop.schedule, loop.timezone) for loop in due}
-    firings = {loop.id: schedules[loop.id].latest(loop.next_due, instant) for loop in due}
+def _fire(db: sa.Connection, due: Sequence[LoopRecord], instant: datetime) -> Counter[str]:
+    schedules = {loop.id: Schedule.parse(str(loop.schedule), str(loop.timezone)) for loop in due}
+    firings = {
+        loop.id: schedules[loop.id].latest(loop.next_due or instant, instant) for loop in due
+    }
     loops.set_next_due(db, {key: schedules[key].next_after(at) for key, at in firings.items()})
-    earlier = runs.in_state(db, list(firings), State.RUNNING, State.QUEUED)
+    earlier: dict[int, list[RunRecord]] = {loop.id: [] for loop in due}
+    for run in runs.unfinished_without_item(db, list(earlier)):
+        earlier[run.loop_id].append(run)
     queued = runs.queue_firings(db, firings, instant)
-    fleet_pause, waiting = kv.get(db, kv.PAUSED), Counter[str]()
+    fleet_paused_by, waiting = kv.fleet_paused_by(db), Counter[str]()
     for loop in (loop for loop in due if loop.id in queued):
-        if ending := obstacle(loop, fleet_pause, earlier[loop.id]):
+        if ending := skip_reason(loop, fleet_paused_by, earlier[loop.id]):
             finish_run.finish(db, queued[loop.id], ending)
         else:
             waiting[loop.pool] += 1

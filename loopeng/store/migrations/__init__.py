@@ -6,12 +6,12 @@ import sqlalchemy as sa
 
 from loopeng.domain.errors import ActionRequired
 
-LATEST = "0001"  # stated here so that a command need not import Alembic to see that all is well
+LATEST = "0002"  # stated here, so that a command need not import Alembic to check the schema
 _LOCK = 0x6C6F6F70
 
 
 def revision(db: sa.Connection) -> str | None:
-    """None for a database that loopeng has never used."""
+    """Returns the schema's version, or None for a database that loopeng has never used."""
     if not sa.inspect(db).has_table("alembic_version"):
         return None
     found: str | None = db.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
@@ -27,7 +27,7 @@ def upgrade(db: sa.Connection) -> None:
         db.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))  # two may start at once
     revision(db)
-    # Only now: on a busy machine the import can outlast the limit on an idle transaction.
+    # Imported after the SET above: on a busy machine this can exceed the idle timeout.
     from alembic import command
     from alembic.config import Config
 

@@ -1,4 +1,7 @@
-"""The schema. A change here needs a migration; a test holds the two against each other."""
+"""The schema. A change here needs a migration, and a test checks that the two agree.
+
+Column names are released. Where one is unclear, `key` gives the name that the code uses.
+"""
 
 from loopeng.store.tables.columns import metadata
 from loopeng.store.tables.of_changes import changes, closed_diffs, deliveries, interventions
@@ -21,11 +24,12 @@ from loopeng.store.tables.of_runs import (
     runs,
     transcripts,
 )
-from loopeng.store.tables.of_service import events, marks, notices, posts, workers
+from loopeng.store.tables.of_service import background_jobs, events, marks, notices, posts, workers
 
 __all__ = [
     "accounts",
     "attempts",
+    "background_jobs",
     "baselines",
     "changes",
     "checks",

@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
+from loopeng.domain.change import ChangeState, Proposal
 from loopeng.store.tables.columns import loop_id, metadata, only, required, run_id, serial_id
-from loopeng.store.types import Instant, Text
+from loopeng.store.types import Choice, Document, Instant, Text
 
 deliveries = sa.Table(
     "deliveries",
@@ -11,11 +12,12 @@ deliveries = sa.Table(
     run_id(primary_key=True),
     loop_id(),
     required("branch", Text),
-    required("proposal", Text),
+    required("proposal", Document(Proposal)),
     required("reason", Text),
     required("pack", sa.LargeBinary),
 )
 
+# `Change` in domain/change.py explains the columns.
 changes = sa.Table(
     "changes",
     metadata,
@@ -24,36 +26,35 @@ changes = sa.Table(
     sa.Column("item", Text),
     required("branch", Text),
     sa.Column("target", Text),
-    required("state", Text),
+    required("state", Choice(ChangeState)),
     required("opened_at", Instant),
     sa.Column("epoch", sa.Integer),
-    # Its latest revision.
     required("last_run", Text),
-    required("proposal", Text),
+    required("proposal", Document(Proposal)),
     required("head", Text),
     required("fingerprint", Text),
     required("pushed_at", Instant),
-    sa.Column("pack", sa.LargeBinary),  # while it is open: its branch may be deleted at any time
-    # What has become of it.
+    sa.Column("pack", sa.LargeBinary),  # kept while it is open, in case its branch is deleted
     sa.Column("pull", sa.Integer),
     sa.Column("url", Text),
-    sa.Column("seen", Text),  # the main branch, when it was last looked at
-    sa.Column("their_tip", Text),  # if a person has pushed to its branch
+    sa.Column("seen", Text, key="base_seen"),
+    sa.Column("their_tip", Text, key="human_tip"),
     required("conflicts", sa.Boolean, default=False),
-    required("heard", sa.JSON, default=[]),  # the causes that have had a revision
+    required("heard", sa.JSON, default=[], key="handled"),
     required("revisions", sa.Integer, default=0),
-    required("answering", sa.JSON, default=[]),  # those of them that the latest is for
-    sa.Column("rests_until", Instant),  # after a revision that could not be made
+    required("answering", sa.JSON, default=[], key="in_revision"),
+    sa.Column("rests_until", Instant, key="retry_at"),
     required("lands", sa.Boolean, default=False),
-    sa.Column("landing_by", Text),  # for whom loopeng itself is merging it, or did
-    sa.Column("landing_until", Instant),
+    sa.Column("landing_by", Text, key="merging_by"),
+    sa.Column("landing_until", Instant, key="merging_until"),
+    sa.Column("merging_by_person", sa.Boolean),
     sa.Column("decided_at", Instant, index=True),
     sa.Column("decided_by", Text),
     sa.Column("why", Text),
     sa.Column("merged_as", Text, index=True),
-    sa.Column("unread_lines", sa.Integer),  # set if no person merged it
+    sa.Column("unread_lines", sa.Integer),
     sa.Column("is_clean", sa.Boolean),  # null until it counts for the score
-    sa.Column("judged_at", Instant),
+    sa.Column("judged_at", Instant, key="scored_at"),
     sa.Index(None, "loop_id", "decided_at"),
     sa.Index("uq_changes_open", "loop_id", "branch", unique=True, **only("state = 'open'")),
 )

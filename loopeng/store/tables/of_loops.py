@@ -3,8 +3,9 @@
 import sqlalchemy as sa
 
 from loopeng.domain.loop import DEFAULT_POOL
+from loopeng.domain.run import Level, Outcome
 from loopeng.store.tables.columns import loop_id, metadata, required, serial_id
-from loopeng.store.types import Exact, Instant, Serial, Text
+from loopeng.store.types import Choice, Exact, Instant, Serial, Text
 
 _LEVEL_IN_FORCE = "CASE WHEN earned < ceiling THEN earned ELSE ceiling END"
 
@@ -16,26 +17,27 @@ fleet = sa.Table(
     required("content", Text),
 )
 
+# `LoopRecord` in store/loops.py explains the columns.
 loops = sa.Table(
     "loops",
     metadata,
     serial_id(),
     required("repo", Text),
     required("name", Text),
-    required("url", Text),  # two folders on one machine may well have the same name
+    required("url", Text),
     required("in_fleet", sa.Boolean, default=False),
     required("retired", sa.Boolean, default=False),
-    sa.Column("problem", Text),  # why the loop file does not load
-    sa.Column("branch", Text),  # the base branch
-    sa.Column("ceiling", Text),  # the least of the file's level and the fleet's
-    required("earned", Text, default="L2"),
-    sa.Column("level", Text, sa.Computed(_LEVEL_IN_FORCE, persisted=True)),
+    sa.Column("problem", Text),
+    sa.Column("branch", Text),
+    sa.Column("ceiling", Choice(Level)),
+    required("earned", Choice(Level), default=Level.L2),
+    sa.Column("level", Choice(Level), sa.Computed(_LEVEL_IN_FORCE, persisted=True)),
     required("score", sa.Integer, default=0),
-    required("epoch", sa.Integer, default=0),  # how often the score has begun anew
-    sa.Column("definition", Text),  # of what the score was earned with
-    required("unreviewed", sa.Integer, default=0),  # L3 changes since one waited for a person
+    required("epoch", sa.Integer, default=0),
+    sa.Column("definition", Text),
+    required("unreviewed", sa.Integer, default=0),
     sa.Column("promoted_at", Instant),
-    sa.Column("demoted_at", Instant),  # by the rule, and not by a person
+    sa.Column("demoted_at", Instant),
     required("events", sa.JSON, default=[]),
     required("after", sa.JSON, default=[]),
     required("max_open", sa.Integer, default=3),
@@ -47,19 +49,19 @@ loops = sa.Table(
     sa.Column("day_budget", Exact),
     sa.Column("paused_by", Text),
     sa.Column("served_at", Instant),  # when one of its runs was last claimed
-    sa.Column("last_outcome", Text),  # skipped and cancelled runs aside
-    sa.Column("last_run_at", Instant),  # of the last success or failure
+    sa.Column("last_outcome", Choice(Outcome)),
+    sa.Column("last_run_at", Instant),
     required("health_is_stale", sa.Boolean, default=False),
-    sa.Column("health_rests_until", Instant),
+    sa.Column("health_rests_until", Instant, key="health_due_at"),
     sa.Column("next_due", Instant, index=True),
-    sa.Column("since", Text),  # the last base handled
+    sa.Column("since", Text),
     sa.UniqueConstraint("repo", "name", "url"),
 )
 
 baselines = sa.Table(
     "baselines",
     metadata,
-    loop_id(primary_key=True),  # only the latest is kept: a base seldom comes back
+    loop_id(primary_key=True),  # only the latest base is kept
     required("key", Text),
     required("checks", Text),
 )
@@ -80,8 +82,8 @@ items = sa.Table(
     sa.Column("item", Text, primary_key=True),
     required("version", Text),
     required("strikes", sa.Integer),
-    sa.Column("labeling", sa.BigInteger),  # of an issue, with the version that it vouched for
-    sa.Column("vouched", Text),
+    sa.Column("labeling", sa.BigInteger),  # the event that labelled an issue
+    sa.Column("vouched", Text, key="labeled_version"),
 )
 
 promotions = sa.Table(

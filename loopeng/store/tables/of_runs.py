@@ -4,33 +4,37 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
+from loopeng.domain.item import Item
+from loopeng.domain.memory import Edit
+from loopeng.domain.run import Outcome, State, Trigger
 from loopeng.store.tables.columns import loop_id, metadata, only, required, run_id, serial_id
-from loopeng.store.types import Exact, Instant, Text
+from loopeng.store.types import Choice, Document, Exact, Instant, Text
 
 runs = sa.Table(
     "runs",
     metadata,
     sa.Column("id", Text, primary_key=True),
     loop_id(),
-    required("trigger", Text),
+    required("trigger", Choice(Trigger)),
     required("dry_run", sa.Boolean, default=False),
     sa.Column("item", Text),  # its id
-    sa.Column("about", Text),  # the whole item
+    sa.Column("about", Document(Item), key="whole_item"),
     required("rank", sa.Integer, default=0),  # 1 if it waits for room under `max_open`
     sa.Column("change_id", Text),  # the change that it made or revises
-    sa.Column("feedback", Text),  # what a revision is to answer
+    sa.Column("feedback", Text),  # what a revision has to fix
     sa.Column("url", Text),  # of the issue that holds its report
     sa.Column("scheduled_for", Instant),
     required("queued_at", Instant, index=True),
     sa.Column("started_at", Instant),
     sa.Column("finished_at", Instant),
-    required("state", Text),
+    required("state", Choice(State)),
     required("claim", sa.Integer, default=0),  # every write of a running run must carry it
     required("last_write", sa.Integer, default=0),  # under that claim
     sa.Column("lease_until", Instant),
     required("lost_leases", sa.Integer, default=0),
     sa.Column("cancelled_by", Text),
-    sa.Column("outcome", Text),
+    sa.Column("outcome", Choice(Outcome)),
+    sa.Column("cause", Text),
     sa.Column("succeeded", sa.Boolean),  # null unless it counts as a success or a failure
     sa.Column("reason", Text),
     sa.Column("report", Text),
@@ -42,9 +46,9 @@ runs = sa.Table(
     sa.Column("skills", sa.JSON),
     required("cost", Exact, default=Decimal(0)),  # set at its end
     required("attempts", sa.Integer, default=0),  # set at its end
-    required("shut", sa.Integer, default=0),  # how many of them a check refused
+    required("shut", sa.Integer, default=0, key="gate_failures"),  # attempts that failed a check
     required("pruned", sa.Boolean, default=False),
-    sa.UniqueConstraint("loop_id", "scheduled_for"),  # a firing makes one run, whoever sees it
+    sa.UniqueConstraint("loop_id", "scheduled_for"),  # one run for each scheduled time
     sa.Index(None, "loop_id", "queued_at"),
     sa.Index("ix_runs_counted", "loop_id", "queued_at", **only("succeeded IS NOT NULL")),
     sa.Index("ix_runs_change_id", "change_id", **only("change_id IS NOT NULL")),
@@ -65,7 +69,7 @@ attempts = sa.Table(
     sa.Column("reason", Text),
     sa.Column("reflection", Text),
     required("flags", sa.JSON, default=[]),
-    sa.Column("memory_edit", Text),
+    sa.Column("memory_edit", Document(Edit)),
 )
 
 checks = sa.Table(
@@ -107,7 +111,7 @@ model_calls = sa.Table(
     required("reserved", Exact),
     required("cost", Exact),  # the reservation, until it is settled
     required("settled", sa.Boolean, default=False),
-    sa.Column("awaited_by", sa.Integer),  # the claim, while the model has yet to answer
+    sa.Column("awaited_by", sa.Integer),  # the claim, until the model answers
     sa.Column("input_tokens", sa.Integer),
     sa.Column("output_tokens", sa.Integer),
 )

@@ -1,4 +1,4 @@
-"""What comes in, what waits to go out, and who is at work."""
+"""The retry queues, the workers, their background jobs, and the key-value table."""
 
 import sqlalchemy as sa
 
@@ -13,7 +13,7 @@ events = sa.Table(
     required("content", Text),
     required("received_at", Instant),
     required("tries", sa.Integer, default=0),
-    sa.Column("next_try", Instant, index=True),  # null once it is dealt with
+    sa.Column("next_try", Instant, index=True),  # null once it is processed
 )
 
 posts = sa.Table(
@@ -45,6 +45,15 @@ workers = sa.Table(
     required("slots", sa.Integer),
     required("busy", sa.Integer),
     required("alive_until", Instant),
+)
+
+background_jobs = sa.Table(
+    "background_jobs",
+    metadata,
+    sa.Column("name", Text, primary_key=True),
+    required("interval_seconds", sa.Float),
+    required("last_success", Instant),  # or its first failure, if it has never succeeded
+    required("failures", sa.BigInteger),
 )
 
 marks = sa.Table(

@@ -1,0 +1,250 @@
+"""What `--json` prints, the API returns and the pages show. Keys are added, and never removed."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from loopeng.domain.change import ChangeState
+from loopeng.domain.health import Signal
+from loopeng.domain.run import CallState, Cause, Level, Outcome, Stage, State, Trigger
+from loopeng.domain.units import show_instant
+
+Instant = Annotated[datetime, PlainSerializer(show_instant)]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class OfLoop(View):
+    repo: str
+    loop: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.repo}/{self.loop}"
+
+
+class Check(View):
+    name: str
+    passed: bool
+    status: int | None
+    timed_out: bool
+    seconds: float
+    output: str
+    finding: str
+    tests: int | None
+
+
+class StageCheck(Check):
+    stage: Stage
+
+
+class ModelCall(View):
+    model: str
+    role: str
+    at: Instant
+    input_tokens: int | None
+    output_tokens: int | None
+    settled: bool
+    reserved_usd: float
+    cost_usd: float
+
+
+class Message(View):
+    role: str
+    text: str
+
+
+class Attempt(View):
+    number: int
+    passed: bool | None
+    reason: str | None
+    maker: str
+    summary: str | None
+    reflection: str | None
+    diff: str | None
+    flags: list[str]
+    cost_usd: float
+    checks: list[Check]
+    calls: list[ModelCall]
+    transcript: list[Message]
+
+
+class Log(View):
+    stage: Stage
+    attempt: int | None
+    name: str
+    output: str
+
+    @property
+    def place(self) -> str:
+        """The sandbox that it is from, in words."""
+        if self.attempt is None:
+            return "at the base" if self.stage is Stage.PLAN else f"at {self.stage}"
+        return f"attempt {self.attempt}, the {'maker' if self.stage is Stage.MAKER else 'gate'}"
+
+
+class Act(View):
+    who: str
+    why: str | None
+    at: Instant
+
+
+class Intervention(Act):
+    kind: str
+
+
+class Confirmation(OfLoop):
+    """A call of an MCP tool that needs a person's approval."""
+
+    id: str
+    run: str
+    server: str
+    tool: str
+    arguments: Any
+    state: CallState
+    asked_at: Instant
+    result: str | None
+
+
+class Run(OfLoop):
+    id: str
+    item: str | None
+    trigger: Trigger
+    scheduled_for: Instant | None
+    queued_at: Instant
+    started_at: Instant | None
+    finished_at: Instant | None
+    state: State
+    outcome: Outcome | None
+    cause: Cause | None = Field(description="Null too if the run ended before schema 0002.")
+    reason: str | None
+    report: str | None
+    level: Level | None
+    dry_run: bool
+    sandbox: str | None
+    base: str | None
+    base_branch: str | None
+    commit: str | None
+    branch: str | None
+    change: ChangeState | None
+    merged_as: str | None
+    lost_leases: int
+    change_id: str | None
+    url: str | None
+    cost_usd: float
+
+
+class WholeRun(Run):
+    flags: list[str] = []
+    attempts: list[Attempt] = []
+    checks: list[StageCheck] = []
+    logs: list[Log] = []
+    interventions: list[Intervention] = []
+    skills: list[dict[str, Any]] = []
+    confirmations: list[Confirmation] = []
+
+
+class Loop(OfLoop):
+    level: Level | None
+    schedule: str | None
+    timezone: str | None
+    next_due: Instant | None
+    in_fleet: bool
+    pool: str
+    concurrency: int
+    last_outcome: Outcome | None
+    last_run_at: Instant | None
+    earned: Level
+    score: int
+    owner: str | None
+    paused: bool
+    paused_by: str | None
+    unhealthy: list[Signal]
+    open_changes: list[str]
+    error: str | None
+    spent_today_usd: float
+    spent_month_usd: float
+    forecast_month_usd: float
+
+
+class WaitingRun(Run):
+    kind: Literal["change", "blocked"]
+
+
+class WaitingCall(Confirmation):
+    kind: Literal["call"] = "call"
+
+
+class WaitingLoop(Loop):
+    kind: Literal["invalid", "promotable"]
+
+
+Waiting = WaitingRun | WaitingCall | WaitingLoop
+
+
+class Memory(OfLoop):
+    state: str
+    plan: str
+
+
+class LevelChange(Act):
+    level: Level
+
+
+class Evidence(OfLoop):
+    level: Level | None
+    earned: Level
+    ceiling: Level | None
+    score: int
+    needed: int
+    clean: int
+    bad: int
+    on_probation: int
+    error_rate_at_most: float
+    review_pays_above: float = Field(description="What one bad merge costs, in reviews.")
+    history: list[LevelChange]
+
+
+class DecidedChange(OfLoop):
+    id: str
+    item: str | None
+    change: ChangeState
+    title: str
+    url: str | None
+    merged_as: str | None
+    by: str | None
+    why: str | None
+    unread_lines: int | None
+
+
+class RunGroup(OfLoop):
+    """A loop's runs with one outcome, and the last of them."""
+
+    outcome: Outcome
+    runs: int
+    id: str
+    reason: str
+    report: str
+
+
+class LoopCost(OfLoop):
+    cost_usd: float
+
+
+class Digest(View):
+    since: Instant
+    outcomes: dict[Outcome, int]
+    merged: list[DecidedChange]
+    unread: list[DecidedChange]
+    dropped: list[DecidedChange]
+    demoted: list[OfLoop]
+    failed: list[RunGroup]
+    reports: list[RunGroup]
+    waiting: dict[str, int]
+    cost_usd: float
+    costs: list[LoopCost]

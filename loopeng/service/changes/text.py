@@ -1,0 +1,101 @@
+"""The text of pull requests, comments and feedback. All text from elsewhere is escaped."""
+
+import re
+from collections.abc import Iterator
+
+from loopeng.domain.change import Change, Proposal
+from loopeng.domain.item import Item
+from loopeng.domain.loop import Loop
+from loopeng.domain.run import Actor, Ending, Outcome
+from loopeng.domain.text import count, excerpt, fenced, one_line, plain
+from loopeng.domain.units import show_dollars
+from loopeng.domain.views import Check, WholeRun
+from loopeng.forges.markdown import inline, quoted
+
+_LONGEST_PROSE = 40_000
+_LONGEST_FEEDBACK = 30_000
+
+
+def title(loop: Loop, item: Item | None) -> str:
+    """Returns the title of the commit and of its pull request."""
+    about = item.title if item and item.title else loop.task.splitlines()[0].lstrip("# ")
+    return plain(one_line(f"{loop.name}: {about}", 72))
+
+
+def pull_request(
+    run: WholeRun, proposal: Proposal, reason: str, item: Item | None, site: str | None
+) -> str:
+    """Returns a pull request's body: the summary, the evidence, then the rejected attempts."""
+    *rejected, accepted = run.attempts
+    parts = [_prose(accepted.summary or "The maker gave no summary.")]
+    if item and item.id:
+        parts.append(
+            f"Closes #{item.issue}"
+            if item.issue and not item.is_pull
+            else f"For {inline(item.title)}"
+        )
+    parts += [
+        f"**Flag:** it edits files that the gate depends on.\n\n{quoted(flag, 2000)}"
+        for flag in run.flags
+    ]
+    parts += ["### The gate", f"{inline(reason[:1].upper() + reason[1:], 1000)}."]
+    parts.append("\n".join(_evidence(accepted.checks, proposal.at_base)))
+    for attempt in rejected:
+        headline = f"<summary>Attempt {attempt.number} was rejected</summary>"
+        parts.append(f"<details>{headline}\n\n{quoted(attempt.reason or '', 1500)}\n\n</details>")
+    return "\n\n".join([*parts, _signature(run, site)])
+
+
+def answer(run: WholeRun, ending: Ending, site: str | None) -> str:
+    """Returns a comment for the run's issue, or for the pull request that it revised."""
+    if ending.outcome is Outcome.REPORTED:
+        parts = [_prose(ending.report or "There is nothing to report.")]
+    elif ending.outcome is Outcome.PROPOSED and run.change_id != run.id:
+        parts = [
+            f"Revised as {str(run.commit)[:12]}: {inline(ending.reason, 1000)}.",
+            _prose(ending.report or ""),
+        ]
+    elif ending.outcome is Outcome.PROPOSED:
+        parts = [f"I have opened {run.url} for this."]
+    elif ending.outcome is Outcome.ERROR:  # its reason may describe our own machines
+        parts = ["This run ended in an error of the service."]
+    else:
+        parts = [f"This run ended as **{ending.outcome}**.", quoted(ending.reason, 3000)]
+    return "\n\n".join(filter(None, [*parts, _signature(run, site)]))
+
+
+def closing(actor: Actor, why: str) -> str:
+    return f"Closed by {inline(actor.name)}: {inline(why, 2000)}"
+
+
+def too_late(change: Change) -> str:
+    return f"This change was {change.state} while a revision was being pushed."
+
+
+def for_maker(headline: str, words: str) -> str:
+    """Quotes a review, a comment or a CI log in the prompt of a revision."""
+    return f"{headline}:\n{fenced(excerpt(words, _LONGEST_FEEDBACK))}"
+
+
+def _evidence(checks: list[Check], baseline: dict[str, bool]) -> Iterator[str]:
+    yield "| check | before | now | |"
+    yield "|---|---|---|---|"
+    for check in checks:
+        before = {True: "passed", False: "**failed**", None: ""}[baseline.get(check.name)]
+        tests = count(check.tests, "test") if check.tests is not None else ""
+        note = inline(check.output) if check.name == "checker" else tests
+        yield f"| {inline(check.name)} | {before} | passed | {note} |"
+
+
+def _prose(text: str) -> str:
+    """Quotes a maker's text. Code and tables go in a code block, so that they are not wrapped."""
+    if re.search(r"(?m)^(```|diff --git |\||    |\t)", text):
+        return quoted(text, _LONGEST_PROSE)
+    lines = excerpt(text.strip(), _LONGEST_PROSE // 2).splitlines()
+    return "\n".join(f"> {inline(line, _LONGEST_PROSE)}".rstrip() for line in lines)
+
+
+def _signature(run: WholeRun, site: str | None) -> str:
+    link = f"[{run.id[:8]}]({site}/runs/{run.id})" if site else f"`{run.id}`"
+    facts = f"{count(len(run.attempts), 'attempt')}, {show_dollars(run.cost_usd)}"
+    return f"<sub>loopeng, loop {inline(run.loop)}, run {link}: {facts}</sub>"

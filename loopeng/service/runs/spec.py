@@ -1,0 +1,93 @@
+"""What a run is asked to do, and all that is loaded for it before it starts."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import sqlalchemy as sa
+
+from loopeng.domain import autonomy
+from loopeng.domain.change import Change
+from loopeng.domain.loop import Loop, LoopFile
+from loopeng.domain.run import Level, LoopKey, RunKind, Trigger
+from loopeng.engine.job import Job
+from loopeng.service.changes import text
+from loopeng.service.runs.journal import RunJournal
+from loopeng.service.runs.lease import Lease
+from loopeng.service.source import Source
+from loopeng.store import changes, loops, memories, runs, scores
+from loopeng.workspace.sandbox.interface import Sandbox
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Which loop to run, on which commit, and at which level."""
+
+    source: Source
+    file: LoopFile
+    loop: Loop
+    level: Level  # at most: the loop may have earned less
+    is_override: bool = False  # a person has set the level, whatever the loop has earned
+
+    @property
+    def key(self) -> LoopKey:
+        return LoopKey(self.source.name, self.loop.name, self.source.repo.url)
+
+
+@dataclass(frozen=True)
+class ActiveRun:
+    lease: Lease
+    spec: RunSpec
+    journal: RunJournal
+    sandbox: Sandbox
+    job: Job  # what the engine is given
+    branch: str
+    change: Change | None  # the one that is open on that branch
+    epoch: int | None  # None if its change does not count for the loop's score
+
+    @property
+    def kind(self) -> RunKind:
+        if self.job.change_id:
+            return RunKind.REVISE
+        if self.job.loop.items and not (self.job.item and self.job.item.id):
+            return RunKind.LIST
+        return RunKind.RECHECK if self.change else RunKind.MAKE
+
+    @property
+    def only_reports(self) -> bool:
+        return self.job.level is Level.L1 or self.lease.claim.dry_run
+
+
+def load_run(lease: Lease, spec: RunSpec, journal: RunJournal) -> ActiveRun:
+    """Records the run's level and base, and reads the loop's memory and its open change."""
+    sandbox = lease.service.sandboxes.for_image(spec.source.repo.image)
+    return lease.write(partial(_load, lease, spec, journal, sandbox))
+
+
+def _load(
+    lease: Lease, spec: RunSpec, journal: RunJournal, sandbox: Sandbox, db: sa.Connection
+) -> ActiveRun:
+    claim, source, loop = lease.claim, spec.source, spec.loop
+    known, definition = loops.get(db, claim.loop_id), autonomy.definition(loop)
+    is_outdated = (known.definition, known.ceiling) != (definition, spec.level)
+    if is_outdated and claim.trigger is not Trigger.LOCAL:  # `sync_loops` has not seen it yet
+        scores.redefine(db, known.id, definition)
+        loops.update(db, known, replace(known, ceiling=spec.level))
+        known = loops.get(db, known.id)
+    is_known = known.definition == definition  # `loopeng run` may be trying out another file
+    earned = known.earned if is_known else min(known.earned, Level.L2)
+    level = spec.level if spec.is_override else min(spec.level, earned)
+    runs.set_start(db, claim.run_id, level, source.base.commit, source.base.branch, sandbox.name)
+    job = Job(
+        *(claim.run_id, loop, level, source.repo, source.base, claim.since, source.fleet),
+        fetcher=source.fetcher,
+        memory=memories.read(db, known.id),
+        is_remembered=not claim.dry_run,
+        item=claim.item,
+        closed=changes.closed_in(db, known.id),
+        title=text.title(loop, claim.item),
+        change_id=claim.change_id,
+    )
+    branch = loop.branch(claim.item.id if claim.item else None)
+    epoch = known.epoch if is_known and not (spec.is_override and level is Level.L3) else None
+    change = changes.open_on(db, known.id, branch)
+    return ActiveRun(lease, spec, journal, sandbox, job, branch, change, epoch)

@@ -1,0 +1,134 @@
+"""Reads runs as they are shown."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from loopeng.domain import views
+from loopeng.domain.change import ChangeState
+from loopeng.domain.run import Outcome, State
+from loopeng.store import confirmations, records
+from loopeng.store.attempts import LOG_OF
+from loopeng.store.tables import (
+    attempts,
+    changes,
+    checks,
+    interventions,
+    loops,
+    model_calls,
+    runs,
+    transcripts,
+)
+from loopeng.store.tables.of_changes import IS_OPEN
+
+V = TypeVar("V", bound=views.View)
+
+_COST_SO_FAR = (
+    sa.select(
+        sa.cast(sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")), sa.BigInteger)
+    )
+    .where(model_calls.c.run_id == runs.c.id)
+    .scalar_subquery()
+)
+_RUNS = (
+    records.select(
+        views.Run,
+        runs,
+        repo=loops.c.repo,
+        loop=loops.c.name,
+        branch=changes.c.branch,
+        change=changes.c.state,
+        merged_as=changes.c.merged_as,
+        url=sa.func.coalesce(changes.c.url, runs.c.url),
+        cost_usd=sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_COST_SO_FAR),
+    )
+    .join_from(runs, loops)
+    .outerjoin(changes, changes.c.run_id == runs.c.change_id)
+)
+_IS_LOG = checks.c.stage.startswith(LOG_OF)
+_CHECKS = sa.select(checks).where(~_IS_LOG)
+_LOGS = records.select(views.Log, checks, stage=sa.func.replace(checks.c.stage, LOG_OF, ""))
+_CALLS = records.select(
+    views.ModelCall, model_calls, reserved_usd=model_calls.c.reserved, cost_usd=model_calls.c.cost
+).add_columns(model_calls.c.attempt)
+
+
+class Filter(NamedTuple):
+    repo: str | None = None
+    loop: str | None = None
+    state: State | None = None
+    outcome: Outcome | None = None
+    change: ChangeState | None = None
+
+
+def starting_with(db: sa.Connection, prefix: str) -> list[views.Run]:
+    """Returns at most two runs, which is enough to tell that a prefix is ambiguous."""
+    # A range uses the index under any collation, and LIKE does not. Ids are hexadecimal.
+    in_range = runs.c.id.between(prefix, prefix + "g")
+    return _read(db, _RUNS.where(in_range, runs.c.id.startswith(prefix, autoescape=True)).limit(2))
+
+
+def by_ids(db: sa.Connection, ids: Collection[str]) -> list[views.Run]:
+    return _read(db, _RUNS.where(runs.c.id.in_(ids)).order_by(runs.c.queued_at))
+
+
+def awaiting_review(db: sa.Connection, limit: int) -> list[views.Run]:
+    """Returns the latest run of each change that waits for a person, oldest first."""
+    waiting = _RUNS.where(IS_OPEN, changes.c.last_run == runs.c.id, ~changes.c.lands)
+    return _read(db, waiting.order_by(changes.c.opened_at).limit(limit))
+
+
+def latest(
+    db: sa.Connection, limit: int, wanted: Filter, before: views.Run | None
+) -> list[views.Run]:
+    columns = loops.c.repo, loops.c.name, runs.c.state, runs.c.outcome, changes.c.state
+    pairs = zip(columns, wanted, strict=True)
+    query = _RUNS.where(*(column == value for column, value in pairs if value is not None))
+    if before:  # runs that were scheduled together have the same `queued_at`
+        earlier = (runs.c.queued_at < before.queued_at) | (runs.c.id < before.id)
+        query = query.where(runs.c.queued_at <= before.queued_at, earlier)
+    return _read(db, query.order_by(runs.c.queued_at.desc(), runs.c.id.desc()).limit(limit))
+
+
+def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
+    def of_run(query: records.Select, table: sa.Table) -> records.Result:
+        return db.execute(query.where(table.c.run_id == run.id).order_by(*table.primary_key))
+
+    checked = _by_attempt(views.Check, of_run(_CHECKS, checks))
+    calls = _by_attempt(views.ModelCall, of_run(_CALLS, model_calls))
+    messages = _by_attempt(views.Message, of_run(transcripts.select(), transcripts))
+    made = [
+        views.Attempt(
+            **row._asdict(),
+            cost_usd=round(sum(call.cost_usd for call in calls[row.number]), 9),
+            checks=checked[row.number],
+            calls=calls[row.number],
+            transcript=messages[row.number],
+        )
+        for row in of_run(attempts.select(), attempts)
+    ]
+    outside_attempts = of_run(_CHECKS.where(checks.c.attempt.is_(None)), checks)
+    acts = interventions.select().where(interventions.c.run_id.in_([run.id, run.change_id]))
+    return views.WholeRun(
+        **dict(run),
+        flags=made[-1].flags if made and made[-1].passed else [],
+        attempts=made,
+        checks=records.every(views.StageCheck, outside_attempts),
+        logs=records.every(views.Log, of_run(_LOGS.where(_IS_LOG), checks)),
+        interventions=records.every(views.Intervention, db.execute(acts.order_by("id"))),
+        skills=db.scalar(sa.select(runs.c.skills).filter_by(id=run.id)) or [],
+        confirmations=confirmations.of_run(db, run.id),
+    )
+
+
+def _read(db: sa.Connection, query: records.Select) -> list[views.Run]:
+    return records.every(views.Run, db.execute(query))
+
+
+def _by_attempt(view: type[V], rows: records.Result) -> dict[int, list[V]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.attempt].append(view(**row._asdict()))
+    return found
