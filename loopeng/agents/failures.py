@@ -28,7 +28,7 @@ class RequestFailed(Exception):
 
     @property
     def is_transient(self) -> bool:
-        if self.wait is None and _NO_CREDIT.search(str(self)):  # it comes as a 429
+        if self.wait is None and _NO_CREDIT.search(str(self)):  # "no credit" is also a 429
             return False
         return self.status is None or self.status in (408, *_BUSY) or self.status >= 500
 

@@ -55,7 +55,7 @@ class History:
         message: Message = {"role": "assistant", "content": reply.text.strip() or None}
         if reply.reasoning:
             message |= reply.reasoning
-            hidden = reply.bill.output_tokens if reply.bill else 0  # its text may be only a summary
+            hidden = reply.bill.output_tokens if reply.bill else 0  # its text may be a summary
             self._turns[-1].counted += hidden
             self.max_tokens += hidden
         if reply.calls:

@@ -11,15 +11,15 @@ _HARMLESS = ".* on TypedDict class .* `ReadOnly` qualifier"  # a Pydantic warnin
 @cache
 def litellm() -> Any:
     """Returns the module. The import takes seconds, so it is delayed until a model is needed."""
-    os.environ["LITELLM_MODE"] = "PRODUCTION"  # or it loads whatever `.env` it finds
-    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")  # or it fetches prices and tokenizers
+    os.environ["LITELLM_MODE"] = "PRODUCTION"  # otherwise it loads any `.env` that it finds
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")  # no price or tokenizer downloads
     warnings.filterwarnings("ignore", message=_HARMLESS)
     import httpx
     import litellm
 
     # The default client allows 100 connections, and a worker may have more runs than that.
     litellm.client_session = httpx.Client(limits=httpx.Limits(max_connections=None))
-    litellm.suppress_debug_info = True  # or errors print on standard output
+    litellm.suppress_debug_info = True  # otherwise it prints errors on standard output
     return litellm
 
 

@@ -137,9 +137,8 @@ async def _transport(server: McpServer, errors: IO[str]) -> AsyncIterator[Any]:
     from mcp.client.streamable_http import streamable_http_client
 
     if server.url:
-        login = (
-            {"Authorization": f"Bearer {os.environ[server.token].strip()}"} if server.token else {}
-        )
+        token = server.token and os.environ[server.token].strip()
+        login = {"Authorization": f"Bearer {token}"} if server.token else {}
         async with (
             httpx2.AsyncClient(headers=login, timeout=None) as http,
             streamable_http_client(server.url, http_client=http) as streams,

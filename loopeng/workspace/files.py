@@ -55,7 +55,7 @@ def _run_or_raise(argv: list[str | Path], deadline: Deadline) -> None:
 
 @contextlib.contextmanager
 def try_lock(path: Path, shared: bool = False) -> Iterator[bool]:
-    """Yields whether the lock was taken. It works across threads and processes."""
+    """Yields whether the lock was taken. It also excludes threads, and a crash releases it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         held = False

@@ -80,7 +80,7 @@ class Git:
     def anonymously(self, proxy: str, *args: Argument) -> process.Finished:
         """Runs git over HTTP(S) through `proxy`, with none of the operator's config or secrets."""
         env = {name: os.environ[name] for name in _NOT_CREDENTIALS if name in os.environ}
-        env |= _NO_SETTINGS | {"HOME": os.devnull, "GIT_TERMINAL_PROMPT": "0"}  # so no .netrc
+        env |= _NO_SETTINGS | {"HOME": os.devnull, "GIT_TERMINAL_PROMPT": "0"}  # hides .netrc
         env |= {"GIT_ALLOW_PROTOCOL": "http:https"}
         if authorities := env.get("SSL_CERT_FILE"):
             env.setdefault("GIT_SSL_CAINFO", authorities)

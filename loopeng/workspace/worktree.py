@@ -46,7 +46,7 @@ class Worktree:
         self.home = self.root / "home"
         self._parts = Parts(staging, fetcher, without)
         self._top = WorkingCopy(staging, self.path)
-        self._submodules: list[WorkingCopy] = []  # of the commit that is checked out
+        self._submodules: list[WorkingCopy] = []  # those of the current commit
         self._copies: dict[tuple[str, Path], WorkingCopy] = {}  # by path and mirror
         self._shared = staging.folder / "given"
         self._shared.mkdir(exist_ok=True)
@@ -64,7 +64,7 @@ class Worktree:
         self._tags = staging.mirror.tags()
         self._checked_out = base.commit
         self._untouched = False
-        self._pristine = Snapshot()  # of the base
+        self._pristine = Snapshot()  # the checkout of the base, before any command
         self._numbers = itertools.count()
         self._setup_result: Path | None = None
         self._excluded: Sequence[str] = ()

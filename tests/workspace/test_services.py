@@ -236,7 +236,7 @@ def test_a_service_that_exceeds_a_limit_is_not_taken_for_the_makers_failure(loop
         services={"db": {"run": hog, "ready": "true"}}, gate={"t": "touch /tmp/go; sleep 60"}
     )
     run = loopeng.run("fix", "--fleet", fleet({"limits": {"memory": "100MB"}}), expect="blocked")
-    assert "in the background was killed: it took more than 100MB" in run["reason"]
+    assert "background processes were killed: it took more than 100MB" in run["reason"]
 
 
 def test_an_agent_is_told_of_the_services(loopeng, repo, model):

@@ -44,7 +44,7 @@ class Meter:
         self._lock = threading.RLock()
         self._is_closed = False
         self.answers = 0
-        self.failure: RequestFailed | None = None  # of the last call to end
+        self.failure: RequestFailed | None = None  # the error of the last call that ended
         self.refusal = ""  # why the proxy itself last refused a request
 
     def begin(self, given: Json) -> Call:

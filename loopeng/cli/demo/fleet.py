@@ -10,14 +10,11 @@ from loopeng.cli.demo.scripted import Answer, Request
 from loopeng.service import definitions
 
 _DEGRADES_AFTER = 30  # seconds
+_FIX, _SLUG = ".loopeng/loops/fix-tests.md", ".loopeng/loops/slug.md"
 
 _FILES = {
-    ".loopeng/loops/fix-tests.md": tour.FILES[".loopeng/loops/fix-tests.md"].replace(
-        "level: L2", "schedule: every 20s\nlevel: L2"
-    ),
-    ".loopeng/loops/slug.md": tour.FILES[".loopeng/loops/slug.md"].replace(
-        "level: L2", "schedule: every 10s\nlevel: L1"
-    ),
+    _FIX: tour.FILES[_FIX].replace("level: L2", "schedule: every 20s\nlevel: L2"),
+    _SLUG: tour.FILES[_SLUG].replace("level: L2", "schedule: every 10s\nlevel: L1"),
     ".loopeng/loops/triage.md": """\
 ---
 schedule: every 5s

@@ -78,6 +78,6 @@ class Pipes:
 
 
 def _capacity(descriptor: int) -> int:
-    with contextlib.suppress(OSError):  # it is a socket
+    with contextlib.suppress(OSError):  # fails for a socket
         return fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ)
     return _CHUNK
