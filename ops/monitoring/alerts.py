@@ -161,6 +161,16 @@ ALERTS = (
         f"Runs wait more than ten minutes for a slot in the pool {_POOL}.",
         (_POOL_OWNERS, f"and on (pool) {_QUEUE_WAITS}", f"unless on (pool) {_NO_WORKER}"),
     ),
+    Alert(
+        "LoopengBackgroundJobStopped",
+        Subject.WORKERS,
+        "The background job {{ .Labels.name }} has stopped succeeding.",
+        # Two intervals, because a worker that stops during a job makes the fleet miss one turn.
+        (
+            f"time() - {_latest(m.JOB_LAST_SUCCESS)} > 2 * {_latest(m.JOB_INTERVAL)} + 300",
+            f"and on () {m.total(_latest(m.WORKERS))} > 0",
+        ),
+    ),
     _unhealthy("LoopengLoopBroken", Signal.BROKEN, "has failed several times in a row."),
     _unhealthy("LoopengLoopDegraded", Signal.DEGRADED, "fails more often than it used to."),
     _unhealthy("LoopengLoopCostly", Signal.COSTLY, "costs twice as much per run as before."),

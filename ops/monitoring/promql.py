@@ -122,5 +122,7 @@ OLDEST_WAIT = Metric("loopeng_queue_oldest_wait_seconds", ("pool",))
 WORKERS = Metric("loopeng_workers", ("pool",))
 SLOTS = Metric("loopeng_worker_slots", ("pool",))
 BUSY_SLOTS = Metric("loopeng_worker_slots_busy", ("pool",))
+JOB_LAST_SUCCESS = Metric("loopeng_background_job_last_success_timestamp_seconds", ("name",))
+JOB_INTERVAL = Metric("loopeng_background_job_interval_seconds", ("name",))
 LAST_TICK = Metric(BEAT, ())
 RANGE_WAS_SCRAPED = f"count({LAST_TICK.last(_LONGEST_GAP, ago='$__range')}) or vector(0)"

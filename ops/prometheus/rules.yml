@@ -90,6 +90,17 @@ groups:
           summary: Runs wait more than ten minutes for a slot in the pool {{ .Labels.pool }}.
           runbook: ops/runbooks/LoopengQueueWaits.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
+      - alert: LoopengBackgroundJobStopped
+        expr: |-
+          time() - max by (name) (last_over_time(loopeng_background_job_last_success_timestamp_seconds[10m])) > 2 * max by (name) (last_over_time(loopeng_background_job_interval_seconds[10m])) + 300
+          and on () sum(max by (pool) (last_over_time(loopeng_workers[10m]))) > 0
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: The background job {{ .Labels.name }} has stopped succeeding.
+          runbook: ops/runbooks/LoopengBackgroundJobStopped.md
+          url: '{{ .ExternalLabels.loopeng_url }}/'
       - alert: LoopengLoopBroken
         expr: |-
           max by (repo, loop, owner) (last_over_time(loopeng_loop_info[10m]))

@@ -40,6 +40,13 @@ def signal(name, loop=FIX):
     return f'loopeng_loop_unhealthy{{{loop},signal="{name}"}}'
 
 
+def job(name, interval, last_success):
+    return {
+        f'loopeng_background_job_interval_seconds{{name="{name}"}}': f"{interval}x200",
+        f'loopeng_background_job_last_success_timestamp_seconds{{name="{name}"}}': last_success,
+    }
+
+
 def healthy(samples=70, seconds=60):
     steady = {
         f'loopeng_loop_info{{{FIX},owner="payments",pool="default"}}': 1,
@@ -100,6 +107,11 @@ CASES = {
     ),
     "LoopengPoolHasNoWorker": Case({WORKERS: FALLS}, 25, OF_POOL),
     "LoopengQueueWaits": Case({WAIT: "600x19 601x50"}, 35, OF_POOL),
+    "LoopengBackgroundJobStopped": Case(
+        job("sync_loops", 60, "0+60x10 600x60") | job("process_events", 1, "0+60x70"),
+        33,
+        'severity="ticket",name="sync_loops"',
+    ),
     "LoopengLoopBudgetSpent": Case(
         {f"loopeng_loop_budget_left_usd{{{FIX}}}": "1.1x19 1x50"}, 35, OF_FIX
     ),
@@ -128,7 +140,8 @@ def test_every_health_signal_has_an_alert():
 
 
 ALL_OVERDUE = {signal("overdue"): RISES, signal("overdue", DOCS): RISES}
-NO_WORKERS = {WORKERS: FALLS, GPU_WORKERS: FALLS, WAIT: "0x9 0+60x60"}
+JOB_STOPS = job("process_events", 1, "0+60x10 600x60")
+NO_WORKERS = {WORKERS: FALLS, GPU_WORKERS: FALLS, WAIT: "0x9 0+60x60", **JOB_STOPS}
 
 
 @pytest.mark.parametrize(
@@ -188,6 +201,16 @@ def test_the_ticket_for_a_demotion_ends_after(demoted, last_hour):
         firing(f"{last_hour + 1}h", {}),
         rule_file=file_of(RULES["LoopengLoopDemoted"]),
         step="1h",
+    )
+
+
+def test_an_hourly_job_may_miss_one_turn_and_its_ticket_ends_with_its_next_success():
+    check_alerts(
+        healthy(200) | job("prune", 3600, "0x179 10800x20"),
+        firing("140m", {}),
+        firing("141m", {"LoopengBackgroundJobStopped": 'severity="ticket",name="prune"'}),
+        firing("180m", {}),
+        rule_file=file_of(RULES["LoopengBackgroundJobStopped"]),
     )
 
 

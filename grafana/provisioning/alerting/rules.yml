@@ -260,6 +260,38 @@ groups:
           summary: Runs wait more than ten minutes for a slot in the pool {{ .Labels.pool }}.
           runbook: ops/runbooks/LoopengQueueWaits.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
+      - uid: loopeng-background-job-stopped
+        title: LoopengBackgroundJobStopped
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: loopeng
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                time() - max by (name) (last_over_time(loopeng_background_job_last_success_timestamp_seconds[10m])) > 2 * max by (name) (last_over_time(loopeng_background_job_interval_seconds[10m])) + 300
+                and on () sum(max by (pool) (last_over_time(loopeng_workers[10m]))) > 0
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            model:
+              refId: B
+              type: math
+              expression: is_number($A)
+        for: 15m
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: ticket
+          url: $LOOPENG_URL/
+        annotations:
+          summary: The background job {{ .Labels.name }} has stopped succeeding.
+          runbook: ops/runbooks/LoopengBackgroundJobStopped.md
+          dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-loop-broken
         title: LoopengLoopBroken
         condition: B
