@@ -1,6 +1,8 @@
 """Parses shell commands with tree-sitter's grammar for Bash."""
 
+import posixpath
 import shlex
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,13 +17,60 @@ def parse(text: str) -> "Node":
     return tree_sitter.Parser(_bash()).parse(text.encode(errors="replace")).root_node
 
 
+def words(command: "Node", variables: Mapping[str, str]) -> list[str]:
+    """Returns a command's program and arguments, without quotes and with `variables` expanded.
+
+    Standard input counts as an argument: `sh < a` gives `sh a`, and a heredoc gives `sh -c TEXT`.
+    """
+    parts = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    heredocs = []
+    for redirect in _redirects(command):
+        # The grammar takes arguments that follow a redirect for more of its destinations.
+        is_input = redirect.children[0].type == "<"
+        parts += redirect.children_by_field_name("destination")[0 if is_input else 1 :]
+        heredocs += [_text(one) for one in redirect.children if one.type == "heredoc_body"]
+    found = [word for part in parts for word in _unquote(_expand(part, variables))]
+    return [*found, "-c", heredocs[-1]] if found and heredocs else found
+
+
 def word(node: "Node") -> str:
     """Returns a node's text without its quotes. Variables are not expanded."""
-    written = (node.text or b"").decode(errors="replace")
+    return " ".join(_unquote(_text(node)))
+
+
+def _redirects(command: "Node") -> Iterator["Node"]:
+    """In the tree, the redirects of `a && b < c` belong to the whole list."""
+    yield from command.children_by_field_name("redirect")
+    while command.parent and not command.next_sibling:
+        command = command.parent
+    if command.parent and command.parent.type == "redirected_statement":
+        yield from command.parent.children_by_field_name("redirect")
+
+
+def _expand(node: "Node", variables: Mapping[str, str]) -> str:
+    if node.type in ("simple_expansion", "expansion"):
+        return variables.get(_text(node).strip("${}").removesuffix("[0]"), _text(node))
+    if node.type == "command_substitution":
+        match [word for command in node.named_children for word in words(command, variables)]:
+            case ["dirname", *_, path]:
+                return posixpath.dirname(path)
+        return "$unknown"
+    data = node.text or b""
+    for child in reversed(node.named_children):
+        start, end = child.start_byte - node.start_byte, child.end_byte - node.start_byte
+        data = data[:start] + _expand(child, variables).encode(errors="replace") + data[end:]
+    return data.decode(errors="replace")
+
+
+def _unquote(text: str) -> list[str]:
     try:
-        return " ".join(shlex.split(written))
+        return shlex.split(text.replace("\\\n", ""))
     except ValueError:
-        return written
+        return [text]
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
 
 
 @cache

@@ -1,9 +1,11 @@
 import json
+import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loopeng.domain import shell
 from loopeng.gate.tracing import trace
 
 
@@ -22,6 +24,7 @@ BASE = Base(
             {"scripts": {"test": "run-s test:*", "test:a": "node a.js", "x": "node x.js"}}
         ),
         "mk/Makefile": "include rules.mk\nall: lint\n\t@./all.sh\nserve:\n\t./serve.sh\n",
+        "ci/all.sh": 'cd "$(dirname -- "$0")"; ./unit.sh; . "$(dirname "${BASH_SOURCE[0]}")/b.sh"',
         "mk/rules.mk": "LINT := ./lint.sh\nlint:\n\t$(LINT) \\\n\t  --strict\n",
     }
 )
@@ -41,6 +44,23 @@ BASE = Base(
         ("$TEST", "web/a.js"),
         ("make -C mk -f Makefile all", "mk/Makefile mk/rules.mk mk/all.sh mk/lint.sh"),
         ("go test ./...", ""),
+        ("sh ci/all.sh", "ci/all.sh ci/unit.sh ci/b.sh"),
+        ('echo "$(./a.sh $(./b.sh))"', "a.sh b.sh"),
+        ("echo '$(./a.sh)' ';' ./b.sh", ""),
+        ("echo 'one\n./a.sh\n'", ""),
+        ("echo issue#1 && ./a.sh", "a.sh"),
+        ("./a.sh # and not $(./b.sh)", "a.sh"),
+        ("> out ./a.sh", "a.sh"),
+        ("python 2>&1 check.py", "check.py"),
+        ("true && python < check.py", "check.py"),
+        ("cat <<EOF\n./a.sh\n$(./b.sh)\nEOF", "b.sh"),
+        ("sh <<EOF\n./a.sh\nEOF", "a.sh"),
+        ("sh -c 'cd web\n./t.sh'", "web/t.sh"),
+        ('sh -c "cd web\n./t.sh"', "web/t.sh"),
+        ("case $1 in a/b) ./a.sh;; esac", "a.sh"),
+        ("function check { ./a.sh; }; check", "a.sh"),
+        ("(cd web; case $1 in a) ./a.sh;; esac; ./b.sh)", "web/a.sh web/b.sh"),
+        ("diff <(cd web; ./a.sh) <(./b.sh)", "web/a.sh b.sh"),
     ],
 )
 def test_what_a_command_runs_is_found_and_what_it_only_looks_at_is_not(command, files):
@@ -56,6 +76,11 @@ def test_what_a_command_runs_is_found_and_what_it_only_looks_at_is_not(command, 
         ("ruff check && pytest", False),
         ("cargo test", False),
         ("./ci/run", False),
+        ("for part in a b; do ruff check $part; done", True),
+        ("ruff check 2>&1 >report", True),
+        ("ruff check && [ -f answer ]", False),
+        ("ruff check --ignore=E#1 && pytest", False),
+        ("ruff check; 'never closed", False),
     ],
 )
 def test_a_check_only_lints_if_every_program_in_it_does(command, only_lints):
@@ -73,3 +98,14 @@ def test_any_command_line_can_be_traced(words):
     assert all(
         not path.startswith("/") for path in trace(" ".join(words), BASE, {"TEST": "$TEST"}).files
     )
+
+
+def test_a_script_of_thousands_of_commands_is_traced_to_its_end():
+    assert trace("true && " * 5000 + "./a.sh", BASE, {}).files == {"a.sh"}
+
+
+def test_a_valid_script_that_the_grammar_cannot_parse_is_traced_line_by_line():
+    script = "case $1 in\n?*' '?*) ;;\nesac\nif ./a.sh\nthen ./b.sh\nelif ./c.sh; then :\nfi\n"
+    assert subprocess.run(["sh", "-n"], input=script, text=True).returncode == 0
+    assert shell.parse(script).has_error
+    assert trace(script, BASE, {}).files == {"a.sh", "b.sh", "c.sh"}
