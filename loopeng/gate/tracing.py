@@ -32,12 +32,12 @@ _RUNNERS_FILES = {
 _WRAPPERS = {
     *("env", "exec", "time", "timeout", "nice", "xargs", "xvfb-run", "command", "cross-env"),
     *("uv", "uvx", "poetry", "pdm", "pipenv", "hatch", "coverage", "npx", "c8", "nyc"),
-    *("if", "then", "elif", "else", "while", "until", "do"),  # for lines that are parsed alone
 }
 _PROGRAMS = {*_SHELLS, *_NPMS, *_WRAPPERS, *LINTERS, "make", "pytest", "jest", "vitest", "mocha"}
 # A `cd` inside one of these nodes does not affect the commands after it.
 _SCOPES = {"subshell", "command_substitution", "process_substitution", "function_definition"}
 _IGNORED = {"echo", "printf", "set", "export", "exit", "true", ":"}
+_KEYWORD = re.compile(r"(?m)(?:^|(?<=;))[ \t]*(if|then|elif|else|while|until|do)\b")
 _UNKNOWN = "an unknown program"
 _CONFIG_OPTION = r"--(config|rcfile|require|import|project|setup|settings)[\w-]*"
 # A script may also run the code under test. What it runs is protected only with a name like these.
@@ -80,7 +80,8 @@ class _Tracer:
         self._walk([tree := shell.parse(text)], folder, script)
         if tree.has_error:  # the grammar fails on some valid scripts, and then skips commands
             self.trace.programs.add(_UNKNOWN)
-            self._walk(map(shell.parse, text.replace("\\\n", " ").splitlines()), folder, script)
+            lines = _KEYWORD.sub("", text.replace("\\\n", " ")).splitlines()
+            self._walk(map(shell.parse, lines), folder, script)
 
     def _walk(self, roots: Iterable["Node"], folder: str, script: str) -> None:
         variables = self._variables | dict.fromkeys(("0", "BASH_SOURCE"), f"/{script}")
