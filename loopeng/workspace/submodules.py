@@ -9,7 +9,7 @@ from loopeng.domain import origins
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import UnlistedRepo
 from loopeng.domain.origins import Origin, hide_login
-from loopeng.workspace import files, lfs, submodules
+from loopeng.workspace import files, lfs
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher, error_context, failure, git_directory_at, proxy_for
 from loopeng.workspace.git import Git, error_text
@@ -63,17 +63,17 @@ class Parts:
         if "lfs" not in self.without:
             with error_context(f"Git LFS in the submodule {path}" if path else "Git LFS", "lfs"):
                 lfs_files = lfs.fetch(tree, origin, fetcher, staging)
-        pins, is_skipped = submodules.pins_in(tree), "submodules" in self.without
+        pins, is_skipped = pins_in(tree), "submodules" in self.without
         has_submodules = bool(pins) and not is_skipped
         yield Part(path, tree.commit, mirror, has_submodules, lfs.has_patterns(tree), lfs_files)
         for folder, commit in pins.items():
             inner = f"{path}/{folder}" if path else folder
             with error_context(f"the submodule {inner}", "submodules"):
-                if is_skipped or not (entry := submodules.submodule_at(tree, folder)).is_wanted:
+                if is_skipped or not (entry := submodule_at(tree, folder)).is_wanted:
                     yield Part(inner, EMPTY_TREE, mirror)
                     continue
-                source = submodules.origin_of(entry, commit, origin, fetcher, staging.git.deadline)
-                cached = submodules.fetch(source, commit, fetcher, staging)
+                source = origin_of(entry, commit, origin, fetcher, staging.git.deadline)
+                cached = fetch(source, commit, fetcher, staging)
             yield from self._below(inner, Tree(cached.git, commit), cached, source)
 
 

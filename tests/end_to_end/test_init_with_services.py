@@ -8,6 +8,7 @@ import pytest
 
 from loopeng.cli.demo.scripted import tool
 from loopeng.cli.starter.catalogue import ENTRIES
+from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.project import Project
 from tests.support.models import DONE, bash
 from tests.support.programs import need
@@ -67,7 +68,9 @@ def test_the_maker_and_the_gate_each_reach_new_servers_with_no_edit(
     repo.commit({"requirements.txt": "psycopg\nredis\n", "check.py": CHECK, **files})
     [found] = Project.around(repo.path).toolchains
     # This Python has both clients already, which spares an install.
-    project = Project(repo.path, "", (replace(found, setup="true", tests="python check.py"),))
+    project = Project(
+        Folder.of_checkout(repo.path), "", (replace(found, setup="true", tests="python check.py"),)
+    )
     file = ENTRIES["fix-tests"].render(project, "scripted")
     repo.commit({file.path: file.text})
     model.answers = [bash(f"{FIX}; python check.py && echo all $((1 + 1)) answered"), DONE]

@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 
 from loopeng.cli.starter.catalogue import ENTRIES
+from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.project import Project
 from loopeng.cli.starter.toolchain import Toolchain
 from tests.support.models import DONE, bash, verdict
@@ -82,7 +83,9 @@ def add(loopeng, repo):
         """With no `toolchain`, `init` finds it."""
         repo.commit(files)
         if toolchain:
-            file = ENTRIES[name].render(Project(repo.path, "", (toolchain,)), "scripted")
+            file = ENTRIES[name].render(
+                Project(Folder.of_checkout(repo.path), "", (toolchain,)), "scripted"
+            )
             repo.write({file.path: file.text})
         else:
             loopeng.json("init", name, *(["--model=scripted"] * (ENTRIES[name].model != "none")))
@@ -215,7 +218,8 @@ def test_raise_coverage_accepts_a_test_that_runs_more(repo, run, monkeypatch):
     answers = [bash(f"echo '{test}' > test/one.test.js"), DONE, verdict(True)]
     repo.commit(files)
     [found] = Project.around(repo.path).toolchains
-    done = run("raise-coverage", answers, GREEN, replace(SHELL, coverage=found.coverage))
+    toolchain = replace(SHELL, coverage=found.coverage, coverage_setup=found.coverage_setup)
+    done = run("raise-coverage", answers, GREEN, toolchain)
     assert repo.changed(done["commit"]) == ["test/one.test.js"]
 
 

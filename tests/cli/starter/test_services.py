@@ -263,7 +263,7 @@ def test_where_the_sandbox_has_no_private_loopback_the_loop_still_runs(loopeng, 
     monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     repo.commit({"compose.yml": COMPOSE})
     shell = Toolchain("sh", "true", tests="true", packages={"redis": "requirements.txt"})
-    file = ENTRIES["health"].render(Project(repo.path, "", (shell,)), "")
+    file = ENTRIES["health"].render(Project(Folder.of_checkout(repo.path), "", (shell,)), "")
     repo.commit({file.path: file.text})
     assert "the sandbox `none` has no private loopback" in file.text
     assert "tests: passed" in loopeng.run("health", expect="reported")["report"]
