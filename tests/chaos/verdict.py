@@ -7,7 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from loopeng.domain.run import FATES, Actor
+from loopeng.domain.change import ChangeState
+from loopeng.domain.run import Actor
 from loopeng.store import tables
 from loopeng.web.app import create_app
 from tests.support.metrics import Scrape
@@ -139,7 +140,7 @@ def _of_pulls(rows, name, repo):
 
 
 def _of_metrics(rows, value):
-    for fate in FATES:
+    for fate in set(ChangeState) - {ChangeState.OPEN}:
         number = sum(change.state == fate for change in rows["changes"])
         if value("loopeng_changes_total", fate=fate) != number:
             yield f"the metrics do not count {number} changes as {fate}"

@@ -60,7 +60,7 @@ def test_each_fault_is_named_with_its_remedy_and_stops_no_other_check(
         ("database", "failed", "check LOOPENG_DATABASE_URL"),
         ("broker", "failed", "check LOOPENG_BROKER_URL"),
         ("MCP server m", "failed", "failed"),
-        ("gone", "failed", "mend the path"),
+        ("gone", "failed", "fix the path"),
         ("shop", "failed", "ABSENT is not set"),
         ("shop/typo", "failed", "nearest valid key"),
         ("shop/red", "warning", "needs a `forge`"),

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from loopeng.service.context import Service
 from loopeng.service.runs.lease import Heartbeat, Lease
 from loopeng.store import attempts, claims, tables
-from loopeng.store.database import DatabaseUnavailable
+from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
 from tests.support.waiting import eventually
 
@@ -78,3 +78,23 @@ def test_a_run_that_has_ended_is_not_taken_for_lost(lease):
         with heartbeat.holding(replace(lease.claim, number=7), stale := Deadline()):
             eventually(lambda: stale.has_passed)
     assert not deadline.has_passed
+
+
+def test_the_heartbeat_survives_an_unexpected_error(lease, monkeypatch):
+    real, errors = claims.still_held, [RuntimeError("a bug")]
+
+    def fail_once(db, held):
+        if errors:
+            raise errors.pop()
+        return real(db, held)
+
+    monkeypatch.setattr(claims, "still_held", fail_once)
+    with Heartbeat(lease.service).holding(replace(lease.claim, number=7), stale := Deadline()):
+        eventually(lambda: stale.has_passed)
+    assert errors == []
+
+
+def test_a_write_that_the_database_refuses_is_not_retried_for_ever(lease):
+    lease.write(lambda db: db.execute(sa.text("ALTER TABLE runs RENAME claim TO other")))
+    with pytest.raises(DatabaseError, match="claim"):
+        lease.check()

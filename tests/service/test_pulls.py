@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from loopeng.forges import http as api
+from loopeng.service.changes import forge_outbox
 from loopeng.service.runs import deliver, faults
-from tests.support.forge_server import DROP, MAINTAINER, VISITOR
+from loopeng.store.retry_queues import MAX_TRIES
+from tests.support.forge_server import DROP, MAINTAINER, VISITOR, Reply
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes
 
@@ -325,3 +327,18 @@ def test_run_alone_opens_follows_and_revises_as_from_someones_ci(
     there.merge(1, "squash")
     loopeng.run(*command, expect="idle")
     assert loopeng.show(first)["change"] == "merged"
+
+
+def test_a_post_that_the_forge_answers_with_nonsense_is_given_up(host, driver, github):
+    there = host(level="L1", report="issue", maker="echo All is well.", gate=None)
+    github.fail("GET .*/issues$", Reply(200, {"message": "maintenance"}), times=999)
+    driver.trigger()
+    driver.sql(f"UPDATE posts SET tries = {MAX_TRIES - 1}, next_try = '2020-01-01 00:00:00'")
+    [error] = forge_outbox.send_waiting(driver.service)
+    assert "issues" in error
+    github.stop_failing()
+    driver.sql("UPDATE posts SET next_try = '2020-01-01 00:00:00'")
+    driver.poll()
+    assert not there.issues
+    driver.trigger()
+    assert len(there.issues) == 1

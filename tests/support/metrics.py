@@ -7,7 +7,7 @@ class Scrape:
         families = text_string_to_metric_families(text)
         self.samples = [sample for family in families for sample in family.samples]
 
-    def __call__(self, name, **labels):
+    def __call__(self, name, /, **labels):
         """The sum of the series with these labels, or None if there is none."""
         values = [
             s.value for s in self.samples if s.name == name and labels.items() <= s.labels.items()

@@ -56,8 +56,8 @@ def test_signing_in_leads_only_to_our_own_pages(stranger, back):
 
 
 def test_the_token_is_made_once_for_its_owner_alone(tmp_path):
-    made = access.kept_token(tmp_path / "token")
-    assert access.kept_token(tmp_path / "token") == made
+    made = access.stored_token(tmp_path / "token")
+    assert access.stored_token(tmp_path / "token") == made
     assert len(made) > 40
     assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
 
