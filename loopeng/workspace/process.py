@@ -77,22 +77,20 @@ def run(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: bytes = b"",
     timeout: float | None = None,
     keep_stderr_apart: bool = False,
 ) -> Finished:
     deadline.check()
-    with as_file(stdin) as source:
-        child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if keep_stderr_apart else subprocess.STDOUT,
-            start_new_session=True,
-        )
-        return supervise(child, deadline, timeout)
+    child = subprocess.Popen(
+        argv,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if keep_stderr_apart else subprocess.STDOUT,
+        start_new_session=True,
+    )
+    return supervise(child, deadline, timeout)
 
 
 def supervise(

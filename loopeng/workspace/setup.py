@@ -28,7 +28,6 @@ class Installer:
     def __init__(self, setup: Setup, environments: Environments, worktree: Worktree) -> None:
         self._setup = setup
         self._environments = environments
-        self._repo = worktree.repo
         self._worktree = worktree
         self._cached_commit = worktree.base.commit  # every checkout starts with its `setup` result
         self._failures: dict[str, CheckResult] = {}  # by commit; these ran with the secrets
@@ -173,7 +172,7 @@ class Installer:
         with_lfs = [part.path for part in parts if part.lfs_files]
         fetched = [*submodules.pins_in(base).items(), *filled, *with_lfs]
         made_from = digest(
-            *(self._setup.run, inputs, self._environments.vars, self._repo.secrets),
+            *(self._setup.run, inputs, self._environments.vars, self._worktree.repo.secrets),
             *(self._environments.setup_network, staging.folder, sandbox.name, sandbox.tools),
             *fetched,
         )

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from loopeng.workspace import process
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.git import Git
 from tests.support.commands import processes_with
 
 
@@ -30,8 +31,8 @@ def test_a_flood_of_output_takes_little_memory():
     assert peak < 2_000_000
 
 
-def test_a_child_that_never_reads_its_input_does_not_block():
-    assert process.run(["true"], Deadline(), stdin=b"x" * 5_000_000).status == 0
+def test_a_child_that_never_reads_its_input_does_not_block(tmp_path):
+    assert Git(tmp_path, Deadline()).attempt("version", stdin=b"x" * 5_000_000).status == 0
 
 
 def test_a_deadline_ends_the_child_and_its_children(long_sleep):
