@@ -12,7 +12,7 @@ from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.fleet import Fleet
 from loopeng.service import definitions
 from loopeng.service.context import Service
-from loopeng.service.operator import doctor
+from loopeng.service.operator import doctor as checks
 from loopeng.service.operator.doctor import Finding
 from loopeng.service.runs import local
 from loopeng.service.settings import Settings
@@ -20,7 +20,7 @@ from loopeng.service.settings import Settings
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
 
-def examine(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
+def doctor(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
     has_failed = False
     for found in _findings(repo, fleet_file):
         has_failed |= found.verdict == "failed"
@@ -38,8 +38,8 @@ def examine(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
 def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
     service, deadline = Service(Settings.read()), process.cancelled_by_signals()
     fleet = definitions.read_fleet(fleet_file) if fleet_file else None
-    yield from doctor.of_machine(service)
-    yield doctor.finding("broker", partial(_broker, service.settings.broker_url))
+    yield from checks.of_machine(service)
+    yield checks.finding("broker", partial(_broker, service.settings.broker_url))
     fleet = fleet or _applied(service)
     try:
         if repo or not fleet_file:
@@ -49,7 +49,7 @@ def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
         if repo or not fleet.repos:
             yield Finding("repository", "failed" if repo else "warning", str(problem))
             return
-    yield from doctor.of_fleet(service, fleet, deadline)
+    yield from checks.of_fleet(service, fleet, deadline)
 
 
 def _applied(service: Service) -> Fleet:

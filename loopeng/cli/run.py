@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from loopeng.cli import autonomy, describe, process, terminal
+from loopeng.cli import actions, describe, process, terminal
 from loopeng.cli.progress import Progress
 from loopeng.domain.run import FAILURES, Cause, Outcome
 from loopeng.domain.text import count
@@ -20,7 +20,7 @@ def run(
 ) -> None:
     deadline = process.cancelled_by_signals()
     process.log_to_stderr(as_json)
-    request = local.Request(loop, repo, fleet, autonomy.level_of(level) if level else None, dry_run)
+    request = local.Request(loop, repo, fleet, actions.level_of(level) if level else None, dry_run)
     service = Service.open(may_create=True)
     finished = run_and_print(service, request, deadline, as_json)
     if finished and not as_json:

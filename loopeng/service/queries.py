@@ -1,15 +1,20 @@
-"""Reads runs and loops for the commands, the API and the pages."""
+"""Finds and reads runs and loops, for the commands, the API and the pages."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
+import sqlalchemy as sa
+
 from loopeng.domain import budget, views
-from loopeng.service import lookup
+from loopeng.domain.errors import Invalid, NotFound
+from loopeng.domain.schema import nearest
+from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.store import changes, ledger, run_views
+from loopeng.store import changes, ledger, loops, run_views
 from loopeng.store.database import now
+from loopeng.store.loops import LoopRecord
 from loopeng.store.run_views import Filter
 
 
@@ -17,13 +22,13 @@ def latest_runs(
     service: Service, limit: int, wanted: Filter | None = None, before: str | None = None
 ) -> list[views.Run]:
     with service.db.transaction(read_only=True) as db:
-        last_seen = lookup.run(db, before) if before else None
+        last_seen = find_run(db, before) if before else None
         return run_views.latest(db, limit, wanted or Filter(), last_seen)
 
 
 def whole_run(service: Service, run: str) -> views.WholeRun:
     with service.db.transaction(read_only=True) as db:
-        return run_views.whole(db, lookup.run(db, run))
+        return run_views.whole(db, find_run(db, run))
 
 
 def blocking_change(service: Service, run: views.Run) -> str | None:
@@ -44,7 +49,7 @@ def one_loop(service: Service, name: str) -> views.Loop:
 def loop_status(service: Service, name: str) -> LoopStatus:
     known = {loop.name: loop for loop in fleet_status.of_fleet(service).loops}
     if name not in known:
-        raise lookup.no_such_loop(name, known)
+        raise _no_such_loop(name, known)
     return known[name]
 
 
@@ -67,3 +72,33 @@ def loop_views(service: Service, found: Sequence[LoopStatus]) -> list[views.Loop
         )
         for loop in found
     ]
+
+
+def find_run(db: sa.Connection, start: str) -> views.Run:
+    """Returns the only run whose id starts with `start`."""
+    found = run_views.starting_with(db, start.strip().lower()) if start.strip() else []
+    if not found:
+        raise NotFound(f"there is no run {start!r}; `loopeng runs` lists them")
+    if len(found) > 1:
+        raise Invalid(f"more than one run starts with {start!r}; give more of the id")
+    return found[0]
+
+
+def find_loop(db: sa.Connection, name: str) -> list[LoopRecord]:
+    """Returns one loop, or several if `loopeng run` was used in folders with the same name."""
+    return find_among([one for one in loops.every(db) if not one.retired], name)
+
+
+def find_among(known: Sequence[LoopRecord], name: str) -> list[LoopRecord]:
+    """Finds loops by REPO/NAME, or by a name that only one repository has."""
+    found = [one for one in known if name in (str(one.key), one.name)]
+    if not found:
+        raise _no_such_loop(name, [str(one.key) for one in known])
+    if len(names := sorted({str(one.key) for one in found})) > 1:
+        raise Invalid(f"{name!r} could be {some(names, ' or ')}; say which")
+    return found
+
+
+def _no_such_loop(name: str, known: Collection[str]) -> NotFound:
+    remedy = f"the nearest is {nearest(name, known)}" if known else "run `loopeng apply FILE` first"
+    return NotFound(f"there is no loop {name!r}; {remedy}")

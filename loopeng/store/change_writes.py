@@ -11,8 +11,7 @@ from loopeng.store import records
 from loopeng.store.claims import Claim
 from loopeng.store.database import clock, upsert
 from loopeng.store.deliveries import Delivery
-from loopeng.store.tables import changes, closed_diffs, runs
-from loopeng.store.tables.of_changes import IS_OPEN
+from loopeng.store.tables import IS_OPEN, changes, closed_diffs, runs
 
 _ADD, _LINK_RUN = sa.insert(changes), sa.update(runs).filter_by(id=sa.bindparam("run"))
 

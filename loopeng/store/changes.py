@@ -10,8 +10,7 @@ from loopeng.domain.change import Change, ChangeState, Closed
 from loopeng.domain.run import Actor, LoopKey
 from loopeng.store import records
 from loopeng.store.database import clock
-from loopeng.store.tables import changes, closed_diffs, deliveries, loops, runs
-from loopeng.store.tables.of_changes import IS_OPEN
+from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, loops, runs
 
 WATCHED_FOR = timedelta(days=30)  # after its merge, for a revert
 _MAX_CLOSED_DIFFS = 1000

@@ -26,8 +26,7 @@ from loopeng.store import kv, records, tables, totals
 from loopeng.store.database import clock
 from loopeng.store.loops import LoopRecord
 from loopeng.store.runs import RUN_RECORD, RunRecord, is_in
-from loopeng.store.tables import loops, runs
-from loopeng.store.tables.of_changes import IS_OPEN
+from loopeng.store.tables import IS_OPEN, loops, runs
 
 _other = runs.alias("other")
 _OTHERS_RUNNING = sa.select(sa.func.count()).where(

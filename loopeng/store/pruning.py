@@ -6,8 +6,15 @@ import sqlalchemy as sa
 
 from loopeng.domain.run import CallState
 from loopeng.store.database import clock
-from loopeng.store.tables import attempts, changes, checks, confirmations, runs, transcripts
-from loopeng.store.tables.of_changes import IS_OPEN
+from loopeng.store.tables import (
+    IS_OPEN,
+    attempts,
+    changes,
+    checks,
+    confirmations,
+    runs,
+    transcripts,
+)
 
 _BATCH = 500
 _PRUNED = "[pruned]"

@@ -12,6 +12,7 @@ from loopeng.domain.run import Outcome, State
 from loopeng.store import confirmations, records
 from loopeng.store.attempts import LOG_OF
 from loopeng.store.tables import (
+    IS_OPEN,
     attempts,
     changes,
     checks,
@@ -21,7 +22,6 @@ from loopeng.store.tables import (
     runs,
     transcripts,
 )
-from loopeng.store.tables.of_changes import IS_OPEN
 
 V = TypeVar("V", bound=views.View)
 

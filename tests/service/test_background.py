@@ -14,7 +14,7 @@ from loopeng.service.context import Service
 from loopeng.service.monitoring import health, notify
 from loopeng.service.retry_queue import drain
 from loopeng.service.settings import Settings
-from loopeng.store import history, retry_queues, signals, tables
+from loopeng.store import retry_queues, signals, tables
 from loopeng.store.database import DatabaseError, DatabaseUnavailable, clock
 from loopeng.store.retry_queues import MAX_TRIES, notice_queue
 from tests.support.waiting import eventually
@@ -161,7 +161,7 @@ def test_one_loop_whose_health_cannot_be_assessed_stops_no_other(
         repo.add_loop(name)
     loopeng.json("apply", fleet())
     execute(service, tables.loops.update().values(health_is_stale=True))
-    assessed, read = [], history.outcomes
+    assessed, read = [], signals.outcomes
 
     def fail_once(db, loop_id, instant):
         assessed.append(loop_id)
@@ -169,7 +169,7 @@ def test_one_loop_whose_health_cannot_be_assessed_stops_no_other(
             raise ZeroDivisionError
         return read(db, loop_id, instant)
 
-    monkeypatch.setattr(history, "outcomes", fail_once)
+    monkeypatch.setattr(signals, "outcomes", fail_once)
     with pytest.raises(ZeroDivisionError):
         health.update_signals(service)
     health.update_signals(service)

@@ -1,4 +1,4 @@
-"""Commands that are, or set up, the service."""
+"""Commands that set up and run the service."""
 
 from pathlib import Path
 from typing import Annotated
@@ -39,9 +39,9 @@ def up(
 @app.command()
 def migrate(json: Json = False) -> None:
     """Create or upgrade the database's schema."""
-    from loopeng.cli import operate
+    from loopeng.cli import admin
 
-    operate.migrate(json)
+    admin.migrate(json)
 
 
 @app.command()
@@ -53,14 +53,14 @@ def apply(
     json: Json = False,
 ) -> None:
     """Store a fleet file for every process, and load its loops."""
-    from loopeng.cli import operate
+    from loopeng.cli import admin
 
-    operate.apply(file, tolerant, json)
+    admin.apply(file, tolerant, json)
 
 
 @app.command()
 def beat(json: Json = False) -> None:
-    """Queue a run for each firing."""
+    """Queue a run each time that a loop's schedule is due."""
     from loopeng.cli import serve
 
     serve.beat(json)
@@ -69,7 +69,7 @@ def beat(json: Json = False) -> None:
 @app.command()
 def worker(
     slots: Slots = SLOTS,
-    pool: Annotated[str, Option(metavar="P", help="Whose loops it takes.")] = "default",
+    pool: Annotated[str, Option(metavar="P", help="The pool whose loops it runs.")] = "default",
     grace: Grace = GRACE,
     json: Json = False,
 ) -> None:

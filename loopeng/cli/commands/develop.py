@@ -1,4 +1,4 @@
-"""Commands that get a loop ready, run it, and measure it."""
+"""Commands that set up a loop, run it, and measure it."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -82,10 +82,10 @@ def validate(
 
 @app.command()
 def doctor(repo: RepoName = None, fleet: FleetFile = None, json: Json = False) -> None:
-    """Try all that runs depend on, each gate included, and say how to mend what fails."""
-    from loopeng.cli.doctor import examine
+    """Check git, the sandbox, the database, credentials and each gate, and suggest fixes."""
+    from loopeng.cli.doctor import doctor
 
-    examine(repo, fleet, json)
+    doctor(repo, fleet, json)
 
 
 @app.command()
@@ -104,7 +104,7 @@ def run(
     repo: RepoName = None,
     fleet: FleetFile = None,
     level: Annotated[str | None, Option(metavar="L", help="L1, L2 or L3, for this run.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Spend, but deliver nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Call models, but deliver nothing.")] = False,
     json: Json = False,
 ) -> None:
     """Run a loop now, in this process."""

@@ -29,6 +29,6 @@ RepoName = Annotated[
     str | None, Option(metavar="PATH_OR_URL", help="Default: the one that you are in.")
 ]
 OneLoop = Annotated[str | None, Argument(metavar="REPO/NAME")]
-Why = Annotated[str, Option(metavar="TEXT", help="Kept, with who said it.")]
+Why = Annotated[str, Option(metavar="TEXT", help="The reason. It is saved with your name.")]
 All = Annotated[bool, Option("--all", help="The whole fleet.")]
 HOST, PORT, SLOTS, GRACE = "127.0.0.1", 8787, 16, 20

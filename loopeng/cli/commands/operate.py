@@ -1,17 +1,11 @@
-"""Commands that look at the loops, and decide for them."""
+"""Commands that show the loops, and act on them."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from loopeng.cli.commands.flags import (
-    All,
-    Json,
-    OneLoop,
-    Run,
-    Why,
-)
+from loopeng.cli.commands.flags import All, Json, OneLoop, Run, Why
 
 app = Typer()
 
@@ -19,9 +13,9 @@ app = Typer()
 @app.command()
 def loops(json: Json = False) -> None:
     """List the loops."""
-    from loopeng.cli import look
+    from loopeng.cli import listings
 
-    look.loops(json)
+    listings.loops(json)
 
 
 @app.command()
@@ -30,23 +24,23 @@ def runs(
     json: Json = False,
 ) -> None:
     """List the latest runs, newest first."""
-    from loopeng.cli import look
+    from loopeng.cli import listings
 
-    look.runs(limit, json)
+    listings.runs(limit, json)
 
 
 @app.command()
 def show(
     run: Run,
     transcript: Annotated[
-        bool, Option("--transcript", help="Add all that was said, and all that checks printed.")
+        bool, Option("--transcript", help="Add the whole transcript and all output of checks.")
     ] = False,
     json: Json = False,
 ) -> None:
     """Show a run: its attempts, checks, diff and cost."""
-    from loopeng.cli import look
+    from loopeng.cli import listings
 
-    look.show(run, transcript, json)
+    listings.show(run, transcript, json)
 
 
 @app.command()
@@ -65,9 +59,9 @@ def memory(
 @app.command()
 def inbox(json: Json = False) -> None:
     """List what waits for a person."""
-    from loopeng.cli import look
+    from loopeng.cli import listings
 
-    look.waiting(json)
+    listings.waiting(json)
 
 
 @app.command()
@@ -75,7 +69,7 @@ def digest(
     since: Annotated[str, Option(metavar="DURATION", help="How far back.")] = "24h",
     json: Json = False,
 ) -> None:
-    """Say what merged, what nobody has read, what failed and why, and what it cost."""
+    """Sum up what was merged, what nobody reviewed, what failed and why, and what it cost."""
     from loopeng.cli.digest import digest
 
     digest(since, json)
@@ -84,21 +78,17 @@ def digest(
 @app.command()
 def approve(run: Run, json: Json = False) -> None:
     """Merge a run's change, gating it again if the base has moved; or make a call that waits."""
-    from loopeng.cli import decide
+    from loopeng.cli import actions
 
-    decide.approve(run, json)
+    actions.approve(run, json)
 
 
 @app.command()
-def reject(
-    run: Run,
-    why: Why,
-    json: Json = False,
-) -> None:
+def reject(run: Run, why: Why, json: Json = False) -> None:
     """Close a run's change, or refuse a call that waits."""
-    from loopeng.cli import decide
+    from loopeng.cli import actions
 
-    decide.reject(run, why, json)
+    actions.reject(run, why, json)
 
 
 @app.command()
@@ -106,47 +96,47 @@ def trigger(
     loops: Annotated[list[str], Argument(metavar="REPO/NAME...")], json: Json = False
 ) -> None:
     """Queue a run of each loop, for a worker to take."""
-    from loopeng.cli import operate
+    from loopeng.cli import admin
 
-    operate.trigger(loops, json)
+    admin.trigger(loops, json)
 
 
 @app.command()
 def cancel(run: Run, json: Json = False) -> None:
     """Stop a run that is queued or running."""
-    from loopeng.cli import intervene
+    from loopeng.cli import actions
 
-    intervene.cancel(run, json)
+    actions.cancel(run, json)
 
 
 @app.command()
 def pause(loop: OneLoop = None, everything: All = False, json: Json = False) -> None:
     """Start no more runs of a loop, or of any."""
-    from loopeng.cli import intervene
+    from loopeng.cli import actions
 
-    intervene.pause(loop, everything, json)
+    actions.pause(loop, everything, json)
 
 
 @app.command()
 def resume(loop: OneLoop = None, everything: All = False, json: Json = False) -> None:
     """Undo a pause."""
-    from loopeng.cli import intervene
+    from loopeng.cli import actions
 
-    intervene.resume(loop, everything, json)
+    actions.resume(loop, everything, json)
 
 
 @app.command()
 def promote(
     loop: Annotated[str, Argument(metavar="REPO/NAME")],
     level: Annotated[str, Argument(metavar="LEVEL")],
-    force: Annotated[bool, Option("--force", help="Although it has not earned it.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if it has not earned it.")] = False,
     why: Why = "",
     json: Json = False,
 ) -> None:
-    """Show a loop's record, and let it merge alone if that has earned it."""
-    from loopeng.cli import autonomy
+    """Show a loop's record, and raise its level if it has earned that."""
+    from loopeng.cli import actions
 
-    autonomy.promote(loop, level, force, why, json)
+    actions.promote(loop, level, force, why, json)
 
 
 @app.command()
@@ -157,6 +147,6 @@ def demote(
     json: Json = False,
 ) -> None:
     """Lower a loop's earned level, and start its score again."""
-    from loopeng.cli import autonomy
+    from loopeng.cli import actions
 
-    autonomy.demote(loop, level, why, json)
+    actions.demote(loop, level, why, json)

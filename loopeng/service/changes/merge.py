@@ -1,22 +1,23 @@
-"""Merges an open change: for a person who approved it, or without review at L3."""
+"""Merges an open change, for a person or at L3, and gates it again if its base has moved."""
 
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from loopeng.domain.change import Change, ChangeState
+from loopeng.domain.change import Change, ChangeState, Proposal
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.run import LOOPENG, Actor, CheckResult, Log, Stage
+from loopeng.domain.run import LOOPENG, Actor, Cause, CheckResult, Halt, Log, Stage, Verdict
 from loopeng.domain.text import some
-from loopeng.domain.units import show_instant
+from loopeng.domain.units import show_duration, show_instant
+from loopeng.engine.job import Job
 from loopeng.forges.remote import Remote
+from loopeng.gate.checks import Checks
 from loopeng.service.changes import forge_outbox, observe, transitions
-from loopeng.service.changes.regate import gate_again
 from loopeng.service.context import Service
 from loopeng.service.progress import ProgressListener
 from loopeng.service.source import Source
-from loopeng.store import attempts, changes
+from loopeng.store import attempts, changes, runs
 from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.retry import retry
@@ -175,3 +176,48 @@ def _on_forge(change: Change, source: Source, head: str) -> str | None:
     if source.mirror.tip(str(source.base.branch)) != source.base.commit:
         return None
     return source.forge.merge(number, head)
+
+
+def gate_again(
+    service: Service,
+    source: Source,
+    staging: Staging,
+    run_id: str,
+    proposal: Proposal,
+    record: Callable[[Iterable[CheckResult | Log]], None],
+    listener: ProgressListener,
+) -> Verdict:
+    """Runs the loop's current checks on the proposal's commit.
+
+    The rules on what a maker may edit are left out. The maker met them, and a person need not.
+    """
+    file = source.latest_of(proposal.loop_file)
+    loop = file.parse()
+    if not loop.gate:
+        raise ActionRequired(
+            f"{file.path} no longer has a gate to check the merge; restore it, or merge by hand"
+        )
+    late = f"the gate passed the loop's `timeout` of {show_duration(loop.timeout)}"
+    deadline, seconds = staging.git.deadline, loop.timeout.total_seconds()
+    if deadline.seconds_left > seconds:  # a run keeps the limit that it started with
+        deadline.limit(seconds, Halt(Cause.TIMEOUT, late))
+    with service.db.transaction(read_only=True) as db:
+        item = runs.item_of(db, run_id)
+    job = Job(
+        *(run_id, loop, loop.level, source.repo, source.base, proposal.since, source.fleet),
+        fetcher=source.fetcher,
+        item=item,
+    )
+    worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
+    checks = Checks(
+        loop,
+        worktree,
+        report_progress=lambda what: listener.report_progress(f"gating again: {what}"),
+        keep_log=lambda log: record([log]),
+    )
+    checks.set_up(lambda result: record([result]))
+    if proposal.is_prepared:
+        checks.set_up_prepared(proposal.commit)
+    verdict = checks.run(proposal.commit, proposal.summary)
+    record(verdict.checks)
+    return verdict

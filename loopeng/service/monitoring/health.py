@@ -8,7 +8,7 @@ from loopeng.domain import health
 from loopeng.domain.health import Baseline, Series, Signal
 from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
-from loopeng.store import history, loops, signals
+from loopeng.store import loops, signals
 from loopeng.store.database import now
 
 IMMEDIATE = (Signal.BLOCKED, Signal.OVERDUE, Signal.INVALID)  # these need no history
@@ -43,11 +43,11 @@ def update_signals(service: Service) -> None:
 def _assess(service: Service, loop_id: int) -> None:
     with service.db.transaction(read_only=True) as db:
         instant, was_active = now(db), signals.active(db, loop_id)
-        runs, attempts = history.outcomes(db, loop_id, instant)
+        runs, attempts = signals.outcomes(db, loop_id, instant)
         costs = decided = Series((), ())
         if len(runs.values) >= health.FEWEST:
-            costs = history.costs(db, loop_id, instant)
-            decided = history.corrections(db, loop_id, instant)
+            costs = signals.costs(db, loop_id, instant)
+            decided = signals.corrections(db, loop_id, instant)
     rules = {
         Signal.BROKEN: (health.broken, runs),
         Signal.DEGRADED: (health.degraded, runs),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import Actor, Intervention, State
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.runs.lease import cancellation
 from loopeng.store import deliveries, finish_run, interventions, kv, loops, runs
@@ -16,9 +16,9 @@ _WAIT_SECONDS = 1.5
 def cancel(service: Service, run: str, actor: Actor) -> str:
     """Stops a run, and returns its id once it has ended."""
     with service.db.transaction() as db:
-        run_id = lookup.run(db, run).id
+        run_id = queries.find_run(db, run).id
         if runs.lock(db, run_id).state is State.FINISHED:
-            outcome = lookup.run(db, run_id).outcome
+            outcome = queries.find_run(db, run_id).outcome
             raise ActionRequired(f"run {run_id} has already ended, as {outcome}")
         if deliveries.is_pending(db, run_id):
             raise ActionRequired(
@@ -44,7 +44,7 @@ def pause(service: Service, name: str | None, actor: Actor) -> None:
             paused = [] if kv.fleet_paused_by(db) else loops.in_fleet(db)
             kv.put(db, kv.PAUSED, actor.name)
         else:
-            paused = lookup.loop(db, name)
+            paused = queries.find_loop(db, name)
             for loop in paused:
                 loops.update(db, loop, replace(loop, paused_by=actor.name))
         for loop in paused:
@@ -58,5 +58,5 @@ def resume(service: Service, name: str | None) -> None:
         if name is None:
             kv.remove(db, kv.PAUSED)
         else:
-            for loop in lookup.loop(db, name):
+            for loop in queries.find_loop(db, name):
                 loops.update(db, loop, replace(loop, paused_by=None))

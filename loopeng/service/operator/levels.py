@@ -7,7 +7,7 @@ from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Actor, Intervention, Level
 from loopeng.domain.stats import interval
 from loopeng.domain.views import Evidence
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.changes import transitions
 from loopeng.service.context import Service
 from loopeng.store import interventions, loops, scores
@@ -26,7 +26,7 @@ def promote(
         raise Invalid("`force` needs `why`; say why you trust the loop before it has earned it")
     transitions.score_clean(service)
     with service.db.transaction() as db:
-        loop = loops.lock(db, lookup.loop(db, name)[-1].id)
+        loop = loops.lock(db, queries.find_loop(db, name)[-1].id)
         if level < loop.earned:
             raise Invalid(f"{name} has earned {loop.earned}; `loopeng demote` lowers that")
         if level > loop.earned:
@@ -42,7 +42,7 @@ def promote(
 
 def demote(service: Service, name: str, level: Level, actor: Actor, why: str) -> Evidence:
     with service.db.transaction() as db:
-        loop = loops.lock(db, lookup.loop(db, name)[-1].id)
+        loop = loops.lock(db, queries.find_loop(db, name)[-1].id)
         if level >= loop.earned:
             raise ActionRequired(f"{name} has earned only {loop.earned}, so {level} is no lower")
         scores.set_level(db, loop, level, actor, why)
@@ -51,7 +51,7 @@ def demote(service: Service, name: str, level: Level, actor: Actor, why: str) ->
 
 def evidence(service: Service, name: str) -> Evidence:
     with service.db.transaction(read_only=True) as db:
-        return _evidence(db, lookup.loop(db, name)[-1].id)
+        return _evidence(db, queries.find_loop(db, name)[-1].id)
 
 
 def _evidence(db: sa.Connection, loop_id: int) -> Evidence:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from loopeng.domain import views
 from loopeng.domain.errors import Invalid
 from loopeng.domain.memory import PLAN, STATE, Edit, Memory
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.store import memories
 from loopeng.store.loops import LoopRecord
@@ -34,7 +34,7 @@ def edit(
 
 
 def _loop(db: sa.Connection, name: str, near: str | None) -> LoopRecord:
-    found = lookup.loop(db, name)
+    found = queries.find_loop(db, name)
     return next((loop for loop in found if loop.url == near), found[-1])
 
 

@@ -7,7 +7,7 @@ from loopeng.domain.change import Change, ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.run import Actor, Halt
 from loopeng.domain.views import Confirmation, WholeRun
-from loopeng.service import lookup, queries
+from loopeng.service import queries
 from loopeng.service.changes import forge_outbox, merge, observe, text, transitions
 from loopeng.service.context import Service
 from loopeng.service.operator import tool_calls
@@ -65,7 +65,7 @@ def reject(service: Service, key: str, actor: Actor, why: str) -> Decided:
 
 def _open_change(service: Service, key: str) -> tuple[str, Change]:
     with service.db.transaction(read_only=True) as db:
-        run = lookup.run(db, key)
+        run = queries.find_run(db, key)
         change = changes.get(db, run.change_id) if run.change_id else None
     if change is None:
         state = run.outcome or run.state

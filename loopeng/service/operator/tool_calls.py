@@ -8,7 +8,7 @@ from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Actor, CallState, Intervention
 from loopeng.domain.text import excerpt
 from loopeng.domain.views import Confirmation
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.store import confirmations, interventions, memories, runs
 from loopeng.workspace.deadline import Deadline
@@ -19,7 +19,7 @@ def find(service: Service, key: str) -> Confirmation | None:
     start = key.strip().lower()
     with service.db.transaction(read_only=True) as db:
         found = confirmations.starting_with(db, start) if len(start) >= 6 else []
-        if not found and (run := lookup.run(db, key)).change is not ChangeState.OPEN:
+        if not found and (run := queries.find_run(db, key)).change is not ChangeState.OPEN:
             calls = confirmations.of_run(db, run.id)
             found = [call for call in calls if call.state is CallState.WAITING] or calls[-1:]
     if len(found) > 1:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from loopeng.domain.fleet import Repo
 from loopeng.domain.item import Item
 from loopeng.domain.run import LOOPENG, Cause, Ending, Outcome, Trigger
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.changes import forge_outbox, text, transitions
 from loopeng.service.changes.forge_outbox import Post
 from loopeng.service.context import current_user
@@ -108,7 +108,7 @@ def _post(
         number = item.issue if item and (item.is_insistent or not did_nothing) else None
     if not (number or is_issue_report):
         return None
-    run = run_views.whole(db, lookup.run(db, claim.run_id))
+    run = run_views.whole(db, queries.find_run(db, claim.run_id))
     body = text.answer(run, ending, lease.service.settings.url)
     if not number:
         name = ": ".join(filter(None, (claim.loop.name, item.id if item else None)))

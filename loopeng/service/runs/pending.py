@@ -15,7 +15,7 @@ from loopeng.domain.change import Proposal
 from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage
 from loopeng.domain.text import count, some
 from loopeng.engine.job import Accepted, Job
-from loopeng.service.changes.regate import gate_again
+from loopeng.service.changes.merge import gate_again
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.lease import Lease
 from loopeng.service.runs.spec import ActiveRun

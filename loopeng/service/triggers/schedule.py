@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from loopeng.domain.errors import Invalid
 from loopeng.domain.run import Cause, Ending, Trigger
 from loopeng.domain.schedule import Schedule
-from loopeng.service import lookup
+from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.store import finish_run, kv, loops, runs
 from loopeng.store.database import now
@@ -49,7 +49,7 @@ def trigger(service: Service, names: Sequence[str]) -> tuple[list[str], Counter[
     with service.db.transaction() as db:
         known, fleet_paused_by = loops.in_fleet(db), kv.fleet_paused_by(db)
         for name in names:
-            loop = lookup.among(known, name)[-1]
+            loop = queries.find_among(known, name)[-1]
             if loop.problem:
                 raise Invalid(f"{name} does not load: {loop.problem}")
             queued.append(runs.queue(db, loop.id, Trigger.MANUAL))
