@@ -17,6 +17,7 @@ from loopeng.cli.reference.schema import schema_of
 from loopeng.domain.document import read_yaml
 from loopeng.domain.fleet import FleetFile
 from loopeng.domain.loop import FrontMatter, LoopFile
+from loopeng.domain.run import Cause
 from loopeng.domain.schema import validate
 from ops import reference
 from tests.support.models import DONE, bash
@@ -170,3 +171,9 @@ def test_the_readmes_commands_take_a_project_to_a_merged_change(
         "fix-tests",
         "health",
     ]
+
+
+def test_every_cause_is_listed_under_its_outcome():
+    rows = (ROOT / "docs/reference/cli.md").read_text().splitlines()
+    for cause in Cause:
+        assert any(f"`{cause.outcome}`" in row and f"`{cause}`" in row for row in rows), cause

@@ -277,7 +277,7 @@ class CheckResult:
         if self.timed_out:
             headline = f"`{self.name}` timed out"
         elif not self.status:
-            headline = f"`{self.name}` refused it"
+            headline = f"`{self.name}` rejected it"
         else:
             headline = f"`{self.name}` failed with exit status {self.status}"
         return f"{headline}: {detail}" if detail else headline
@@ -299,7 +299,7 @@ class Verdict:
     @property
     def reason(self) -> str:
         if self.passed:
-            return "the gate opened" if self.checks else "this loop has no gate"
+            return "the gate passed" if self.checks else "this loop has no gate"
         return "\n\n".join(check.failure_message for check in self.failures)
 
     def masked(self, mask: Callable[[str], str]) -> "Verdict":

@@ -91,5 +91,5 @@ class Accepted:
     candidate: Candidate
     attempt: int  # 0 if no maker was needed
     verdict: Verdict
-    baseline: Verdict  # if the gate was open at the base too, it shows only that nothing broke
+    baseline: Verdict  # if the gate passed at the base too, it shows only that nothing broke
     is_prepared: bool = False

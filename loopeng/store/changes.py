@@ -168,7 +168,7 @@ def _read(rows: records.Result) -> list[Change]:
     for row in rows:
         fields = row._asdict()
         fields["loop"] = LoopKey(fields.pop("repo"), row.loop, fields.pop("repo_url"))
-        is_person = bool(fields.pop("merging_by_person"))
+        is_person = fields.pop("merging_by_person") is not False
         fields["merging_by"] = row.merging_by and Actor(row.merging_by, is_person)
         found.append(Change(**fields))
     return found

@@ -85,7 +85,7 @@ def save(db: sa.Connection, claim: Claim, delivery: Delivery, is_first: bool) ->
         unreviewed = (loop.unreviewed + 1) % REVIEWED_ONE_IN
         loops.update(db, loop, replace(loop, unreviewed=unreviewed))
         if not unreviewed:
-            delivery = _for_review(delivery, "every tenth change at L3 does")
+            delivery = _for_review(delivery, "one in ten changes at L3 is reviewed")
     deliveries.save_pending(db, claim.run_id, loop.id, delivery)
     return delivery
 
@@ -130,13 +130,13 @@ def _evidence(job: Job, accepted: Accepted) -> str:
     if not job.loop.gate:
         return "the maker reported; this loop has no gate"
     when = f"at attempt {accepted.attempt} of {job.loop.attempts}"
-    passed = f"the gate opened {when if accepted.attempt else 'with no maker needed'}"
+    passed = f"the gate passed {when if accepted.attempt else 'with no maker needed'}"
     if not accepted.baseline.passed:
-        before = "it was shut at the base"
+        before = "it failed at the base"
     elif any(check.improve for check in job.loop.gate.values()):
-        before = "it beat the base"
+        before = "it improved on the base"
     else:
-        before = "it was open at the base too, so it shows only that nothing broke"
+        before = "it passed at the base too, so it shows only that nothing broke"
     flags = accepted.verdict.flags
     return f"{passed}; {before}" + (
         f"; it has {count(len(flags), 'flag')} to read" if flags else ""
