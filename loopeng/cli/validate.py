@@ -1,4 +1,4 @@
-"""`validate`."""
+"""`validate`: reports every error in loop files and fleet files."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -8,13 +8,14 @@ from typing import Any
 import typer
 
 from loopeng.cli import terminal
+from loopeng.domain.document import InvalidFile
 from loopeng.domain.errors import Invalid
 from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
 from loopeng.domain.units import show_instant
 from loopeng.service import definitions
 from loopeng.workspace.checkout import repository_around
 
-_FIRINGS = 5
+_TIMES_LISTED = 5
 
 Finding = dict[str, Any]
 
@@ -26,10 +27,10 @@ def validate(paths: list[Path], at: str | None, as_json: bool) -> None:
         if as_json:
             terminal.emit(found)
         elif found["valid"]:
-            firings = f"; next at {', '.join(found['next'][:3])}" if found["next"] else ""
-            terminal.say(("✓ ", "green"), found["file"], " is valid", (firings, "dim"))
-        if not found["valid"]:
-            terminal.complain(found["error"])
+            times = f"; next at {', '.join(found['next'][:3])}" if found["next"] else ""
+            terminal.say(("✓ ", "green"), found["file"], " is valid", (times, "dim"))
+        for error in found["errors"]:
+            terminal.complain(error)
     if not all(found["valid"] for found in findings):
         raise typer.Exit(2)
 
@@ -38,45 +39,48 @@ def _own_loops() -> list[Path]:
     here = Path.cwd()
     try:
         top = repository_around(here)
-    except Invalid:  # an unpacked archive, perhaps
+    except Invalid:  # it may be an unpacked archive
         if not (here / FOLDER).is_dir():
             raise
         top = here
     if top != here and (here / FOLDER).is_dir():
         raise Invalid(f"{here / FOLDER}: {ONLY_AT_THE_TOP}")
     if not (paths := sorted((top / FOLDER).glob("*.md"))):
-        raise Invalid(
-            f"there is no loop file in {top / FOLDER}; run `loopeng init`, or name a file"
-        )
+        raise Invalid(f"{top / FOLDER} has no loop file; run `loopeng init`, or name a file")
     return [path.relative_to(here) if top == here else path for path in paths]
 
 
 def _examine(path: Path, start: datetime) -> Iterator[Finding]:
+    """Checks a file. A fleet file's loop files are checked too, even if it has errors."""
+    files: list[LoopFile] = []
+
+    def read_loop(path: Path) -> LoopFile:
+        files.append(definitions.read_loop_file(path))
+        return files[-1]
+
     is_fleet = path.suffix.lower() in (".yml", ".yaml")
     try:
         if is_fleet:
-            files = [file for file, _ in definitions.read_fleet(path).loops]
+            definitions.read_fleet(path, read_loop)
             yield _finding(str(path), None)
         else:
-            files = [definitions.read_loop_file(path)]
-    except Invalid as problem:
-        yield _finding(str(path), None if is_fleet else path.stem, problem)
-    else:
-        yield from (_examine_loop(file, start) for file in files)
+            read_loop(path)
+    except Invalid as error:
+        yield _finding(str(path), None if is_fleet else path.stem, error)
+    for file in dict.fromkeys(files):
+        try:
+            schedule = file.parse().parsed_schedule
+        except Invalid as error:
+            yield _finding(file.path, file.name, error)
+        else:
+            times = schedule.upcoming(start, _TIMES_LISTED) if schedule else []
+            yield _finding(file.path, file.name) | {"next": [show_instant(at) for at in times]}
 
 
-def _examine_loop(file: LoopFile, start: datetime) -> Finding:
-    try:
-        timetable = file.parse().parsed_schedule
-    except Invalid as problem:
-        return _finding(file.path, file.name, problem)
-    firings = timetable.upcoming(start, _FIRINGS) if timetable else []
-    return _finding(file.path, file.name) | {"next": [show_instant(at) for at in firings]}
-
-
-def _finding(path: str, loop: str | None, problem: Invalid | None = None) -> Finding:
-    error = str(problem) if problem else None
-    return {"file": path, "loop": loop, "valid": not problem, "error": error, "next": []}
+def _finding(path: str, loop: str | None, error: Invalid | None = None) -> Finding:
+    errors = error.errors if isinstance(error, InvalidFile) else [str(error)] if error else []
+    found = {"file": path, "loop": loop, "valid": not error}
+    return found | {"error": next(iter(errors), None), "errors": errors, "next": []}
 
 
 def _instant(text: str) -> datetime:

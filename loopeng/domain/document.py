@@ -1,12 +1,12 @@
-"""YAML, read into plain values that remember their lines.
+"""Reads YAML into plain values, and records their lines for error messages.
 
 Every scalar stays the text that was typed, and the schema gives it a type. So `true` can be a
 command and `010` a variable's value.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
@@ -16,7 +16,7 @@ from loopeng.domain.errors import Invalid
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
-MAX_VALUES = 100_000  # with every alias written out
+MAX_VALUES = 100_000  # with aliases expanded
 
 Place = tuple[str | int, ...]
 _QUOTE = "put the value in quotes"
@@ -36,50 +36,72 @@ def decode(content: bytes, path: str) -> str:
         raise Invalid(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
+class InvalidFile(Invalid):
+    """A file with errors. The message has only the first, so that it fits on one line."""
+
+    def __init__(self, errors: list[str]) -> None:
+        more = f" (and {len(errors) - 1} more; `loopeng validate` lists all)" if errors[1:] else ""
+        super().__init__(errors[0] + more)
+        self.errors = errors
+
+
 @dataclass
 class Document:
     path: str
     first_line: int = 1
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    errors: list[tuple[int, str]] = field(default_factory=list)  # each with its line
 
-    def error(self, place: Sequence[str | int], message: str) -> Invalid:
-        """Names the line of `place`, or of the nearest thing around it that was written."""
+    def read(self, text: str) -> None:
+        """Sets `data`. Raises only after an error that makes the rest of the text unreadable."""
+        try:
+            _Reader(self, YAML(typ="safe", pure=True).parse(text)).read()
+        except ReaderError as error:
+            line = self.first_line + text.count("\n", 0, error.position)
+            self.fail(line, "this line has a control character; remove it")
+        except MarkedYAMLError as error:
+            index, message = _explain(error, text)
+            self.fail(self.first_line + index, message)
+
+    def add_error(self, place: Place, message: str) -> None:
+        """Records an error on the line of `place`, or of its nearest parent that was written."""
         written: Place = ()
         for step in place:
             if (*written, step) in self.lines:
                 written = (*written, step)
-        return self.error_on(self.lines.get(written, self.first_line), message)
+        name = ".".join(step for step in place if isinstance(step, str) and step != "[key]")
+        line = self.lines.get(written, self.first_line)
+        self.errors.append((line, f"`{name}`: {message}" if name else message))
 
-    def error_on(self, line: int, message: str) -> Invalid:
-        return Invalid(f"{self.path}:{line}: {message}")
+    def fail(self, line: int, message: str) -> NoReturn:
+        self.errors.append((line, message))
+        raise self.as_error() from None
+
+    def as_error(self) -> InvalidFile:
+        return InvalidFile([f"{self.path}:{n}: {message}" for n, message in sorted({*self.errors})])
 
 
-def read_yaml(text: str, path: str, first_line: int = 1) -> Document:
-    document = Document(path, first_line)
-    try:
-        _Reader(document, YAML(typ="safe", pure=True).parse(text)).read()
-    except ReaderError as error:
-        line = first_line + text.count("\n", 0, error.position)
-        raise document.error_on(line, "this line has a control character; remove it") from None
-    except MarkedYAMLError as error:
-        raise _explain(error, text, document) from None
+def read_yaml(text: str, path: str) -> Document:
+    (document := Document(path)).read(text)
+    if document.errors:
+        raise document.as_error()
     return document
 
 
-def _explain(error: MarkedYAMLError, text: str, document: Document) -> Invalid:
-    # What was never closed is noticed far below the line that opened it.
+def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
+    """The index of the line, and the message. YAML notices an unclosed quote far below it."""
     unclosed = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
     index = (error.context_mark if unclosed else error.problem_mark).line
     if "\t" in "".join(text.split("\n")[index : index + 1]):
         message = "YAML allows no tab here; use spaces"
-    elif (found := text.find(":\N{NO-BREAK SPACE}")) >= 0:  # pasted from a page; YAML trips later
+    elif (found := text.find(":\N{NO-BREAK SPACE}")) >= 0:  # pasted from a web page
         index, message = text.count("\n", 0, found), "a no-break space follows the colon; retype it"
     elif "alias" in (error.context or ""):
         message = f"YAML reads a leading * as an alias; {_QUOTE}"
     else:
         message = f"this is not YAML ({error.problem}); check the indentation, or {_QUOTE}"
-    return document.error_on(document.first_line + index, message)
+    return index, message
 
 
 class _Reader:
@@ -95,16 +117,16 @@ class _Reader:
             self._document.data = self._value(first, ())
         for extra in values:
             if getattr(extra, "value", None) != "":
-                raise self._error(extra, "a second YAML document starts here; keep only one")
+                self._fail(extra, "a second YAML document starts here; keep only one")
 
     def _value(self, event: Any, place: Place) -> Any:
         self._document.lines.setdefault(place, self._line(event))
         if isinstance(event, events.AliasEvent):
             return self._alias(event)
         if event.tag:  # or `! grep TODO` would lose its `!` and mean the opposite
-            raise self._error(event, f"YAML reads a leading ! as a tag; {_QUOTE}")
+            self._record(event, f"YAML reads a leading ! as a tag; {_QUOTE}")
         if len(place) > MAX_DEPTH:
-            raise self._error(event, f"this is nested more than {MAX_DEPTH} deep; flatten it")
+            self._fail(event, f"this is nested more than {MAX_DEPTH} deep; flatten it")
         size_before = self._size
         self._grow(event, 1)
         value: Any
@@ -122,18 +144,19 @@ class _Reader:
         mapping: dict[str, Any] = {}
         for key in self._members():
             if not isinstance(key, events.ScalarEvent):
-                raise self._error(key, f"YAML reads these brackets as a key; {_QUOTE}")
-            if key.value in mapping:
-                first = self._document.lines[*place, key.value]
-                raise self._error(key, f"`{key.value}` is on line {first} too; keep only one")
+                self._fail(key, f"YAML reads these brackets as a key; {_QUOTE}")
             if "\N{NO-BREAK SPACE}" in key.value:
-                raise self._error(key, "this line has a no-break space; retype it")
-            self._document.lines[*place, key.value] = self._line(key)
-            value = next(self._stream)
-            if is_braced and mapping and getattr(value, "value", None) == "" and not value.style:
-                remedy = f"give it one, or if a comma cut the last, {_QUOTE}"
-                raise self._error(key, f"`{key.value}` has no value; {remedy}")
-            mapping[key.value] = self._value(value, (*place, key.value))
+                self._fail(key, "this line has a no-break space; retype it")
+            first = self._document.lines.setdefault((*place, key.value), self._line(key))
+            event = next(self._stream)
+            value = self._value(event, (*place, key.value))
+            if key.value in mapping:
+                self._record(key, f"`{key.value}` is on line {first} too; keep only one")
+            elif is_braced and mapping and getattr(event, "value", None) == "" and not event.style:
+                remedy = f"give it one, or if a comma split the value before it, {_QUOTE}"
+                self._record(key, f"`{key.value}` has no value; {remedy}")
+            else:
+                mapping[key.value] = value
         inherited = mapping.pop("<<") if isinstance(mapping.get("<<"), dict) else {}
         return {**inherited, **mapping}
 
@@ -143,7 +166,7 @@ class _Reader:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise self._error(event, f"YAML reads a leading * as an alias; {_QUOTE}")
+            self._fail(event, f"YAML reads a leading * as an alias; {_QUOTE}")
         value, size = self._anchors[event.anchor]
         self._grow(event, size)
         return value
@@ -151,10 +174,13 @@ class _Reader:
     def _grow(self, event: Any, size: int) -> None:
         self._size += size
         if self._size > MAX_VALUES:
-            raise self._error(event, f"the file has over {MAX_VALUES} values; use fewer aliases")
+            self._fail(event, f"the file has over {MAX_VALUES} values; use fewer aliases")
 
     def _line(self, event: Any) -> int:
         return self._document.first_line + int(event.start_mark.line)
 
-    def _error(self, event: Any, message: str) -> Invalid:
-        return self._document.error_on(self._line(event), message)
+    def _record(self, event: Any, message: str) -> None:
+        self._document.errors.append((self._line(event), message))
+
+    def _fail(self, event: Any, message: str) -> NoReturn:
+        self._document.fail(self._line(event), message)

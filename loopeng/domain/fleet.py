@@ -1,13 +1,16 @@
-"""The fleet file: what only the operator may decide."""
+"""The fleet file: the settings that only the operator controls."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from loopeng.domain.agent_cli import AgentCli
+from loopeng.domain.document import Document
+from loopeng.domain.errors import Invalid
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import ExactHost, Host, covers
 from loopeng.domain.loop import LoopFile
@@ -16,23 +19,25 @@ from loopeng.domain.schema import (
     AnyLevel,
     Dollars,
     Duration,
+    Error,
     Listed,
     OneOrMany,
     Section,
     Size,
     Stored,
     Text,
+    UnknownValue,
     Url,
     Value,
     Variable,
-    WrongKey,
     matching,
+    validate,
 )
 from loopeng.domain.units import parse_duration
 
 
 def is_path(url: str) -> bool:
-    """Git's own rule: an address has a colon before its first slash."""
+    """Whether a URL is a local path. As in git, a remote has a colon before its first slash."""
     return ":" not in url.partition("/")[0]
 
 
@@ -42,19 +47,28 @@ def without_password(url: str) -> str:
     return url
 
 
+def _key_variable(name: str) -> str:
+    if not name.endswith("_API_KEY"):  # this ending is how model keys are kept out of sandboxes
+        raise ValueError("this must name a variable that ends in _API_KEY; rename it")
+    return name
+
+
 Tokens = Annotated[int, Field(ge=64, le=10**8)]
 ShortName = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,29}", "use up to 30 letters, digits or dashes")
 ]
 Operator = Annotated[str, matching(r"\w[\w .@-]{0,63}", "use up to 64 letters, digits or dashes")]
-RepoName = Annotated[
-    str, matching(r"\w[\w ./-]{0,99}", "name a repository with up to 100 letters, digits or dashes")
+RepoName = Annotated[str, matching(r"\w[\w ./-]{0,99}", "use up to 100 letters, digits or dashes")]
+KeyVariable = Annotated[Variable, AfterValidator(_key_variable)]
+AgentCommand = Annotated[
+    Text, matching(r"(?s)[\w./+@-]+([\s;].*)?", "start with the program; put variables in `env`")
+]
+HomePath = Annotated[
+    str, matching(r"(?!.*\.\.)[\w.-]+(/[\w.-]+)*", "give a path within the home, as in .a/b.json")
 ]
 
 
 class Limits(Section):
-    """For each sandbox, with all that runs in it."""
-
     EXAMPLE = "limits: {memory: 4GB, processes: 1000, file: 2GB}"
 
     memory: Size = 4 * 10**9
@@ -72,7 +86,7 @@ class Repo(Section):
     secrets: OneOrMany[Variable] = ()
     vars: dict[Variable, Value] = Field(default_factory=dict)
     image: Annotated[Text, matching(r"\w[\w./:@-]*", "name it as in python:3.13")] | None = None
-    readable: OneOrMany[Annotated[Text, matching(r"/[^:]+", "give a whole path")]] = ()
+    readable: OneOrMany[Annotated[Text, matching(r"/[^:]+", "give an absolute path")]] = ()
     limits: Limits = Limits()
     forge: ForgeEntry | None = None
     # None is not stored, because the first release refuses stored keys that it does not know.
@@ -80,12 +94,10 @@ class Repo(Section):
     credentials: dict[ExactHost, Variable] | None = None
     submodules: OneOrMany[Annotated[Text, AfterValidator(without_password)]] | None = None
 
-    @model_validator(mode="after")
-    def _credentials_fit_hosts(self) -> Self:
+    def conflicts(self) -> Iterator[Error]:
         for host in self.credentials or ():
             if self.hosts is not None and not covers(self.hosts, host):
-                raise WrongKey(f"{host} is not under `hosts`; add it there", "credentials", host)
-        return self
+                yield ("credentials", host), f"{host} is not under `hosts`; add it there"
 
     @property
     def has_api(self) -> bool:
@@ -98,7 +110,7 @@ class Repo(Section):
 
 
 class UnlistedRepo(Repo):
-    """One that a person named on the command line, and no fleet file lists.
+    """A repository that a person named on the command line, and that no fleet file lists.
 
     That person is the operator, so the repository's own hosts and submodules are trusted.
     """
@@ -130,21 +142,30 @@ class ModelEntry(Section):
 
     model: Text | None = None  # the entry's own name, if left out
     api_base: Url | None = None
-    key: Variable | None = None
+    key: KeyVariable | None = None
     price: Price | None = None
     context: Tokens | None = None
     max_tokens: Tokens | None = None
 
-    @model_validator(mode="after")
-    def _key_is_named_as_one(self) -> Self:
-        """It is by its name that every guard knows a model's key."""
-        if self.key and not self.key.endswith("_API_KEY"):
-            raise ValueError("`key` must name a variable that ends in _API_KEY; rename it")
-        return self
+
+class AgentCli(Section):
+    """How to start an agent's command-line program."""
+
+    EXAMPLE = "mine: {run: my-agent --yes, format: chat, env: {API_KEY: $LOOPENG_PROXY_TOKEN}}"
+
+    run: AgentCommand
+    format: Literal["messages", "responses", "chat"]
+    env: dict[Variable, Value] = Field(default_factory=dict)
+    files: dict[HomePath, Value] = Field(default_factory=dict)
+
+    @property
+    def program(self) -> str:
+        return self.run.replace(";", " ").split()[0]
 
 
 class McpServer(Section):
     EXAMPLE = "tracker: {url: https://tracker.example/mcp, tools: [search], confirm: [send_mail]}"
+    ONE_OF = ("url", "command")
 
     url: Url | None = None
     token: Variable | None = None
@@ -154,17 +175,13 @@ class McpServer(Section):
     confirm: OneOrMany[Text] = ()
     timeout: Duration = parse_duration("60s")
 
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if (self.url is None) == (self.command is None):
-            raise ValueError("give either `url` or `command`")
+    def conflicts(self) -> Iterator[Error]:
         if self.token and self.command:
-            raise WrongKey("this goes with `url`; a command takes `secrets`", "token")
+            yield ("token",), "this goes with `url`; a command takes `secrets`"
         if self.secrets and self.url:
-            raise WrongKey("this goes with `command`; a URL takes `token`", "secrets")
+            yield ("secrets",), "this goes with `command`; a URL takes `token`"
         if not (self.tools or self.confirm):
-            raise ValueError("no tool is listed; name those that makers may call under `tools`")
-        return self
+            yield (), "no tool is listed; name those that makers may call under `tools`"
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -195,25 +212,24 @@ class FleetFile(Section):
     mcp: dict[ShortName, McpServer] = Field(default_factory=dict)
     budget: FleetBudget = FleetBudget()
     keep: Keep = Keep()
-    operators: dict[Operator, Variable] = Field(default_factory=dict)  # the variables of tokens
+    operators: dict[Operator, Variable] = Field(default_factory=dict)  # token variables
     notify: Listed[Text] = ()  # Apprise URLs, or the names of variables that hold them
 
-    @model_validator(mode="after")
-    def _loops_fit_repos(self) -> Self:
+    def conflicts(self) -> Iterator[Error]:
         taken = set()
         for index, shared in enumerate(self.loops):
-            for repo in shared.repos:
-                if repo not in self.repos:
-                    message = f"{repo!r} is not under `repos`; add it there, or mend the name"
-                    raise WrongKey(message, "loops", index, "repos")
-                if (name := f"{repo}/{PurePosixPath(shared.file).stem}") in taken:
-                    raise WrongKey(f"{name} is listed twice; keep only one", "loops", index)
-                taken.add(name)
-        return self
+            with suppress(UnknownValue):
+                for repo in shared.repos:
+                    if repo not in self.repos:
+                        remedy = "add it there, or fix the name"
+                        yield ("loops", index, "repos"), f"{repo!r} is not under `repos`; {remedy}"
+                    if (name := f"{repo}/{PurePosixPath(shared.file).stem}") in taken:
+                        yield ("loops", index), f"{name} is listed twice; keep only one"
+                    taken.add(name)
 
 
 class Fleet(Stored):
-    """A fleet file with the loop files that it names: all that a worker needs."""
+    """A fleet file with the loop files that it names, as workers read it."""
 
     repos: dict[str, Repo] = Field(default_factory=dict)
     models: dict[str, ModelEntry] = Field(default_factory=dict)
@@ -239,3 +255,19 @@ class Fleet(Stored):
             for repo in repos:
                 found.setdefault(repo, {})[file.name] = file
         return found
+
+
+def parse_fleet(text: str, path: str, read_loop: Callable[[str], LoopFile]) -> Fleet:
+    """Raises `InvalidFile` with all the file's errors. The loop files are read but not parsed."""
+    (document := Document(path)).read(text)
+    if document.data is None:  # applying a truncated file would retire every loop
+        document.fail(1, "the file is empty; list `repos`, or write `repos: {}` for none")
+    loops = []
+    with suppress(UnknownValue):
+        for index, shared in enumerate(FleetFile.partial(document.data).loops):
+            try:
+                with suppress(UnknownValue):
+                    loops.append((read_loop(shared.file), shared.repos))
+            except Invalid as error:
+                document.add_error(("loops", index, "file"), str(error))
+    return Fleet(**dict(validate(FleetFile, document)) | {"loops": loops})

@@ -1,12 +1,11 @@
-"""A repository's `forge` in the fleet file, and what its URL says of the rest."""
+"""A repository's `forge` in the fleet file, and the defaults that come from its URL."""
 
 import re
-from typing import Annotated, Literal, Self, get_args
-
-from pydantic import model_validator
+from collections.abc import Iterator
+from typing import Annotated, Literal, get_args
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.schema import Section, Text, Variable, WrongKey, matching, parsed
+from loopeng.domain.schema import Error, Section, Text, Variable, matching, parsed
 
 # Every kind but `git` has a folder of the same name in `forges/`.
 ForgeKind = Literal["github", "gitea", "git"]
@@ -38,34 +37,29 @@ class ForgeEntry(Section):
     api: Annotated[Text, matching(r"https?://[^\s@?#]+", "give an http(s) URL")] | None = None
     repo: Annotated[Text, matching(_NAME, "write it as OWNER/NAME")] | None = None
 
-    @model_validator(mode="after")
-    def _keys_fit_kind(self) -> Self:
+    def conflicts(self) -> Iterator[Error]:
         if self.kind == "git":
-            for key in ("token", "app", "api"):
-                if getattr(self, key):
-                    raise WrongKey("plain git has no API; remove this key, or change `kind`", key)
+            for key in self.model_fields_set & {"token", "app", "api"}:
+                yield (key,), "plain git has no API; remove this key, or change `kind`"
         elif self.app and self.kind != "github":
-            raise WrongKey("only GitHub has Apps; give `token` instead", "app")
+            yield ("app",), "only GitHub has Apps; give `token` instead"
         elif self.app and self.token:
-            raise WrongKey("give either `token` or `app`, not both", "app")
+            yield ("app",), "give either `token` or `app`, not both"
         elif not self.app and not self.token:
-            raise WrongKey("add `token`, with the name of the variable that holds one", "kind")
-        return self
+            yield ("kind",), "add `token`, with the name of the variable that holds one"
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """The names of those that hold its secrets."""
+        """The names of the variables that hold its secrets."""
         key = self.app.key if self.app else None
         return tuple(filter(None, [self.token, key, self.webhook_secret]))
 
     def repo_at(self, url: str) -> str:
-        """OWNER/NAME."""
+        """Returns the repository's OWNER/NAME."""
         path = re.sub(r"^[\w+]+://[^/]*|^[^/:]+:", "", url)
         name = self.repo or "/".join(re.sub(r"/*(\.git)?/*$", "", path).split("/")[-2:])
         if not re.fullmatch(_NAME, name):
-            raise ActionRequired(
-                f"{url} does not end in OWNER/NAME; give that as `repo` under `forge`"
-            )
+            raise ActionRequired(f"{url} does not end in OWNER/NAME; set `repo` under `forge`")
         return name
 
 

@@ -1,35 +1,36 @@
 """The loop file: YAML front matter, then the task in Markdown."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 from zoneinfo import available_timezones
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from loopeng.domain.document import read_yaml
-from loopeng.domain.errors import Invalid
+from loopeng.domain.document import Document
 from loopeng.domain.hosts import Host
 from loopeng.domain.item import as_branch
-from loopeng.domain.maker import MakerEntry
 from loopeng.domain.run import Level
 from loopeng.domain.schedule import Schedule
 from loopeng.domain.schema import (
     AnyLevel,
     Dollars,
     Duration,
+    Error,
     Listed,
     OneOrMany,
     Section,
     Size,
     Text,
+    UnknownValue,
     Value,
     Variable,
-    WrongKey,
     matching,
     nearest,
     validate,
@@ -57,11 +58,18 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _within(text: str) -> str:
+def _repository_glob(text: str) -> str:
     parts = PurePosixPath(text).parts
     if not parts or {"/", ".."} & set(parts) or any("**" in part != "**" for part in parts):
-        raise ValueError(f"{text!r} will not do; give a path in the repository, as in out/*.xml")
+        raise ValueError(f"{text!r} is invalid; give a path in the repository, as in out/*.xml")
     return text
+
+
+def _file(text: str) -> str:
+    path = PurePosixPath(text)
+    if not path.parts or {"/", "..", ".git"} & set(path.parts) or "*" in text:
+        raise ValueError(f"{text!r} is invalid; name one file of the repository, as in src/a.py")
+    return str(path)
 
 
 def _odd(number: int) -> int:
@@ -91,12 +99,8 @@ def _timezone(text: str) -> str:
 
 Patterns = OneOrMany[Annotated[Text, AfterValidator(_pattern)]]
 SkillName = Annotated[Text, matching(r"\w[\w .-]{0,63}", "give the name of the skill's folder")]
-CheckName = Annotated[
-    str, matching(r"\w[\w .:/-]{0,63}", "name a check with up to 64 letters, digits or dashes")
-]
-ServiceName = Annotated[
-    str, matching(r"\w[\w.-]{0,39}", "name a service with up to 40 letters, digits or dashes")
-]
+CheckName = Annotated[str, matching(r"\w[\w .:/-]{0,63}", "use up to 64 letters, digits or dashes")]
+ServiceName = Annotated[str, matching(r"\w[\w.-]{0,39}", "use up to 40 letters, digits or dashes")]
 
 
 class Setup(Section):
@@ -123,15 +127,36 @@ class Service(Section):
 class OnlyIf(Section):
     EXAMPLE = "only_if: {fails: tests}"
     SHORTHAND = "run"
+    ONE_OF = ("run", "fails")
 
     run: Text | None = None
     fails: Text | None = None
 
-    @model_validator(mode="after")
-    def _one_condition(self) -> Self:
-        if (self.run is None) == (self.fails is None):
-            raise ValueError("give either a command or `{fails: CHECK}`")
-        return self
+
+class MakerEntry(Section):
+    EXAMPLE = "maker: {command: ./fix}` or `maker: {model: anthropic/claude-haiku-4-5}"
+    ONE_OF = ("command", "model")
+
+    command: Text | None = None
+    model: Text | None = None
+    agent: Text | None = None
+    style: Literal["agent", "direct"] | None = None
+    files: OneOrMany[Annotated[Text, AfterValidator(_file)]] = ()
+    turns: Annotated[int, Field(ge=1, le=10_000)] | None = None
+
+    def conflicts(self) -> Iterator[Error]:
+        if self.agent and not self.model:
+            yield ("agent",), "an agent needs a `model`, to price its calls; add one"
+        if self.style and (self.command or self.agent):
+            yield ("style",), "this goes with `model` alone; remove it"
+        if self.turns and (self.command or self.is_direct):
+            yield ("turns",), "only an agent takes turns; remove it"
+        if self.files and not self.is_direct:
+            yield ("files",), "this goes with `style: direct`; add that, or remove it"
+
+    @property
+    def is_direct(self) -> bool:
+        return self.style == "direct"
 
 
 class Check(Section):
@@ -139,7 +164,7 @@ class Check(Section):
     SHORTHAND = "run"
 
     run: Text
-    junit: OneOrMany[Annotated[Text, AfterValidator(_within)]] = ()
+    junit: OneOrMany[Annotated[Text, AfterValidator(_repository_glob)]] = ()
     improve: Literal["lower", "higher"] | None = None
     timeout: Duration | None = None
 
@@ -157,7 +182,7 @@ class Allow(Section):
 
 
 class Guard(Section):
-    """What the gate would not know by itself."""
+    """Additions to the gate's built-in lists of protected files, tests and suppressions."""
 
     EXAMPLE = "guard: {protect: [rules/**], tests: [checks/**], suppressions: [NOLINT]}"
 
@@ -167,7 +192,7 @@ class Guard(Section):
 
 
 class Checker(Section):
-    EXAMPLE = "checker: {model: openai/gpt-5.4, criteria: [It mends the cause.]}"
+    EXAMPLE = "checker: {model: openai/gpt-5.4, criteria: [It fixes the cause.]}"
     SHORTHAND = "model"
 
     model: Text
@@ -220,31 +245,29 @@ class FrontMatter(Section):
     budget: Budget = Budget()
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
     max_open: Annotated[int, Field(ge=1, le=10_000)] = 3
-    pool: Annotated[Text, matching(POOL_NAME, "name a pool with letters, digits or dashes")] = (
-        DEFAULT_POOL
-    )
+    pool: Annotated[Text, matching(POOL_NAME, "use letters, digits or dashes")] = DEFAULT_POOL
 
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if fault := self.error_at(self.level):
-            raise WrongKey(fault, "level")
-        if self.only_if and self.only_if.fails and self.only_if.fails not in self.gate:
-            known = ", ".join(self.gate) or "there is none yet"
-            message = f"the gate has no check {self.only_if.fails!r}; name one of its own ({known})"
-            raise WrongKey(message, "only_if", "fails")
+    def conflicts(self) -> Iterator[Error]:
+        with suppress(UnknownValue):
+            yield from ((("level",), error) for error in self._errors_at(self.level))
+        with suppress(UnknownValue):
+            if self.only_if and (check := self.only_if.fails) and check not in self.gate:
+                remedy = f"name one of its own ({', '.join(self.gate) or 'there is none yet'})"
+                yield ("only_if", "fails"), f"the gate has no check '{check}'; {remedy}"
         if self.mcp and all(entry.command or entry.is_direct for entry in self.maker):
-            raise WrongKey("no maker of this loop can call a tool; add an agent", "mcp")
-        return self
+            yield ("mcp",), "no maker of this loop can call a tool; add an agent"
 
     def error_at(self, level: Level) -> str | None:
-        """Why this loop cannot run at `level`, if it cannot."""
-        if level is not Level.L1 and not self.gate:
-            return f"{level} needs a `gate`; add one, as in `gate: {{tests: pytest -q}}`"
-        if level is Level.L3 and self.allow.paths is None:
-            return "L3 needs `allow.paths`; say what it may merge, as in `allow: {paths: [src/**]}`"
-        if level is not Level.L1 and any(one.is_direct and not one.files for one in self.maker):
-            return f"at {level} `style: direct` needs the `files` that it is to rewrite"
-        return None
+        """Why this loop cannot run at `level`, or None if it can."""
+        return next(self._errors_at(level), None)
+
+    def _errors_at(self, level: Level) -> Iterator[str]:
+        if level != Level.L1 and not self.gate:
+            yield f"{level} needs a `gate`; add one, as in `gate: {{tests: pytest -q}}`"
+        if level == Level.L3 and self.allow.paths is None:
+            yield "L3 needs `allow.paths`; say what it may merge, as in `allow: {paths: [src/**]}`"
+        if level != Level.L1 and any(one.is_direct and not one.files for one in self.maker):
+            yield f"at {level} `style: direct` needs `files`; list those that it may rewrite"
 
 
 class Loop(FrontMatter):
@@ -266,7 +289,7 @@ class Loop(FrontMatter):
 class LoopFile:
     path: str
     text: str
-    committed: bool = False  # read from the repository that it works on
+    committed: bool = False  # whether it is from the repository that it works on
 
     @property
     def name(self) -> str:
@@ -274,24 +297,21 @@ class LoopFile:
 
     @lru_cache(maxsize=1024)  # noqa: B019 (the instance is the key, and is only text)
     def parse(self) -> Loop:
-        # The name becomes part of a branch's, where `--` is kept for a loop's items.
+        """Raises `InvalidFile` with all the file's errors."""
+        lines = self.text.split("\n")
+        start = next((n for n, line in enumerate(lines, 1) if line.strip()), 1)
+        document = Document(self.path, first_line=start + 1)
+        # The name becomes part of a branch's name, where `--` comes before an item's id.
         if not re.fullmatch(r"(?!.*(--|\.\.|\.lock$))\w[\w .-]{0,99}(?<![ .])", self.name):
             remedy = "rename it with up to 100 letters, digits and single dashes"
-            raise Invalid(f"{self.path}:1: the file's name cannot name a branch; {remedy}")
-        lines = self.text.split("\n")
-        start = next((n for n, line in enumerate(lines) if line.strip()), 0)
-        fences = [n for n, line in enumerate(lines) if line.rstrip() == "---"]
-        if fences[:1] != [start]:
-            raise self._error(start, "the front matter is missing; start with a line `---`")
-        if len(fences) < 2:
-            raise self._error(start, "the front matter never ends; close it with a line `---`")
-        end = fences[1]
-        document = read_yaml("\n".join([*lines[start + 1 : end], ""]), self.path, start + 2)
+            document.errors.append((1, f"the file's name is invalid in a branch name; {remedy}"))
+        dashes = [n for n, line in enumerate(lines, 1) if line.rstrip() == "---"]
+        if dashes[:1] != [start]:
+            document.fail(start, "the front matter is missing; start with a line `---`")
+        if len(dashes) < 2:
+            document.fail(start, "the front matter never ends; close it with a line `---`")
+        if not (task := "\n".join(lines[dashes[1] :]).strip()):
+            document.errors.append((dashes[1], "the task is missing; write it below this line"))
+        document.read("\n".join([*lines[start : dashes[1] - 1], ""]))
         front = validate(FrontMatter, document)
-        task = "\n".join(lines[end + 1 :]).strip()
-        if not task:
-            raise self._error(end, "the task is missing; write it below this line")
         return Loop.model_construct(**dict(front), name=self.name, task=task)
-
-    def _error(self, index: int, message: str) -> Invalid:
-        return Invalid(f"{self.path}:{index + 1}: {message}")

@@ -1,13 +1,14 @@
 """The keys of a loop file that say where its work comes from."""
 
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import WithJsonSchema, model_validator
+from pydantic import WithJsonSchema
 
 from loopeng.domain.event import Event, EventKind
-from loopeng.domain.schema import Section, Text, WrongKey, nearest, parsed
+from loopeng.domain.schema import Error, Section, Text, nearest, parsed
 
 _FILTERS = {
     EventKind.PUSH: ("branch",),
@@ -22,9 +23,8 @@ _FILTERS = {
 def _kind(text: str) -> EventKind:
     word = text.strip().lower().replace("labelled", "labeled")
     if word not in _FILTERS:
-        raise ValueError(
-            f"{text!r} is no event; the nearest is {nearest(word, map(str, _FILTERS))}"
-        )
+        guess = nearest(word, map(str, _FILTERS))
+        raise ValueError(f"{text!r} is not an event; the nearest is {guess}")
     return EventKind(word)
 
 
@@ -39,33 +39,25 @@ class EventFilter(Section):
     branch: Text | None = None
     name: Text | None = None
 
-    @model_validator(mode="after")
-    def _filters_fit(self) -> Self:
-        for key in ("label", "branch", "name"):
-            if getattr(self, key) and key not in _FILTERS[self.on]:
-                raise WrongKey(
-                    f"{self.on} has none; it takes {' and '.join(_FILTERS[self.on])}", key
-                )
-        return self
+    def conflicts(self) -> Iterator[Error]:
+        for key in self.model_fields_set - {"on", *_FILTERS[self.on]}:
+            yield (key,), f"{self.on} has no {key}; filter it by {' or '.join(_FILTERS[self.on])}"
 
     def matches(self, event: Event, loop: str, base_branch: str | None) -> bool:
         if event.kind is not self.on or not fnmatchcase(event.name or "", self.name or "*"):
             return False
+        if self.branch:
+            return fnmatchcase(event.branch or "", self.branch)
         if "branch" in _FILTERS[self.on]:
-            return (
-                fnmatchcase(event.branch or "", self.branch)
-                if self.branch
-                else event.branch == base_branch
-            )
+            return event.branch == base_branch
+        if self.on is EventKind.COMMENT and not mentions_loop(event.text or "", loop):
+            return False
         labels = [event.label] if event.label else event.issue.labels if event.issue else ()
-        has_label = not self.label or self.label.casefold() in map(str.casefold, labels)
-        return has_label and (
-            self.on is not EventKind.COMMENT or mentions_loop(event.text or "", loop)
-        )
+        return not self.label or self.label.casefold() in map(str.casefold, labels)
 
 
 def mentions_loop(comment: str, loop: str = "") -> bool:
-    """Whether a line starts with `/loopeng NAME`. A line quoted in a reply does not."""
+    """Whether a line starts with `/loopeng NAME`. A quoted line does not count."""
     name = rf"[ \t]+{re.escape(loop)}" if loop else ""
     return bool(re.search(rf"(?im)^[/@]loopeng{name}(?![\w-]|\.\w)", comment))
 
@@ -80,12 +72,7 @@ class IssueFilter(Section):
 class Items(Section):
     EXAMPLE = "items: ./find-work` or `items: {issues: {label: agent}}"
     SHORTHAND = "run"
+    ONE_OF = ("run", "issues")
 
     run: Text | None = None
     issues: IssueFilter | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.run is None) == (self.issues is None):
-            raise ValueError("give either a command or `{issues: {label: LABEL}}`")
-        return self

@@ -10,7 +10,7 @@ from loopeng.agents.maker import Maker
 from loopeng.agents.provider import Provider
 from loopeng.agents.recorder import Recorder
 from loopeng.domain.item import with_item
-from loopeng.domain.maker import MakerEntry
+from loopeng.domain.loop import MakerEntry
 from loopeng.engine.job import Job
 from loopeng.workspace.environment import Environments
 from loopeng.workspace.worktree import Worktree

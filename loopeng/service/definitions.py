@@ -1,34 +1,25 @@
 """Loop files and fleet files, read from this machine's disk."""
 
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
 from loopeng.domain import document
 from loopeng.domain.errors import Invalid
-from loopeng.domain.fleet import Fleet, FleetFile, Repo, is_path
+from loopeng.domain.fleet import Fleet, Repo, is_path, parse_fleet
 from loopeng.domain.loop import LoopFile
-from loopeng.domain.schema import validate
 
 
 def read_loop_file(path: Path) -> LoopFile:
     return LoopFile(str(path), _read(path))
 
 
-def read_fleet(path: Path) -> Fleet:
+def read_fleet(path: Path, read_loop: Callable[[Path], LoopFile] = read_loop_file) -> Fleet:
     """Paths within the file count from its own folder."""
-    source = document.read_yaml(_read(path), str(path))
-    if source.data is None:  # applying a file that was cut short would retire every loop
-        raise source.error((), "the file is empty; list `repos`, or write `repos: {}` for none")
-    written = validate(FleetFile, source)
-    loops = []
-    for index, shared in enumerate(written.loops):
-        file = path.parent / Path(shared.file).expanduser()
-        if not file.is_file():
-            message = f"there is no file {file}; give a path from the fleet file's folder"
-            raise source.error(("loops", index, "file"), message)
-        loops.append((read_loop_file(file), shared.repos))
-    repos = {name: _located(repo, path.parent) for name, repo in written.repos.items()}
-    return Fleet(**dict(written) | {"repos": repos, "loops": loops})
+    text, folder = _read(path), path.parent
+    fleet = parse_fleet(text, str(path), lambda file: read_loop(folder / Path(file).expanduser()))
+    repos = {name: _located(repo, folder) for name, repo in fleet.repos.items()}
+    return fleet.model_copy(update={"repos": repos})
 
 
 def locate(url: str, folder: Path) -> str:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.domain.document import decode
+from loopeng.domain.document import InvalidFile, decode
 from loopeng.domain.errors import Invalid
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.units import parse_duration, show_duration
@@ -37,6 +37,7 @@ def refusal(text, name="fix"):
     with pytest.raises(Invalid) as caught:
         parse(text, name)
     assert "\n" not in str(caught.value)
+    assert "more; `loopeng validate`" not in str(caught.value)  # one mistake gives one error
     return str(caught.value)
 
 
@@ -78,7 +79,14 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(clean, typed):
     ("line", "remedy"),
     [
         ("atempts: 3", "nearest valid key is `attempts`"),
-        ("services: {db: {image: postgres}}", "give it as `run`"),
+        ("services: {db: {run: x, image: postgres}}", "give it as `run`"),
+        ("gaet: {tests: x}\nlevel: L2", "nearest valid key is `gate`"),
+        ("items: {rnu: ./list}", "nearest valid key is `run`"),
+        ("gate: {tests: {rnu: x}}", "nearest valid key is `run`"),
+        ("items: {run: x, issues: y}", "give either `run` or `issues`"),
+        ("only_if: {fails: [a]}", "one value goes here"),
+        ("events: {on: puhs, label: x}", "the nearest is push"),
+        ("events: {on: push, label: x}", "push has no label"),
         ("env: {A: b}", "write `vars`"),
         ("allow: {path: [src]}", "nearest valid key is `paths`"),
         ("maker: {command: again}", "on line 2 too"),
@@ -103,7 +111,7 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(clean, typed):
         ("allow: {paths: [./src]}", "matches nothing"),
         ("allow: {paths: 'a.txt, src/**'}", "write several as [a, b]"),
         ("after: one, two", "write several as [a, b]"),
-        ("budget: {run: 2,50}", "if a comma cut the last, put the value in quotes"),
+        ("budget: {run: 2,50}", "if a comma split the value before it, put the value in quotes"),
         ("\N{NO-BREAK SPACE} level: L1", "no-break space"),
         ("gate: [pytest]", "give each entry a name"),
         ('setup: "never closed', "not YAML"),
@@ -130,6 +138,32 @@ def test_an_error_names_the_file_the_line_and_the_remedy(line, remedy):
 )
 def test_a_file_of_the_wrong_shape_says_why(text, cause):
     assert cause in refusal(text)
+
+
+# Each line has one mistake, and is valid with or without the other lines.
+MISTAKES = {
+    "atempts: 3": "`attempts`",
+    "timeout: 30": "a number and a unit",
+    "level: L3": "L3 needs `allow.paths`",
+    "only_if: {fails: lint}": "no check 'lint'",
+    "mcp: tracker": "add an agent",
+    "allow: {max_lines: many}": "'many' is invalid",
+    "setup: ! make": "in quotes",
+    "events: [push, {on: comment, branch: main}]": "comment has no branch",
+    "services: {db: {ready: x}}": "required",
+    "prepare:": "has no value",
+    "vars: {A: b, A: c}": "keep only one",
+    "budget: [1]": "write it as in",
+}
+
+
+@given(st.lists(st.sampled_from(list(MISTAKES)), min_size=1, unique=True))
+def test_every_mistake_is_reported_once_on_its_own_line_whatever_the_others_are(lines):
+    with pytest.raises(InvalidFile) as caught:
+        parse(with_line("\n".join(["gate: {tests: pytest}", *lines])))
+    for number, (line, error) in enumerate(zip(lines, caught.value.errors, strict=True), 4):
+        assert error.startswith(f"fix.md:{number}: ")
+        assert MISTAKES[line] in error
 
 
 def test_prose_may_have_a_comma():

@@ -67,3 +67,8 @@ def test_unknown_keys_in_a_stored_event_filter_or_mcp_server_are_ignored():
     server = fleet().mcp["tracker"]
     newer = json.dumps(with_new_keys(server.model_dump(mode="json")))
     assert McpServer.model_validate_json(newer) == server
+
+
+def test_a_stored_value_is_not_held_to_rules_that_a_new_key_may_satisfy():
+    stored = {"repos": {"shop": {"url": "/srv/shop", "forge": {"kind": "github", "oidc": "x"}}}}
+    assert Fleet.from_json(json.dumps(stored)).repos["shop"].forge.kind == "github"

@@ -1,12 +1,14 @@
+import json
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
-from pydantic import ValidationError
 
-from loopeng.domain.errors import ActionRequired
+from loopeng.domain.document import read_yaml
+from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.forge import HOSTED_KINDS, ForgeEntry
+from loopeng.domain.schema import validate
 from loopeng.forges.base import Forge
 from loopeng.forges.registry import forge_for, webhook_for
 from tests.support.forge_server import Reply
@@ -39,7 +41,7 @@ def test_what_a_url_does_not_tell_is_asked_for(deadline, receiver, monkeypatch):
         with pytest.raises(ActionRequired, match="as `api`"):
             forge_for(path, entry, deadline)
     for url in ("https://example.com/shop.git", "../shop", "shop"):
-        with pytest.raises(ActionRequired, match="as `repo`"):
+        with pytest.raises(ActionRequired, match="set `repo`"):
             entry.repo_at(url)
     monkeypatch.setenv("TOKEN", "token")
     given = ForgeEntry(kind="gitea", token="TOKEN", api=f"{receiver.url}/api/v1/", repo="a/b")
@@ -59,8 +61,8 @@ def test_what_a_url_does_not_tell_is_asked_for(deadline, receiver, monkeypatch):
     ],
 )
 def test_keys_that_do_not_fit_are_refused(keys, remedy):
-    with pytest.raises(ValidationError, match=remedy):
-        ForgeEntry(**keys)
+    with pytest.raises(Invalid, match=remedy):
+        validate(ForgeEntry, read_yaml(json.dumps(keys), "fleet.yml"))
 
 
 @pytest.mark.parametrize("entry", [None, ForgeEntry(kind="git", webhook_secret="HOOK")])

@@ -16,8 +16,8 @@ from loopeng.agents.clis.proxy import Proxy
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.agents.model_maker import ModelMaker
 from loopeng.agents.provider import Provider
-from loopeng.domain.agent_cli import AgentCli
 from loopeng.domain.errors import ActionRequired
+from loopeng.domain.fleet import AgentCli
 from loopeng.domain.run import NOT_RUNNABLE
 from loopeng.domain.text import count, one_line
 from loopeng.workspace.environment import Environment
