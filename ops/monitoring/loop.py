@@ -126,7 +126,7 @@ def _autonomy() -> list[Panel]:
 def _details() -> list[Panel]:
     return [
         breakdown(
-            "Time by stage",
+            "Time by phase",
             "The total of all runs in this time range.",
             _LOOP(m.STATION_TIME),
             ["station"],
