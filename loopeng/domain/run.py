@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple, Self
+from typing import Self
 
 from loopeng.domain.text import excerpt
 
@@ -70,54 +70,30 @@ class RunKind(Enum):
 
 
 class Outcome(StrEnum):
-    REPORTED = "reported"
-    PROPOSED = "proposed"
-    LANDED = "landed"
-    REJECTED = "rejected"
-    OVER_BUDGET = "over_budget"
-    TIMED_OUT = "timed_out"
-    BLOCKED = "blocked"
-    ERROR = "error"
-    IDLE = "idle"
-    DISPATCHED = "dispatched"
-    SKIPPED = "skipped"
-    CANCELLED = "cancelled"
+    succeeded: bool | None  # None if it counts as neither a success nor a failure
+    meaning: str
 
-    @property
-    def succeeded(self) -> bool | None:
-        """None if the outcome counts as neither a success nor a failure."""
-        return _MEANINGS[self].succeeded
+    def __new__(cls, value: str, succeeded: bool | None = None, meaning: str = "") -> Self:
+        outcome = str.__new__(cls, value)
+        outcome._value_, outcome.succeeded, outcome.meaning = value, succeeded, meaning
+        return outcome
 
-    @property
-    def is_makers_failure(self) -> bool:
-        """Whether the work was tried and not done. An item is skipped after a few of these."""
-        return _MEANINGS[self].is_makers_failure
-
-    @property
-    def meaning(self) -> str:
-        return _MEANINGS[self].text
+    REPORTED = "reported", True, "it produced a report"
+    PROPOSED = "proposed", True, "it opened or revised a change"
+    LANDED = "landed", True, "it pushed its change to the base branch"
+    REJECTED = "rejected", False, "no attempt passed the gate"
+    OVER_BUDGET = "over_budget", False, "the next model call could pass a budget"
+    TIMED_OUT = "timed_out", False, "it passed the loop's `timeout`"
+    BLOCKED = "blocked", False, "a person has to do something first"
+    ERROR = "error", False, "loopeng, or something that it depends on, failed"
+    IDLE = "idle", None, "there was nothing to do"
+    DISPATCHED = "dispatched", None, "it queued a run for each item that it listed"
+    SKIPPED = "skipped", None, "it was not allowed to start, or is no longer needed"
+    CANCELLED = "cancelled", None, "a person stopped it"
 
 
-class _Meaning(NamedTuple):
-    succeeded: bool | None
-    is_makers_failure: bool
-    text: str
-
-
-_MEANINGS = {
-    Outcome.REPORTED: _Meaning(True, False, "it produced a report"),
-    Outcome.PROPOSED: _Meaning(True, False, "it opened or revised a change"),
-    Outcome.LANDED: _Meaning(True, False, "it pushed its change to the base branch"),
-    Outcome.REJECTED: _Meaning(False, True, "no attempt passed the gate"),
-    Outcome.OVER_BUDGET: _Meaning(False, True, "the next model call could have passed a budget"),
-    Outcome.TIMED_OUT: _Meaning(False, True, "it passed the loop's `timeout`"),
-    Outcome.BLOCKED: _Meaning(False, False, "a person has to do something first"),
-    Outcome.ERROR: _Meaning(False, False, "loopeng, or something that it depends on, failed"),
-    Outcome.IDLE: _Meaning(None, False, "there was nothing to do"),
-    Outcome.DISPATCHED: _Meaning(None, False, "it queued a run for each item that it found"),
-    Outcome.SKIPPED: _Meaning(None, False, "it was not allowed to start, or is no longer needed"),
-    Outcome.CANCELLED: _Meaning(None, False, "a person stopped it"),
-}
+# The work was tried and not done. An item is suppressed after two of these.
+MAKERS_FAILURES = frozenset({Outcome.REJECTED, Outcome.OVER_BUDGET, Outcome.TIMED_OUT})
 SUCCESSES = frozenset(outcome for outcome in Outcome if outcome.succeeded)
 FAILURES = frozenset(outcome for outcome in Outcome if outcome.succeeded is False)
 

@@ -6,7 +6,7 @@ from celery import beat
 
 from loopeng.queue.broker import Broker
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog
+from loopeng.service.failures import FailureLog
 from loopeng.service.triggers import schedule
 
 _LONGEST_SLEEP = 1.0  # `apply` may add a loop at any time

@@ -7,7 +7,7 @@ from typing import Any
 from celery.worker import state
 
 from loopeng.queue.broker import RUN, Broker, queue_of
-from loopeng.service.failure_log import FailureLog
+from loopeng.service.failures import FailureLog
 from loopeng.service.runs.worker import Worker
 
 _SWEEP_SECONDS = 1.0

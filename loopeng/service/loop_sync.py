@@ -16,7 +16,7 @@ from loopeng.domain.run import Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.source import Source, mirror_of
-from loopeng.service.triggers import polling
+from loopeng.service.triggers import events
 from loopeng.store import claims, finish_run, kv, loops, scores
 from loopeng.store import fleet as fleets
 from loopeng.store.database import now
@@ -180,7 +180,7 @@ def _record(
     heads = {repo_name: source.base.commit for repo_name, source in result.read.items()}
     for repo_name, commit in heads.items():
         kv.put(db, kv.LOOPS_READ + repo_name, commit)
-    polling.set_starting_points(db, heads)
+    events.set_starting_points(db, heads)
 
 
 def _scheduled(record: LoopRecord, loop: Loop, instant: datetime) -> LoopRecord:

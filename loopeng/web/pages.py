@@ -1,6 +1,7 @@
 """The pages, and the forms on them. Each form calls the API's function, and redirects to a page."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
@@ -118,10 +119,21 @@ def logout(back: Back) -> Response:
     return back
 
 
-@router.post("/runs/{run}/approve")
-def approve(service: Served, actor: Who, back: Back, run: str) -> Response:
-    api.approve(service, actor, run)
+def _go_back(back: Back) -> Response:
     return back
+
+
+# The forms with no fields of their own. The CSRF check comes first, and then the API's function.
+_FORMS: dict[str, Callable[..., object]] = {
+    "/runs/{run}/approve": api.approve,
+    "/runs/{run}/cancel": api.cancel,
+    "/loops/{name:path}/pause": api.pause,
+    "/loops/{name:path}/resume": api.resume,
+    "/pause": api.pause_all,
+    "/resume": api.resume_all,
+}
+for _path, _action in _FORMS.items():
+    router.post(_path, dependencies=[Depends(_from_our_page), Depends(_action)])(_go_back)
 
 
 @router.post("/runs/{run}/reject")
@@ -130,27 +142,9 @@ def reject(service: Served, actor: Who, back: Back, run: str, why: Field = "") -
     return back
 
 
-@router.post("/runs/{run}/cancel")
-def cancel(service: Served, actor: Who, back: Back, run: str) -> Response:
-    api.cancel(service, actor, run)
-    return back
-
-
 @router.post("/loops/{name:path}/trigger")
 def trigger(service: Served, _: Back, name: str) -> Response:
     return _redirect(f"/runs/{api.trigger(service, name).id}")
-
-
-@router.post("/loops/{name:path}/pause")
-def pause(service: Served, actor: Who, back: Back, name: str) -> Response:
-    api.pause(service, actor, name)
-    return back
-
-
-@router.post("/loops/{name:path}/resume")
-def resume(service: Served, back: Back, name: str) -> Response:
-    api.resume(service, name)
-    return back
 
 
 @router.post("/loops/{name:path}/promote")
@@ -164,18 +158,6 @@ def promote(
 @router.post("/loops/{name:path}/demote")
 def demote(service: Served, actor: Who, back: Back, name: str) -> Response:
     api.demote(service, actor, name, api.Demotion())
-    return back
-
-
-@router.post("/pause")
-def pause_all(service: Served, actor: Who, back: Back) -> Response:
-    api.pause_all(service, actor)
-    return back
-
-
-@router.post("/resume")
-def resume_all(service: Served, back: Back) -> Response:
-    api.resume_all(service)
     return back
 
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from loopeng.service.context import Service
-from loopeng.service.triggers import polling
+from loopeng.service.triggers import events
 from tests.monitoring.promtool import promtool
 from tests.monitoring.servers import SCRAPE_SECONDS, Prometheus
 from tests.monitoring.shipped import DASHBOARDS, GRAFANA_RULES, filled, queries
@@ -89,7 +89,7 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
         first, second = run("trusted"), run("trusted")
         repo.git("revert", "--no-edit", second["commit"], first["commit"])
         with Service.open().db.transaction() as db:
-            polling.poll_soon(db, "shop", str(repo.path))
+            events.poll_soon(db, "shop", str(repo.path))
         eventually(lambda: prometheus.query("loopeng_loop_demoted_timestamp_seconds"))
         assert run("trusted")["outcome"] == "proposed"
         eventually(lambda: prometheus.query('ALERTS{alertstate="firing",loop="typo"}'))

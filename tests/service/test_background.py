@@ -11,8 +11,8 @@ from structlog.testing import capture_logs
 from loopeng.domain.errors import Unavailable
 from loopeng.service.background.jobs import BackgroundJobs, Job, JobRunner
 from loopeng.service.context import Service
+from loopeng.service.failures import drain_queue
 from loopeng.service.monitoring import health, notify
-from loopeng.service.retry_queue import drain
 from loopeng.service.settings import Settings
 from loopeng.store import retry_queues, signals, tables
 from loopeng.store.database import DatabaseError, DatabaseUnavailable, clock
@@ -139,7 +139,7 @@ def test_a_task_that_always_fails_is_given_up_and_the_rest_go_on(service, error)
 
     with capture_logs() as logs:
         for _ in range(MAX_TRIES + 1):
-            drain(service, notice_queue(), handle, "it failed", lambda task: {})
+            drain_queue(service, notice_queue(), handle, "it failed", lambda task: {})
             with service.db.transaction() as db:
                 db.execute(tables.notices.update().values(next_try=clock(db)))
     assert handled == ["bad", "good", *["bad"] * (MAX_TRIES - 1)]

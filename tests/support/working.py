@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from loopeng.service.changes import forge_outbox, reconcile
 from loopeng.service.context import Service
 from loopeng.service.runs.worker import Worker
-from loopeng.service.triggers import events, polling
+from loopeng.service.triggers import events
 from loopeng.store import changes
 from loopeng.workspace.deadline import Deadline
 
@@ -27,7 +27,7 @@ class Driver:
         for place in places:
             reconcile.for_worker(self.service, *place, Deadline())
         for name in repos:
-            polling.poll(self.service, name, Deadline())
+            events.poll(self.service, name, Deadline())
         events.process_events(self.service, Deadline())
         forge_outbox.send_waiting(self.service)
 

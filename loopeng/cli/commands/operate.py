@@ -70,9 +70,9 @@ def digest(
     json: Json = False,
 ) -> None:
     """Sum up what was merged, what nobody reviewed, what failed and why, and what it cost."""
-    from loopeng.cli.digest import digest
+    from loopeng.cli import listings
 
-    digest(since, json)
+    listings.digest(since, json)
 
 
 @app.command()

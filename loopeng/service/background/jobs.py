@@ -14,7 +14,7 @@ from loopeng.service import loop_sync
 from loopeng.service.background.repo_poller import RepoPoller
 from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog, Stopping
+from loopeng.service.failures import FailureLog, Stopping
 from loopeng.service.monitoring import health, notify
 from loopeng.service.triggers.events import process_events
 from loopeng.store import kv, pruning, retry_queues, workers

@@ -6,8 +6,8 @@ from functools import cache
 
 from loopeng.service.changes import reconcile
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog
-from loopeng.service.triggers import polling
+from loopeng.service.failures import FailureLog
+from loopeng.service.triggers import events
 from loopeng.store import changes, kv, loops
 from loopeng.workspace.deadline import Deadline
 
@@ -43,4 +43,4 @@ class RepoPoller:
             with self._log_of(f"checking the changes of {name}").catching():
                 reconcile.for_worker(self._service, name, url, self._deadline)
             with self._log_of(f"polling {name}").catching():
-                polling.poll(self._service, name, self._deadline)
+                events.poll(self._service, name, self._deadline)

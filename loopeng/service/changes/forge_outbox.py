@@ -14,7 +14,7 @@ from loopeng.domain.schema import Stored
 from loopeng.forges.registry import forge_for
 from loopeng.forges.remote import Remote
 from loopeng.service.context import Service
-from loopeng.service.retry_queue import drain
+from loopeng.service.failures import drain_queue
 from loopeng.service.source import mirror_of
 from loopeng.store import retry_queues, runs
 from loopeng.store.retry_queues import PostTask, post_queue
@@ -50,7 +50,9 @@ def withdraw(service: Service, db: sa.Connection, change: Change, text: str) -> 
 def send_waiting(service: Service, run_id: str | None = None) -> list[str]:
     """Sends the posts of one run, or all posts. Returns the errors."""
     send, failure = partial(_send, service), "a post to the forge failed"
-    return drain(service, post_queue(run_id), send, failure, lambda task: {"run": task.run_id})
+    return drain_queue(
+        service, post_queue(run_id), send, failure, lambda task: {"run": task.run_id}
+    )
 
 
 def unsent_withdrawals(db: sa.Connection, loop_id: int, branch: str) -> list[Post]:

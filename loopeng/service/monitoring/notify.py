@@ -13,7 +13,7 @@ from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.health import MEANINGS, Signal
 from loopeng.domain.run import LoopKey
 from loopeng.service.context import Service
-from loopeng.service.retry_queue import drain
+from loopeng.service.failures import drain_queue
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
 
 
@@ -46,7 +46,7 @@ def call_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str, 
 
 def send_waiting(service: Service) -> None:
     send, failure = partial(_send, service), "a notice was not sent"
-    drain(service, notice_queue(), send, failure, lambda notice: {"title": notice.title})
+    drain_queue(service, notice_queue(), send, failure, lambda notice: {"title": notice.title})
 
 
 def _add(service: Service, db: sa.Connection, title: str, body: str) -> None:

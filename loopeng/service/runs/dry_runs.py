@@ -9,7 +9,7 @@ from loopeng.engine.job import Candidate
 from loopeng.service.context import Service
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.execute import execute_run
-from loopeng.service.runs.journal import RunJournal, Stopwatch
+from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
 from loopeng.service.runs.spec import RunSpec
 from loopeng.store import claims, ledger, loops, runs
@@ -25,8 +25,8 @@ class Attempt:
 class DryRunJournal(RunJournal):
     """A journal that also keeps every attempt's result. The engine returns only the last."""
 
-    def __init__(self, lease: Lease, spec: RunSpec, stopwatch: Stopwatch) -> None:
-        super().__init__(lease, spec.loop, spec.source.fleet, ProgressListener(), stopwatch)
+    def __init__(self, lease: Lease, spec: RunSpec) -> None:
+        super().__init__(lease, spec.loop, spec.source.fleet, ProgressListener())
         self.run_id = lease.claim.run_id
         self.attempts: list[Attempt] = []
 
@@ -67,9 +67,9 @@ def dry_run(
         claim = claims.take(db, loop, run_id, service.settings.lease)
     results: list[tuple[Ending, list[Attempt]] | Exception] = []
 
-    def measure(lease: Lease, spec: RunSpec, _: ProgressListener, stopwatch: Stopwatch) -> Ending:
+    def measure(lease: Lease, spec: RunSpec, _: ProgressListener) -> Ending:
         try:
-            ending = work(journal := DryRunJournal(lease, spec, stopwatch))
+            ending = work(journal := DryRunJournal(lease, spec))
         except Exception as error:
             results.append(error)
             raise

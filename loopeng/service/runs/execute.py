@@ -19,7 +19,7 @@ from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import deliver, pending
 from loopeng.service.runs.deliver import Delivered
 from loopeng.service.runs.finish import Finished, Result, finish
-from loopeng.service.runs.journal import RunJournal, Stopwatch
+from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import HandBack, Heartbeat, Lease
 from loopeng.service.runs.spec import ActiveRun, RunSpec, load_run
 from loopeng.store import changes, claims, deliveries, suppressed_items
@@ -33,7 +33,7 @@ from loopeng.workspace.staging import Staging, staging_for
 
 log = structlog.get_logger()
 
-Work = Callable[[Lease, RunSpec, ProgressListener, Stopwatch], Result | Delivery]
+Work = Callable[[Lease, RunSpec, ProgressListener], Result | Delivery]
 
 
 def execute_run(
@@ -50,16 +50,16 @@ def execute_run(
     and the run is recovered when its lease expires.
     """
     with heartbeat.holding(claim, deadline) as lease:
-        stopwatch, spec = Stopwatch(), None
+        spec = None
         result: Result | Delivery | None
         try:
             # 1. Do the work, unless an earlier claim got as far as saving a commit.
             if (result := _saved_delivery(lease)) is None:
                 spec = load_spec(lease)
-                result = (work or _run_loop)(lease, spec, listener, stopwatch)
+                result = (work or _run_loop)(lease, spec, listener)
             # 2. Push a saved commit that has not arrived, after a rebase if it needs one.
             if isinstance(result, Delivery):
-                stopwatch.enter(Phase.DELIVER)
+                lease.enter_phase(Phase.DELIVER)
                 result = deliver.resume(lease, result, listener)
         except (LeaseLost, DatabaseError):
             raise
@@ -75,7 +75,7 @@ def execute_run(
             secrets = Secrets.of_worker(spec.source.repo.all_secrets if spec else ())
             result = replace(ending, reason=secrets.mask(ending.reason))
         # 3. Record the outcome and its effects in one transaction.
-        finished = lease.end(lambda db: finish(db, lease, spec, result, stopwatch))
+        finished = lease.end(lambda db: finish(db, lease, spec, result))
     # 4. Tell the forge. A post that fails stays in the retry queue.
     if finished.has_post:
         for problem in forge_outbox.send_waiting(lease.service, claim.run_id):
@@ -107,15 +107,11 @@ def _ending_for(error: Exception) -> Ending:
     return Ending(Cause.INTERNAL, f"a bug in loopeng: {one_line(repr(error))}")
 
 
-def _run_loop(
-    lease: Lease, spec: RunSpec, listener: ProgressListener, stopwatch: Stopwatch
-) -> Result | Delivery:
+def _run_loop(lease: Lease, spec: RunSpec, listener: ProgressListener) -> Result | Delivery:
     """Runs the loop. Returns a `Delivery` if the target branch moved before the push."""
     late = f"the run passed its `timeout` of {show_duration(spec.loop.timeout)}"
     lease.deadline.limit(spec.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
-    run = load_run(
-        lease, spec, RunJournal(lease, spec.loop, spec.source.fleet, listener, stopwatch)
-    )
+    run = load_run(lease, spec, RunJournal(lease, spec.loop, spec.source.fleet, listener))
     if run.kind is RunKind.LIST:
         return _list_items(run)
     _check_issue(run)

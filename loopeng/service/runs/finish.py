@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.fleet import Repo
 from loopeng.domain.item import Item
-from loopeng.domain.run import LOOPENG, Cause, Ending, Outcome, Trigger
+from loopeng.domain.run import LOOPENG, MAKERS_FAILURES, Cause, Ending, Outcome, Trigger
 from loopeng.service import queries
 from loopeng.service.changes import forge_outbox, text, transitions
 from loopeng.service.changes.forge_outbox import Post
@@ -15,7 +15,6 @@ from loopeng.service.context import current_user
 from loopeng.service.monitoring import notify
 from loopeng.service.runs import pending
 from loopeng.service.runs.deliver import Delivered
-from loopeng.service.runs.journal import Stopwatch
 from loopeng.service.runs.lease import Lease
 from loopeng.service.runs.spec import RunSpec
 from loopeng.service.triggers import items
@@ -31,9 +30,7 @@ class Finished:
     has_post: bool = False  # for the forge
 
 
-def finish(
-    db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result, stopwatch: Stopwatch
-) -> Finished:
+def finish(db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result) -> Finished:
     claim, repo = lease.claim, spec.source.repo if spec else None
     due: Sequence[Item] = ()
     if isinstance(result, Delivered):
@@ -47,7 +44,7 @@ def finish(
     if ending.outcome is Outcome.CANCELLED and not lease.cancelled:  # by Ctrl-C
         runs.set_cancelled_by(db, claim.run_id, current_user())
     ending = replace(ending, handled=ending.handled and not claim.change_id)
-    finish_run.finish(db, claim.run_id, ending, stopwatch.read())
+    finish_run.finish(db, claim.run_id, ending, lease.seconds)
     if ending.outcome is Outcome.LANDED:
         change = changes.get(db, claim.run_id)
         transitions.record_merge(lease.service, db, change, change.head, LOOPENG)
@@ -91,7 +88,7 @@ def _count_for_item(db: sa.Connection, loop_id: int, item: Item, ending: Ending)
     is_answered = item.issue and ending.outcome is Outcome.REPORTED
     if is_answered or ending.cause is Cause.AGENT_ASKED:
         suppressed_items.suppress(db, loop_id, item)
-    elif ending.outcome.is_makers_failure:
+    elif ending.outcome in MAKERS_FAILURES:
         suppressed_items.count_failure(db, loop_id, item)
 
 

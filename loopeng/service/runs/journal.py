@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
@@ -30,35 +28,12 @@ _MAX_WAITING_CALLS = 20
 _LONGEST_ARGUMENTS = 100_000
 
 
-class Stopwatch:
-    def __init__(self) -> None:
-        self._seconds: dict[Phase, float] = defaultdict(float)
-        self._phase, self._since = Phase.PLAN, time.monotonic()
-
-    def enter(self, phase: Phase) -> None:
-        self.read()
-        self._phase = phase
-
-    def read(self) -> dict[Phase, float]:
-        since, self._since = self._since, time.monotonic()
-        self._seconds[self._phase] += self._since - since
-        return self._seconds
-
-
 class RunJournal:
-    def __init__(
-        self,
-        lease: Lease,
-        loop: Loop,
-        fleet: Fleet,
-        listener: ProgressListener,
-        stopwatch: Stopwatch,
-    ) -> None:
+    def __init__(self, lease: Lease, loop: Loop, fleet: Fleet, listener: ProgressListener) -> None:
         self._lease = lease
         self._loop = loop
         self._fleet = fleet
         self._listener = listener
-        self._stopwatch = stopwatch
         self._budget = BudgetGuard(lease, loop.budget, fleet.budget)
         self._run = lease.claim.run_id
         self._attempt, self._stage = 0, Stage.PLAN
@@ -105,7 +80,7 @@ class RunJournal:
 
     def begin_attempt(self, number: int, maker: str) -> None:
         self._attempt, self._stage, self._summary = number, Stage.MAKER, ""
-        self._stopwatch.enter(Phase.EXECUTE)
+        self._lease.enter_phase(Phase.EXECUTE)
         if self._lease.claim.number > 1:
             self._lease.write(lambda db: attempts.delete(db, self._run, number))
         self._lease.defer(lambda db: attempts.begin(db, self._run, number, maker))
@@ -120,14 +95,14 @@ class RunJournal:
 
     def record_candidate(self, candidate: Candidate) -> None:
         self._stage, self._summary = Stage.ATTEMPT, candidate.summary
-        self._stopwatch.enter(Phase.VERIFY)
+        self._lease.enter_phase(Phase.VERIFY)
         self._update(summary=candidate.summary, diff=candidate.diff)
 
     def record_verdict(self, verdict: Verdict) -> None:
         number = self._attempt
         self._lease.defer(lambda db: attempts.set_verdict(db, self._run, number, verdict))
         self._listener.report_verdict(self._which, self._summary, verdict)
-        self._stopwatch.enter(Phase.DELIVER if verdict.passed else Phase.REFLECT)
+        self._lease.enter_phase(Phase.DELIVER if verdict.passed else Phase.REFLECT)
         self.report_progress("delivering" if verdict.passed else "reflecting")
 
     def record_reflection(self, reflection: str) -> None:

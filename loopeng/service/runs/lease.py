@@ -5,6 +5,7 @@ import itertools
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -12,9 +13,9 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from loopeng.domain.run import Cause, Ending, Halt, Trigger
+from loopeng.domain.run import Cause, Ending, Halt, Phase, Trigger
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog
+from loopeng.service.failures import FailureLog
 from loopeng.store import attempts, claims, deliveries, finish_run
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
@@ -48,6 +49,13 @@ class Lease:
         self._timer: threading.Timer | None = None
         self._in_doubt: DatabaseError | None = None
         self._lock = threading.Lock()
+        self.seconds: dict[Phase, float] = defaultdict(float)  # spent in each phase that has ended
+        self._phase, self._phase_began = Phase.PLAN, time.monotonic()
+
+    def enter_phase(self, phase: Phase) -> None:
+        began, self._phase_began = self._phase_began, time.monotonic()
+        self.seconds[self._phase] += self._phase_began - began
+        self._phase = phase
 
     def write(self, work: Callable[[sa.Connection], T], *, even_if_cancelled: bool = False) -> T:
         """Runs `work` in a transaction. Every write for a running run goes through here.
@@ -69,6 +77,7 @@ class Lease:
     def end(self, work: Callable[[sa.Connection], T]) -> T:
         """Makes the last write. The heartbeat stops first, or it would see the run as lost."""
         self._heartbeat.release(self.claim)
+        self.enter_phase(self._phase)
         return self.write(work, even_if_cancelled=True)
 
     def check(self) -> None:

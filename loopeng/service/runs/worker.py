@@ -19,7 +19,7 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import one_line
 from loopeng.service.context import Service
-from loopeng.service.failure_log import FailureLog
+from loopeng.service.failures import FailureLog
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.execute import execute_run
 from loopeng.service.runs.lease import HandBack, Heartbeat, Lease, reclaim_expired
