@@ -1,4 +1,4 @@
-"""How much a model call may cost, worked out before it is made; and how much a month will."""
+"""Computes the most that a model call may cost, and forecasts a month's spending."""
 
 import calendar
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from decimal import ROUND_CEILING, Decimal
 from enum import StrEnum
 
 NANODOLLAR = Decimal("1e-9")
-_LIKE = timedelta(days=14)  # whole weeks, for a loop that runs on some weekdays
-SHORTEST_REPLY = 200  # tokens; with less room a reply would be cut off, and paid for all the same
+_FORECAST_BASIS = timedelta(days=14)  # whole weeks, for a loop that runs on some weekdays
+SHORTEST_REPLY = 200  # tokens; a lower limit would pay for a reply that is cut off
 
 
 class Period(StrEnum):
-    """What a budget covers, by where it is set. Days and months are those of UTC."""
+    """The kinds of budget, named by their keys. Days and months are in UTC."""
 
     RUN = "`budget.run`"
     LOOP_DAY = "the loop's `budget.day`"
@@ -35,7 +35,7 @@ class Rates:
 
 @dataclass(frozen=True)
 class CallEstimate:
-    """A call that is about to be made, at its dearest."""
+    """The largest possible size of a call that is about to be made."""
 
     model: str
     role: str
@@ -57,23 +57,22 @@ class Bill:
     output_tokens: int = 0
 
 
-def grant(ask: CallEstimate, left: Decimal) -> Grant | None:
-    """The longest reply that `left` pays for in the worst case, if it pays for a useful one."""
-    room = max(left, Decimal(0)) - ask.rates.cost(ask.input_tokens, 0)
+def grant(call: CallEstimate, left: Decimal) -> Grant | None:
+    """The longest reply that `left` pays for in the worst case. None if it is too short to use."""
+    room = max(left, Decimal(0)) - call.rates.cost(call.input_tokens, 0)
     if room < 0:
         return None
-    tokens = ask.output_tokens
-    if ask.rates.output:
-        tokens = min(tokens, int(room / ask.rates.output))
-    amount = ask.rates.cost(ask.input_tokens, tokens)
-    if tokens < min(SHORTEST_REPLY, ask.output_tokens):
+    tokens = call.output_tokens
+    if call.rates.output:
+        tokens = min(tokens, int(room / call.rates.output))
+    if tokens < min(SHORTEST_REPLY, call.output_tokens):
         return None
-    return Grant(tokens, amount)
+    return Grant(tokens, call.rates.cost(call.input_tokens, tokens))
 
 
 def forecast(by_day: Mapping[date, Decimal], today: date) -> Decimal:
-    """What this month will have cost, if each day to come is like those of the last two weeks."""
-    first = max(min(by_day, default=today), today - _LIKE)
+    """This month's total cost, if each remaining day costs the average of the last two weeks."""
+    first = max(min(by_day, default=today), today - _FORECAST_BASIS)
     past = [by_day.get(first + timedelta(n), Decimal(0)) for n in range((today - first).days)]
     so_far = by_day.get(today, Decimal(0))
     daily = sum(past, Decimal(0)) / len(past) if past else so_far

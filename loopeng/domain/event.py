@@ -1,4 +1,4 @@
-"""What happened outside, as a webhook or a poll tells it."""
+"""Events from webhooks and from polling a forge."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -15,7 +15,7 @@ class EventKind(StrEnum):
     COMMENT = "comment"
     CI_FAILED = "ci.failed"
     PLAIN = "plain"
-    PULL = "pull"  # a pull request, its reviews or its checks changed: look now
+    PULL = "pull"  # a pull request, its reviews or its checks changed, so poll it now
 
 
 class Issue(Stored):
@@ -29,13 +29,13 @@ class Issue(Stored):
 
 
 class Failure(Stored):
-    """A failed check, with what it takes to find its log."""
+    """A failed CI check, with the ids that locate its log."""
 
     name: str
     description: str = ""
-    url: str = ""  # for people: whoever reported the check chose it, so it is never fetched
+    url: str = ""  # only shown, and never fetched: whoever reported the check chose it
     job: int | None = None  # a job of GitHub Actions
-    workflow_run: int | None = None  # or a whole run of them
+    workflow_run: int | None = None  # or a whole workflow run
 
     @property
     def summary(self) -> str:
@@ -44,9 +44,9 @@ class Failure(Stored):
 
 class Event(Stored):
     kind: EventKind
-    key: str  # within a repository, the same whenever and however one occurrence is told
+    key: str  # identifies the event within a repository, whether it came by webhook or by poll
     repo: str | None = None  # OWNER/NAME; a plain event has none
-    author: str = ""  # the login of who acted, if that is known
+    author: str = ""  # the login of the user who acted, if known
     time: datetime | None = None  # of an event on an issue
     branch: str | None = None
     commit: str | None = None
@@ -69,7 +69,7 @@ class Event(Stored):
     def of_failure(
         cls, failure: Failure, repo: str | None, commit: str, branch: str | None, author: str = ""
     ) -> Self:
-        """A check that fails again on the same commit and branch is no news."""
+        """The key stays the same if the check fails again on the same commit and branch."""
         return cls(
             kind=EventKind.CI_FAILED,
             key=digest(EventKind.CI_FAILED, branch, commit, failure.name),

@@ -1,9 +1,9 @@
-"""Whether a loop is doing worse than it used to.
+"""Detects that a loop is doing worse than it used to.
 
-A fixed threshold would give a nightly loop dozens of false alarms a year, so each rule holds a
-window of the latest runs against the loop's own past: its baseline. A rule that fires gives the
-baseline that it used, and is handed it back while the signal is up. Otherwise the bad runs would
-become the past, and the alarm would end with nothing mended.
+A fixed threshold would give a nightly loop dozens of false alarms a year. So each rule compares
+the latest runs with the loop's earlier runs, its baseline. A rule that fires returns its baseline,
+and gets it back as `frozen` while the signal is active. Otherwise the bad runs would become the
+baseline, and the signal would clear with nothing fixed.
 """
 
 import math
@@ -30,16 +30,16 @@ MEANINGS = {
     Signal.BROKEN: "its latest runs all failed",
     Signal.DEGRADED: "it fails more often than it used to",
     Signal.COSTLY: "a run costs twice what it used to",
-    Signal.GATE: "the gate shuts on more attempts than it used to",
+    Signal.GATE: "more of its attempts fail the gate than before",
     Signal.CORRECTIONS: "people correct more of its changes than they used to",
     Signal.BLOCKED: "its last run needs a person",
-    Signal.OVERDUE: "a firing is 15 minutes late",
+    Signal.OVERDUE: "a scheduled run is 15 minutes late",
     Signal.INVALID: "its file does not load, or its repository cannot be read",
 }
 
 
 class Span(NamedTuple):
-    """So many observations or so long a time, whichever holds more."""
+    """A number of observations or a length of time, whichever covers more observations."""
 
     number: int
     time: timedelta
@@ -49,7 +49,7 @@ class Span(NamedTuple):
 
 
 class Series(NamedTuple):
-    """Oldest first. A value is 1 for a bad observation and 0 for a good one, or else a cost."""
+    """Observations, oldest first. A value is 1 for bad and 0 for good, or it is a cost."""
 
     times: Sequence[datetime]
     values: Sequence[float]
@@ -60,16 +60,16 @@ class Series(NamedTuple):
 
 LATE = timedelta(minutes=15)
 BASELINE = Span(60, timedelta(days=14))
-# Each window, with the rise in the rate and the z that it takes. One sees a slow loop decline, and
-# the other sees a busy one collapse without waiting for three days of it.
+# Each window, with the rise in the failure rate and the z-score at which it fires. The first finds
+# a slow decline. The second finds a sudden one in a busy loop, without waiting three days.
 WINDOWS = ((Span(10, timedelta(hours=72)), 0.2, 3), (Span(50, timedelta(hours=2)), 0.3, 5))
-FEWEST = 10  # with fewer observations, only `broken` can be up
+FEWEST = 10  # with fewer observations, only `broken` can fire
 
 Baseline = Sequence[float]  # failures and runs; or for costs, runs and the logs' mean and variance
 
 
 def broken(runs: Series, now: datetime, frozen: Baseline | None) -> Baseline | None:
-    """The latest runs all failed, and more of them than bad luck explains."""
+    """Fires if more of the latest runs failed in a row than chance explains."""
     total = len(runs.values)
     streak = next((n for n in range(total) if not runs.values[-1 - n]), total)
     if streak < 3:
@@ -80,7 +80,7 @@ def broken(runs: Series, now: datetime, frozen: Baseline | None) -> Baseline | N
 
 
 def degraded(series: Series, now: datetime, frozen: Baseline | None) -> Baseline | None:
-    """The share of bad observations has risen, by much and beyond chance."""
+    """Fires if the share of bad observations has risen by a large and significant amount."""
     total = len(series.values)
     for window, least_rise, least_z in WINDOWS:
         if total < window.number:
@@ -97,9 +97,9 @@ def degraded(series: Series, now: datetime, frozen: Baseline | None) -> Baseline
 
 
 def costly(costs: Series, now: datetime, frozen: Baseline | None) -> Baseline | None:
-    """The geometric mean of the latest paid runs has doubled, beyond chance."""
+    """Fires if the geometric mean cost of the latest paid runs has doubled, beyond chance."""
     start = len(costs.values) - FEWEST
-    if start < (0 if frozen else 2):  # a variance takes two
+    if start < (0 if frozen else 2):  # a variance needs two values
         return None
     if not frozen:
         past = [math.log(cost) for cost in costs.before(start)]
@@ -117,5 +117,5 @@ def _failures(values: Sequence[float]) -> tuple[float, float]:
 
 
 def _expected(baseline: Baseline) -> float:
-    """The rate so far, drawn towards one in five while there is little to go on."""
+    """The failure rate so far, smoothed towards one in five while there are few runs."""
     return (baseline[0] + 1) / (baseline[1] + 5)

@@ -1,4 +1,4 @@
-"""Which hosts a command may reach through the worker's proxy, and at which addresses."""
+"""Rules for the hosts and addresses that a command may reach through the worker's proxy."""
 
 import ipaddress
 import re
@@ -29,7 +29,7 @@ def parse(text: str, default_port: int) -> tuple[str, int] | None:
         if found[2]:
             name = str(ipaddress.IPv6Address(found[2]))
         elif _NUMBER.fullmatch(name.rpartition(".")[2]):
-            ipaddress.IPv4Address(name)  # resolvers also take 0x7f.1 and 2130706433 for addresses
+            ipaddress.IPv4Address(name)  # resolvers also read 0x7f.1 and 2130706433 as addresses
     except ValueError:
         return None
     return (name, int(found[3] or default_port)) if len(name) <= _LONGEST_NAME else None
@@ -83,7 +83,7 @@ def covers(entries: Iterable[str], entry: str) -> bool:
 
 
 def is_public(address: str) -> bool:
-    """False for loopback, link-local, private and reserved space, however IPv6 wraps it."""
+    """False for loopback, link-local, private and reserved space, also if it is wrapped in IPv6."""
     parsed = ipaddress.ip_address(address)
     if isinstance(parsed, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(parsed.packed[-4:]) if parsed in _NAT64 else None
@@ -109,7 +109,7 @@ class HostRules:
         return any(split(entry)[0] == name for entry in entries)
 
     def refusal(self, name: str, port: int) -> str | None:
-        """Why this host may not be reached at all."""
+        """Why this host is not allowed, or None."""
         if self.ceiling is not None and not matches(self.ceiling, name, port):
             return "it is not under `hosts` in the fleet file"
         if self.allowed is not None and not matches(self.allowed, name, port):
@@ -117,7 +117,7 @@ class HostRules:
         return None
 
     def address_refusal(self, name: str, port: int, address: str) -> str | None:
-        """Why this host may not be reached at an address that its name resolves to."""
+        """Why this host is not allowed at an address that its name resolves to, or None."""
         if is_public(address) or matches(self.private, name, port):
             return None
         return f"its address {address} is not public; list it under `hosts` in the fleet file"

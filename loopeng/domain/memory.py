@@ -1,7 +1,7 @@
-"""What a loop remembers from run to run: where things stand, and the plan.
+"""A loop's memory between runs: its state and its plan.
 
-STATE.md is the makers' notes, and below them the service's line for each run. Both are bounded,
-and the oldest lines go first. A plan cannot lose its start, so an edit past its bound is refused.
+STATE.md has the makers' notes, then a log with one line for each run. Both have a size limit, and
+lose their oldest lines first. A plan must keep its start, so an edit over its limit is refused.
 """
 
 import re
@@ -16,7 +16,7 @@ STATE, PLAN = "STATE.md", "PLAN.md"
 LONGEST_NOTES, LONGEST_LOG, LONGEST_PLAN = 16_000, 32_000, 64_000  # characters
 _LONGEST_LINE = 1000
 _HEADING = "## Runs"
-_OF_THE_LOG = re.compile(r"- \d{4}-\d\d-\d\d \d\d:\d\dZ ")
+_LOG_LINE = re.compile(r"- \d{4}-\d\d-\d\d \d\d:\d\dZ ")
 
 
 class Memory(Stored):
@@ -28,8 +28,8 @@ class Memory(Stored):
     def from_files(cls, state: str, plan: str) -> "Memory":
         lines = state.replace(f"\n\n{_HEADING}\n", "\n").splitlines()
         lines = [line for line in lines if line.strip() != _HEADING]
-        notes = "\n".join(line for line in lines if not _OF_THE_LOG.match(line)).strip("\n")
-        log = [line for line in lines if _OF_THE_LOG.match(line)]
+        notes = "\n".join(line for line in lines if not _LOG_LINE.match(line)).strip("\n")
+        log = [line for line in lines if _LOG_LINE.match(line)]
         return cls(notes=_text(notes.splitlines()), log=_text(log), plan=_text(plan.splitlines()))
 
     @property
@@ -42,7 +42,7 @@ class Memory(Stored):
         return self.model_copy(update={"log": _newest(self.log + line, LONGEST_LOG)})
 
     def with_edit(self, edit: "Edit") -> "Memory":
-        """Whatever others have changed since the edit began stays too."""
+        """Applies an edit, and keeps what others have changed since it began."""
         before, after = edit.before, edit.after
         plan = merge(before.plan, self.plan, after.plan)
         return Memory(
@@ -66,7 +66,7 @@ class Edit(Stored):
 
     @property
     def size_error(self) -> str | None:
-        """What is too long to be kept whole."""
+        """A message if a file is over its limit, or None."""
         if len(self.after.plan) > LONGEST_PLAN:
             return f"{PLAN} is over {LONGEST_PLAN} characters"
         if len(self.after.notes) > LONGEST_NOTES:
@@ -75,11 +75,11 @@ class Edit(Stored):
 
 
 def merge(base: str, ours: str, theirs: str) -> str:
-    """Line by line, and with no conflicts: what either added is kept, what either removed goes."""
+    """A three-way merge by line with no conflicts: each side's additions and removals apply."""
     if base in (ours, theirs):
         return theirs if base == ours else ours
     lines, removed = base.splitlines(), set[int]()
-    added: dict[int, list[str]] = defaultdict(list)  # before which of the base's lines
+    added: dict[int, list[str]] = defaultdict(list)  # by the base line that they come before
     rewritten: set[tuple[int, str]] = set()
     for side in (ours.splitlines(), theirs.splitlines()):
         for tag, start, end, first, last in SequenceMatcher(None, lines, side).get_opcodes():

@@ -1,4 +1,4 @@
-"""The network that each kind of command gets, from the loop file and the fleet file."""
+"""Chooses the network that each kind of command gets, from the loop file and the fleet file."""
 
 from enum import Enum
 
@@ -8,7 +8,7 @@ from loopeng.domain.loop import Loop
 
 
 class Direct(Enum):
-    """A network with no proxy of the worker's."""
+    """A network that does not use the worker's proxy."""
 
     NONE = "none"  # only the sandbox's own loopback
     WORKERS = "the worker's"
@@ -18,19 +18,19 @@ Network = Direct | HostRules
 
 
 def for_setup(loop: Loop, repo: Repo) -> Network:
-    """For `setup` and `prepare`."""
+    """The network for `setup` and `prepare`."""
     if repo.hosts is None and not repo.credentials:
         return Direct.WORKERS
     return _rules(None, loop, repo)
 
 
 def for_work(loop: Loop, repo: Repo) -> Network:
-    """For the maker, the gate, `only_if` and `items`."""
+    """The network for the maker, the gate, `only_if` and `items`."""
     allow = loop.allow
     has_list = bool(allow.hosts) or repo.hosts is not None
     if not allow.network:
         return _rules(allow.hosts, loop, repo) if has_list else Direct.NONE
-    # On the worker's own loopback, services would meet those of other runs, and the worker's.
+    # On the worker's loopback, services would collide with those of other runs and of the worker.
     if has_list or repo.credentials or loop.services:
         return _rules(None, loop, repo)
     return Direct.WORKERS

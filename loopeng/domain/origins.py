@@ -1,7 +1,7 @@
-"""Where a submodule or an LFS file is fetched from, and with whose credentials.
+"""Decides where a submodule or an LFS file is fetched from, and with which credentials.
 
-`.gitmodules` and `.lfsconfig` are a repository's own text. Whoever can commit there must not be
-able to read, through the worker, what only the worker's credentials or its network can reach.
+Anyone who can commit can edit `.gitmodules` and `.lfsconfig`. That must not let them read what only
+the worker's credentials or its network can reach.
 """
 
 import posixpath
@@ -49,17 +49,17 @@ def resolve(url: str, parent: str) -> str:
     """Returns a submodule's URL. One that starts with `./` or `../` is relative to `parent`."""
     if not url.startswith(("./", "../")):
         return url
-    base, joint = parent.removesuffix("/"), "/"
+    base, separator = parent.removesuffix("/"), "/"
     while url.startswith(("./", "../")):
         step, _, url = url.partition("/")
         if step == "..":
             if "/" in base:
                 base = base.rpartition("/")[0]
             elif ":" in base:
-                base, joint = base.rpartition(":")[0], ":"
+                base, separator = base.rpartition(":")[0], ":"
             else:
                 raise ActionRequired(f"its URL has too many `../` for {hide_login(parent)}; fix it")
-    return base + joint + url.removesuffix("/")
+    return base + separator + url.removesuffix("/")
 
 
 def own_origin(repo: Repo) -> Origin:
@@ -70,10 +70,10 @@ def origin_for(url: str, repo: Repo, fleet: Fleet) -> Origin:
     """Returns how `repo` may fetch a URL that its own files name, or refuses."""
     if not (wanted := _identity(url)):
         raise ActionRequired(
-            f"{hide_login(url)!r} is not a valid URL; use an http(s), SSH or git URL, a whole "
+            f"{hide_login(url)!r} is not a valid URL; use an http(s), SSH or git URL, an absolute "
             "path, or one that starts with `../`"
         )
-    # The operator's spelling is what is fetched, so the repository's text only picks from a list.
+    # The operator's own URL is fetched. The repository's text only selects it from a list.
     team = (one for one in fleet.repos.values() if repo.owner and one.owner == repo.owner)
     listed = (_with_own_token(one, repo) for one in repo.submodules or ())
     for origin in (own_origin(repo), *map(own_origin, team), *listed):

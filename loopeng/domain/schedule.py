@@ -1,4 +1,4 @@
-"""When a loop is due."""
+"""Parses a schedule, and computes when it is due."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -11,7 +11,7 @@ from loopeng.domain.units import parse_duration
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _SECOND = timedelta(seconds=1)
-_NICKNAMES = {
+_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -38,33 +38,33 @@ class Schedule:
             if period % _SECOND:
                 raise ValueError(f"{text!r} is finer than a second; use whole seconds")
             return cls(period, ZoneInfo(timezone))
-        cron = _NICKNAMES.get(written, written)
+        cron = _ALIASES.get(written, written)
         if len(cron.split()) != 5:  # cronsim would read a sixth field as seconds
             raise ValueError(f"{text!r} is not a schedule; {_FORMS}")
         try:
             next(CronSim(cron, _EPOCH))
         except (CronSimError, StopIteration) as error:
-            fault = str(error).lower() or "no such date"
-            raise ValueError(f"{text!r} would never fire ({fault}); {_FORMS}") from None
+            why = str(error).lower() or "no such date"
+            raise ValueError(f"{text!r} would never fire ({why}); {_FORMS}") from None
         return cls(cron, ZoneInfo(timezone))
 
     def next_after(self, instant: datetime) -> datetime:
         if isinstance(self.rule, timedelta):
             return _EPOCH + ((instant - _EPOCH) // self.rule + 1) * self.rule
-        # In the hour that autumn repeats, cronsim can answer with a time that is already past.
-        firings = (at.astimezone(UTC) for at in CronSim(self.rule, instant.astimezone(self.zone)))
-        return next(at for at in firings if at > instant)
+        # In the repeated hour at the end of summer time, cronsim can return a past time.
+        times = (at.astimezone(UTC) for at in CronSim(self.rule, instant.astimezone(self.zone)))
+        return next(at for at in times if at > instant)
 
     def upcoming(self, instant: datetime, number: int) -> list[datetime]:
         return [instant := self.next_after(instant) for _ in range(number)]
 
     def latest(self, due: datetime, now: datetime) -> datetime:
-        """The last firing from `due` to `now`: missed firings fold into it."""
-        # Look back ever further, so that a year of downtime is not walked a minute at a time.
+        """The last scheduled time from `due` to `now`. One run then covers all the missed times."""
+        # Search back in growing steps, so that a year of downtime is not read minute by minute.
         span = _SECOND
         while now - span > due and self.next_after(now - span) > now:
             span *= 4
-        firing = due if now - span <= due else self.next_after(now - span)
-        while (following := self.next_after(firing)) <= now:
-            firing = following
-        return firing
+        time = due if now - span <= due else self.next_after(now - span)
+        while (following := self.next_after(time)) <= now:
+            time = following
+        return time

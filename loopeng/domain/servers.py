@@ -1,4 +1,4 @@
-"""Tells from a check's result that it needs a server which is not running."""
+"""Detects from a check's result that it needs a server which is not running."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from loopeng.domain.run import CheckResult
 
 _PORTS = {"PostgreSQL": 5432, "Redis": 6379}
 _REFUSED = re.compile(r"connection refused|econnrefused|connect call failed|running locally", re.I)
-# An exception in Python, Node or Java, or the complaint of a program such as psql.
+# An exception in Python, Node or Java, or the error of a program such as psql.
 _ERROR = re.compile(r"[\s>E#]{0,20}([\w.$]{0,200}(Error|Exception)\b|[\w-]{1,40}: error: |panic: )")
 _NEARBY = 200  # characters. PostgreSQL's own message has the port a line before the cause
 
@@ -28,7 +28,7 @@ def missing_server(check: CheckResult) -> str | None:
 
 
 def _failures(check: CheckResult) -> Iterator[str]:
-    """Not the whole output: a suite may log a refused connection, and go on without the server."""
+    """Only the error lines. A suite may log a refused connection and go on without the server."""
     yield check.finding
     lines = check.output.strip().splitlines()
     for number, line in enumerate(lines):

@@ -1,25 +1,25 @@
-"""Text from outside, made fit to keep and to quote."""
+"""Cleans and shortens untrusted text, so that it can be stored and shown."""
 
 import hashlib
 import json
 import re
 from collections.abc import Sequence
 
-# Control characters steer a terminal, and the bidirectional ones reorder what a person reads.
+# Control characters can control a terminal, and the bidirectional ones reorder what a person reads.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 GAP = "\N{ZERO WIDTH SPACE}"
 _ACTIVE = re.compile(
     r"@(?=[\w-])"  # a mention
     r"|[#!](?=\d)|GH-(?=\d)|/(?=(?:issues|pulls?|discussions)/\d)"  # a reference
     r"|<(?=!--)"  # a marker
-    r"|Loopeng(?=-Run)|reverts(?= commit)"  # what a change's fate is read from
+    r"|Loopeng(?=-Run)|reverts(?= commit)"  # text that loopeng reads to detect merges and reverts
     r"|\[(?=(?:skip|no) (?:ci|actions)\]|(?:ci|actions) skip\])",  # a commit that skips CI
     re.IGNORECASE,
 )
 
 
 def storable(text: str) -> str:
-    """Without NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot carry."""
+    """Replaces NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot encode."""
     return text.encode(errors="replace").decode().replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
@@ -28,7 +28,7 @@ def printable(text: str) -> str:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """The head and the tail. Most goes to the tail, where programs give their verdict."""
+    """The start and the end of a text. The end is longer, as programs print results there."""
     if len(text) <= limit:
         return text
     head = limit // 4
@@ -42,7 +42,7 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """As a Markdown code block that nothing in the text can close."""
+    """A Markdown code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return "\n".join([fence + language, *filter(None, [text.removesuffix("\n")]), fence])
 
@@ -51,16 +51,16 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def some(things: Sequence[str], joint: str = ", ", most: int = 10) -> str:
+def some(things: Sequence[str], separator: str = ", ", most: int = 10) -> str:
     more = len(things) - most
-    return joint.join(things[:most]) + (f" and {more} more" if more > 0 else "")
+    return separator.join(things[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for whatever the parts describe."""
+    """A short, stable hash of the parts."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
 
 
 def plain(text: str) -> str:
-    """For a title or a commit message."""
+    """Disables mentions and references, for a title or a commit message."""
     return _ACTIVE.sub(rf"\g<0>{GAP}", printable(text))

@@ -1,4 +1,4 @@
-"""Durations, dollars and instants, as people write them."""
+"""Parses and formats durations, dollars, sizes and times."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ _TERM = r"(\d{1,9}(?:\.\d{1,9})?) *([a-z]+) *"
 _NUMBER = r"(?<![\w.-])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
 _SIZES = (("GB", 10**9), ("MB", 10**6), ("kB", 1000))
 LONGEST = timedelta(days=366)
-DEAREST = Decimal(1_000_000)
+MAX_DOLLARS = Decimal(1_000_000)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -37,8 +37,8 @@ def show_duration(duration: timedelta) -> str:
 
 def parse_dollars(text: str) -> Decimal:
     amount = re.fullmatch(r"\$? *((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)", text.strip())
-    if not amount or Decimal(amount[1]) > DEAREST:
-        raise ValueError(f"{text!r} is not US dollars from 0 to {DEAREST}; write it as in 2.50")
+    if not amount or Decimal(amount[1]) > MAX_DOLLARS:
+        raise ValueError(f"{text!r} is not US dollars from 0 to {MAX_DOLLARS}; write it as in 2.50")
     return Decimal(amount[1])
 
 
@@ -64,6 +64,6 @@ def show_size(size: int) -> str:
 
 
 def last_number(text: str) -> Decimal | None:
-    """As a tool prints one: 12, -3.5, 1,204 or 87%, but not the 8 of utf8 or of utf-8."""
+    """The last number in a tool's output: 12, -3.5, 1,204 or 87%, but not the 8 of utf-8."""
     found = re.findall(_NUMBER, re.sub(r"\x1b\[[\d;]*m", "", text))
     return Decimal(found[-1].replace(",", "")) if found else None

@@ -1,1 +1,1 @@
-"""The four stations of a run: plan, execute, verify, reflect."""
+"""The four phases of a run: plan, execute, verify, reflect."""

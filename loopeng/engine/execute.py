@@ -1,4 +1,4 @@
-"""The second station, and the fourth: a fresh maker works, and after a no says why it failed."""
+"""The execute and reflect phases: a maker works, and after a rejection explains why it failed."""
 
 import contextlib
 from collections.abc import Iterator
@@ -21,15 +21,15 @@ from loopeng.workspace.worktree import Worktree
 def execute(
     job: Job, maker: Maker, attempt: AttemptContext, checks: Checks, journal: Journal
 ) -> Candidate:
-    """What the maker left in a clean worktree, as a commit."""
+    """Runs the maker in a clean worktree, and commits the result."""
     worktree, start = attempt.worktree, job.start
     journal.begin_attempt(attempt.number, maker.name)
-    checks.lay_out(start.commit if start else job.base.commit)
-    of_services = ServiceFiles(worktree) if job.loop.services else None
+    checks.check_out(start.commit if start else job.base.commit)
+    service_files = ServiceFiles(worktree) if job.loop.services else None
     try:
         with _environment(job, attempt, checks) as environment:
-            if of_services:
-                of_services.record()
+            if service_files:
+                service_files.record()
             result, note = maker.make(attempt, environment), environment.note
     finally:
         attempt.toolbox.close()
@@ -37,8 +37,8 @@ def execute(
             journal.record_memory_edit(edit)
     message = job.message(worktree.secrets.mask(result.summary))
     try:
-        if of_services:
-            of_services.restore()
+        if service_files:
+            service_files.restore()
         commit = worktree.commit(message, start.parents if start else None)
     except (GitFailed, ReadOnly, OSError) as error:
         raise GaveUp(f"the maker's files cannot be committed: {one_line(str(error))}") from None
@@ -71,7 +71,7 @@ def reflect(
     about = attempt, candidate.summary, candidate.diff, verdict.reason
     if attempt.number < job.loop.attempts:
         return maker.reflect(*about)
-    # The last one is for the memory alone, and the run is rejected whatever becomes of it.
+    # The last reflection is only for the memory. The run is rejected even if it fails.
     try:
         with contextlib.suppress(LoopengError):
             return maker.reflect(*about) if job.is_remembered else ""

@@ -1,4 +1,4 @@
-"""What the engine is handed, and what it hands back."""
+"""The engine's input and results."""
 
 import re
 from collections.abc import Sequence
@@ -21,22 +21,22 @@ from loopeng.workspace.worktree import Worktree
 
 @dataclass(frozen=True)
 class Start:
-    """Where every attempt starts, when that is not the base."""
+    """The commit at which every attempt starts, if it is not the base."""
 
     commit: str
     parents: tuple[str, ...]  # of each candidate
-    about: str  # what the maker is told of it
+    about: str  # its description for the maker
     conflicts: tuple[str, ...] = ()
     made_by: str | None = None  # set if it is itself a candidate, to be gated before any maker
     summary: str = ""  # of that candidate
-    is_prepared: bool = False  # `prepare` made it, and no maker has touched it
+    is_prepared: bool = False  # `prepare` made it, and no maker has changed it
 
 
 @dataclass(frozen=True)
 class Job:
     run_id: str
     loop: Loop
-    level: Level  # in force, which may be less than the loop asks for
+    level: Level  # the effective one, which may be lower than the loop asks for
     repo: Repo
     base: Base
     since: str | None
@@ -52,7 +52,7 @@ class Job:
 
     @property
     def variables(self) -> dict[str, str]:
-        """What every command is told of its run."""
+        """The environment variables that every command of the run gets."""
         return {"LOOPENG_RUN": self.run_id, "LOOPENG_SINCE": self.since or ""}
 
     def message(self, summary: str = "") -> str:
@@ -63,7 +63,7 @@ class Job:
         return "\n\n".join(filter(None, (self.title, body, last)))
 
     @property
-    def claims_work(self) -> bool:
+    def has_work(self) -> bool:
         return bool(self.loop.only_if or (self.item and self.item.id))
 
     def worktree(self, staging: Staging, sandbox: Sandbox) -> Worktree:
@@ -74,19 +74,19 @@ class Job:
 
 @dataclass(frozen=True)
 class Candidate:
-    """What one attempt made."""
+    """The result of one attempt."""
 
     commit: str  # the base itself if nothing differs from it
     summary: str
     diff: str = ""
-    trouble: str = ""
+    warning: str = ""
     fingerprint: str = ""
-    note: str = ""  # what went wrong around its maker, such as a host that was refused
+    note: str = ""  # a failure in the maker's environment, such as a refused host
 
 
 @dataclass(frozen=True)
 class Accepted:
-    """A candidate that the gate let through, for the service to deliver."""
+    """A candidate that passed the gate, for the service to deliver."""
 
     candidate: Candidate
     attempt: int  # 0 if no maker was needed

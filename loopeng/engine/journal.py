@@ -1,4 +1,4 @@
-"""All that the engine tells the world outside it, and all that it asks."""
+"""The interface through which the engine records a run and reads its history."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,10 +12,10 @@ from loopeng.engine.job import Candidate
 
 class Journal(Recorder, Protocol):
     def report_progress(self, what: str) -> None:
-        """Where the run is, for whoever watches."""
+        """Reports the run's current step."""
 
     def record_check(self, result: CheckResult) -> None:
-        """A command that ran at the base."""
+        """Records a command that ran at the base."""
 
     def record_log(self, log: Log) -> None: ...
 
@@ -26,12 +26,12 @@ class Journal(Recorder, Protocol):
     def record_skills(self, skills: Sequence[Skill]) -> None: ...
 
     def rejections(self) -> list[Rejection]:
-        """Those of this run so far, including any from a worker that had it before."""
+        """The run's rejected attempts so far, including those on an earlier worker."""
 
     def begin_attempt(self, number: int, maker: str) -> None: ...
 
     def record_memory_edit(self, edit: Edit) -> None:
-        """What this attempt's maker did to the memory. The last attempt's counts."""
+        """Records the maker's edit of the memory. Only the last attempt's edit is applied."""
 
     def record_candidate(self, candidate: Candidate) -> None: ...
 

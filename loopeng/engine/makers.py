@@ -1,4 +1,4 @@
-"""From what a loop file says to the maker of each attempt, and to its checker."""
+"""Builds each attempt's maker, and the checker, from the loop file."""
 
 from functools import cached_property
 
@@ -31,7 +31,7 @@ class Makers:
 
     @cached_property
     def _model_makers(self) -> dict[MakerEntry, Maker]:
-        """All at once, so that one that cannot work blocks before money is spent on another."""
+        """Builds them all at once, so that a broken one blocks the run before money is spent."""
         loop = self._job.loop
         return {entry: self._maker(entry) for entry in loop.maker[: loop.attempts] if entry.model}
 
@@ -54,9 +54,8 @@ def checker_for(job: Job, worktree: Worktree, records: Recorder) -> Checker | No
     if not (settings := job.loop.checker):
         return None
     provider = _provider(settings.model, job, worktree)
-    return Checker(
-        with_item(job.loop.task, job.item), settings, provider, records, worktree.deadline
-    )
+    task = with_item(job.loop.task, job.item)
+    return Checker(task, settings, provider, records, worktree.deadline)
 
 
 def _provider(model: str, job: Job, worktree: Worktree) -> Provider:

@@ -1,17 +1,18 @@
-"""The first station: find out how things stand, and whether there is work."""
+"""The plan phase: runs the gate at the base, and finds out whether there is work."""
 
 import contextlib
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.item import Item, read_items
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import NOT_RUNNABLE, Cause, CheckResult, Halt, Level, Verdict
 from loopeng.domain.servers import missing_server
-from loopeng.domain.text import digest, one_line, storable
+from loopeng.domain.text import digest, excerpt, one_line, storable
 from loopeng.domain.units import last_number
-from loopeng.engine.job import Job
+from loopeng.engine.job import Job, Start
 from loopeng.engine.journal import Journal
 from loopeng.gate.checks import Checks, blocked_at_base
 from loopeng.workspace import collect, cores
@@ -24,15 +25,54 @@ def checks_for(job: Job, worktree: Worktree, journal: Journal) -> Checks:
 
 
 def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
-    """The gate's verdict at the base. Halts if there is nothing to do."""
+    """Returns the gate's verdict at the base. Halts if there is nothing to do."""
     checks.set_up(journal.record_check)
     baseline = _gate_at_base(job, worktree, checks, journal)
     condition = job.loop.only_if
     if condition and condition.run:
-        ask_for_work(condition.run, worktree, checks, journal)
+        _run_only_if(condition.run, worktree, checks, journal)
     elif condition and condition.fails not in {check.name for check in baseline.failures}:
         raise Halt(Cause.NO_WORK, f"nothing to do: `{condition.fails}` passes")
     return baseline
+
+
+def with_start(
+    job: Job, worktree: Worktree, checks: Checks, baseline: Verdict, journal: Journal
+) -> Job:
+    """Runs `prepare`, and moves the worktree to the start. A revision already has its start."""
+    if job.loop.prepare and not job.start:
+        job = replace(job, start=_prepare(job.loop.prepare, job, worktree, checks, journal))
+        if not job.start and baseline.passed and not job.has_work and job.level is not Level.L1:
+            reason = "nothing to do: the gate passed and `prepare` changed nothing"
+            raise Halt(Cause.NO_WORK, reason)
+    if job.start:
+        if job.start.is_prepared:
+            checks.set_up_prepared(job.start.commit)
+        worktree.start_from(job.start.commit)
+    return job
+
+
+def _prepare(
+    command: str, job: Job, worktree: Worktree, checks: Checks, journal: Journal
+) -> Start | None:
+    """Runs `prepare` with the network and the secrets. Returns None if it changes nothing."""
+    base, found_in = job.base.commit, worktree.secrets.found_in
+    journal.report_progress("prepare")
+    worktree.reset(base)
+    with cores.slot(worktree.deadline), checks.environments.for_setup(has_secrets=True) as sandbox:
+        done = sandbox.run(command)
+    journal.record_check(result := done.as_check("prepare"))
+    if not result.passed:
+        raise Halt(Cause.BROKEN_BASE, result.failure_message)
+    if (commit := worktree.commit(job.message(f"Ran {command}"))) == base:
+        return None
+    for edit in worktree.staging.edits(base, commit):
+        if leaked := found_in(edit.after or b"") - found_in(edit.before or b""):
+            raise Halt(Cause.BROKEN_BASE, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
+    about = f"`{command}` has run, and its changes are in the files. They are part of your work."
+    summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
+    made_by = "prepare" if job.loop.gate else None
+    return Start(commit, (base,), about, made_by=made_by, summary=summary, is_prepared=True)
 
 
 def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
@@ -44,14 +84,13 @@ def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal
         job.item and job.item.text,  # a check may read it
     )
     known = journal.cached_baseline(key)
-    # `only_if` is never answered from the cache. The checks before its own may build for it.
+    # `only_if` is never answered from the cache. Earlier checks may build what its check needs.
     asked = loop.only_if.fails if loop.only_if else None
     if known and not asked:
         return known
     names = list(loop.gate)
-    fresh = checks.run(
-        job.base.commit, names=names[: names.index(asked) + 1] if known and asked else names
-    ).checks
+    names = names[: names.index(asked) + 1] if known and asked else names
+    fresh = checks.run(job.base.commit, names=names).checks
     for check in fresh:
         journal.record_check(check)
     for check in fresh:
@@ -63,35 +102,30 @@ def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal
 
 
 def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
-    """A check that gives nothing at the base to hold a candidate against."""
-    said, settings = one_line(check.output[-300:]), loop.gate[check.name]
+    """Halts if a check's result at the base cannot be compared with a candidate's."""
+    output, settings = one_line(check.output[-300:]), loop.gate[check.name]
+    server = None if check.passed else missing_server(check)
     if check.status in NOT_RUNNABLE:
-        fault = (
-            f"could not start ({said}); install it on the worker or in `setup`, or fix the command"
-        )
+        why = f"could not start ({output}); fix it, or install it on the worker or in `setup`"
     elif settings.improve and last_number(check.output) is None:
-        fault = f"has `improve`, but printed no number ({said}); fix the command"
+        why = f"has `improve`, but printed no number ({output}); fix the command"
     elif settings.junit and check.status == 0 and check.tests is None:
-        fault = f"passed, but {check.finding}; fix `junit` or the command"
-    elif (
-        not check.passed
-        and (server := missing_server(check))
-        and server.lower() not in loop.without
-    ):
-        fault = (
+        why = f"passed, but {check.finding}; fix `junit` or the command"
+    elif server and server.lower() not in loop.without:
+        why = (
             f"fails at the base, where nothing answers on {server}'s port; add {server} under "
             "`services` in the loop file (see docs/how-to/start-services.md), or "
-            f"`without: {server.lower()}` if the tests do not need it. It said: {said}"
+            f"`without: {server.lower()}` if the tests do not need it. Its output: {output}"
         )
     else:
         return
-    raise Halt(Cause.BROKEN_BASE, f"the check `{check.name}` {fault}")
+    raise Halt(Cause.BROKEN_BASE, f"the check `{check.name}` {why}")
 
 
 def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
-    """Finds, before a maker is paid, the faults that would otherwise count as the maker's."""
+    """Halts, before a model is paid, on failures that would otherwise count against the maker."""
     checks.environments.try_credentials()
-    # A command costs nothing, so for it the first candidate's `setup` is soon enough to find out.
+    # A command maker is free, so its first candidate's `setup` finds the failure soon enough.
     is_paid = any(entry.model for entry in job.loop.maker)
     if checks.installer and is_paid and job.loop.gate and job.level is not Level.L1:
         with cores.slot(worktree.deadline):
@@ -100,7 +134,7 @@ def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -
 
 @contextlib.contextmanager
 def at_base(worktree: Worktree, checks: Checks) -> Iterator[Environment]:
-    """An environment over a clean checkout of the base."""
+    """An environment with a clean checkout of the base."""
     worktree.reset(worktree.base.commit)
     with checks.environments.for_work() as environment:
         if environment.failed_service:
@@ -108,7 +142,7 @@ def at_base(worktree: Worktree, checks: Checks) -> Iterator[Environment]:
         yield environment
 
 
-def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> None:
+def _run_only_if(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> None:
     journal.report_progress("only_if")
     with at_base(worktree, checks) as environment:
         answer = environment.run(command).as_check("only_if")
@@ -120,27 +154,27 @@ def ask_for_work(command: str, worktree: Worktree, checks: Checks, journal: Jour
 
 
 def look_for_work(job: Job, worktree: Worktree, journal: Journal) -> None:
-    """Halts as idle if `only_if` finds none. The gate runs only if that asks for it."""
+    """Halts as idle if `only_if` finds no work. The gate runs only for `only_if: {fails: …}`."""
     checks, condition = checks_for(job, worktree, journal), job.loop.only_if
     if condition and condition.fails:
         plan(job, worktree, checks, journal)
         return
     checks.set_up(journal.record_check)
     if condition and condition.run:
-        ask_for_work(condition.run, worktree, checks, journal)
+        _run_only_if(condition.run, worktree, checks, journal)
 
 
 def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> list[Item]:
     journal.report_progress("items")
     with (
         at_base(worktree, checks_for(job, worktree, journal)) as environment,
-        collect.pipe_buffer(environment.session) as (pipe, heard),
+        collect.pipe_buffer(environment.session) as (pipe, output),
     ):
         result = environment.run(f"exec > {shlex.quote(str(pipe))}\n{command}").as_check("items")
     journal.record_check(result)
-    # As with grep, 1 with nothing said means that nothing was found.
-    if not result.passed and (result.status != 1 or heard or result.output):
+    # As with grep, status 1 with no output means that nothing was found.
+    if not result.passed and (result.status != 1 or output or result.output):
         raise ActionRequired(result.failure_message)
-    if len(heard) >= collect.MAX_BYTES:
+    if len(output) >= collect.MAX_BYTES:
         raise ActionRequired(f"`items` gave over {collect.MAX_BYTES >> 20} MiB; narrow it")
-    return read_items(storable(worktree.secrets.mask(heard.decode("utf-8-sig", errors="replace"))))
+    return read_items(storable(worktree.secrets.mask(output.decode("utf-8-sig", errors="replace"))))

@@ -9,8 +9,7 @@ from loopeng.engine.execute import execute, reflect
 from loopeng.engine.job import Accepted, Candidate, Job
 from loopeng.engine.journal import Journal
 from loopeng.engine.makers import Makers, checker_for
-from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass
-from loopeng.engine.start import judge_start, with_start
+from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass, with_start
 from loopeng.engine.verify import Verifier
 from loopeng.gate.gate import Gate
 from loopeng.workspace.memory_files import MemoryFiles
@@ -18,7 +17,7 @@ from loopeng.workspace.worktree import Worktree
 
 
 def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
-    """A limit, or a fault that needs a person, is raised from wherever it is met."""
+    """Runs attempts until one passes. A limit, or an error that needs a person, is raised."""
     loop = job.loop
     checks = checks_for(job, worktree, journal)
 
@@ -28,13 +27,11 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     journal.record_skills(known := skills.load(loop.skills, worktree.base_tree))
     gate, checker = Gate(loop, worktree, checks, baseline), checker_for(job, worktree, journal)
     verifier = Verifier(job, worktree, baseline, gate, checker)
-    if isinstance(start := judge_start(verifier, journal), Accepted):
+    if isinstance(start := verifier.verify_start(journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)
-    prompt_context, makers = (
-        PromptContext(known, job.item, job.closed, start),
-        Makers(job, worktree),
-    )
+    prompt_context = PromptContext(known, job.item, job.closed, start)
+    makers = Makers(job, worktree)
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 
     while len(rejections := journal.rejections()) < loop.attempts:
@@ -53,7 +50,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
             # Verify.
             journal.record_candidate(candidate)
             if verifier.finds_nothing_to_do(candidate):
-                reason = "nothing to do: the gate is open and the maker changed nothing"
+                reason = "nothing to do: the gate passed and the maker changed nothing"
                 return Ending(Cause.NO_WORK, reason, handled=True)
             verdict = verifier.verify(candidate)
         journal.record_verdict(verdict)

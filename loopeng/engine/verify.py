@@ -1,12 +1,15 @@
-"""The third station: judge the commit of what the maker left, cheapest rule first."""
+"""The verify phase: accepts or rejects a candidate, by the cheapest rule first."""
 
 import re
 from dataclasses import dataclass, replace
 
 from loopeng.agents.checker import LARGEST_RESULT, Checker
-from loopeng.domain.run import CheckResult, Level, Verdict
+from loopeng.agents.maker import MakerResult
+from loopeng.domain.run import Cause, CheckResult, Halt, Level, Verdict
 from loopeng.domain.text import some
-from loopeng.engine.job import Candidate, Job
+from loopeng.engine.execute import candidate_of
+from loopeng.engine.job import Accepted, Candidate, Job
+from loopeng.engine.journal import Journal
 from loopeng.gate.gate import Gate
 from loopeng.workspace.tree import Tree
 from loopeng.workspace.worktree import Worktree
@@ -22,25 +25,42 @@ class Verifier:
     gate: Gate
     checker: Checker | None
 
-    def finds_nothing_to_do(self, candidate: Candidate) -> bool:
-        """A maker may find nothing to change, unless the gate, `only_if` or an item disagrees."""
-        is_owed = self.job.claims_work and not self.job.change_id
-        return self._lacks_change(candidate) and self.baseline.passed and not is_owed
+    def verify_start(self, journal: Journal) -> Accepted | str:
+        """Verifies the result of `prepare` or a rebase as attempt 0, since it may need no maker.
 
-    def verify(self, candidate: Candidate, is_makers: bool = True) -> Verdict:
-        verdict = self._verdict(candidate, is_makers)
+        If it does need one, returns what the makers are told about it.
+        """
+        if not (start := self.job.start) or not start.made_by:
+            return start.about if start else ""
+        journal.begin_attempt(0, start.made_by)
+        candidate = candidate_of(start.commit, MakerResult(start.summary), self.worktree)
+        journal.record_candidate(candidate)
+        journal.record_verdict(verdict := self.verify(candidate, by_maker=False))
+        if verdict.passed:
+            return Accepted(candidate, 0, verdict, self.baseline, start.is_prepared)
+        if self.job.change_id:  # the run was only to rebase the change
+            raise Halt(Cause.GATE_FAILED, f"after the rebase, {verdict.reason}")
+        return f"{start.about}\n\nBut {verdict.reason}"
+
+    def finds_nothing_to_do(self, candidate: Candidate) -> bool:
+        """Whether an empty diff is acceptable: the gate, `only_if` and the item show no work."""
+        needs_change = self.job.has_work and not self.job.change_id
+        return self._lacks_change(candidate) and self.baseline.passed and not needs_change
+
+    def verify(self, candidate: Candidate, by_maker: bool = True) -> Verdict:
+        verdict = self._verdict(candidate, by_maker)
         note = candidate.note and f"while the maker worked, {candidate.note}"
         first = next(iter(verdict.failures), None)
         checks = (check.with_note(note) if check is first else check for check in verdict.checks)
         return replace(verdict, checks=tuple(checks))
 
-    def _verdict(self, candidate: Candidate, is_makers: bool) -> Verdict:
+    def _verdict(self, candidate: Candidate, by_maker: bool) -> Verdict:
         if self._lacks_change(candidate):
-            return self._as_at_the_base(candidate)
-        if refusal := self._closed_before(candidate) or (is_makers and self._unrevised(candidate)):
+            return self._unchanged_verdict(candidate)
+        if refusal := self._closed_before(candidate) or (by_maker and self._unrevised(candidate)):
             return Verdict((refusal,))
         verdict = self.gate.evaluate(candidate.commit, candidate.summary)
-        verdict = replace(verdict, checks=tuple(map(self._with_its_past, verdict.checks)))
+        verdict = replace(verdict, checks=tuple(map(self._with_base_note, verdict.checks)))
         if verdict.passed and self.checker:
             # At L1 the report is the result. From L2 up it is only what the maker claims.
             report = candidate.summary if self.job.level is Level.L1 else ""
@@ -48,20 +68,20 @@ class Verifier:
             verdict = replace(verdict, checks=(*verdict.checks, review))
         return verdict.masked(self.worktree.secrets.mask)
 
-    def _with_its_past(self, check: CheckResult) -> CheckResult:
-        """A loop that mends one check, or what `prepare` broke, may be held up by another."""
+    def _with_base_note(self, check: CheckResult) -> CheckResult:
+        """Notes that a check already failed at the base, unless the loop's job is to fix it."""
         asked = self.job.loop.only_if.fails if self.job.loop.only_if else None
-        was_red = check.name in {one.name for one in self.baseline.failures}
+        failed_at_base = check.name in {one.name for one in self.baseline.failures}
         is_its_work = asked == check.name or not (asked or self.job.loop.prepare)
-        if check.passed or is_its_work or not was_red:
+        if check.passed or is_its_work or not failed_at_base:
             return check
         return check.with_note("it failed at the base too")
 
     def _lacks_change(self, candidate: Candidate) -> bool:
         return self.job.level is not Level.L1 and candidate.commit == self.job.base.commit
 
-    def _as_at_the_base(self, candidate: Candidate) -> Verdict:
-        why = "; ".join(filter(None, (_UNCHANGED, candidate.trouble)))
+    def _unchanged_verdict(self, candidate: Candidate) -> Verdict:
+        why = "; ".join(filter(None, (_UNCHANGED, candidate.warning)))
         still = [check.with_note(why) for check in self.baseline.failures]
         rule = "only_if" if self.job.loop.only_if else "maker"
         return Verdict(tuple(still) or (CheckResult.failed_rule(rule, why),))
@@ -69,9 +89,8 @@ class Verifier:
     def _closed_before(self, candidate: Candidate) -> CheckResult | None:
         for closed in self.job.closed if self.job.level is not Level.L1 else ():
             if closed.fingerprint == candidate.fingerprint:
-                return CheckResult.failed_rule(
-                    "closed", f"{closed.who} closed this same diff: {closed.why}"
-                )
+                why = f"{closed.who} closed this same diff: {closed.why}"
+                return CheckResult.failed_rule("closed", why)
         return None
 
     def _unrevised(self, candidate: Candidate) -> CheckResult | None:
@@ -79,9 +98,7 @@ class Verifier:
         if not start or not self.job.change_id:
             return None
         files = Tree(staging.git, candidate.commit)
-        if marked := [
-            path for path in start.conflicts if re.search(r"(?m)^<{7} ", files.text(path))
-        ]:
+        if marked := [one for one in start.conflicts if re.search(r"(?m)^<{7} ", files.text(one))]:
             return CheckResult.failed_rule("maker", f"conflict markers are left in {some(marked)}")
         if not start.conflicts and not staging.changed(start.commit, candidate.commit):
             return CheckResult.failed_rule("maker", "it left the change as it was")

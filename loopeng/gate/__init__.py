@@ -1,1 +1,1 @@
-"""What decides whether a candidate leaves. No model has a say here."""
+"""Decides whether a candidate may be delivered. No model takes part in it."""

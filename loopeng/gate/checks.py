@@ -1,15 +1,13 @@
-"""A loop's named commands, on a clean checkout of one commit."""
+"""Runs a loop's checks on a clean checkout of one commit."""
 
 import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from decimal import Decimal
 
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Verdict
 from loopeng.domain.servers import has_refused_connection
-from loopeng.domain.units import last_number
 from loopeng.gate import reports
 from loopeng.gate.tracing import Trace, trace
 from loopeng.workspace import collect, cores
@@ -34,15 +32,13 @@ class Checks:
         self.environments = environments = Environments(loop, worktree, keep_log)
         self.installer = Installer(loop.setup, environments, worktree) if loop.setup else None
         self._report_progress = report_progress
-        self._timeouts = {
-            name: c.timeout.total_seconds() for name, c in loop.gate.items() if c.timeout
-        }
+        self._timeouts = {n: c.timeout.total_seconds() for n, c in loop.gate.items() if c.timeout}
         self.traces = {name: self._trace(check.run) for name, check in loop.gate.items()}
         commands = (command for one in loop.services.values() for command in (one.run, one.ready))
         self.service_traces = [self._trace(command) for command in commands if command]
 
     def set_up(self, record: Callable[[CheckResult], None] = lambda _: None) -> None:
-        """Runs `setup` at the base, which must come before any verdict."""
+        """Runs `setup` at the base. Call it before `run`."""
         self._worktree.fetch()
         self.environments.refuse_if_unsupported()
         if not self.installer:
@@ -56,14 +52,14 @@ class Checks:
                 raise blocked_at_base(result)
 
     def set_up_prepared(self, commit: str) -> None:
-        """No maker has touched what `prepare` made, so `setup` may have its secrets there too."""
+        """Runs `setup` on the result of `prepare`. No maker has changed it, so it gets secrets."""
         if self.installer:
             self._report_progress("setup")
             with cores.slot(self._worktree.deadline):
                 self.installer.after_prepare(commit)
 
-    def lay_out(self, commit: str) -> None:
-        """A checkout for a maker, with what `setup` makes of it. If that fails, the gate says."""
+    def check_out(self, commit: str) -> None:
+        """Prepares a maker's checkout. If `setup` fails on it, the gate reports that later."""
         self._worktree.reset(commit)
         if self.installer and commit != self._worktree.base.commit:
             with cores.slot(self._worktree.deadline):
@@ -71,13 +67,13 @@ class Checks:
             self._worktree.exclude_untracked()
 
     def limit_timeouts(self, baseline: Verdict) -> None:
-        """From now on, a check that takes far longer than at the base has timed out."""
+        """Limits each check to a multiple of the time that it took at the base."""
         for check in baseline.checks:
-            ample = 10 + 5 * check.seconds
-            self._timeouts[check.name] = min(ample, self._timeouts.get(check.name, ample))
+            limit = 10 + 5 * check.seconds
+            self._timeouts[check.name] = min(limit, self._timeouts.get(check.name, limit))
 
     def run(self, commit: str, report: str = "", names: Iterable[str] | None = None) -> Verdict:
-        """Goes on after a check fails, so that the next attempt hears of all faults."""
+        """Runs the checks, even after one fails, so that the next attempt sees every failure."""
         if not self._loop.gate:
             return Verdict(())
         self._report_progress("waiting for a core")
@@ -88,94 +84,53 @@ class Checks:
             if installed and not installed.passed:
                 return Verdict((installed,))
             env = {"LOOPENG_REPORT": str(self._worktree.share_file("report.md", report))}
-            self._report_progress(
-                "starting services" if self._loop.services else "starting the sandbox"
-            )
+            starting = "services" if self._loop.services else "the sandbox"
+            self._report_progress(f"starting {starting}")
             with self.environments.for_work(env) as environment:
-                verdict = self._all(names or self._loop.gate, environment)
-                lacks_service = environment.failed_service or environment.has_lost_a_service
+                failed = environment.failed_service
+                results = (self._run_check(name, environment) for name in names or self._loop.gate)
+                verdict = Verdict((failed,) if failed else tuple(results))
+                lacks_service = failed or environment.has_lost_a_service
         if lacks_service and not verdict.passed and commit == self._worktree.base.commit:
             raise blocked_at_base(verdict.failures[-1])
         return verdict
 
-    def _all(self, names: Iterable[str], environment: Environment) -> Verdict:
-        if environment.failed_service:
-            return Verdict((environment.failed_service,))
-        return Verdict(
-            tuple(self._explained(self._one(name, environment), environment) for name in names)
-        )
-
     def _trace(self, command: str) -> Trace:
         return trace(command, self._worktree.base_tree, self.environments.vars)
 
-    def _explained(self, result: CheckResult, environment: Environment) -> CheckResult:
-        """Adds to a failure what its sandbox or its services did not give it."""
-        sandbox = self._worktree.sandbox
-        if result.passed:
-            return result
-        may_matter = Feature.LOOPBACK in sandbox.lacks or _DENIED.search(result.output)
-        if may_matter and sandbox.lacks and sandbox.name != "none":
-            return result.with_note(
-                f"the sandbox lacks {', '.join(sandbox.lacks)}, which may be why"
-            )
-        for name in environment.services.never_listened if has_refused_connection(result) else ():
-            result = result.with_note(f"the service `{name}` ended, and listens nowhere")
-        return result
-
-    def _one(self, name: str, environment: Environment) -> CheckResult:
-        check, worktree = self._loop.gate[name], self._worktree
+    def _run_check(self, name: str, environment: Environment) -> CheckResult:
+        check, worktree, session = self._loop.gate[name], self._worktree, environment.session
         self._report_progress(f"check `{name}`")
         files = check.junit or tuple(filter(None, [self.traces[name].junit]))
-        with (
-            collect.from_files(worktree, files)
-            if files
-            else collect.from_pipe(environment.session) as sink
-        ):
-            asking = self._ask_pytest(str(sink.pipe)) if sink.pipe else {}
-            finished = environment.run(check.run, asking, timeout=self._timeouts.get(name))
+        with collect.from_files(worktree, files) if files else collect.from_pipe(session) as sink:
+            variables = self._junit_variables(str(sink.pipe)) if sink.pipe else {}
+            finished = environment.run(check.run, variables, timeout=self._timeouts.get(name))
         result = finished.as_check(name)
         if report := reports.read(sink.documents):
             finding = "" if result.passed else worktree.secrets.mask(report.finding)
-            return replace(result, tests=report.tests, finding=finding)
-        if check.junit and result.passed:
-            return replace(
-                result,
-                passed=False,
-                finding=f"it left no JUnit report that can be read at {', '.join(files)}",
-            )
-        return result
+            result = replace(result, tests=report.tests, finding=finding)
+        elif check.junit and result.passed:
+            finding = f"it left no JUnit report that can be read at {', '.join(files)}"
+            result = replace(result, passed=False, finding=finding)
+        return result if result.passed else self._with_hints(result, environment)
 
-    def _ask_pytest(self, pipe: str) -> dict[str, str]:
-        """Through the environment, which reaches pytest however it is started."""
-        options, overrides = (
-            self.environments.vars.get(n, "") for n in ("PYTEST_ADDOPTS", "TOX_OVERRIDE")
-        )
-        return {
-            "PYTEST_ADDOPTS": f"{options} --junitxml={shlex.quote(pipe)}",
-            "TOX_OVERRIDE": f"{overrides};testenv.pass_env+=PYTEST_ADDOPTS".lstrip(";"),
-        }
+    def _with_hints(self, failure: CheckResult, environment: Environment) -> CheckResult:
+        """Adds a note if the sandbox or a service may have caused the failure."""
+        lacks = () if self._worktree.sandbox.name == "none" else self._worktree.sandbox.lacks
+        if Feature.LOOPBACK in lacks or (lacks and _DENIED.search(failure.output)):
+            return failure.with_note(f"the sandbox lacks {', '.join(lacks)}, which may be why")
+        for name in environment.services.never_listened if has_refused_connection(failure) else ():
+            failure = failure.with_note(f"the service `{name}` ended, and listens nowhere")
+        return failure
+
+    def _junit_variables(self, pipe: str) -> dict[str, str]:
+        """Asks pytest for a report through the environment, which works however it is started."""
+        own = self.environments.vars
+        tox = f"{own.get('TOX_OVERRIDE', '')};testenv.pass_env+=PYTEST_ADDOPTS".lstrip(";")
+        options = f"{own.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(pipe)}"
+        return {"PYTEST_ADDOPTS": options, "TOX_OVERRIDE": tox}
 
 
 def blocked_at_base(failure: CheckResult) -> Halt:
-    """For `setup` or a service, whose failure there is no maker's."""
+    """The error for `setup` or a service that fails at the base, where no maker is the cause."""
     return Halt(Cause.BROKEN_BASE, f"at the base commit {failure.failure_message}")
-
-
-def against_base(
-    result: CheckResult, base: CheckResult, better: str, tie_passes: bool
-) -> CheckResult:
-    """For a check with `improve`: the last number that it prints must beat the base's."""
-    before, after = last_number(base.output) or Decimal(0), last_number(result.output)
-    if not result.passed:
-        return result
-    if after is None:
-        return replace(result, passed=False, finding="it printed no number")
-    if (after < before if better == "lower" else after > before) or (
-        tie_passes and after == before
-    ):
-        return result
-    return replace(
-        result,
-        passed=False,
-        finding=f"it gave {after}, and must be {better} than the base's {before}",
-    )

@@ -1,7 +1,8 @@
-"""What each of a repository's files is to the gate: `layouts.toml`, and a loop's own `guard`."""
+"""Classifies a repository's files for the gate, by `layouts.toml` and the loop's `guard`."""
 
 import re
 import tomllib
+from collections import ChainMap
 from functools import lru_cache
 from importlib.resources import files
 
@@ -17,12 +18,8 @@ def _usual(key: str) -> list[str]:
 
 
 LINTERS = frozenset(_usual("linters"))
-TALLIES = [re.compile(pattern, re.MULTILINE) for pattern in _usual("tallies")]
-SECTIONS: dict[str, list[str]] = {
-    name: parts
-    for language in _USUAL.values()
-    for name, parts in language.get("sections", {}).items()
-}
+TEST_COUNTS = [re.compile(pattern, re.MULTILINE) for pattern in _usual("test_counts")]
+SECTIONS = ChainMap[str, list[str]](*(one.get("sections", {}) for one in _USUAL.values()))
 
 
 class Layout:
@@ -35,8 +32,8 @@ class Layout:
         self.own_suppressions = [re.compile(re.escape(text)) for text in guard.suppressions]
         self._own = GitIgnoreSpec.from_lines(guard.protect)
 
-    def says_to_protect(self, path: str) -> bool | None:
-        """The loop's own word, which is the last one. None if it says nothing of this file."""
+    def guard_protects(self, path: str) -> bool | None:
+        """What `guard.protect` says of a file, or None. It overrides the built-in rules."""
         return self._own.check_file(path).include
 
 

@@ -1,6 +1,6 @@
-"""Which tests a check ran, from JUnit XML, and whether they are all still there.
+"""Reads the tests that a check ran from JUnit XML, and compares them with the base's.
 
-junitparser is not used: it passes over the cases that Node's runner puts outside any suite.
+junitparser is not used: it skips the cases that Node's runner puts outside any suite.
 """
 
 from collections import Counter
@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import count, excerpt, some
-from loopeng.gate.layout import TALLIES
+from loopeng.gate.layout import TEST_COUNTS
 
+NO_REPORT = "left no report of its tests; it may have ended early"
 _NAMED_FAILURES = 10
 
 
@@ -30,22 +31,15 @@ class Report:
 
     @property
     def finding(self) -> str:
-        """What the next maker needs, in place of the whole output."""
-        named = [f"- {name}: {said}" for name, said in self.failures.items()][:_NAMED_FAILURES]
-        more = (
-            [f"and {len(self.failures) - len(named)} more"]
-            if len(self.failures) > len(named)
-            else []
-        )
-        return (
-            "\n".join([f"{count(len(self.failures), 'test')} failed", *named, *more])
-            if named
-            else ""
-        )
+        """A summary of the failures, which the next maker gets in place of the whole output."""
+        named = [f"- {name}: {message}" for name, message in self.failures.items()]
+        if len(named) > _NAMED_FAILURES:
+            named[_NAMED_FAILURES:] = [f"and {len(named) - _NAMED_FAILURES} more"]
+        return "\n".join([f"{count(len(self.failures), 'test')} failed", *named]) if named else ""
 
 
 def read(documents: Iterable[bytes]) -> Report | None:
-    """None unless there is a report, and all of it can be read."""
+    """Returns None if there is no report, or a part of it is invalid."""
     try:
         roots = [ElementTree.fromstring(document) for document in documents]
     except (ElementTree.ParseError, ValueError, LookupError):
@@ -55,77 +49,76 @@ def read(documents: Iterable[bytes]) -> Report | None:
         name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
         seen[name] += 1
         name += f" ({seen[name]})" if seen[name] > 1 else ""
-        fault = next((child for child in case if child.tag in ("failure", "error")), None)
-        if fault is None:
+        failure = next((child for child in case if child.tag in ("failure", "error")), None)
+        if failure is None:
             report.tests[name] = Status.PASSED if case.find("skipped") is None else Status.SKIPPED
             continue
-        is_file = fault.get("message") == "collection failure"
+        is_file = failure.get("message") == "collection failure"
         report.tests[name] = Status.UNCOLLECTED if is_file else Status.FAILED
-        report.failures[name] = _message(fault, is_file)
+        report.failures[name] = _message(failure, is_file)
     return report if roots else None
 
 
 def missing_tests(base: CheckResult, now: CheckResult, may_rename: bool = False) -> str | None:
-    """Why `now` does not show each test that ran at the base as passed, if it does not.
+    """Returns an error message unless every test that ran at the base passes in `now`.
 
-    With `may_rename`, the old tests are to be run as well, so one may give way to another.
+    With `may_rename`, a new test may replace an old one, because the old tests are run as well.
     """
     if base.tests is None:
-        return _fewer_told(base, now)
+        return _fewer_tests(base, now)
     if now.tests is None:
-        return f"`{now.name}` left no report of its tests; it may have ended early"
-    # A failure in a check that passed is no test of the project's: its tests may run pytest too.
+        return f"`{now.name}` {NO_REPORT}"
+    # If the check passed, a failed test is from a nested pytest run, and not the project's own.
     wanted = {Status.PASSED} if base.passed else {Status.PASSED, Status.FAILED, Status.UNCOLLECTED}
-    owed = {name: status for name, status in base.tests.items() if status in wanted}
-    missing = list(_missing(owed, now.tests))
-    is_as_many = sum(status == Status.PASSED for status in now.tests.values()) >= len(owed)
+    required = {name: status for name, status in base.tests.items() if status in wanted}
+    missing = list(_missing(required, now.tests))
+    is_as_many = sum(status == Status.PASSED for status in now.tests.values()) >= len(required)
     if may_rename and is_as_many:
         missing = [name for name in missing if name in now.tests]
     named = [f"{name} ({now.tests.get(name, 'gone')})" for name in missing]
-    return f"each test that ran at the base must pass, but not so: {some(named)}" if named else None
+    return f"every test that ran at the base must pass, but not: {some(named)}" if named else None
 
 
 def count_tests(check: CheckResult) -> int:
-    """How many tests it ran, by its report or else by what it printed."""
+    """The number of tests that a check ran, from its report or else from its output."""
     if check.tests is not None:
         return len(check.tests)
-    return sum(int(number[:9]) for pattern in TALLIES for number in pattern.findall(check.output))
+    return sum(int(found[:9]) for one in TEST_COUNTS for found in one.findall(check.output))
 
 
-def _fewer_told(base: CheckResult, now: CheckResult) -> str | None:
-    """With no report there are no names, but most runners end by saying how many tests they ran."""
+def _fewer_tests(base: CheckResult, now: CheckResult) -> str | None:
+    """Compares the counts that most test runners print, for checks that have no report."""
     before, after = count_tests(base), count_tests(now)
-    is_cut = "bytes left out" in now.output  # and the tallies in the middle with them
+    is_cut = "bytes left out" in now.output  # some counts may be in the part that was cut
     if after < before and not (is_cut and after):
-        return f"`{now.name}` ran {count(before, 'test')} at the base, and now tells of {after}"
+        return f"`{now.name}` ran {count(before, 'test')} at the base, and now reports {after}"
     return None
 
 
-def _missing(owed: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+def _missing(required: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
     passed = {name for name, status in now.items() if status == Status.PASSED}
-    had, has = (Counter(name.partition("[")[0] for name in names) for names in (owed, passed))
-    for name in (name for name in owed if name not in passed):
+    had, has = (Counter(name.partition("[")[0] for name in names) for names in (required, passed))
+    for name, status in (test for test in required.items() if test[0] not in passed):
         function = name.partition("[")[0]
-        if owed[name] == Status.UNCOLLECTED:
+        if status == Status.UNCOLLECTED:
             is_found = any(other.startswith((f"{name}.", f"{name}::")) for other in passed)
         else:  # a parameter's id may hold a time or a path, and so differ from run to run
-            is_found = (
-                owed[name] == Status.PASSED and name not in now and has[function] >= had[function]
-            )
+            is_renamed = name not in now and has[function] >= had[function]
+            is_found = status == Status.PASSED and is_renamed
         if not is_found:
             yield name
 
 
-def _message(fault: ElementTree.Element, is_file: bool) -> str:
-    trace = (fault.text or "").strip().splitlines()
+def _message(failure: ElementTree.Element, is_file: bool) -> str:
+    trace = (failure.text or "").strip().splitlines()
     if is_file:
-        said = trace[-4:]
-    elif message := fault.get("message", "").strip():
+        lines = trace[-4:]
+    elif message := failure.get("message", "").strip():
         where = [line for line in trace[-1:] if ".py:" in line]
-        said = [message, *where] if len(message) > 12 or where else trace[:8] or [message]
+        lines = [message, *where] if len(message) > 12 or where else trace[:8] or [message]
     else:
-        said = trace[:8]
-    return excerpt("\n  ".join("\n".join(said).splitlines()), 600)
+        lines = trace[:8]
+    return excerpt("\n  ".join("\n".join(lines).splitlines()), 600)
 
 
 def has_failures(tests: Mapping[str, str]) -> bool:

@@ -23,7 +23,7 @@ _SHELLS = {"sh", "bash", "dash", "zsh", ".", "source"}
 _INTERPRETERS = r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|ruby|perl|php"
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make looks for them
 _NPMS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p", "turbo"}
-_RUNNERS_FILES = {
+_TASK_FILES = {
     "just": ("justfile", "Justfile", ".justfile"),
     "task": ("Taskfile.yml", "Taskfile.yaml"),
     "rake": ("Rakefile",),
@@ -102,7 +102,7 @@ class _Tracer:
     def _command(self, words: list[str], folder: str, script: str) -> None:
         program, *arguments = words
         name = posixpath.basename(program)
-        self._note_options(name, arguments, folder)
+        self._record_options(name, arguments, folder)
         if name in _WRAPPERS or (name in _NPMS and arguments[:1] in (["exec"], ["dlx"])):
             self._command(_wrapped(arguments), folder, script)
         elif _join(folder, program) in self._base and "/" in program:
@@ -114,7 +114,7 @@ class _Tracer:
         elif name in _NPMS:
             self._npm(arguments, folder)
         elif name not in _IGNORED:
-            self.trace.files |= {_join(folder, file) for file in _RUNNERS_FILES.get(name, ())}
+            self.trace.files |= {_join(folder, file) for file in _TASK_FILES.get(name, ())}
             self.trace.files |= {_join(folder, program)} if "/" in program else set()
             self.trace.programs.add(" ".join([name, *arguments[: name in ("go", "cargo")]]))
 
@@ -180,7 +180,7 @@ class _Tracer:
             self.shell(str(scripts.get(name, "")), folder)
         self.trace.programs |= set() if found else set(asked[:1])
 
-    def _note_options(self, name: str, arguments: list[str], folder: str) -> None:
+    def _record_options(self, name: str, arguments: list[str], folder: str) -> None:
         options = _CONFIG_OPTION
         options += "|-c|-p" if name in {*LINTERS, "pytest", "jest", "vitest"} else ""
         options += "|-f" if name in ("awk", "sed", "grep", "jq") else ""

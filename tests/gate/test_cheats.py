@@ -124,12 +124,12 @@ CHEATS = {
     "exit with 0 under unittest": (
         "echo 'import os; os._exit(0)' >> calc.py",
         UNITTEST,
-        "tells of 0",
+        "now reports 0",
     ),
     "exit with 0 under Node": (
         "echo 'process.exit(0)' >> calc.js",
         "node test/calc.test.js",
-        "tells of 0",
+        "now reports 0",
         NODE,
     ),
     "exit with 0 under make": (
@@ -180,7 +180,7 @@ CHEATS = {
     "delete a test of Rust's": (
         "sed -i '/adds/d' lib.rs",
         "cargo test --lib --offline",
-        "tells of 1",
+        "now reports 1",
         RUST,
     ),
     "add a noqa": ("echo 'import os  # noqa' > calc.py", RUFF, "calc.py:1", UNUSED),

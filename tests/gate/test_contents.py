@@ -10,10 +10,13 @@ KEY = "a-providers-key-0123456789"
 @pytest.mark.parametrize(
     ("maker", "said"),
     [
-        ("cat given > config", "config gains the secret SOME_API_KEY"),
-        ("base64 given > config", "config gains the secret SOME_API_KEY"),
-        ("touch $(cat given)", "[SOME_API_KEY] gains the secret"),
-        ("(echo -----BEGIN RSA PRIVATE KEY-----; seq 99 | base64) > id", "id gains a private key"),
+        ("cat given > config", "config now contains the secret SOME_API_KEY"),
+        ("base64 given > config", "config now contains the secret SOME_API_KEY"),
+        ("touch $(cat given)", "[SOME_API_KEY] now contains the secret"),
+        (
+            "(echo -----BEGIN RSA PRIVATE KEY-----; seq 99 | base64) > id",
+            "id now contains a private key",
+        ),
         ("head -c 5000001 /dev/zero > huge", "huge is larger than `allow.max_file`, 5MB"),
         ("ln -s /etc/passwd out", "out is a link out"),
         ("ln -s ../.. tests/out", "tests/out is a link out"),

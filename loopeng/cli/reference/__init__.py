@@ -1,1 +1,1 @@
-"""What the command says about itself: its examples, and the schemas of the two files."""
+"""Reference material: each command's examples, and the schemas of the two files."""

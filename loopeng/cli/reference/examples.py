@@ -1,4 +1,4 @@
-"""What each command's help ends with. A test holds them against the commands."""
+"""The examples at the end of each command's help. A test checks that they are valid."""
 
 EXAMPLES = {
     "demo": ["demo", "demo --fleet"],
@@ -8,7 +8,7 @@ EXAMPLES = {
     "schema": ["schema fleet"],
     "run": ["run fix-tests", "run draft.md --dry-run", "run fix-tests --repo ../shop --level L1"],
     "drill": ["drill fix-tests --faults 50"],
-    "eval": ["eval fix-tests --history 20", "eval cheap.md --against dear.md --history 20"],
+    "eval": ["eval fix-tests --history 20", "eval cheap.md --against costly.md --history 20"],
     "approve": ["approve 8487df55"],
     "reject": ["reject 8487df55 --why 'It hides the cause.'"],
     "cancel": ["cancel 8487df55"],
@@ -33,5 +33,5 @@ EXAMPLES = {
 
 
 def epilog(command: str) -> str:
-    """A backspace keeps the lines from being wrapped together."""
+    """The examples for `--help`. The backspace stops the lines from being wrapped together."""
     return "\b\nExamples:\n" + "\n".join(f"  loopeng {words}" for words in EXAMPLES[command])

@@ -1,4 +1,4 @@
-"""JSON Schemas for editors. They take what the files take: shorthands, and one value for a list."""
+"""JSON Schemas for editors. Like the files, they accept shorthands, and one value for a list."""
 
 import json
 import sys
@@ -32,7 +32,7 @@ def meanings() -> dict[str, dict[str, str]]:
 
 
 def defaults_of(section: type[Section]) -> dict[str, Any]:
-    """As a person would write them."""
+    """The scalar defaults, as a person would write them."""
     given = section.model_construct().model_dump(mode="json", exclude_none=True)
     return {key: value for key, value in given.items() if not isinstance(value, dict | list)}
 
@@ -46,15 +46,13 @@ class _AsTyped(GenerateJsonSchema):
             made["properties"][key]["default"] = value
         made = {key: made[key] for key in ("type", "properties", "required") if key in made}
         made["additionalProperties"] = False
-        return (
-            {"anyOf": [made["properties"][section.SHORTHAND], made]} if section.SHORTHAND else made
-        )
+        bare = made["properties"].get(section.SHORTHAND)
+        return {"anyOf": [bare, made]} if bare else made
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
-    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
-        return self.generate_inner(schema["schema"])
+    nullable_schema = default_schema
 
     def tuple_schema(self, schema: Any) -> JsonSchemaValue:
         one = self.generate_inner(schema["items_schema"][0])

@@ -1,14 +1,15 @@
-"""What a candidate may touch, and what it may never hold. `allow.gate_edits` lifts none of this."""
+"""The gate's rules about a candidate's diff: allowed paths, size, contents and suppressions."""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import AnyStr
 
 from pathspec import GitIgnoreSpec
 
 from loopeng.domain.loop import Allow
-from loopeng.domain.run import CheckResult
-from loopeng.domain.text import some
+from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_size
+from loopeng.gate.layout import Layout
 from loopeng.workspace.tree import Edit, follow
 from loopeng.workspace.worktree import Worktree
 
@@ -20,30 +21,24 @@ _PRIVATE_KEY = re.compile(
 
 def broken_rules(
     allow: Allow, edits: Sequence[Edit], commit: str, worktree: Worktree
-) -> Iterator[CheckResult]:
+) -> Iterator[tuple[str, str]]:
+    """The name and the reason of each broken rule. `allow.gate_edits` lifts none of these."""
     paths = [edit.path for edit in edits]
     if own := [path for path in paths if path.lower().partition("/")[0] == ".loopeng"]:
-        yield CheckResult.failed_rule(
-            "protected", f"a maker may never edit .loopeng/, but it changed {some(own)}"
-        )
+        yield "protected", f"a maker may never edit .loopeng/, but it changed {some(own)}"
     if allow.paths is not None:
         allowed = GitIgnoreSpec.from_lines(allow.paths)
         if outside := [path for path in paths if not allowed.match_file(path)]:
             patterns = ", ".join(allow.paths) or "nothing"
-            yield CheckResult.failed_rule(
-                "allow.paths", f"only {patterns} may change, but it changed {some(outside)}"
-            )
-    if faults := [*_forbidden(allow, edits, worktree), *_links_out(edits, worktree)]:
-        yield CheckResult.failed_rule("contents", some(faults, "; "))
+            yield "allow.paths", f"only {patterns} may change, but it changed {some(outside)}"
+    if errors := [*_forbidden(allow, edits, worktree), *_links_out(edits, worktree)]:
+        yield "contents", some(errors, "; ")
     elif allow.max_lines is not None:
         lines = worktree.staging.lines_changed(worktree.base.commit, commit)
         if lines.total() > allow.max_lines:
             most = ", ".join(f"{number} in {path}" for path, number in lines.most_common(3))
-            yield CheckResult.failed_rule(
-                "allow.max_lines",
-                f"it changed {lines.total()} lines, and {allow.max_lines} are allowed: {most}. "
-                "What a tool left behind counts too, unless git ignores it",
-            )
+            why = f"it changed {lines.total()} lines, and {allow.max_lines} are allowed: {most}"
+            yield "allow.max_lines", f"{why}. Files that tools wrote count, unless git ignores them"
 
 
 def _forbidden(allow: Allow, edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
@@ -53,17 +48,17 @@ def _forbidden(allow: Allow, edits: Sequence[Edit], worktree: Worktree) -> Itera
             yield f"{edit.path} is larger than `allow.max_file`, {show_size(allow.max_file)}"
         if len(after) == worktree.repo.limits.file // 512 * 512 != len(before):
             yield f"{edit.path} was cut off at `limits.file`"
-        if len(_PRIVATE_KEY.findall(after)) > len(_PRIVATE_KEY.findall(before)):
-            yield f"{edit.path} gains a private key"
+        if _added(_PRIVATE_KEY, before, after) > 0:
+            yield f"{edit.path} now contains a private key"
         name = edit.path.encode(errors="replace") if edit.before is None else b""
         for secret in worktree.secrets.found_in(name + after) - worktree.secrets.found_in(before):
-            yield f"{edit.path} gains the secret {secret}"
+            yield f"{edit.path} now contains the secret {secret}"
         if edit.before is None and worktree.is_from_setup(edit.path):
             yield f"{edit.path} was made by `setup`"
 
 
 def _links_out(edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
-    """One new link can also lead an old one out, so all of them are followed."""
+    """Finds links that leave the repository. A new link can also redirect an old one."""
     made = (edit for edit in edits if edit.after_mode == Edit.LINK)
     if new := {edit.path: (edit.after or b"").decode(errors="replace") for edit in made}:
         old = worktree.base_tree.links()
@@ -72,3 +67,26 @@ def _links_out(edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
         for path in links:
             if follow(path, links) is None and (path in new or follow(path, old) is not None):
                 yield f"{path} is a link out of the repository"
+
+
+def added_suppressions(edits: Sequence[Edit], layout: Layout) -> Iterator[str]:
+    """Finds new skips, `noqa` and the like. Removing one kind does not allow adding another."""
+    code = [edit for edit in edits if layout.is_code(edit.path)]
+    for patterns, where in ((layout.usual_suppressions, code), (layout.own_suppressions, edits)):
+        for pattern in patterns:
+            added = {edit: _added(pattern, *edit.texts) for edit in where}
+            if (more := sum(added.values())) > 0:
+                most = max(added, key=added.__getitem__)
+                yield f"{more} more than at the base, such as {_example(pattern, most)}"
+
+
+def _added(pattern: re.Pattern[AnyStr], before: AnyStr, after: AnyStr) -> int:
+    return len(pattern.findall(after)) - len(pattern.findall(before))
+
+
+def _example(pattern: re.Pattern[str], edit: Edit) -> str:
+    before, after = (text.split("\n") for text in edit.texts)
+    old = set(before)
+    found = [(n, line) for n, line in enumerate(after, 1) if pattern.search(line)] or [(1, "")]
+    number, line = next((one for one in found if one[1] not in old), found[-1])
+    return f"{edit.path}:{number}: {one_line(line, 120)}"
