@@ -1,15 +1,14 @@
 """A conversation with a model. The cost of each request is reserved before it is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
+from typing import Any, Protocol
 
-from loopeng.agents.failures import RequestFailed
 from loopeng.agents.history import History
-from loopeng.agents.provider import Message, Provider, Reply, ToolCall
-from loopeng.agents.recorder import Recorder
-from loopeng.domain.budget import Bill, Grant
+from loopeng.agents.provider import Message, Provider, Reply, RequestFailed, ToolCall
+from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.run import Halt, Outcome
 from loopeng.domain.text import storable
 from loopeng.workspace.deadline import Deadline
@@ -19,6 +18,22 @@ _PAUSES = (1, 4)  # seconds before each retry after an error
 _PAUSES_IF_BUSY = (1, 2, 4, 8, 15, 30)  # the same after a rate limit, which costs nothing
 _MIN_PAUSE = 0.5
 _FILL_RATIO = 0.85  # old output is shortened once this share of the context is used
+
+
+class Recorder(Protocol):
+    """Where a maker records its messages, spending and approval requests."""
+
+    def add_message(self, role: str, text: str) -> None:
+        """Adds to the attempt's transcript."""
+
+    def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
+        """Reserves the call's cost and returns its id. Halts the run if it is over budget."""
+
+    def settle(self, call: int, bill: Bill | None) -> None:
+        """Replaces a reservation with the actual cost. With no bill, all of it stays spent."""
+
+    def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
+        """Puts a tool call in the inbox for approval, and returns a message for the maker."""
 
 
 class ContextFull(Exception):

@@ -5,17 +5,20 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Decimal
+from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 
-from loopeng.agents import failures
-from loopeng.agents.litellm_loader import anthropic_client, litellm
 from loopeng.domain.budget import NANODOLLAR, Bill, CallEstimate, Rates
-from loopeng.domain.errors import ActionRequired
+from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.fleet import ModelEntry, Price
-from loopeng.domain.text import storable
+from loopeng.domain.text import one_line, storable
+from loopeng.workspace.secrets import Secrets
 
 Message = dict[str, Any]
 
@@ -30,6 +33,11 @@ _RATE = re.compile(
     r"(?:input_cost_per_token|cache_creation_input_token_cost|(?P<output>output_cost_per_"
     r"(?:reasoning_)?token))(?P<long>_above_\d+hr)?(?:_above_(?P<thousands>\d+)k_tokens)?"
 )
+_BUSY = (409, 429, 503, 529)
+# Some providers report their own model's malformed tool call as an error in our request.
+_BAD_CALL = re.compile(r"tool_use_failed|failed to (call a function|parse tool call)", re.I)
+_NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota.*billing", re.I | re.S)
+_HARMLESS = ".* on TypedDict class .* `ReadOnly` qualifier"  # a Pydantic warning about LiteLLM
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class Provider:
             choice = response.choices[0]
             calls = _calls(choice.message.tool_calls or ())
         except Exception as error:
-            raise failures.explain(error) from error
+            raise _explain(error) from error
         return Reply(
             storable(choice.message.content or ""),
             calls,
@@ -140,7 +148,7 @@ class Provider:
         if keys and not (self.key or self.entry.api_base):
             raise ActionRequired(f"the model {self.model!r} needs a key; set {' or '.join(keys)}")
         options = {
-            "client": anthropic_client() if self.vendor == "anthropic" else None,
+            "client": _anthropic_client() if self.vendor == "anthropic" else None,
             "api_base": self.entry.api_base,
             "api_key": self.key or (NO_KEY if keys else None),
         }
@@ -226,3 +234,95 @@ def _cost(price: Price, read: int, written: int, details: Any) -> Decimal:
         if rate is not None:
             cost += (getattr(details, name, None) or 0) * (rate - price.input)
     return max(cost, Decimal(0)).scaleb(-6).quantize(NANODOLLAR, ROUND_CEILING)
+
+
+class RequestFailed(Exception):
+    """A failed model request. It knows whether it may be billed, and whether to retry it."""
+
+    def __init__(
+        self, detail: str, status: int | None, too_long: bool = False, wait: float | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.status = status  # None if no connection was made
+        self.too_long = too_long
+        self.wait = wait  # the seconds that the provider asked for
+
+    @property
+    def is_transient(self) -> bool:
+        if self.wait is None and _NO_CREDIT.search(str(self)):  # "no credit" is also a 429
+            return False
+        return self.status is None or self.status in (408, *_BUSY) or self.status >= 500
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_transient and self.status in _BUSY
+
+    @property
+    def may_be_billed(self) -> bool:
+        """Whether it may have cost money. After a timeout or a crash the model may have run."""
+        return self.is_transient and self.status is not None and not self.is_busy
+
+    def as_error(self, model: str) -> LoopengError:
+        """Returns the error to raise when there will be no more retries."""
+        if self.is_transient:
+            return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
+        return ActionRequired(
+            f"the model {model!r} refused ({self}); check its name, key and account"
+        )
+
+
+def _explain(error: Exception) -> RequestFailed:
+    """Converts any LiteLLM exception to a `RequestFailed`."""
+    # LiteLLM reports a refused connection as a 500. Only the cause shows that nothing was sent.
+    for cause in _causes(error):
+        if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
+            return RequestFailed(f"no connection: {one_line(str(cause))}", None)
+    detail = re.sub(r"^(litellm\.\w+: *|\w+Error: *|\w+Exception *- *)+", "", str(error))
+    detail = Secrets.of_worker().mask(detail)  # some providers quote a rejected key
+    return RequestFailed(
+        one_line(detail),
+        500 if _BAD_CALL.search(detail) else getattr(error, "status_code", None) or 500,
+        too_long=isinstance(error, litellm().ContextWindowExceededError),
+        wait=retry_after(getattr(error, "litellm_response_headers", None) or {}),
+    )
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Returns the seconds in the `Retry-After` header, which holds a number or a date."""
+    asked = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", asked):
+        return float(asked)
+    with contextlib.suppress(ValueError, TypeError):
+        return (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+@cache
+def litellm() -> Any:
+    """Imports LiteLLM. That takes seconds, so it is delayed until a model is needed."""
+    os.environ["LITELLM_MODE"] = "PRODUCTION"  # otherwise it loads any `.env` that it finds
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")  # no price or tokenizer downloads
+    warnings.filterwarnings("ignore", message=_HARMLESS)
+    import httpx
+    import litellm
+
+    # The default client allows 100 connections, and a worker may have more runs than that.
+    litellm.client_session = httpx.Client(limits=httpx.Limits(max_connections=None))
+    litellm.suppress_debug_info = True  # otherwise it prints errors on standard output
+    return litellm
+
+
+@cache
+def _anthropic_client() -> Any:
+    """Returns the shared client for Anthropic calls, for which LiteLLM ignores `client_session`."""
+    from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+    return HTTPHandler(client=litellm().client_session)

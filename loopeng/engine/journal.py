@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from loopeng.agents.recorder import Recorder
+from loopeng.agents.conversation import Recorder
 from loopeng.agents.skills import Skill
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import CheckResult, Log, Rejection, Verdict

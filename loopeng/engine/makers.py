@@ -5,10 +5,10 @@ from functools import cached_property
 from loopeng.agents.agent import Agent
 from loopeng.agents.checker import Checker
 from loopeng.agents.command import CommandMaker
+from loopeng.agents.conversation import Recorder
 from loopeng.agents.direct import Direct
 from loopeng.agents.maker import Maker
 from loopeng.agents.provider import Provider
-from loopeng.agents.recorder import Recorder
 from loopeng.domain.item import with_item
 from loopeng.domain.loop import MakerEntry
 from loopeng.engine.job import Job

@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from loopeng.agents import litellm_loader, tools
+from loopeng.agents import tools
+from loopeng.agents.provider import litellm
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import LoopFile
@@ -50,7 +51,7 @@ def floor(remote, folder, api_base, branch):
     run("git", "clone", "--quiet", "--shared", remote, folder, cwd=None)
     messages = [{"role": "user", "content": "Make the answer right."}]
     for command in (*COMMANDS, None):
-        reply = litellm_loader.litellm().completion(
+        reply = litellm().completion(
             "openai/scripted", messages, tools=tools.SCHEMAS, api_base=api_base, api_key="none"
         )
         messages.append(reply.choices[0].message.model_dump())

@@ -10,7 +10,6 @@ from string import Template
 from ruamel.yaml import YAML
 
 from loopeng.agents.clis.formats import FORMATS
-from loopeng.agents.clis.mcp_bridge import McpBridge
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
@@ -67,7 +66,7 @@ class CliMaker(ModelMaker):
         meter = Meter(self._provider, self._api, attempt, self._turns)
         port = ProxyPort(environment.session.listen(), attempt.worktree.deadline)
         with closing(meter), closing(port):
-            proxy = Proxy(self._provider, self._api, meter, McpBridge(attempt.toolbox, port), port)
+            proxy = Proxy(self._provider, self._api, meter, attempt.toolbox, port)
             port.open(proxy.answer)
             finished = self._run(attempt, environment, proxy, port)
             port.check()

@@ -1,21 +1,35 @@
 """Tracks the cost, turns and transcript of an agent CLI's attempt. Its calls may overlap."""
 
+import hashlib
+import json
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmeterable, Usage
-from loopeng.agents.clis.token_estimate import Outline, TokenEstimator, outline
-from loopeng.agents.failures import RequestFailed
-from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.maker import AttemptContext
-from loopeng.agents.provider import Provider
+from loopeng.agents.provider import Provider, RequestFailed, litellm
 from loopeng.domain.budget import Bill
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import storable
 
 _FREE = Bill(Decimal(0))
+_PREAMBLE_TOKENS = 1000  # providers add their own text about tools and thinking, and bill for it
+_NOT_IN_PROMPT = ("stream", "stream_options", "thinking", *base.MAX_TOKENS_KEYS.split())
+
+
+@dataclass(frozen=True)
+class Chunk:
+    name: bytes
+    size: int
+
+
+@dataclass(frozen=True)
+class Outline:
+    settings: Chunk  # everything except the conversation, such as the tools and the system prompt
+    items: list[Chunk]  # each one's name is a hash of the conversation up to and including it
 
 
 @dataclass
@@ -38,7 +52,7 @@ class Meter:
         self._mask = attempt.worktree.secrets.mask
         self._max_turns = turns
         self._turns = 0
-        self._estimator = TokenEstimator()
+        self._billed: dict[bytes, tuple[Chunk, int]] = {}  # by the name of a request's last item
         self._recorded: set[bytes] = set()
         self._open: dict[int, Call] = {}
         self._lock = threading.RLock()
@@ -54,11 +68,13 @@ class Meter:
                 raise GaveUp(f"the agent was not done after {self._max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
-        estimate = self._provider.estimate("maker", self._estimator.of(before), longest)
+        estimate = self._provider.estimate(
+            "maker", _max_input_tokens(before, self._billed), longest
+        )
         # Not under the lock: this may wait for another call of the attempt to be settled.
         number, grant = self._records.reserve(estimate)
         request = self._api.with_max_tokens(plain, grant.max_tokens)
-        call = Call(number, request, outline(request, self._api.CONVERSATION))
+        call = Call(number, request, _outline(request, self._api.CONVERSATION))
         with self._lock:
             if self._is_closed:
                 self._records.settle(number, _FREE)
@@ -67,8 +83,8 @@ class Meter:
         return call
 
     def record_usage(self, call: Call) -> None:
-        if call.parsed.usage and call.parsed.usage.input:
-            self._estimator.record_usage(call.outline, call.parsed.usage.input)
+        if (usage := call.parsed.usage) and usage.input and call.outline.items:
+            self._billed[call.outline.items[-1].name] = call.outline.settings, usage.input
 
     def end(self, call: Call, failure: RequestFailed | None = None) -> None:
         """Settles the call, once. If its cost is unknown, the whole reservation stays spent."""
@@ -98,7 +114,7 @@ class Meter:
     def _read(self, given: Json) -> tuple[Json, Outline, int]:
         try:
             plain = self._api.sanitize(given)
-            found = outline(plain, self._api.CONVERSATION)
+            found = _outline(plain, self._api.CONVERSATION)
             asked = map(int, base.only(given, base.MAX_TOKENS_KEYS).values())
             caps = [cap for cap in asked if cap > 0]
             self._record_new_inputs(plain[self._api.CONVERSATION], found)
@@ -120,3 +136,42 @@ class Meter:
         cache = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
         counts = litellm().Usage(usage.input, usage.output, prompt_tokens_details=cache)
         return self._provider.prices.bill(counts)
+
+
+def _outline(request: Json, conversation: str) -> Outline:
+    # These settings decide how much of the model's earlier reasoning is billed again.
+    thinking = request.get("thinking", {}).get("type"), request.get("context_management")
+    name = _chunk([thinking, request.get("reasoning", {}).get("context")]).name
+    items = []
+    for item in request[conversation]:
+        items.append(_chunk(_without_cache_control(item), after=name))
+        name = items[-1].name
+    settings = request.keys() - {conversation, *_NOT_IN_PROMPT}
+    return Outline(_chunk({key: request[key] for key in settings}), items)
+
+
+def _max_input_tokens(request: Outline, billed: Mapping[bytes, tuple[Chunk, int]]) -> int:
+    """Returns an upper bound on the request's input tokens.
+
+    A token is at least one byte, and a CLI sends the whole conversation in every request. So if a
+    request extends an earlier one, the bound is that one's billed tokens plus the bytes added.
+    """
+    tokens = for_settings = _PREAMBLE_TOKENS + request.settings.size
+    for item in request.items:
+        tokens += item.size
+        if item.name in billed:
+            settings, known = billed[item.name]
+            tokens = known + for_settings * (settings != request.settings)
+    return tokens
+
+
+def _chunk(value: object, after: bytes = b"") -> Chunk:
+    data = json.dumps(value, ensure_ascii=False, sort_keys=True).encode(errors="backslashreplace")
+    return Chunk(hashlib.sha256(after + data).digest(), len(data))
+
+
+def _without_cache_control(item: Json) -> Json:
+    """Returns the item without cache breakpoints, which move to the last block on each request."""
+    if not isinstance(content := item.get("content"), list):
+        return item
+    return item | {"content": [block | {"cache_control": None} for block in content]}

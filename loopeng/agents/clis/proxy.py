@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import socket
+import threading
 from collections.abc import Iterator, Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -13,12 +14,18 @@ from typing import Any
 import httpx
 
 from loopeng.agents.clis.formats.base import ApiFormat, Json, Unmeterable
-from loopeng.agents.clis.mcp_bridge import McpBridge
 from loopeng.agents.clis.meter import Call, Meter
-from loopeng.agents.failures import RequestFailed, retry_after
-from loopeng.agents.litellm_loader import litellm
-from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider
+from loopeng.agents.provider import (
+    NO_KEY,
+    REQUEST_SECONDS,
+    Provider,
+    RequestFailed,
+    litellm,
+    retry_after,
+)
+from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.text import one_line
+from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 from loopeng.workspace.secrets import Secrets
 
@@ -26,6 +33,8 @@ _MAX_REQUEST_BYTES = 32 * 2**20
 _INVALID_REQUEST = (400, 413, 422)  # the CLI may fix these, as by shortening its conversation
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _CONNECT_SECONDS = 30
+_MCP_VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
+_NO_SUCH_METHOD, _BAD_PARAMETERS = -32601, -32602
 
 
 class Upstream:
@@ -39,12 +48,13 @@ class Upstream:
             base = base.removesuffix("/v1") + "/v1"
             key = provider.key or _variable("ANTHROPIC_API_KEY")
             token = _variable("ANTHROPIC_AUTH_TOKEN")
-            self._auth = _bearer(token) if token and not key else {"x-api-key": key or NO_KEY}
+            bearer = {"authorization": f"Bearer {token}"}
+            self._auth = bearer if token and not key else {"x-api-key": key or NO_KEY}
         else:
             base = given or _variable("OPENAI_BASE_URL", "OPENAI_API_BASE")
             base = (base or "https://api.openai.com/v1").rstrip("/")
             key, token = provider.key or _variable("OPENAI_API_KEY"), ""
-            self._auth = _bearer(key or NO_KEY)
+            self._auth = {"authorization": f"Bearer {key or NO_KEY}"}
         self._url = base + api.PATH
         self.mask = Secrets({} if key == NO_KEY else {"the key": key or token}).mask
 
@@ -75,20 +85,16 @@ def _variable(*names: str) -> str:
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
 
 
-def _bearer(token: str) -> dict[str, str]:
-    return {"authorization": f"Bearer {token}"}
-
-
 class Proxy:
     def __init__(
-        self, provider: Provider, api: ApiFormat, meter: Meter, bridge: McpBridge, port: ProxyPort
+        self, provider: Provider, api: ApiFormat, meter: Meter, toolbox: Toolbox, port: ProxyPort
     ) -> None:
         self.url = f"http://127.0.0.1:{port.port}"
         self.token = f"loopeng-{secrets.token_hex(24)}"
         self._api = api
         self._upstream = Upstream(provider, api)
         self._meter = meter
-        self._bridge = bridge
+        self._bridge = McpBridge(toolbox, port)
         self._port = port
 
     def answer(self, client: socket.socket) -> None:
@@ -106,7 +112,7 @@ class Proxy:
         else:
             try:
                 self._port.check()
-                (self._forward if path == own else self._serve_mcp)(request, handler)
+                (self._forward if path == own else self._bridge.serve)(request, handler)
             except Unmeterable as why:
                 handler.refuse(400, str(why))
             except OSError:
@@ -114,12 +120,6 @@ class Proxy:
             except Exception as why:
                 self._port.stop(why)  # first, so that this is the reason and not the CLI's exit
                 handler.refuse(403, "the attempt is over")
-
-    def _serve_mcp(self, message: Json, handler: "_Handler") -> None:
-        if answer := self._bridge.answer(message):
-            handler.reply(200, json.dumps(answer).encode())
-        else:
-            handler.reply(202, b"")
 
     def _forward(self, request: Json, handler: "_Handler") -> None:
         call = self._meter.begin(request)
@@ -235,3 +235,48 @@ def _lines(response: httpx.Response) -> Iterator[bytes]:
         *whole, rest = (rest + chunk).split(b"\n")
         yield from (line + b"\n" for line in whole)
     yield from filter(None, [rest])
+
+
+class McpBridge:
+    """An MCP server that offers the loop's tools to the CLI. The worker makes the real calls."""
+
+    def __init__(self, toolbox: Toolbox, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._toolbox = toolbox
+        self._tools = [
+            {"name": name, "description": spec.description, "inputSchema": spec.parameters}
+            for name, spec in toolbox.tools.items()
+        ]
+        self._one_at_a_time = threading.Lock()
+
+    def serve(self, message: Json, handler: _Handler) -> None:
+        if "id" not in message:  # a notification has no response
+            handler.reply(202, b"")
+            return
+        result = self._result(message)
+        kind = "error" if "code" in result else "result"
+        response = {"jsonrpc": "2.0", "id": message["id"], kind: result}
+        handler.reply(200, json.dumps(response).encode())
+
+    def _result(self, message: Json) -> Json:
+        """Returns the method's result, or an error, which has a `code`."""
+        match message:
+            case {"method": "initialize", "params": {"protocolVersion": asked}}:
+                return {
+                    "protocolVersion": asked if asked in _MCP_VERSIONS else _MCP_VERSIONS[-1],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "loopeng", "version": "1"},
+                }
+            case {"method": "ping"}:
+                return {}
+            case {"method": "tools/list"}:
+                return {"tools": self._tools}
+            case {"method": "tools/call", "params": {"name": str(name)} as given}:
+                arguments = given.get("arguments") or {}
+                if name not in self._toolbox.tools or not isinstance(arguments, dict):
+                    return {"code": _BAD_PARAMETERS, "message": "unknown tool or invalid arguments"}
+                with self._one_at_a_time:
+                    self._deadline.check()  # the attempt may have ended while this one waited
+                    text = self._toolbox.call(name, arguments)
+                return {"content": [{"type": "text", "text": text}]}
+        return {"code": _NO_SUCH_METHOD, "message": "this server has only tools"}

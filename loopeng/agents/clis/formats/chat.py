@@ -5,7 +5,7 @@ from functools import cached_property
 
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, only, text_of
-from loopeng.agents.litellm_loader import litellm
+from loopeng.agents.provider import litellm
 
 _ALLOWED_KEYS = (
     "stream frequency_penalty parallel_tool_calls presence_penalty prompt_cache_key "
