@@ -255,7 +255,7 @@ def model(fleet):
 
 @pytest.fixture
 def recover(loopeng):
-    """Plays a worker until a run has finished, and gives that run."""
+    """Plays a worker until a run has finished, and returns that run."""
 
     def recover(run):
         worker = Worker(Service.open(), 1, "default")

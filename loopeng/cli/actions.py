@@ -4,6 +4,7 @@ import typer
 
 from loopeng.cli import describe, process, terminal
 from loopeng.cli.progress import Progress
+from loopeng.cli.terminal import say
 from loopeng.domain.errors import Invalid
 from loopeng.domain.run import CallState, Level
 from loopeng.domain.text import count
@@ -37,11 +38,11 @@ def _print_decision(decided: review.Decided, as_json: bool) -> None:
         describe.confirmation(call)
     elif run.merged_as:
         into = f" into {run.base_branch}" if run.base_branch else ""
-        terminal.say(("merged ", "green"), f"{run.branch}{into} as {run.merged_as[:12]}")
+        say(("merged ", "green"), f"{run.branch}{into} as {run.merged_as[:12]}")
     else:
         left = "was left: it is checked out, changed or unreachable"
         branch = f"{run.branch} {'is deleted' if decided.is_branch_gone else left}"
-        terminal.say(("closed ", "yellow"), f"the change of run {run.id}; {branch}")
+        say(("closed ", "yellow"), f"the change of run {run.id}; {branch}")
     if call and call.state is CallState.FAILED:
         raise typer.Exit(1)
 
@@ -63,8 +64,8 @@ def pause(name: str | None, everything: bool, as_json: bool) -> None:
     if as_json:
         terminal.emit(*_loops(service, name))
     else:
-        terminal.say(("paused ", "yellow"), name or "the whole fleet")
-        terminal.say("A run that has started goes on; `loopeng cancel RUN` stops one.")
+        say(("paused ", "yellow"), name or "the whole fleet")
+        say("A run that has started goes on; `loopeng cancel RUN` stops one.")
 
 
 def resume(name: str | None, everything: bool, as_json: bool) -> None:
@@ -77,7 +78,7 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
     if as_json:
         terminal.emit(*loops)
     else:
-        terminal.say(("resumed ", "green"), name or "the fleet")
+        say(("resumed ", "green"), name or "the fleet")
     if still and name:
         terminal.warn("the whole fleet is still paused; `loopeng resume --all` ends that")
     elif still:
@@ -98,9 +99,8 @@ def promote(name: str, level: str, force: bool, why: str, as_json: bool) -> None
 
 
 def demote(name: str, level: str, why: str, as_json: bool) -> None:
-    _print_evidence(
-        levels.demote(Service.open(), name, level_of(level), current_user(), why), as_json
-    )
+    found = levels.demote(Service.open(), name, level_of(level), current_user(), why)
+    _print_evidence(found, as_json)
 
 
 def level_of(text: str) -> Level:
@@ -114,26 +114,19 @@ def _print_evidence(found: Evidence, as_json: bool) -> None:
     if as_json:
         terminal.emit(found)
         return
-    terminal.say(
-        (f"{found.name} has earned {found.earned}", "bold"),
-        f", and runs at {found.level}",
-    )
+    say((f"{found.name} has earned {found.earned}", "bold"), f", and runs at {found.level}")
     if found.ceiling and found.ceiling < found.earned:
-        terminal.say(
-            "  Its file's `level`, `allow.gate_edits` or the fleet's `max_level` keeps it lower."
-        )
-    terminal.say(
+        say("  Its file's `level`, `allow.gate_edits` or the fleet's `max_level` keeps it lower.")
+    say(
         f"  Score {found.score} of {found.needed}: ",
         f"{found.clean} clean for a week, ",
         f"{found.bad} closed, amended or reverted, ",
         f"{found.on_probation} merged in the last week",
     )
-    terminal.say(
-        f"  At most {found.error_rate_at_most:.0%} of its changes are bad ",
-        "(the top of a 95% interval).",
-    )
+    rate = f"{found.error_rate_at_most:.0%}"
+    say(f"  At most {rate} of its changes are bad (the top of a 95% interval).")
     reviews = found.review_pays_above
-    terminal.say(
+    say(
         f"  Review still pays if one bad merge costs more than {count(round(reviews), 'review')}: ",
         f"{reviews * _MINUTES_A_REVIEW / 60:.1f} hours, at {_MINUTES_A_REVIEW} minutes each.",
     )

@@ -13,16 +13,8 @@ from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, Whol
 
 _BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
 _BRIEF_WIDTH = 300
-_FACTS: tuple[str, ...] = (
-    "item",
-    "trigger",
-    "scheduled_for",
-    "started_at",
-    "finished_at",
-    "level",
-    "sandbox",
-)
-_FACTS += ("base", "base_branch", "commit", "branch", "change", "merged_as", "url")
+_FACTS = {"item", "trigger", "scheduled_for", "started_at", "finished_at", "level", "sandbox"}
+_FACTS |= {"base", "base_branch", "commit", "branch", "change", "merged_as", "url"}
 _SHOWN_DIFF = 4000  # characters; `show` has the rest
 
 
@@ -56,11 +48,7 @@ def ending(run: WholeRun) -> None:
     if rest.strip() and run.outcome is not Outcome.REJECTED:  # rejections were printed already
         say(indented(brief(rest)))
     _flags(run)
-    facts = [
-        f"run {run.id}",
-        count(len(run.attempts), "attempt"),
-        show_dollars(run.cost_usd),
-    ]
+    facts = [f"run {run.id}", count(len(run.attempts), "attempt"), show_dollars(run.cost_usd)]
     if run.outcome is Outcome.LANDED and run.commit:
         facts.append(f"{run.commit[:12]} is on {run.base_branch}")
     elif run.branch:
@@ -110,7 +98,7 @@ def whole(run: WholeRun, in_full: bool) -> None:
         say(run.reason.partition("\n")[0])
     _flags(run)
     say()
-    for key, value in run.model_dump(mode="json", include=set(_FACTS)).items():
+    for key, value in run.model_dump(mode="json", include=_FACTS).items():
         _fact(key, value)
     _fact("cost", show_dollars(run.cost_usd))
     for skill in run.skills:

@@ -27,11 +27,8 @@ def doctor(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
         if as_json:
             terminal.emit(vars(found))
         else:
-            terminal.say(
-                _MARKS[found.verdict],
-                (f" {found.what}", "bold"),
-                "  " + describe.brief(found.detail).replace("\n", "\n    "),
-            )
+            detail = describe.brief(found.detail).replace("\n", "\n    ")
+            terminal.say(_MARKS[found.verdict], (f" {found.what}", "bold"), f"  {detail}")
     raise typer.Exit(has_failed)
 
 

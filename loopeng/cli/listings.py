@@ -5,19 +5,11 @@ from collections.abc import Iterable
 
 from loopeng.cli import describe, terminal
 from loopeng.cli.terminal import Span, say
+from loopeng.domain import views
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import Invalid
 from loopeng.domain.text import count, one_line
 from loopeng.domain.units import parse_duration, show_dollars, show_instant
-from loopeng.domain.views import (
-    DecidedChange,
-    Loop,
-    Run,
-    RunGroup,
-    Waiting,
-    WaitingCall,
-    WaitingLoop,
-)
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.operator import digest as digests
@@ -66,10 +58,10 @@ def waiting(as_json: bool) -> None:
         say("Nothing waits for you.")
 
 
-def _waiting(item: Waiting) -> list[Span]:
-    if isinstance(item, WaitingCall):
+def _waiting(item: views.Waiting) -> list[Span]:
+    if isinstance(item, views.WaitingCall):
         key, about = item.id, f"{item.tool} {json.dumps(item.arguments, ensure_ascii=False)}"
-    elif isinstance(item, WaitingLoop):
+    elif isinstance(item, views.WaitingLoop):
         promote = f"its score is {item.score}: `loopeng promote {item.name} L3`"
         key, about = "-", promote if item.kind == "promotable" else item.error or ""
     else:
@@ -77,7 +69,7 @@ def _waiting(item: Waiting) -> list[Span]:
     return [item.kind, describe.name_with_item(item), key, one_line(about)]
 
 
-def _loop(loop: Loop) -> list[Span]:
+def _loop(loop: views.Loop) -> list[Span]:
     note: Span = "" if loop.in_fleet else "not in the fleet"
     if loop.error:
         note = (one_line(loop.error), "red")
@@ -99,7 +91,7 @@ def _loop(loop: Loop) -> list[Span]:
     ]
 
 
-def _run(run: Run) -> list[Span]:
+def _run(run: views.Run) -> list[Span]:
     return [
         run.id,
         describe.name_with_item(run),
@@ -121,11 +113,8 @@ def digest(since: str, as_json: bool) -> None:
         terminal.emit(found)
         return
     outcomes = ", ".join(f"{number} {word}" for word, number in sorted(found.outcomes.items()))
-    say(
-        (f"In the last {since}: ", "bold"),
-        outcomes or "no runs",
-        f"; {show_dollars(found.cost_usd)}",
-    )
+    cost = show_dollars(found.cost_usd)
+    say((f"In the last {since}: ", "bold"), outcomes or "no runs", f"; {cost}")
     _section("Demoted", ([loop.name, " no longer merges without review"] for loop in found.demoted))
     _section("Merged without review", map(_change, found.unread))
     _section("Merged by people", map(_change, found.merged))
@@ -146,7 +135,7 @@ def _section(title: str, lines: Iterable[list[Span]]) -> None:
             say((f"  and {rest} more, which --json lists", "dim"))
 
 
-def _change(change: DecidedChange) -> list[Span]:
+def _change(change: views.DecidedChange) -> list[Span]:
     if change.unread_lines is not None and change.change is ChangeState.MERGED:
         result = f"{count(change.unread_lines, 'line')}, as {str(change.merged_as)[:12]}"
     elif change.change is ChangeState.REVERTED:
@@ -157,11 +146,7 @@ def _change(change: DecidedChange) -> list[Span]:
     return [(change.id[:8], "dim"), about, (change.url or "", "dim")]
 
 
-def _last(run: RunGroup, text: str) -> list[Span]:
+def _last(run: views.RunGroup, text: str) -> list[Span]:
     times = f" {count(run.runs, 'time')}, last" if run.runs > 1 else ""
-    return [
-        (run.id[:8], "dim"),
-        f" {run.name} ",
-        describe.outcome(run.outcome),
-        f"{times}: {one_line(text, 160)}",
-    ]
+    about = f"{times}: {one_line(text, 160)}"
+    return [(run.id[:8], "dim"), f" {run.name} ", describe.outcome(run.outcome), about]

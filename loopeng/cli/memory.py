@@ -47,9 +47,7 @@ def _edit(service: Service, seen: Memory, here: str | None) -> Memory:
         command = f"{editor} {shlex.join(str(folder / file) for file in (STATE, PLAN))}"
         if status := subprocess.run(command, shell=True).returncode:
             raise ActionRequired(f"the editor {editor!r} ended with status {status}; check $EDITOR")
-        files = {
-            file: document.decode((folder / file).read_bytes(), file) for file in (STATE, PLAN)
-        }
+        files = {file: document.decode((folder / file).read_bytes(), file) for file in _files(seen)}
         kept = memories.edit(service, seen, files, here)
     except LoopengError as problem:
         raise type(problem)(f"{problem} (nothing was saved; your text is in {folder})") from None

@@ -25,9 +25,8 @@ def run(
     finished = run_and_print(service, request, deadline, as_json)
     if finished and not as_json:
         is_blocked = (last := finished[-1]).cause is Cause.CHANGE_OPEN
-        describe.next_steps(
-            finished, queries.blocking_change(service, last) if is_blocked else None
-        )
+        blocking = queries.blocking_change(service, last) if is_blocked else None
+        describe.next_steps(finished, blocking)
     if deadline.has_passed or any(
         run.outcome in {*FAILURES, Outcome.CANCELLED} for run in finished
     ):

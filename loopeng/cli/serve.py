@@ -152,11 +152,8 @@ def everything(
     host.add_beat(service, broker)
     host.add_worker(service, broker, slots, DEFAULT_POOL, grace)
     host.add_web(service, address, port)
-    result = (
-        loop_sync.apply(service, fleet, host.deadline)
-        if fleet
-        else loop_sync.refresh(service, host.deadline)
-    )
+    stop = host.deadline
+    result = loop_sync.apply(service, fleet, stop) if fleet else loop_sync.refresh(service, stop)
     if fleet is None:  # `apply` records each as a loop that does not load, which is logged below
         for name, problem in result.unread.items():
             log.warning("does not load", what=name, problem=str(problem))

@@ -170,9 +170,8 @@ def _record(
         record = known.pop(name) if name in known else loops.lock_or_create(db, key)
         listed = replace(record, in_fleet=True, retired=False, problem=None)
         if isinstance(loop, LoopengError):
-            loops.update(
-                db, record, replace(listed, problem=str(loop), schedule=None, next_due=None)
-            )
+            broken = replace(listed, problem=str(loop), schedule=None, next_due=None)
+            loops.update(db, record, broken)
         else:
             save(db, record, _scheduled(listed, loop, instant), loop, result.read[key.repo])
     for record in (one for one in known.values() if one.repo not in not_read):
@@ -191,8 +190,7 @@ def _scheduled(record: LoopRecord, loop: Loop, instant: datetime) -> LoopRecord:
 
 
 def _retire(db: sa.Connection, loop: LoopRecord) -> None:
-    loops.update(
-        db, loop, replace(loop, in_fleet=False, retired=True, schedule=None, next_due=None)
-    )
+    retired = replace(loop, in_fleet=False, retired=True, schedule=None, next_due=None)
+    loops.update(db, loop, retired)
     ending = Ending(Cause.LOOP_REMOVED, "the loop has left the fleet")
     finish_run.finish_unstarted(db, loop.id, claims.lock_never_started(db, loop.id), ending)

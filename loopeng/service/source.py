@@ -8,9 +8,10 @@ from loopeng.domain.change import Proposal
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.forge import ForgeEntry
-from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
+from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, Loop, LoopFile
 from loopeng.domain.run import LoopKey
 from loopeng.domain.schema import nearest
+from loopeng.engine.job import Job
 from loopeng.forges.base import Forge
 from loopeng.forges.registry import forge_for
 from loopeng.service.context import Service
@@ -45,9 +46,8 @@ class Source:
         with service.db.transaction(read_only=True) as db:
             fleet = service.fleet(db)
         repo = fleet.repo_at(loop.repo, loop.url) or proposal.repo
-        return cls.fetch(
-            service, fleet, loop.repo, repo.model_copy(update={"branch": proposal.target}), deadline
-        )
+        repo = repo.model_copy(update={"branch": proposal.target})
+        return cls.fetch(service, fleet, loop.repo, repo, deadline)
 
     def refetched(self) -> "Source":
         listing = self.mirror.list_refs(self.repo.branch)
@@ -61,6 +61,9 @@ class Source:
     def fetcher(self) -> Fetcher:
         return Fetcher(self.mirror.home, self.repo, self.fleet, _login_at)
 
+    def job(self, run_id: str, loop: Loop) -> Job:
+        return Job(run_id, loop, loop.level, self.repo, self.base, None, self.fleet, self.fetcher)
+
     def latest_of(self, file: LoopFile) -> LoopFile:
         """Returns the current version of a loop file, or the given one if it was removed."""
         shared = self.fleet.loops_over(self.name).get(file.name)
@@ -68,9 +71,8 @@ class Source:
         return shared or own or file
 
     def loop_names(self) -> list[str]:
-        return sorted(
-            {*self.mirror.loop_names(self.base.commit), *self.fleet.loops_over(self.name)}
-        )
+        own = self.mirror.loop_names(self.base.commit)
+        return sorted({*own, *self.fleet.loops_over(self.name)})
 
     def loop_file(self, name: str) -> LoopFile:
         """Finds a loop's file. The fleet's comes first, so that a repository cannot replace it."""

@@ -11,27 +11,23 @@ from loopeng.domain.run import Actor, LoopKey
 from loopeng.store import records
 from loopeng.store.database import clock
 from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, loops, runs
+from loopeng.store.types import Serial, Text
 
 WATCHED_FOR = timedelta(days=30)  # after its merge, for a revert
 _MAX_CLOSED_DIFFS = 1000
 
+_LOOP, _BRANCH = sa.bindparam("loop", type_=Serial), sa.bindparam("branch", type_=Text)
 _ALL = (
     records.select(Change, changes, id=changes.c.run_id, loop=loops.c.name)
     .add_columns(loops.c.repo, loops.c.url.label("repo_url"), changes.c.merging_by_person)
     .join_from(changes, loops)
 )
-_OPEN_ON = _ALL.where(
-    changes.c.loop_id == sa.bindparam("loop"), changes.c.branch == sa.bindparam("branch"), IS_OPEN
-)
-_BRANCH_OWNER = sa.union_all(
-    _OPEN_ON.with_only_columns(changes.c.run_id),
-    sa.select(deliveries.c.run_id).filter_by(
-        loop_id=sa.bindparam("loop"), branch=sa.bindparam("branch")
-    ),
-)
+_OPEN_ON = _ALL.where(changes.c.loop_id == _LOOP, changes.c.branch == _BRANCH, IS_OPEN)
+_PENDING_ON = sa.select(deliveries.c.run_id).filter_by(loop_id=_LOOP, branch=_BRANCH)
+_BRANCH_OWNER = sa.union_all(_OPEN_ON.with_only_columns(changes.c.run_id), _PENDING_ON)
 _CLOSED_DIFFS = (
     records.select(Closed, closed_diffs)
-    .where(closed_diffs.c.loop_id == sa.bindparam("loop"))
+    .where(closed_diffs.c.loop_id == _LOOP)
     .order_by(closed_diffs.c.at.desc())
     .limit(_MAX_CLOSED_DIFFS)
 )
@@ -99,11 +95,8 @@ def decided_since(db: sa.Connection, since: datetime) -> list[Change]:
 
 def past_probation(db: sa.Connection) -> list[Change]:
     """Returns the merged changes that are old enough to count as clean, and do not count yet."""
-    query = _ALL.where(
-        changes.c.state == ChangeState.MERGED,
-        changes.c.decided_at <= clock(db, -PROBATION),
-        changes.c.is_clean.is_(None),
-    )
+    is_old = changes.c.decided_at <= clock(db, -PROBATION)
+    query = _ALL.where(changes.c.state == ChangeState.MERGED, is_old, changes.c.is_clean.is_(None))
     return _read(db.execute(query.order_by(changes.c.decided_at)))
 
 

@@ -42,19 +42,9 @@ _ROOM = sa.case(
     - _OTHERS_RUNNING.where(_other.c.rank == 1).correlate(loops).scalar_subquery(),
 )
 _HIGHEST_RANK = sa.case((_ROOM > 0, 1), else_=0)
-_WAITS = sa.and_(
-    is_in(State.QUEUED),
-    ~sa.exists().where(
-        _other.c.loop_id == runs.c.loop_id,
-        is_in(State.RUNNING, _other),
-        _other.c.item == runs.c.item,
-    ),
-)
-_MAY_START = sa.and_(
-    loops.c.paused_by.is_(None),
-    ~kv.IS_PAUSED,
-    loops.c.concurrency > _RUNNING,
-)
+_SAME_ITEM = (_other.c.loop_id == runs.c.loop_id) & (_other.c.item == runs.c.item)
+_WAITS = is_in(State.QUEUED) & ~sa.exists().where(_SAME_ITEM, is_in(State.RUNNING, _other))
+_MAY_START = loops.c.paused_by.is_(None) & ~kv.IS_PAUSED & (loops.c.concurrency > _RUNNING)
 _NEXT_LOOP = (
     records.select(LoopRecord, loops)
     .where(loops.c.id.in_(sa.select(runs.c.loop_id).where(is_in(State.QUEUED))))
@@ -64,15 +54,11 @@ _NEXT_LOOP = (
     .limit(1)
     .with_for_update(of=loops, key_share=True, skip_locked=True)
 )
+_RANK_LIMIT = sa.select(_HIGHEST_RANK).where(loops.c.id == sa.bindparam("loop"), _MAY_START)
 _NEXT_RUN = (
     sa.select(runs.c.id)
     .where(runs.c.loop_id == sa.bindparam("loop"), _WAITS)
-    .where(
-        runs.c.rank
-        <= sa.select(_HIGHEST_RANK)
-        .where(loops.c.id == sa.bindparam("loop"), _MAY_START)
-        .scalar_subquery()
-    )
+    .where(runs.c.rank <= _RANK_LIMIT.scalar_subquery())
     .order_by(runs.c.rank, runs.c.queued_at)
     .limit(1)
     .with_for_update(of=runs, key_share=True, skip_locked=True)

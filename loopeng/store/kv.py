@@ -46,9 +46,8 @@ def values_under(db: sa.Connection, prefix: str) -> dict[str, str]:
 
 
 def newer_than(db: sa.Connection, prefix: str, age: timedelta) -> set[str]:
-    query = sa.select(marks.c.name).where(
-        marks.c.name.startswith(prefix), marks.c.at > clock(db, -age)
-    )
+    is_new = marks.c.at > clock(db, -age)
+    query = sa.select(marks.c.name).where(marks.c.name.startswith(prefix), is_new)
     return {name.removeprefix(prefix) for name in db.execute(query).scalars()}
 
 

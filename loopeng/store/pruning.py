@@ -5,17 +5,11 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from loopeng.domain.run import CallState
+from loopeng.store import tables
 from loopeng.store.database import clock
-from loopeng.store.tables import (
-    IS_OPEN,
-    attempts,
-    changes,
-    checks,
-    confirmations,
-    runs,
-    transcripts,
-)
+from loopeng.store.tables import attempts, changes, checks, confirmations, runs, transcripts
 
+_IS_WAITING = confirmations.c.state == CallState.WAITING
 _BATCH = 500
 _PRUNED = "[pruned]"
 
@@ -41,9 +35,7 @@ def drop_runs(db: sa.Connection, older_than: timedelta) -> int:
 def _old(db: sa.Connection, age: timedelta, condition: sa.ColumnElement[bool]) -> list[str]:
     """Returns a batch of old runs, except those that have something in the inbox."""
     limit = clock(db, -age)
-    under_review = sa.exists().where(changes.c.run_id == runs.c.change_id, IS_OPEN)
-    asks = sa.exists().where(
-        confirmations.c.run_id == runs.c.id, confirmations.c.state == CallState.WAITING
-    )
+    under_review = sa.exists().where(changes.c.run_id == runs.c.change_id, tables.IS_OPEN)
+    asks = sa.exists().where(confirmations.c.run_id == runs.c.id, _IS_WAITING)
     query = sa.select(runs.c.id).where(runs.c.queued_at < limit, runs.c.finished_at < limit)
     return list(db.execute(query.where(condition, ~under_review, ~asks).limit(_BATCH)).scalars())

@@ -25,13 +25,8 @@ from loopeng.store.tables import (
 
 V = TypeVar("V", bound=views.View)
 
-_COST_SO_FAR = (
-    sa.select(
-        sa.cast(sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")), sa.BigInteger)
-    )
-    .where(model_calls.c.run_id == runs.c.id)
-    .scalar_subquery()
-)
+_COST = sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")).cast(sa.BigInteger)
+_COST_SO_FAR = sa.select(_COST).where(model_calls.c.run_id == runs.c.id).scalar_subquery()
 _RUNS = (
     records.select(
         views.Run,

@@ -101,9 +101,8 @@ def unfinished(db: sa.Connection, loop_id: int) -> list[RunRecord]:
 
 
 def unfinished_for_item(db: sa.Connection, loop_id: int, item: str | None) -> list[RunRecord]:
-    return _unfinished(
-        db, runs.c.loop_id == loop_id, runs.c.item == item, runs.c.change_id.is_(None)
-    )
+    is_new_work = runs.c.change_id.is_(None)
+    return _unfinished(db, runs.c.loop_id == loop_id, runs.c.item == item, is_new_work)
 
 
 def unfinished_without_item(db: sa.Connection, loop_ids: Collection[int]) -> list[RunRecord]:

@@ -92,11 +92,8 @@ def corrections(db: sa.Connection, loop_id: int, now: datetime) -> Series:
         interventions.c.kind.in_((Intervention.AMEND, Intervention.REVERT)),
     )
     query = sa.select(changes.c.decided_at, (changes.c.state == ChangeState.CLOSED) | corrected)
-    decided = query.where(
-        changes.c.loop_id == loop_id,
-        changes.c.decided_at.is_not(None),
-        changes.c.state != ChangeState.SUPERSEDED,
-    )
+    is_decided = changes.c.decided_at.is_not(None) & (changes.c.state != ChangeState.SUPERSEDED)
+    decided = query.where(changes.c.loop_id == loop_id, is_decided)
     return _series([(at, bad) for at, bad in _latest(db, decided, changes.c.decided_at, now)])
 
 

@@ -27,13 +27,7 @@ log = structlog.get_logger()
 PING_SECONDS = 5
 _PUBLIC = ("/metrics", "/healthz", "/login")
 _LARGEST_BODY, _LARGEST_HOOK = 64 * 1024, 1024 * 1024
-_STATUSES = (
-    (events.Unsigned, 401),
-    (NotFound, 404),
-    (Invalid, 400),
-    (Unavailable, 503),
-    (LoopengError, 409),
-)
+_STATUSES = {events.Unsigned: 401, NotFound: 404, Invalid: 400, Unavailable: 503, LoopengError: 409}
 
 
 def create_app(service: Service, token: str) -> FastAPI:
@@ -68,9 +62,8 @@ def create_app(service: Service, token: str) -> FastAPI:
     @app.post("/hooks/{repo:path}", include_in_schema=False, status_code=202)
     async def hook(request: Request, repo: str) -> dict[str, int]:
         body = await request.body()
-        return {
-            "events": await run_in_threadpool(events.receive, service, repo, request.headers, body)
-        }
+        number = await run_in_threadpool(events.receive, service, repo, request.headers, body)
+        return {"events": number}
 
     app.include_router(api.router)
     app.include_router(pages.router)
@@ -117,17 +110,16 @@ def _response_for(request: Request, error: Exception) -> Response:
         log.warning("request failed", why=str(error))
         # Some routes are public, so the answer does not say where the database is.
         return _error(request, 503, "the database does not answer")
-    return _error(request, next(n for kind, n in _STATUSES if isinstance(error, kind)), str(error))
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return _error(request, status, str(error))
 
 
 def _error(request: Request, status: int, reason: str) -> Response:
     if not _is_page(request):
         return JSONResponse({"detail": storable(reason)}, status)
     if status == 401:
-        is_get = request.method == "GET"
-        return rendering.page(
-            request, "login", status, back=rendering.address_of(request) if is_get else "/"
-        )
+        back = rendering.address_of(request) if request.method == "GET" else "/"
+        return rendering.page(request, "login", status, back=back)
     return rendering.page(request, "error", status, reason=reason)
 
 

@@ -34,6 +34,17 @@ Sample = tuple[Sequence[str], float | Decimal | None]  # label values; None leav
 
 _LOOP = ("repo", "loop")
 _RESULTS = [state for state in ChangeState if state is not ChangeState.OPEN]
+_LOOP_GAUGES = {
+    "loop_level": "The loop's level: 1 reports, 2 proposes, 3 merges without review.",
+    "loop_score": "At 30 a person may promote the loop.",
+    "loop_demoted_timestamp_seconds": "When bad changes demoted the loop. Absent once promoted.",
+    "last_run_timestamp_seconds": "When a run last succeeded or failed.",
+    "loop_paused": "1 while the loop is paused.",
+    "open_changes": "Changes that are open.",
+    "oldest_open_change_age_seconds": "Age of the oldest open change.",
+    "loop_budget_usd": "The loop's daily budget.",
+    "loop_budget_left_usd": "What is left of the loop's budget today.",
+}
 
 
 class Exporter:
@@ -98,21 +109,13 @@ def _event_counters(loops: Loops) -> Iterator[Metric]:
         (Subject.OUTCOME, "runs", "outcome", Outcome, "Finished runs."),
         (Subject.INTERVENTION, "interventions", "kind", Intervention, "Actions taken by people."),
         (Subject.GATE_FAILURE, "gate_failures", "check", (), "Attempts that failed a check."),
-        (
-            Subject.CHANGE,
-            "changes",
-            "fate",
-            _RESULTS,
-            "Changes that are no longer open, by result.",
-        ),
+        (Subject.CHANGE, "changes", "fate", _RESULTS, "Decided changes, by result."),
     ):
         # Every known value starts at zero, so that its first event shows as an increase.
         counts = (
-            (_labels(loop, value), number)
+            (_labels(loop, value), loop.numbers[subject][value])
             for loop in loops
-            for value, number in (
-                dict.fromkeys(known or loop.record.checks, 0) | loop.numbers[subject]
-            ).items()
+            for value in dict.fromkeys([*(known or loop.record.checks), *loop.numbers[subject]])
         )
         yield _counter(name, meaning, (*_LOOP, label), counts)
     for subject, name, meaning in (
@@ -163,45 +166,29 @@ def _histograms(loops: Loops) -> Iterator[Metric]:
 
 
 def _loop_gauges(status: FleetStatus, loops: Loops) -> Iterator[Metric]:
-    def gauge(
-        name: str, meaning: str, read: Callable[[LoopStatus], float | Decimal | None]
-    ) -> Metric:
-        return _gauge(name, meaning, _LOOP, ((_labels(loop), read(loop)) for loop in loops))
-
-    def age(loop: LoopStatus) -> float:
-        oldest = loop.open_changes[0].opened_at if loop.open_changes else status.at
-        return (status.at - oldest).total_seconds()
-
-    def left(loop: LoopStatus) -> Decimal | None:
-        return loop.record.day_budget and max(Decimal(0), loop.record.day_budget - loop.spent_today)
-
     info = ((_labels(loop, loop.owner, loop.record.pool), 1) for loop in loops)
     yield _gauge("loop_info", "Always 1.", (*_LOOP, "owner", "pool"), info)
     health = ((_labels(loop, one), one in loop.unhealthy) for loop in loops for one in Signal)
     yield _gauge("loop_unhealthy", "1 while the signal is active.", (*_LOOP, "signal"), health)
-    yield gauge(
-        "loop_level",
-        "The loop's level: 1 reports, 2 proposes, 3 merges without review.",
-        lambda loop: int(loop.record.level[1]) if loop.record.level else None,
-    )
-    yield gauge(
-        "loop_score", "At 30 a person may promote the loop.", lambda loop: loop.record.score
-    )
-    yield gauge(
-        "loop_demoted_timestamp_seconds",
-        "When bad changes demoted the loop. Absent after the next promotion.",
-        lambda loop: _timestamp(loop.record.demoted_at),
-    )
-    yield gauge(
-        "last_run_timestamp_seconds",
-        "When a run last succeeded or failed.",
-        lambda loop: _timestamp(loop.record.last_run_at),
-    )
-    yield gauge("loop_paused", "1 while the loop is paused.", lambda loop: bool(loop.paused_by))
-    yield gauge("open_changes", "Changes that are open.", lambda loop: len(loop.open_changes))
-    yield gauge("oldest_open_change_age_seconds", "Age of the oldest open change.", age)
-    yield gauge("loop_budget_usd", "The loop's daily budget.", lambda loop: loop.record.day_budget)
-    yield gauge("loop_budget_left_usd", "What is left of the loop's budget today.", left)
+    values = [(_labels(loop), _loop_values(loop, status.at)) for loop in loops]
+    for name, meaning in _LOOP_GAUGES.items():
+        yield _gauge(name, meaning, _LOOP, ((labels, own[name]) for labels, own in values))
+
+
+def _loop_values(loop: LoopStatus, now: datetime) -> dict[str, float | Decimal | None]:
+    record, budget = loop.record, loop.record.day_budget
+    oldest = loop.open_changes[0].opened_at if loop.open_changes else now
+    return {
+        "loop_level": int(record.level[1]) if record.level else None,
+        "loop_score": record.score,
+        "loop_demoted_timestamp_seconds": _timestamp(record.demoted_at),
+        "last_run_timestamp_seconds": _timestamp(record.last_run_at),
+        "loop_paused": bool(loop.paused_by),
+        "open_changes": len(loop.open_changes),
+        "oldest_open_change_age_seconds": (now - oldest).total_seconds(),
+        "loop_budget_usd": budget,
+        "loop_budget_left_usd": budget and max(Decimal(0), budget - loop.spent_today),
+    }
 
 
 def _fleet_gauges(status: FleetStatus) -> Iterator[Metric]:

@@ -44,10 +44,8 @@ HEADERS = {
 
 def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     key = request.app.state.access.form_key(request) if request.state.who else None
-    context = {"here": address_of(request), "key": key}
-    text = _TEMPLATES.get_template(f"{template}.html").render(
-        {**context, "status": status, **values}
-    )
+    context: dict[str, object] = {"here": address_of(request), "key": key, "status": status}
+    text = _TEMPLATES.get_template(f"{template}.html").render(context | values)
     return HTMLResponse(printable(text), status)
 
 

@@ -23,9 +23,7 @@ class WebServer:
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self.token_file = None if service.settings.token else service.home / "token"
-        self.token = (
-            stored_token(self.token_file) if self.token_file else str(service.settings.token)
-        )
+        self.token = service.settings.token or stored_token(service.home / "token")
         config = uvicorn.Config(create_app(service, self.token), log_config=None, access_log=False)
         self._server = uvicorn.Server(config)
 

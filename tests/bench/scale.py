@@ -73,7 +73,7 @@ def long_history(rig):
 
 
 def _with_history(rig, number):
-    """Gives the three things to time."""
+    """Returns the three things to time."""
     _one_loop_that_has_run(rig)
     add_loops(rig, 100)
     add_runs(rig, number)

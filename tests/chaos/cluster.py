@@ -117,7 +117,7 @@ class Cluster(contextlib.ExitStack):
         self.callback(self._over.set)
 
     def count(self, condition):
-        """Of the rows of the condition's table. None while the database is away."""
+        """Of the rows of the condition's table. None while the database is down."""
         with contextlib.suppress(LoopengError), self.service.db.transaction(read_only=True) as db:
             return db.execute(sa.select(sa.func.count()).where(condition)).scalar()
         return None

@@ -81,7 +81,7 @@ class Storm:
             180,
             about=lambda: "".join(w.process.log[-2000:] for w in self._cluster.workers),
         )
-        self._tend(6)  # for upkeep to clear what the last to die left
+        self._tend(6)  # for the workers to clear what the last dead one left
 
     def _well(self):
         return [w for w in self._cluster.workers if w.is_serving and w not in self._mend_at]

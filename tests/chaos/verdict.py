@@ -1,4 +1,4 @@
-"""Whether the promises held, judged from the git remotes, the forge and the database alone."""
+"""Whether the promises held, checked from the git remotes, the forge and the database alone."""
 
 import contextlib
 from collections import Counter, defaultdict

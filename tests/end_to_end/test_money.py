@@ -1,4 +1,4 @@
-"""Promise 4, judged by the provider's own bill."""
+"""Promise 4, checked against the provider's own bill."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""A run's writes: its last one, and those that PostgreSQL goes away in the middle of."""
+"""A run's writes: its last one, and those that a PostgreSQL outage interrupts."""
 
 import contextlib
 from dataclasses import replace

@@ -24,13 +24,13 @@ def test_the_morning_reader_learns_what_happened_in_the_night(
     failed = loopeng.run(expect="rejected")
     repo.add_loop(only_if="false")
     loopeng.run(expect="idle")
-    repo.add_loop(maker=f"echo 'The answer was wrong.' > {STATE}; {FIX}; echo Mended it.")
+    repo.add_loop(maker=f"echo 'The answer was wrong.' > {STATE}; {FIX}; echo Fixed it.")
     made = loopeng.run(expect="proposed")
     loopeng.json("reject", made["id"], "--why", "too blunt")
     note, _, heading, first, second, third = memory()["state"].splitlines()
     assert (note, heading) == ("The answer was wrong.", "## Runs")
     assert f"run {failed['id'][:8]} rejected: after 1 attempt, `tests` failed" in first
-    assert second.endswith(f"run {made['id'][:8]} proposed: Mended it.")
+    assert second.endswith(f"run {made['id'][:8]} proposed: Fixed it.")
     assert "was closed by" in third
     assert third.endswith("too blunt")
 

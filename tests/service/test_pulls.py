@@ -14,7 +14,7 @@ from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes
 
 BRANCH = "loopeng/fix"
-REVISES = f"grep -A2 -e wrote: -e failed: >> heard; {FIX}; echo Mended."
+REVISES = f"grep -A2 -e wrote: -e failed: >> heard; {FIX}; echo Fixed."
 L3 = {"level": "L3", "allow": {"paths": ["answer", "heard"]}, "maker": REVISES}
 
 

@@ -10,7 +10,7 @@ from loopeng.store import tables
 
 @pytest.fixture
 def yearly(service, loopeng, repo, fleet):
-    """Makes the loop due, as if beat had been away since 2001."""
+    """Makes the loop due, as if beat had been down since 2001."""
     repo.add_loop(schedule="@yearly")
     loopeng.json("apply", fleet())
 

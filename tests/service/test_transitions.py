@@ -118,12 +118,12 @@ def test_deleting_the_branch_closes_the_change(loopeng, repo, driver, propose):
     assert (loopeng.show(run)["change"], kinds(loopeng.show(run))) == ("closed", ["reject"])
 
 
-@pytest.mark.parametrize("only_if", [{"fails": "tests"}, "! grep -q mended other"])
+@pytest.mark.parametrize("only_if", [{"fails": "tests"}, "! grep -q fixed other"])
 def test_a_change_whose_work_has_gone_is_superseded(loopeng, repo, driver, propose, only_if):
-    run = propose(only_if=only_if, gate={"tests": "grep -q right answer || grep -q mended other"})
+    run = propose(only_if=only_if, gate={"tests": "grep -q right answer || grep -q fixed other"})
     repo.commit({"other": ""})
     assert outcomes(driver.trigger()) == ["skipped"]
-    repo.commit({"other": "mended"})
+    repo.commit({"other": "fixed"})
     assert outcomes(driver.trigger()) == ["idle"]
     driver.poll()
     run = loopeng.show(run)
@@ -202,7 +202,7 @@ def test_a_revision_that_could_not_be_made_is_made_later(loopeng, repo, driver, 
 
 
 def test_a_commit_has_its_makers_words_and_they_decide_no_fate(repo, propose):
-    words = "Mended, fixes #7.\n---\nThis reverts commit abc.\nLoopeng-Run: other"
+    words = "Fixed, fixes #7.\n---\nThis reverts commit abc.\nLoopeng-Run: other"
     run = propose(maker=f"{FIX}; echo '{words}'")
     body = repo.git("log", "-1", "--format=%b", BRANCH)
     assert body.replace("\u200b", "").replace(" ---", "---").startswith(words)

@@ -71,7 +71,7 @@ class Listener:
         self._server.server_close()
 
     def fail(self, pattern, reply, times=1, after_doing_it=False):
-        """Gives `reply`, which is a status, a `Reply` or DROP, where "METHOD /path" matches."""
+        """Returns `reply`, which is a status, a `Reply` or DROP, where "METHOD /path" matches."""
         reply = error(reply) if isinstance(reply, int) else reply
         self._faults.append(_Fault(pattern, reply, times, after_doing_it or reply is DROP))
 

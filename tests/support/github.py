@@ -87,7 +87,7 @@ class GitHub(Listener):
         return repo
 
     def add_app(self, number, slug):
-        """Gives the App's private key."""
+        """Returns the App's private key."""
         key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
         self.app = {"id": str(number), "slug": slug, "key": key.public_key(), "is_installed": True}
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL

@@ -1,6 +1,6 @@
 """What the stand-in for GitHub answers. Each function is an operation of the description.
 
-One takes a `Call` and gives the reply's content, or a `Reply`.
+One takes a `Call` and returns the reply's content, or a `Reply`.
 """
 
 from dataclasses import dataclass

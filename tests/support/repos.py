@@ -15,7 +15,7 @@ ANSWER_IS_RIGHT = "grep -x right answer"
 
 
 def loop_text(task="Make the answer right.", **keys):
-    """An L2 loop that mends `answer`, but for `keys`. A key set to None is left out."""
+    """An L2 loop that fixes `answer`, except for `keys`. A key set to None is left out."""
     front = {"level": "L2", "maker": FIX, "gate": {"tests": ANSWER_IS_RIGHT}, **keys}
     if isinstance(front["maker"], str):
         front["maker"] = {"command": front["maker"]}

@@ -9,7 +9,7 @@ def eventually(condition, seconds=120, about=str, every=0.05):
     until = asked + seconds
     while not (value := condition()):
         assert time.monotonic() < until, f"still not so after {seconds} s\n{about()}"
-        # A dear question is asked less often, or it would take a core from what it waits for.
+        # A costly check is made less often, or it would take a core from what it waits for.
         time.sleep(max(every, min(4 * (time.monotonic() - asked), _LONGEST_REST)))
         asked = time.monotonic()
     return value

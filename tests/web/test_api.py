@@ -19,7 +19,7 @@ def applied(service, loopeng, repo, fleet):
 
 
 def test_a_change_is_made_and_decided_through_the_api(applied, client, loopeng, repo):
-    for verb, body, fate in (
+    for verb, body, state in (
         ("reject", {"why": "too blunt"}, "closed"),
         ("approve", None, "merged"),
     ):
@@ -30,9 +30,9 @@ def test_a_change_is_made_and_decided_through_the_api(applied, client, loopeng, 
         assert waiting == loopeng.json("inbox")[0]
         address = f"/api/v1/runs/{waiting['id']}"
         assert client.get(address).json() == loopeng.show(waiting)
-        assert client.post(f"{address}/{verb}", json=body).json()["change"] == fate
+        assert client.post(f"{address}/{verb}", json=body).json()["change"] == state
         again = client.post(f"{address}/{verb}", json=body)
-        assert (again.status_code, f"already {fate}" in again.json()["detail"]) == (409, True)
+        assert (again.status_code, f"already {state}" in again.json()["detail"]) == (409, True)
     assert repo.read("main", "answer") == "right"
 
 

@@ -5,20 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from loopeng.cli.commands.flags import (
-    GRACE,
-    HOST,
-    PORT,
-    SLOTS,
-    FleetFile,
-    Grace,
-    Host,
-    Json,
-    Port,
-    Slots,
-)
+from loopeng.cli.commands.flags import HOST, PORT, FleetFile, Host, Json, Port
 
 app = Typer()
+
+Slots = Annotated[int, Option(min=1, max=1000, metavar="N", help="How many runs at once.")]
+Grace = Annotated[
+    float, Option(min=0, metavar="SECONDS", help="How long runs may go on after SIGTERM.")
+]
+SLOTS, GRACE = 16, 20
 
 
 @app.command()

@@ -5,16 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from loopeng.cli.commands.flags import (
-    HOST,
-    PORT,
-    FleetFile,
-    Host,
-    Json,
-    LoopName,
-    Port,
-    RepoName,
-)
+from loopeng.cli.commands.flags import HOST, PORT, FleetFile, Host, Json, LoopName, Port, RepoName
 
 app = Typer()
 

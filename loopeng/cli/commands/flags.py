@@ -17,10 +17,6 @@ Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of i
 FleetFile = Annotated[Path | None, Option(metavar="FILE", help="A fleet file.")]
 Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
-Slots = Annotated[int, Option(min=1, max=1000, metavar="N", help="How many runs at once.")]
-Grace = Annotated[
-    float, Option(min=0, metavar="SECONDS", help="How long runs may go on after SIGTERM.")
-]
 LoopName = Annotated[
     str,
     Argument(metavar="LOOP", help="A loop's name, or its file's path.", autocompletion=_loops_here),
@@ -31,4 +27,4 @@ RepoName = Annotated[
 OneLoop = Annotated[str | None, Argument(metavar="REPO/NAME")]
 Why = Annotated[str, Option(metavar="TEXT", help="The reason. It is saved with your name.")]
 All = Annotated[bool, Option("--all", help="The whole fleet.")]
-HOST, PORT, SLOTS, GRACE = "127.0.0.1", 8787, 16, 20
+HOST, PORT = "127.0.0.1", 8787

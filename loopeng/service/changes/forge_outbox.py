@@ -50,9 +50,7 @@ def withdraw(service: Service, db: sa.Connection, change: Change, text: str) -> 
 def send_waiting(service: Service, run_id: str | None = None) -> list[str]:
     """Sends the posts of one run, or all posts. Returns the errors."""
     send, failure = partial(_send, service), "a post to the forge failed"
-    return drain_queue(
-        service, post_queue(run_id), send, failure, lambda task: {"run": task.run_id}
-    )
+    return drain_queue(service, post_queue(run_id), send, failure, lambda one: {"run": one.run_id})
 
 
 def unsent_withdrawals(db: sa.Connection, loop_id: int, branch: str) -> list[Post]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from loopeng.domain.change import Change, ChangeState, Proposal
@@ -10,7 +10,6 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import LOOPENG, Actor, Cause, CheckResult, Halt, Log, Stage, Verdict
 from loopeng.domain.text import some
 from loopeng.domain.units import show_duration, show_instant
-from loopeng.engine.job import Job
 from loopeng.forges.remote import Remote
 from loopeng.gate.checks import Checks
 from loopeng.service.changes import forge_outbox, observe, transitions
@@ -77,13 +76,11 @@ def _try(service: Service, approval: Approval, deadline: Deadline) -> None:
 def _gate_and_merge(
     service: Service, approval: Approval, change: Change, source: Source, staging: Staging
 ) -> None:
-    proposal, base, git = change.proposal, source.base, staging.git
+    proposal, head, base, git = change.proposal, change.head, source.base, staging.git
     if (target := base.branch) is None:
         raise ActionRequired("the repository's HEAD is detached; check out the target branch")
     if not git.is_ancestor(proposal.base, base.commit):
-        raise ActionRequired(
-            f"{target} was rewritten since; `loopeng reject` lets the loop redo it"
-        )
+        raise ActionRequired(f"{target} was rewritten; `loopeng reject` lets the loop redo it")
     # A person may have added commits to the branch. They are merged too, so they are gated too.
     observe.unpack(service, change, staging)
     if staging.fetch(change.branch) != (tip := change.human_tip or change.head):
@@ -108,9 +105,7 @@ def _gate_and_merge(
         return merged if Remote(staging).land(target, merged, base.commit) else None
 
     approval.listener.report_progress("merging")
-    is_amended = tip != change.head and git_history.is_amended(
-        git, proposal.base, change.head, merged
-    )
+    is_amended = tip != head and git_history.is_amended(git, proposal.base, head, merged)
     _hold_and_merge(service, change, approval.actor, push, is_amended)
     Remote(staging).delete_branch(change.branch, tip)
 
@@ -203,11 +198,7 @@ def gate_again(
         deadline.limit(seconds, Halt(Cause.TIMEOUT, late))
     with service.db.transaction(read_only=True) as db:
         item = runs.item_of(db, run_id)
-    job = Job(
-        *(run_id, loop, loop.level, source.repo, source.base, proposal.since, source.fleet),
-        fetcher=source.fetcher,
-        item=item,
-    )
+    job = replace(source.job(run_id, loop), since=proposal.since, item=item)
     worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
     checks = Checks(
         loop,

@@ -42,9 +42,8 @@ def refresh(service: Service, change: Change, source: Source) -> Change:
     elif source.base.commit == change.base_seen:
         return change
     with staging_for(source.mirror, "") as staging:
-        found = (
-            _examine(change, source, staging, pull) if unpack(service, change, staging) else None
-        )
+        is_open = unpack(service, change, staging)
+        found = _examine(change, source, staging, pull) if is_open else None
     with service.db.transaction() as db:
         if found:
             _record(service, db, change, found, source.base.commit)

@@ -149,9 +149,8 @@ def _observe(service: Service, change: Change, source: Source) -> tuple[Observed
 def _requests(change: Change, pull: int, source: Source) -> dict[str, str]:
     """Returns the requests for changes and the mentions of the loop, by people who may write."""
     forge = source.forge
-    reviews = [
-        one for one in forge.reviews(pull) if one.asks_for_changes or mentions_loop(one.text)
-    ]
+    reviews = forge.reviews(pull)
+    reviews = [one for one in reviews if one.asks_for_changes or mentions_loop(one.text)]
     comments = [one for one in forge.comments(pull) if mentions_loop(one.text)]
     found = [(Reason.REVIEW.key(one.id), one.author, one.text) for one in reviews]
     found += [(Reason.COMMENT.key(one.id), one.author, one.text) for one in comments]

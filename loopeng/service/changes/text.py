@@ -29,15 +29,9 @@ def pull_request(
     *rejected, accepted = run.attempts
     parts = [_prose(accepted.summary or "The maker gave no summary.")]
     if item and item.id:
-        parts.append(
-            f"Closes #{item.issue}"
-            if item.issue and not item.is_pull
-            else f"For {inline(item.title)}"
-        )
-    parts += [
-        f"**Flag:** it edits files that the gate depends on.\n\n{quoted(flag, 2000)}"
-        for flag in run.flags
-    ]
+        is_issue = item.issue and not item.is_pull
+        parts.append(f"Closes #{item.issue}" if is_issue else f"For {inline(item.title)}")
+    parts += [f"**Flag:** it edits what the gate uses.\n\n{quoted(one, 2000)}" for one in run.flags]
     parts += ["### The gate", f"{inline(reason[:1].upper() + reason[1:], 1000)}."]
     parts.append("\n".join(_evidence(accepted.checks, proposal.at_base)))
     for attempt in rejected:
@@ -51,10 +45,8 @@ def answer(run: WholeRun, ending: Ending, site: str | None) -> str:
     if ending.outcome is Outcome.REPORTED:
         parts = [_prose(ending.report or "There is nothing to report.")]
     elif ending.outcome is Outcome.PROPOSED and run.change_id != run.id:
-        parts = [
-            f"Revised as {str(run.commit)[:12]}: {inline(ending.reason, 1000)}.",
-            _prose(ending.report or ""),
-        ]
+        revised = f"Revised as {str(run.commit)[:12]}: {inline(ending.reason, 1000)}."
+        parts = [revised, _prose(ending.report or "")]
     elif ending.outcome is Outcome.PROPOSED:
         parts = [f"I have opened {run.url} for this."]
     elif ending.outcome is Outcome.ERROR:  # its reason may describe our own machines

@@ -17,16 +17,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.change import Change, ChangeState, Closed
 from loopeng.domain.item import Item
-from loopeng.domain.run import (
-    LOOPENG,
-    Actor,
-    Cause,
-    Ending,
-    Intervention,
-    LoopKey,
-    Outcome,
-    Trigger,
-)
+from loopeng.domain.run import LOOPENG, Actor, Cause, Intervention, LoopKey, Outcome, Trigger
 from loopeng.domain.text import one_line
 from loopeng.forges.base import Pull
 from loopeng.service.changes import autonomy, forge_outbox, text
@@ -185,17 +176,14 @@ def queue_revision(
     return runs.queue(db, change.loop_id, trigger, item, revises=change.id, feedback=feedback)
 
 
-def retry_revision(db: sa.Connection, change_id: str, claim: Claim, ending: Ending) -> None:
+def retry_revision(db: sa.Connection, change_id: str, claim: Claim, cause: Cause) -> None:
     """Lets a revision that was skipped, or that ended in an error, be queued again later."""
     change = _lock(db, change_id)
-    delay = timedelta(0) if ending.cause is Cause.CHANGE_CONFLICTS else _RETRY_REVISION_AFTER
-    is_refunded = bool(claim.feedback) and ending.outcome is Outcome.SKIPPED
-    after = replace(
-        change,
-        handled=[key for key in change.handled if key not in change.in_revision],
-        revisions=change.revisions - is_refunded,
-        retry_at=now(db) + delay,
-    )
+    delay = timedelta(0) if cause is Cause.CHANGE_CONFLICTS else _RETRY_REVISION_AFTER
+    is_refunded = bool(claim.feedback) and cause.outcome is Outcome.SKIPPED
+    handled = [key for key in change.handled if key not in change.in_revision]
+    after = replace(change, handled=handled, retry_at=now(db) + delay)
+    after = replace(after, revisions=change.revisions - is_refunded)
     change_writes.update(db, change, after)
 
 

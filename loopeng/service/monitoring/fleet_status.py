@@ -109,7 +109,6 @@ def of_fleet(service: Service) -> FleetStatus:
         pools[worker.pool].slots += worker.slots
         pools[worker.pool].busy += worker.busy
     shared = {period: amount for (owner, period), amount in spent.items() if owner == ledger.FLEET}
+    last_tick = beat.at if beat else None
     ordered = [by_name[name] for name in sorted(by_name)]
-    return FleetStatus(
-        at, fleet, ordered, pools, shared, beat.at if beat else None, paused_by, jobs
-    )
+    return FleetStatus(at, fleet, ordered, pools, shared, last_tick, paused_by, jobs)

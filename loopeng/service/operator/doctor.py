@@ -36,6 +36,7 @@ from loopeng.workspace.staging import staging_for
 from loopeng.workspace.worktree import Worktree
 
 _OLDEST_GIT = (2, 38)
+_GATE_KEYS = {"gate", "setup", "services", "vars", "without", "only_if", "level"}
 
 
 class _Warning(LoopengError):
@@ -97,15 +98,9 @@ def _of_loop(
     yield from (Finding(what, "warning", text) for text in loop_sync.warnings_for(loop, source))
     yield finding(f"{what}: makers", partial(_makers, service, source, loop))
     if loop.gate or loop.setup or loop.services or loop.allow.hosts:
-        key = digest(
-            *(loop.gate, loop.setup, loop.services, loop.vars, loop.without, loop.only_if),
-            *(
-                loop.allow.network,
-                loop.allow.hosts,
-                loop.level,
-                any(entry.model for entry in loop.maker),
-            ),
-        )
+        # Loops with the same gate and environment are checked once.
+        allow, has_model = loop.allow, any(entry.model for entry in loop.maker)
+        key = digest(loop.model_dump(include=_GATE_KEYS), allow.network, allow.hosts, has_model)
         gates[key] = gates.get(key) or finding("", partial(_gate, service, source, loop))
         yield replace(gates[key], what=f"{what}: gate")
 
@@ -149,9 +144,8 @@ def _repository(source: Source) -> str:
         raise _Warning(
             "no loop is committed under .loopeng/loops; `loopeng init` writes one to commit"
         )
-    return (
-        f"{source.base.branch or 'HEAD'} at {source.base.commit[:12]}, {count(len(names), 'loop')}"
-    )
+    base = source.base
+    return f"{base.branch or 'HEAD'} at {base.commit[:12]}, {count(len(names), 'loop')}"
 
 
 def _forge(source: Source) -> str:
@@ -184,16 +178,13 @@ def _makers(service: Service, source: Source, loop: Loop) -> str:
     with _worktree(service, source, loop) as (job, worktree):
         skills.load(loop.skills, worktree.base_tree)
         makers = Makers(job, worktree)
-        names = [
-            makers.maker_for(number).name
-            for number in range(1, min(len(loop.maker), loop.attempts) + 1)
-        ]
+        used = min(len(loop.maker), loop.attempts)
+        names = [makers.maker_for(number).name for number in range(1, used + 1)]
     if loop.checker:
         names.append(f"checked by {Provider(loop.checker.model, source.fleet.models).model}")
     has_model = loop.checker or any(entry.model for entry in loop.maker)
-    return "; ".join(one_line(name, 50) for name in names) + (
-        ", with a key and a price" if has_model else ""
-    )
+    note = ", with a key and a price" if has_model else ""
+    return "; ".join(one_line(name, 50) for name in names) + note
 
 
 def _gate(service: Service, source: Source, loop: Loop) -> str:
@@ -239,9 +230,7 @@ def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
 
 @contextlib.contextmanager
 def _worktree(service: Service, source: Source, loop: Loop) -> Iterator[tuple[Job, Worktree]]:
-    job = Job(
-        "doctor", loop, loop.level, source.repo, source.base, None, source.fleet, source.fetcher
-    )
+    job = source.job("doctor", loop)
     mirror = mirror_of(service, source.repo, Deadline(within=source.mirror.git.deadline))
     with staging_for(mirror, loop.name) as staging:
         yield job, job.worktree(staging, service.sandboxes.for_image(source.repo.image))

@@ -25,9 +25,8 @@ def waiting(service: Service) -> list[Waiting]:
         if Signal.INVALID in loop.unhealthy:
             found.append(WaitingLoop(kind="invalid", **dict(loop)))
         elif Signal.BLOCKED in loop.unhealthy:
-            last = queries.latest_runs(
-                service, 1, Filter(loop.repo, loop.loop, None, Outcome.BLOCKED)
-            )
+            blocked = Filter(loop.repo, loop.loop, outcome=Outcome.BLOCKED)
+            last = queries.latest_runs(service, 1, blocked)
             found += [WaitingRun(kind="blocked", **dict(run)) for run in last]
         if _is_promotable(status):
             found.append(WaitingLoop(kind="promotable", **dict(loop)))

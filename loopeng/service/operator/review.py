@@ -118,9 +118,8 @@ def _decide_call(
     service: Service, call: Confirmation, kind: Intervention, actor: Actor, why: str = ""
 ) -> None:
     is_approved = kind is Intervention.APPROVE
-    verb, state = (
-        ("approved", CallState.CALLING) if is_approved else ("rejected", CallState.REJECTED)
-    )
+    verb = "approved" if is_approved else "rejected"
+    state = CallState.CALLING if is_approved else CallState.REJECTED
     line = f"for run {call.run[:8]}, {actor.name} {verb} the call of {call.tool}"
     with service.db.transaction() as db:
         if not confirmations.advance(db, call.id, CallState.WAITING, state):

@@ -85,9 +85,8 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
                     why = f"{proposal.target} keeps moving"
                     delivery = pending.require_review(lease, delivery, why)
                 elif source.latest_of(proposal.loop_file) != proposal.loop_file:
-                    delivery = pending.require_review(
-                        lease, delivery, "the loop's file has changed"
-                    )
+                    why = "the loop's file has changed"
+                    delivery = pending.require_review(lease, delivery, why)
                 else:
                     delivery = pending.rebase(lease, delivery, source, staging, listener)
             if delivered := _push(lease, delivery, staging, tip):

@@ -51,7 +51,7 @@ def finish(db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result
     if claim.dry_run:
         return Finished(ending, due)
     if claim.change_id and ending.outcome in (Outcome.SKIPPED, Outcome.ERROR):
-        transitions.retry_revision(db, claim.change_id, claim, ending)
+        transitions.retry_revision(db, claim.change_id, claim, ending.cause)
     if claim.item and claim.item.id and not claim.change_id:
         _count_for_item(db, claim.loop_id, claim.item, ending)
     is_issue_report = bool(spec and spec.loop.report and ending.outcome is Outcome.REPORTED)

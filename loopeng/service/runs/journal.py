@@ -35,7 +35,7 @@ class RunJournal:
         self._fleet = fleet
         self._listener = listener
         self._budget = BudgetGuard(lease, loop.budget, fleet.budget)
-        self._run = lease.claim.run_id
+        self._run, self._loop_id = lease.claim.run_id, lease.claim.loop_id
         self._attempt, self._stage = 0, Stage.PLAN
         self._summary = ""
 
@@ -59,14 +59,12 @@ class RunJournal:
             contextlib.suppress(DatabaseError),
             self._lease.service.db.transaction(read_only=True) as db,
         ):
-            return baselines.find(db, self._lease.claim.loop_id, key)
+            return baselines.find(db, self._loop_id, key)
         return None  # it is only a cache
 
     def save_baseline(self, key: str, verdict: Verdict) -> None:
         if not self._lease.claim.dry_run:
-            self._lease.defer(
-                lambda db: baselines.save(db, self._lease.claim.loop_id, key, verdict)
-            )
+            self._lease.defer(lambda db: baselines.save(db, self._loop_id, key, verdict))
 
     def record_skills(self, skills: Sequence[Skill]) -> None:
         used = [{"name": one.name, "folder": one.folder, "version": one.version} for one in skills]
@@ -125,9 +123,7 @@ class RunJournal:
             confirmations.add(db, self._run, server, self._fleet.mcp[server], tool, arguments)
             if not earlier and claim.trigger is not Trigger.LOCAL:
                 notify.call_waits(service, db, claim.loop, self._run, tool)
-            return (
-                "This call now waits for a person, and is made if they approve. Do not repeat it."
-            )
+            return "This call waits for a person, and is made if they approve. Do not repeat it."
 
         if len(json.dumps(arguments)) > _LONGEST_ARGUMENTS:
             return f"Error: a person cannot be asked to read over {_LONGEST_ARGUMENTS} characters."

@@ -138,6 +138,5 @@ def _evidence(job: Job, accepted: Accepted) -> str:
     else:
         before = "it passed at the base too, so it shows only that nothing broke"
     flags = accepted.verdict.flags
-    return f"{passed}; {before}" + (
-        f"; it has {count(len(flags), 'flag')} to read" if flags else ""
-    )
+    to_read = f"; it has {count(len(flags), 'flag')} to read" if flags else ""
+    return f"{passed}; {before}{to_read}"

@@ -77,9 +77,10 @@ def _load(
     earned = known.earned if is_known else min(known.earned, Level.L2)
     level = spec.level if spec.is_override else min(spec.level, earned)
     runs.set_start(db, claim.run_id, level, source.base.commit, source.base.branch, sandbox.name)
-    job = Job(
-        *(claim.run_id, loop, level, source.repo, source.base, claim.since, source.fleet),
-        fetcher=source.fetcher,
+    job = replace(
+        source.job(claim.run_id, loop),
+        level=level,
+        since=claim.since,
         memory=memories.read(db, known.id),
         is_remembered=not claim.dry_run,
         item=claim.item,

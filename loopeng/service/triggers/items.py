@@ -30,11 +30,8 @@ def dispatch(db: sa.Connection, claim: Claim, items: Sequence[Item]) -> tuple[En
     due = [item for item in free if (item.id, item.version) not in suppressed]
     if claim.trigger is not Trigger.LOCAL:
         runs.queue_items(db, claim.loop_id, Trigger.ITEM, due)
-    parts = {
-        "to run": len(due),
-        "in progress": len(items) - len(free),
-        "suppressed": len(free) - len(due),
-    }
+    busy, held = len(items) - len(free), len(free) - len(due)
+    parts = {"to run": len(due), "in progress": busy, "suppressed": held}
     split = ", ".join(f"{number} {word}" for word, number in parts.items() if number)
     found = f"found {count(len(items), 'item')}" + (f": {split}" if split else "")
     if not due:
