@@ -15,7 +15,7 @@ from loopeng.domain.run import GaveUp, Level, Rejection
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.memory_files import MemoryFiles
 from loopeng.workspace.process import Finished
-from loopeng.workspace.sandbox.shell import KILLED
+from loopeng.workspace.sandbox.session import KILLED
 from loopeng.workspace.worktree import Worktree
 
 _RUNS_IN_A_PROMPT = 12

@@ -13,7 +13,7 @@ from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_duration
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
-from loopeng.workspace.sandbox.interface import watched
+from loopeng.workspace.sandbox.interface import supervised
 from loopeng.workspace.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -146,7 +146,8 @@ async def _transport(server: McpServer, errors: IO[str]) -> AsyncIterator[Any]:
             yield streams
     else:
         # The SDK passes on PATH, HOME and a few more. The supervisor kills leftover processes.
-        program, *arguments = watched(["/bin/sh", "-c", str(server.command)])
+        shell = ["/bin/sh", "-c", str(server.command)]
+        program, *arguments = supervised("watch", shell, worker=os.getpid())
         keys = {name: os.environ[name] for name in server.variables}
         start = StdioServerParameters(command=program, args=arguments, env=keys)
         async with stdio_client(start, errors) as streams:  # type: ignore[arg-type]  # it is text

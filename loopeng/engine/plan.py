@@ -168,7 +168,7 @@ def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> 
     journal.report_progress("items")
     with (
         at_base(worktree, checks_for(job, worktree, journal)) as environment,
-        collect.pipe_buffer(environment.session) as (pipe, output),
+        environment.session.pipe_buffer(collect.MAX_BYTES) as (pipe, output),
     ):
         result = environment.run(f"exec > {shlex.quote(str(pipe))}\n{command}").as_check("items")
     journal.record_check(result)

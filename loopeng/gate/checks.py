@@ -119,7 +119,7 @@ class Checks:
         lacks = () if self._worktree.sandbox.name == "none" else self._worktree.sandbox.lacks
         if Feature.LOOPBACK in lacks or (lacks and _DENIED.search(failure.output)):
             return failure.with_note(f"the sandbox lacks {', '.join(lacks)}, which may be why")
-        for name in environment.services.never_listened if has_refused_connection(failure) else ():
+        for name in environment.never_listened if has_refused_connection(failure) else ():
             failure = failure.with_note(f"the service `{name}` ended, and listens nowhere")
         return failure
 

@@ -43,17 +43,9 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
 @contextlib.contextmanager
 def from_pipe(session: Session) -> Iterator[Sink]:
     """Collects XML reports from a pipe. A file would lose one if a check ran pytest twice."""
-    with pipe_buffer(session) as (pipe, received):
+    with session.pipe_buffer(MAX_BYTES) as (pipe, received):
         yield (sink := Sink(pipe))
     sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(received))))
-
-
-@contextlib.contextmanager
-def pipe_buffer(session: Session) -> Iterator[tuple[Path, bytearray]]:
-    """Yields a pipe for a command to write to, and a buffer that gets its first `MAX_BYTES`."""
-    received = bytearray()
-    with session.pipe_to(lambda chunk: received.extend(chunk[: MAX_BYTES - len(received)])) as pipe:
-        yield pipe, received
 
 
 def _matches(worktree: Worktree, patterns: Sequence[str]) -> list[Path]:

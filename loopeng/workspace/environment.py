@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from loopeng.domain.network import Direct, Network
 from loopeng.domain.run import CheckResult, Log
 from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_duration
-from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.egress.proxy import EgressProxy
 from loopeng.workspace.egress.upstream import workers_proxy_variables
 from loopeng.workspace.process import Finished
@@ -37,90 +36,6 @@ _IN_BACKGROUND = '{ trap : HUP TERM; /bin/sh -c "$LOOPENG_SERVICE" 2>&1; echo $?
 _ASSUME_READY_SECONDS = 10  # for a service that has no `ready` and opens no port
 
 
-@dataclass(frozen=True)
-class _Started:
-    name: str
-    outputs: Finished
-
-    @property
-    def status(self) -> int | None:
-        """Its exit status, or None while it runs."""
-        last = self.outputs.stderr.text.split()[-1:]
-        return int(last[0]) if last and last[0].isdecimal() else None
-
-
-class Services:
-    """Starts a loop's `services` in order inside one sandbox. They end when it closes."""
-
-    def __init__(self, session: Session, env: Mapping[str, str], deadline: Deadline) -> None:
-        self._session = session
-        self._env = env
-        self._deadline = deadline
-        self._started: list[_Started] = []
-        self._warnings: list[str] = []
-        self.never_listened: list[str] = []  # such as a migration, or a daemon that failed
-
-    def start(self, wanted: Mapping[str, Service]) -> CheckResult | None:
-        """Starts each service. Returns the failure of the first one that does not start."""
-        for name, service in wanted.items():
-            began = time.monotonic()
-            if error := self._start(name, service):
-                started, seconds = self._started[-1], time.monotonic() - began
-                log = started.outputs.stdout.text
-                finding = f"{error}. Its log:\n{log}" if log.strip() else f"{error}, with no output"
-                status = started.status or None
-                return CheckResult(
-                    f"service {name}", False, log, status, not status, seconds, finding
-                )
-        return None
-
-    def failures(self) -> Iterator[str]:
-        """Yields a message for each service that has failed since it started."""
-        for one in self._started:
-            if one.status:
-                output = one_line(one.outputs.stdout.text[-300:])
-                yield f"the service `{one.name}` had exited with status {one.status}: {output}"
-
-    def notes(self) -> list[str]:
-        """Returns the problems that may explain why a command fails."""
-        return [*self.failures(), *self._warnings]
-
-    def logs(self) -> list[Log]:
-        return [Log(f"service {one.name}", one.outputs.stdout.text) for one in self._started]
-
-    def _start(self, name: str, service: Service) -> str | None:
-        """Starts one service and waits until it is ready. Returns the error, if there is one."""
-        session, began = self._session, time.monotonic()
-        processes, sockets = session.processes(), session.listening_sockets()
-        env = {**self._env, "LOOPENG_SERVICE": service.run}
-        started = _Started(name, session.run(_IN_BACKGROUND, env, keep_stderr_apart=True))
-        self._started.append(started)
-        timeout, output, killed = service.timeout.total_seconds(), "", started.outputs.killed
-        while (waited := time.monotonic() - began) < timeout or not service.ready:
-            if service.ready:
-                answer = session.run(service.ready, self._env, timeout=timeout - waited)
-                killed = killed or answer.killed
-                is_ready, output = answer.status == 0, answer.stdout.text.strip() or output
-            else:
-                is_done = not session.processes() - processes and started.status is not None
-                is_ready = is_done or bool(session.listening_sockets() - sockets)
-                self.never_listened += [name] if is_done else []
-                if not is_ready and waited >= min(timeout, _ASSUME_READY_SECONDS):
-                    warning = f"the service `{name}` listens nowhere, and may not have been ready"
-                    self._warnings.append(f"{warning}; give it a `ready` command")
-                    is_ready = True
-            if killed := killed or session.background_killed:
-                return f"it was killed: {killed}"
-            session.catch_up()
-            if started.status:
-                return "it did not start"
-            if is_ready:
-                return None
-            self._deadline.sleep(min(0.5, 0.01 + waited / 10))
-        answered = f" ({one_line(output[-300:])})" if output else ""
-        return f"`ready` did not pass within {show_duration(service.timeout)}{answered}"
-
-
 class Environment:
     """An open sandbox. Its commands share a loopback, /tmp and background processes."""
 
@@ -128,11 +43,13 @@ class Environment:
         self, session: Session, worktree: Worktree, env: dict[str, str], proxy: EgressProxy | None
     ) -> None:
         self.session = session
-        self.services = Services(session, env, worktree.deadline)
         self.failed_service: CheckResult | None = None
+        self.never_listened: list[str] = []  # services such as a migration, or a daemon that failed
         self._worktree = worktree
         self._env = env
         self._proxy = proxy
+        self._services: dict[str, Finished] = {}  # the outputs of those started, which keep growing
+        self._warnings: list[str] = []
 
     def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
         """Runs a command, and masks secrets in its output. For `options`, see `Session.run`."""
@@ -144,7 +61,7 @@ class Environment:
     @property
     def note(self) -> str:
         """Problems with services, hosts or limits so far, which may explain a failed command."""
-        notes = [*self.services.notes(), *self.refusals()]
+        notes = [*self._service_failures(), *self._warnings, *self._refusals()]
         if why := self.session.background_killed:
             notes.insert(0, f"all background processes were killed: {why}")
         return self._worktree.secrets.mask(some(notes, "; "))
@@ -152,24 +69,72 @@ class Environment:
     @property
     def has_lost_a_service(self) -> bool:
         """Whether a service has failed since it started, or was killed for exceeding a limit."""
-        return any(self.services.failures()) or bool(
-            self.session.background_killed and self.services.logs()
-        )
-
-    def refusals(self) -> list[str]:
-        refused = dict(self._proxy.refused) if self._proxy else {}
-        return [f"the proxy refused {host}: {why}" for host, why in refused.items()]
+        were_killed = self._services and self.session.background_killed
+        return bool(were_killed) or any(self._service_failures())
 
     def start_services(self, wanted: Mapping[str, Service]) -> None:
-        if failure := self.services.start(wanted):
-            _raise_if_credential_rejected(self._proxy)
-            failure = failure.with_note(some(self.refusals(), "; "))
-            self.failed_service = failure.masked(self._worktree.secrets.mask)
+        """Starts the services in order. The first that does not start becomes `failed_service`."""
+        for name, service in wanted.items():
+            began = time.monotonic()
+            if error := self._start_service(name, service):
+                _raise_if_credential_rejected(self._proxy)
+                started, seconds = self._services[name], time.monotonic() - began
+                log, status = started.stdout.text, _exit_status(started) or None
+                finding = f"{error}. Its log:\n{log}" if log.strip() else f"{error}, with no output"
+                failure = CheckResult(
+                    f"service {name}", False, log, status, not status, seconds, finding
+                )
+                failure = failure.with_note(some(self._refusals(), "; "))
+                self.failed_service = failure.masked(self._worktree.secrets.mask)
+                return
 
     def logs(self) -> list[Log]:
-        refused = [Log("refused hosts", "\n".join(self.refusals()))] if self.refusals() else []
-        mask = self._worktree.secrets.mask
-        return [replace(log, output=mask(log.output)) for log in self.services.logs() + refused]
+        texts = {f"service {name}": started.stdout.text for name, started in self._services.items()}
+        if refusals := self._refusals():
+            texts["refused hosts"] = "\n".join(refusals)
+        return [Log(name, self._worktree.secrets.mask(text)) for name, text in texts.items()]
+
+    def _start_service(self, name: str, service: Service) -> str | None:
+        """Starts one service and waits until it is ready. Returns the error, if there is one."""
+        session, began = self.session, time.monotonic()
+        processes, sockets = session.processes(), session.listening_sockets()
+        env = {**self._env, "LOOPENG_SERVICE": service.run}
+        started = self._services[name] = session.run(_IN_BACKGROUND, env, keep_stderr_apart=True)
+        timeout, output, killed = service.timeout.total_seconds(), "", started.killed
+        while (waited := time.monotonic() - began) < timeout or not service.ready:
+            if service.ready:
+                answer = session.run(service.ready, self._env, timeout=timeout - waited)
+                killed = killed or answer.killed
+                is_ready, output = answer.status == 0, answer.stdout.text.strip() or output
+            else:
+                is_done = not session.processes() - processes and _exit_status(started) is not None
+                is_ready = is_done or bool(session.listening_sockets() - sockets)
+                self.never_listened += [name] if is_done else []
+                if not is_ready and waited >= min(timeout, _ASSUME_READY_SECONDS):
+                    warning = f"the service `{name}` listens nowhere, and may not have been ready"
+                    self._warnings.append(f"{warning}; give it a `ready` command")
+                    is_ready = True
+            if killed := killed or session.background_killed:
+                return f"it was killed: {killed}"
+            session.catch_up()
+            if _exit_status(started):
+                return "it did not start"
+            if is_ready:
+                return None
+            self._worktree.deadline.sleep(min(0.5, 0.01 + waited / 10))
+        answered = f" ({one_line(output[-300:])})" if output else ""
+        return f"`ready` did not pass within {show_duration(service.timeout)}{answered}"
+
+    def _service_failures(self) -> Iterator[str]:
+        """Yields a message for each service that has failed since it started."""
+        for name, started in self._services.items():
+            if status := _exit_status(started):
+                output = one_line(started.stdout.text[-300:])
+                yield f"the service `{name}` had exited with status {status}: {output}"
+
+    def _refusals(self) -> list[str]:
+        refused = dict(self._proxy.refused) if self._proxy else {}
+        return [f"the proxy refused {host}: {why}" for host, why in refused.items()]
 
 
 class Environments:
@@ -247,9 +212,9 @@ class Environments:
         )
         with contextlib.ExitStack() as stack:
             session = stack.enter_context(Session(worktree.sandbox, access, worktree.deadline))
-            variables = worktree.variables | self.vars
-            port = ProxyPort(session.listen(), worktree.deadline) if proxy else None
-            if proxy and port:
+            variables, port = worktree.variables | self.vars, None
+            if proxy:
+                port = ProxyPort(session.listen(), worktree.deadline)
                 stack.enter_context(contextlib.closing(port)).open(proxy.answer)
                 variables |= proxy.variables(port.port, worktree.share_file)
             elif allowed is Direct.WORKERS:
@@ -263,6 +228,12 @@ class Environments:
                 session.catch_up()
                 for log in environment.logs():
                     self._keep_log(log)
+
+
+def _exit_status(service: Finished) -> int | None:
+    """Returns the exit status of a service, or None while it runs."""
+    last = service.stderr.text.split()[-1:]
+    return int(last[0]) if last and last[0].isdecimal() else None
 
 
 def _raise_if_credential_rejected(proxy: EgressProxy | None) -> None:

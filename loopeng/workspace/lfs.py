@@ -10,10 +10,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.origins import Origin, hide_login, is_http
 from loopeng.domain.text import digest, some
 from loopeng.workspace import files
+from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.egress.upstream import client_context, trusted_authorities
 from loopeng.workspace.fetcher import Fetcher, failure, git_directory_at, proxy_for
 from loopeng.workspace.git import Git, error_text, split_records
 from loopeng.workspace.mirror import fetch_lock, use_lock
@@ -27,6 +31,10 @@ _POINTER = re.compile(
     rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?P<extension>ext-.*\n)*"
     rb"oid sha256:(?P<oid>[0-9a-f]{64})\r?\nsize (?P<size>[0-9]+)\s*"
 )
+_MEDIA_TYPE = "application/vnd.git-lfs+json"
+_BATCH = 100
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+_READ_TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -149,11 +157,8 @@ def _add_to(
         if origin.is_trusted:
             _run_git_lfs(objects.values(), server, tree, draft, fetcher)
         else:
-            from loopeng.workspace.lfs_client import download  # httpx is slow to import
-
-            sizes = {oid: one.size for oid, one in objects.items()}
             with proxy_for(origin, deadline) as proxy:
-                download(sizes, origin, server.endpoint, proxy, draft, deadline)
+                _download_anonymously(objects, server, proxy, draft, deadline)
     finally:  # keep what did arrive, so that it is not downloaded again
         for path in list(draft.rglob("*")):
             if path.name in objects and objects[path.name].matches(path):
@@ -200,3 +205,68 @@ def _run_git_lfs(
     )
     if fetched.status != 0 and not local and not is_about_objects:
         raise failure(origin, error_text(fetched))
+
+
+class _Action(BaseModel):
+    href: str
+    header: dict[str, str] | None = None
+
+
+class _Object(BaseModel):
+    oid: str
+    actions: dict[str, _Action] | None = None
+
+
+class _Reply(BaseModel):
+    objects: list[_Object]
+
+
+def _download_anonymously(
+    pointers: Mapping[str, Pointer], server: _Server, proxy: str, draft: Path, deadline: Deadline
+) -> None:
+    """Writes each object that an untrusted server has to `draft`, named by its id.
+
+    It uses the batch API of Git LFS. The git-lfs program bypasses its proxy for loopback addresses,
+    so such a server could redirect it to the worker's own ports.
+    """
+    import httpx  # slow to import
+
+    origin, url = server.origin, f"{server.endpoint}/objects/batch"
+    client = httpx.Client(
+        proxy=proxy,
+        verify=client_context(trusted_authorities(os.environ)),
+        trust_env=False,
+        follow_redirects=True,
+        timeout=_READ_TIMEOUT_SECONDS,
+    )
+
+    def save(request: httpx.Request, name: str, largest: int) -> Path:
+        response = deadline.wait_for(lambda: client.send(request, stream=True))
+        with (draft / name).open("wb") as file:
+            if not response.is_success:
+                raise failure(origin, f"it answered {response.status_code}")
+            for chunk in response.iter_bytes():
+                deadline.check()
+                if file.tell() + len(chunk) > largest:
+                    break
+                file.write(chunk)
+        response.close()
+        return draft / name
+
+    wanted = [{"oid": oid, "size": one.size} for oid, one in pointers.items()]
+    headers = {"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE}
+    try:
+        for start in range(0, len(wanted), _BATCH):
+            body = {"operation": "download", "objects": wanted[start : start + _BATCH]}
+            request = client.build_request("POST", url, json=body, headers=headers)
+            reply = save(request, "reply", _MAX_REPLY_BYTES).read_bytes()
+            for one in _Reply.model_validate_json(reply).objects:
+                if one.oid in pointers and (action := (one.actions or {}).get("download")):
+                    request = client.build_request("GET", action.href, headers=action.header)
+                    save(request, one.oid, pointers[one.oid].size)
+    except (ValidationError, httpx.InvalidURL, UnicodeError):
+        raise failure(origin, "its reply is not valid for Git LFS") from None
+    except httpx.HTTPError as error:
+        raise failure(origin, str(error) or type(error).__name__) from None
+    finally:
+        client.close()

@@ -109,12 +109,12 @@ class Installer:
         """Runs `setup` over the cached result. If that fails, runs it again from scratch."""
         # A command such as `mkdir ~/venv` fails when its result is already there.
         worktree, over_cache = self._worktree, None
-        if worktree.has_setup_result and self._can_run_twice:
+        if worktree.setup_result and self._can_run_twice:
             self._forget_deleted(commit)
             if (over_cache := self._run(has_secrets)).passed:
                 return over_cache
             worktree.reset(commit)
-        if worktree.has_setup_result:
+        if worktree.setup_result:
             self._clear()
         result = self._run(has_secrets)
         if over_cache and result.passed:

@@ -46,7 +46,7 @@ class Worktree:
         self.home = self.root / "home"
         self._parts = Parts(staging, fetcher, without)
         self._top = WorkingCopy(staging, self.path)
-        self._submodules: list[WorkingCopy] = []  # those of the current commit
+        self._all = [self._top]  # followed by the submodules of the current commit
         self._copies: dict[tuple[str, Path], WorkingCopy] = {}  # by path and mirror
         self._shared = staging.folder / "given"
         self._shared.mkdir(exist_ok=True)
@@ -66,7 +66,7 @@ class Worktree:
         self._untouched = False
         self._pristine = Snapshot()  # the checkout of the base, before any command
         self._numbers = itertools.count()
-        self._setup_result: Path | None = None
+        self.setup_result: Path | None = None
         self._excluded: Sequence[str] = ()
 
     def fetch(self) -> list[Part]:
@@ -75,7 +75,7 @@ class Worktree:
 
     def use_setup_result(self, setup_result: Path, untracked: Sequence[str]) -> None:
         """Starts every later checkout as a copy of this folder. Its files are never committed."""
-        self._setup_result, self._excluded = setup_result, untracked
+        self.setup_result, self._excluded = setup_result, untracked
         self._pristine = Snapshot()  # it may include files of an earlier setup
         self._untouched = False
 
@@ -109,10 +109,10 @@ class Worktree:
             folder.mkdir(exist_ok=True)
         for given in set(self._shared.iterdir()) - {self._item}:
             given.unlink()
-        if self._setup_result:
-            files.copy_missing(self._setup_result, self.root, self.deadline)
+        if self.setup_result:
+            files.copy_missing(self.setup_result, self.root, self.deadline)
         self._checked_out = commit
-        self._submodules = [self._copy_for(part) for part in parts[1:]]
+        self._all = [self._top, *map(self._copy_for, parts[1:])]
         for copy, part in zip(self._all, parts, strict=True):
             copy.trust_remaining_files()
             copy.check_out(part)
@@ -156,12 +156,8 @@ class Worktree:
             limits=self.repo.limits,
         )
 
-    @property
-    def has_setup_result(self) -> bool:
-        return self._setup_result is not None
-
     def is_from_setup(self, path: str) -> bool:
-        return bool(self._setup_result and os.path.lexists(self._setup_result / "tree" / path))
+        return bool(self.setup_result and os.path.lexists(self.setup_result / "tree" / path))
 
     def untracked(self, *options: str) -> list[str]:
         """Returns the untracked paths, including those in submodules."""
@@ -183,13 +179,9 @@ class Worktree:
         self._discard_git_directories()
         commit = self._top.commit(self._excluded, commit_of)
         self._top.refuse_read_only_edits(commit)
-        for copy in self._submodules:
+        for copy in self._all[1:]:
             copy.refuse_read_only_edits(copy.commit(self._excluded, lambda tree: tree))
         return commit
-
-    @property
-    def _all(self) -> list[WorkingCopy]:
-        return [self._top, *self._submodules]
 
     def _parts_of(self, commit: str) -> list[Part]:
         """Returns a commit's parts. A person's commit or an eval case may pin other versions."""
@@ -220,7 +212,7 @@ class Worktree:
     def _write_git_directories(self) -> None:
         branch, own = self.base.branch or "main", self._own_objects()
         self._top.write_git_directory(self._excluded, self._tags, branch, *own)
-        for copy in self._submodules:
+        for copy in self._all[1:]:
             if copy.part.commit != EMPTY_TREE:  # detached, as after `git submodule update`
                 copy.write_git_directory(self._excluded, copy.part.mirror.tags(), None)
 

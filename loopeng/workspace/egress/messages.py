@@ -85,10 +85,6 @@ class Peer:
         return self.stream
 
 
-def tunnel_target(request: h11.Request) -> Target:
-    return _target(request.target, HTTPS_PORT, is_tls=True)
-
-
 def destination(request: h11.Request, tunnel: Target | None) -> tuple[Target, bytes]:
     """Returns the host and the path of a request, which came inside `tunnel` if there is one."""
     if tunnel and request.target.startswith(b"/"):
@@ -96,9 +92,7 @@ def destination(request: h11.Request, tunnel: Target | None) -> tuple[Target, by
     elif tunnel:  # a server would trust a URL here more than the Host header
         raise NotForwarded(400, tunnel, "a request inside a tunnel must name only a path")
     elif url := re.fullmatch(rb"(?i)(https?)://([^/?#]*)/?(.*)", request.target):
-        is_tls = url[1].lower() == b"https"
-        authority = url[2].rpartition(b"@")[2]
-        target = _target(authority, HTTPS_PORT if is_tls else HTTP_PORT, is_tls=is_tls)
+        target = parse_target(url[2].rpartition(b"@")[2], is_tls=url[1].lower() == b"https")
         path = b"/" + url[3]
     else:
         raise NotForwarded(400, b"a request", "it must name a whole http:// or https:// URL")
@@ -139,8 +133,8 @@ def _forwarded(message: h11.Request | h11.Response, unwanted: set[bytes]) -> Hea
     return [pair for pair in message.headers.raw_items() if pair[0].lower() not in dropped]
 
 
-def _target(authority: bytes, default_port: int, *, is_tls: bool) -> Target:
-    if not (host := parse(authority.decode("latin-1"), default_port)):
+def parse_target(authority: bytes, *, is_tls: bool) -> Target:
+    if not (host := parse(authority.decode("latin-1"), HTTPS_PORT if is_tls else HTTP_PORT)):
         raise NotForwarded(403, authority, "it is not a valid host name or address")
     return Target(*host, is_tls)
 

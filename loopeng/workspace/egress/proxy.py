@@ -128,7 +128,7 @@ class EgressProxy:
 
     def _connect(self, client: Peer, caller: socket.socket, request: h11.Request) -> None:
         """Answers CONNECT with a tunnel. The proxy decrypts it only if it must add a credential."""
-        target = messages.tunnel_target(request)
+        target = messages.parse_target(request.target, is_tls=True)
         self._connector.check(target)
         if not isinstance(client.receive(), h11.EndOfMessage):
             raise NotForwarded(400, target, "CONNECT takes no body")

@@ -71,7 +71,7 @@ class Container:
         shell = ["/bin/sh", "-s", name]
         argv += [f"--entrypoint={shell[0]}", self.tools, *shell[1:]]
         return Launch(
-            supervised(argv, remove=[engine.program, "rm", "--force", name]),
+            supervised("start", argv, remove=[engine.program, "rm", "--force", name]),
             os.environ,
             has_own_network=not access.network,
             has_cgroup=True,

@@ -101,6 +101,6 @@ class NoSandbox(HostSandbox):
     def launch(self, access: Access) -> Launch:
         temporary = short_temporary()
         argv = supervised(
-            ["/bin/sh", "-s"], directory=str(access.directory), temporary=str(temporary)
+            "start", ["/bin/sh", "-s"], directory=str(access.directory), temporary=str(temporary)
         )
         return Launch(argv, self._variables, temporary)

@@ -1,7 +1,6 @@
 """The `Sandbox` interface, and helpers for sandboxes that run under `supervisor.py`."""
 
 import marshal
-import os
 import secrets
 import socket
 import sys
@@ -79,21 +78,12 @@ class Sandbox(Protocol):
     def launch(self, access: Access) -> Launch: ...
 
 
-def supervised(argv: Sequence[str | Path], **options: object) -> list[str]:
-    """Returns a command that starts a sandbox. For `options`, see `start` in supervisor.py."""
-    return _command("start", argv, options)
-
-
-def watched(argv: Sequence[str | Path]) -> list[str]:
-    """Returns a command that runs a program, and afterwards kills all that it started."""
-    return _command("watch", argv, {"worker": os.getpid()})
+def supervised(step: str, argv: Sequence[str | Path], **options: object) -> list[str]:
+    """Returns a command that calls the function `step` of supervisor.py with these arguments."""
+    program, given = Path(__file__).with_name("supervisor.py"), marshal.dumps(options).hex()
+    return list(map(str, [sys.executable, "-IS", program, step, given, *argv]))
 
 
 def short_temporary() -> Path:
     """Returns a name for the TMPDIR of a sandbox that has no /tmp of its own."""
     return Path(tempfile.gettempdir(), f"loopeng-{secrets.token_hex(5)}")
-
-
-def _command(step: str, argv: Sequence[str | Path], options: dict[str, object]) -> list[str]:
-    program, given = Path(__file__).with_name("supervisor.py"), marshal.dumps(options).hex()
-    return list(map(str, [sys.executable, "-IS", program, step, given, *argv]))

@@ -94,6 +94,7 @@ class Landlock(HostSandbox):
         scoped = _SIGNALS_AND_ABSTRACT_SOCKETS * (self._version >= 6)
         port = listener.getsockname()[1] if listener else None
         argv = supervised(
+            "start",
             [shell, "-s"],
             directory=str(access.directory),
             temporary=None if own_tmp else str(temporary),

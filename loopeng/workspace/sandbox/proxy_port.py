@@ -7,14 +7,13 @@ relay program.
 import contextlib
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.sandbox.interface import supervised
 
 _MAX_CLIENTS = 64  # each takes one of the worker's threads
 
@@ -52,20 +51,18 @@ class ProxyPort(Deadline):
 
     def _serve(self, caller: socket.socket) -> None:
         try:
+            with self._lock:
+                if self._is_closed:
+                    return
+                self._sockets.add(caller)
             with contextlib.suppress(OSError):  # the client disconnected
-                if self._register(caller):
-                    self._answer(caller)
+                self._answer(caller)
         except Exception as error:
             self.stop(error)
         finally:
             with self._lock, caller:
                 self._sockets.discard(caller)
             self._slots.release()
-
-    def _register(self, held: socket.socket) -> bool:
-        with self._lock:
-            self._sockets.add(held)
-            return not self._is_closed
 
 
 def listen_in_network_of(pid: int | None) -> socket.socket:
@@ -74,8 +71,7 @@ def listen_in_network_of(pid: int | None) -> socket.socket:
         raise _cannot_listen("the worker cannot see its processes")
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        program = Path(__file__).with_name("netns_listener.py")
-        argv = [sys.executable, "-IS", str(program), str(pid)]
+        argv = supervised("listen", [str(pid)])
         done = subprocess.run(argv, stdin=theirs.fileno(), capture_output=True, text=True)
         if done.returncode:
             raise _cannot_listen(one_line(done.stderr[-200:]))

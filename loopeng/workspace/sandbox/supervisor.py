@@ -1,9 +1,9 @@
 """Starts a program and later kills all its processes, even if the worker is killed.
 
-This file is a program: `python -IS supervisor.py start|watch OPTIONS COMMAND…`. It runs once for
-each sandbox, so it imports little, and nothing from loopeng. It then replaces itself with a shell,
-which uses much less memory. The worker cannot apply namespaces and Landlock itself, because a
-process can never leave them.
+This file is a program: `python -IS supervisor.py start|watch|listen OPTIONS ARGUMENT…`. It runs
+once for each sandbox, so it imports little, and nothing from loopeng. To wait, it replaces itself
+with a shell, which uses much less memory. The worker cannot apply namespaces and Landlock itself,
+because a process can never leave them, and one with threads may not join a user namespace.
 """
 
 import ctypes
@@ -22,6 +22,7 @@ _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIV
 _MOUNT_SETATTR, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 442, 444, 445, 446
 _BIND_TCP, _CONNECT_TCP = 1, 2
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
+_NS_GET_USERNS = 0xB701
 _MS_NOSUID, _MS_BIND, _MS_REC = 2, 0x1000, 0x4000
 _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 _AF_INET, _SOCK_DGRAM, _SIOCSIFFLAGS, _IFF_UP = 2, 2, 0x8914, 1
@@ -79,6 +80,23 @@ def watch(argv: list[str], worker: int) -> None:
             pass
     signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGTERM})
     os.execv("/bin/sh", ["sh", "-c", _END])
+
+
+def listen(argv: list[str]) -> None:
+    """Listens in the network of the process `argv[0]`, and sends the socket over standard input."""
+    import socket
+
+    try:
+        network = os.open(f"/proc/{argv[0]}/ns/net", os.O_RDONLY)
+        # An ordinary user has rights over a network only inside the user namespace that owns it.
+        owner = fcntl.ioctl(network, _NS_GET_USERNS)
+        if not os.path.sameopenfile(owner, os.open("/proc/self/ns/user", os.O_RDONLY)):
+            _call(_libc.setns, owner, 0)
+        _call(_libc.setns, network, 0)
+        listener = socket.create_server(("127.0.0.1", 0))
+        socket.send_fds(socket.socket(fileno=0), [b"."], [listener.fileno()])
+    except OSError as error:
+        sys.exit(str(error))
 
 
 def _spawn(argv: list[str], prepare: Callable[[], object]) -> int:
@@ -172,5 +190,5 @@ def _call(function: Callable[..., int], *arguments: bytes | int) -> int:
 
 
 if __name__ == "__main__":
-    step = start if sys.argv[1] == "start" else watch
-    step(sys.argv[3:], **marshal.loads(bytes.fromhex(sys.argv[2])))
+    steps: dict[str, Callable[..., None]] = {"start": start, "watch": watch, "listen": listen}
+    steps[sys.argv[1]](sys.argv[3:], **marshal.loads(bytes.fromhex(sys.argv[2])))
