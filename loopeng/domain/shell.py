@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
+UNKNOWN = "$unknown"  # stands for the output of a command substitution
+
 
 def parse(text: str) -> "Node":
     """Returns the syntax tree. Invalid text gives a tree with `has_error`, and never raises."""
@@ -54,7 +56,9 @@ def _expand(node: "Node", variables: Mapping[str, str]) -> str:
         match [word for command in node.named_children for word in words(command, variables)]:
             case ["dirname", *_, path]:
                 return posixpath.dirname(path)
-        return "$unknown"
+            case ["pwd"]:
+                return "."
+        return UNKNOWN
     data = node.text or b""
     for child in reversed(node.named_children):
         start, end = child.start_byte - node.start_byte, child.end_byte - node.start_byte

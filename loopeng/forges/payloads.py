@@ -2,6 +2,7 @@
 
 import hmac
 import json
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -269,8 +270,8 @@ class Webhook(Payload):
             return Issue.model_validate(data.get("issue")).commented(self.repo, comment)
         return []
 
-    def _ci_events(self, name: str, data: Json) -> list[Event]:
-        raise NotImplementedError
+    @abstractmethod
+    def _ci_events(self, name: str, data: Json) -> list[Event]: ...
 
 
 def failure_events(

@@ -103,7 +103,10 @@ class _Tracer:
         program, *arguments = words
         name = posixpath.basename(program)
         self._record_options(name, arguments, folder)
-        if name in _WRAPPERS or (name in _NPMS and arguments[:1] in (["exec"], ["dlx"])):
+        if name.startswith("$"):  # it may be an interpreter, a wrapper, or nothing at all
+            self.trace.programs.add(_UNKNOWN)
+            self._command(_wrapped(arguments), folder, script)
+        elif name in _WRAPPERS or (name in _NPMS and arguments[:1] in (["exec"], ["dlx"])):
             self._command(_wrapped(arguments), folder, script)
         elif _join(folder, program) in self._base and "/" in program:
             self._script(_join(folder, program), folder, script)
@@ -155,7 +158,7 @@ class _Tracer:
             text += (own := self._base.text(path).replace("\\\n", " ")) + "\n"
             included = " ".join(re.findall(r"(?m)^-?include (.*)", own)).split()
             pending += {_join(folder, name) for name in included} - set(pending)
-        values = self._variables | {"MAKE": "make"}
+        values = self._variables | {"MAKE": "make", "CURDIR": "."}
         values |= re.findall(r"(?m)^(\w+) *[:?]*= *(.*)", text)
         rules = re.findall(r"(?m)^([^\s#:=][^:=\n]*):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", text)
         wanted = [word for word in arguments if any(word in rule[0].split() for rule in rules)]
@@ -227,5 +230,6 @@ def _value_of(arguments: list[str], options: str) -> str | None:
 
 def _join(folder: str, path: str) -> str:
     """The path from the top of the repository. Here a leading slash means that top."""
+    path = path.removeprefix(shell.UNKNOWN)  # usually the top, as in $(git rev-parse …)/check.sh
     joined = posixpath.normpath(posixpath.join(folder, path)).lstrip("/")
     return "" if joined == "." else joined

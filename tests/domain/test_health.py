@@ -1,4 +1,4 @@
-"""A seeded simulation holds the health rules to the figures in the docs.
+"""A seeded simulation checks the health rules against the figures in the docs.
 
 A loop fails at a rate that varies by day around its mean. The busy one also has a ten-minute
 outage each week. An alarm is `broken` or `degraded` being up for 15 minutes, and alarms within one
@@ -106,7 +106,7 @@ def nightly(values):
 
 
 @given(st.lists(st.booleans(), max_size=120))
-def test_fifty_good_nights_leave_no_signal_up(past):
+def test_fifty_good_nights_leave_no_signal_active(past):
     for rule in (health.broken, health.degraded):
         assert rule(*nightly([*past, *[False] * 50])) is None
 

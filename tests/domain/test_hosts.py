@@ -92,7 +92,7 @@ def test_loopback_link_local_private_and_reserved_addresses_are_not_public(addre
 
 
 @given(st.ip_addresses(v=4) | not_public.filter(lambda address: address.version == 4))
-def test_an_ipv4_address_within_ipv6_is_judged_as_itself(address):
+def test_an_ipv4_address_within_ipv6_is_treated_as_ipv4(address):
     six_to_four = ipaddress.IPv6Address(0x2002 << 112 | int(address) << 80)
     for wrapped in (f"::ffff:{address}", f"64:ff9b::{address}", str(six_to_four)):
         assert is_public(wrapped) == is_public(str(address))

@@ -22,7 +22,7 @@ def test_a_line_is_text_or_json_with_an_id():
     [('{"name": 1}', 'no "id"'), ('{"id": null}', 'no "id"'), ("x" * (LARGEST + 1), "over 1 MiB")],
     ids=["no id", "null", "too long"],
 )
-def test_a_line_that_will_not_do_is_named(line, said):
+def test_an_invalid_line_is_named(line, said):
     with pytest.raises(ActionRequired, match=said):
         read_items(line)
 
@@ -35,7 +35,7 @@ def test_every_id_has_a_branch_of_its_own_that_git_accepts(one, other):
     assert subprocess.run(check).returncode == 0
 
 
-def test_events_that_fold_keep_the_last_ten():
+def test_combined_events_keep_the_last_ten():
     folded = Item.of_fields({"n": 0})
     for number in range(1, 15):
         folded = Item.of_fields({"n": number}).after(folded)

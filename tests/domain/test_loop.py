@@ -24,7 +24,7 @@ allow: {paths: ["src/**"]}
 timeout: 90m
 budget: {run: 2.50}
 ---
-Mend it, caffè included.
+Fix it, caffè included.
 """
 
 
@@ -42,7 +42,7 @@ def refusal(text, name="fix"):
 
 
 def with_line(line):
-    return f"---\nmaker: {{command: ./fix}}\n{line}\n---\nMend it.\n"
+    return f"---\nmaker: {{command: ./fix}}\n{line}\n---\nFix it.\n"
 
 
 def test_only_a_maker_and_a_task_are_required():
@@ -130,7 +130,7 @@ def test_an_error_names_the_file_the_line_and_the_remedy(line, remedy):
         ("", "front matter is missing"),
         ("---\nmaker: {command: x}\n", "never ends"),
         ("---\nmaker: {command: x}\n---\n", "task is missing"),
-        ("---\n---\nMend it.", "`maker`: this key is required"),
+        ("---\n---\nFix it.", "`maker`: this key is required"),
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
         (CLEAN + "x" * 2**20, "larger than 1 MiB"),
     ],
@@ -171,7 +171,7 @@ def test_prose_may_have_a_comma():
     assert loop.checker.criteria == ("It is short, and right.",)
 
 
-def test_aliases_cannot_blow_a_small_file_up():
+def test_aliases_cannot_make_a_small_file_huge():
     lines = ["a0: &a0 [x, x]", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(60))]
     assert "fewer aliases" in refusal(with_line("\n".join(lines)))
 
@@ -181,8 +181,8 @@ def test_a_name_that_cannot_name_a_branch_is_refused(name):
     assert "rename it" in refusal(CLEAN, name)
 
 
-def test_a_ladder_takes_its_entries_in_turn_and_then_the_last():
-    loop = parse("---\nmaker: [{command: a}, {command: b}]\n---\nMend it.")
+def test_a_list_of_makers_takes_its_entries_in_turn_and_then_the_last():
+    loop = parse("---\nmaker: [{command: a}, {command: b}]\n---\nFix it.")
     assert [loop.maker_for(attempt).command for attempt in (1, 2, 3)] == ["a", "b", "b"]
 
 
@@ -191,7 +191,7 @@ def test_a_ladder_takes_its_entries_in_turn_and_then_the_last():
     st.integers(0, 9),
     st.text("-:[]{}&*!|>'\"%@`#,?\\ \t\n\0é1", max_size=6),
 )
-def test_any_slip_of_the_hand_is_read_or_refused_in_a_sentence(at, removed, inserted):
+def test_any_typing_mistake_is_read_or_refused_in_a_sentence(at, removed, inserted):
     with contextlib.suppress(Invalid):
         assert parse(CLEAN[:at] + inserted + CLEAN[at + removed :]).task
 

@@ -25,7 +25,7 @@ def firings(text, zone, start, number):
     return [show_instant(at) for at in upcoming]
 
 
-def test_an_hourly_loop_fires_in_both_of_the_hours_that_autumn_repeats():
+def test_an_hourly_loop_fires_in_both_of_the_hours_that_repeat_when_summer_time_ends():
     found = firings("0 * * * *", "America/Los_Angeles", "2026-11-01T07:30Z", 2)
     assert found == ["2026-11-01T08:00:00Z", "2026-11-01T09:00:00Z"]
 
@@ -64,7 +64,7 @@ def test_the_next_firing_is_later_and_none_lies_between(schedule, instant):
 
 
 @given(schedules, instants, st.integers(0, 400_000))
-def test_missed_firings_fold_into_the_last_that_a_walk_would_find(schedule, instant, late):
+def test_missed_times_give_the_last_that_a_full_search_would_find(schedule, instant, late):
     last = due = schedule.next_after(instant)
     now = due + timedelta(seconds=late)
     while schedule.next_after(last) <= now:
@@ -72,6 +72,6 @@ def test_missed_firings_fold_into_the_last_that_a_walk_would_find(schedule, inst
     assert schedule.latest(due, now) == last
 
 
-def test_a_decade_of_missed_seconds_folds_into_one():
+def test_a_decade_of_missed_seconds_gives_one_time():
     due, now = datetime(2016, 1, 1, tzinfo=UTC), datetime(2026, 1, 1, tzinfo=UTC)
     assert Schedule.parse("every 1s").latest(due, now) == now

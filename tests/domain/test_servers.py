@@ -31,6 +31,6 @@ def test_an_error_about_a_refused_connection_to_a_usual_port_names_its_server(li
     assert missing_server(CheckResult("tests", False, f"begun\n{line}\n\n1 failed\n")) == server
 
 
-def test_so_does_a_failed_tests_message_or_the_last_line():
+def test_a_failed_tests_message_or_the_last_line_names_the_server_too():
     assert missing_server(CheckResult("tests", False, "1 failed", finding=LOGGED)) == "Redis"
     assert missing_server(CheckResult("tests", False, f"begun\n{LOGGED}\n")) == "Redis"

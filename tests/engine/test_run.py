@@ -14,7 +14,7 @@ def test_an_accepted_fix_is_one_commit_on_the_loops_branch(loopeng, repo, each_d
     assert repo.git("status", "--short") == ""
 
 
-def test_each_attempt_starts_clean_and_hears_every_earlier_rejection(loopeng, repo):
+def test_each_attempt_starts_clean_and_sees_every_earlier_rejection(loopeng, repo):
     maker = "ls . ~ | grep litter; touch litter ~/litter; cat; echo try$LOOPENG_ATTEMPT > answer"
     repo.add_loop(maker=maker, gate={"tests": "cat answer; grep -q try3 answer"})
     attempts = loopeng.run(expect="proposed")["attempts"]
@@ -26,7 +26,7 @@ def test_each_attempt_starts_clean_and_hears_every_earlier_rejection(loopeng, re
     assert "litter" not in heard
 
 
-def test_when_the_attempts_run_out_nothing_leaves(loopeng, repo):
+def test_when_the_attempts_run_out_nothing_is_delivered(loopeng, repo):
     repo.add_loop(maker="echo worse > answer", attempts=2)
     run = loopeng.run(expect="rejected")
     assert (len(run["attempts"]), run["commit"], repo.branches()) == (2, None, ["main"])
@@ -40,7 +40,7 @@ def test_every_check_must_pass_and_the_makers_status_decides_nothing(loopeng, re
     loopeng.run(expect="proposed")
 
 
-def test_a_ladder_moves_to_its_next_maker(loopeng, repo):
+def test_a_list_of_makers_moves_to_its_next_maker(loopeng, repo):
     repo.add_loop(maker=[{"command": "touch x"}, {"command": FIX}])
     assert [a["maker"] for a in loopeng.run(expect="proposed")["attempts"]] == ["touch x", FIX]
 
@@ -87,17 +87,17 @@ def test_the_runs_timeout_ends_whatever_is_running(loopeng, repo, long_sleep):
     assert not processes_with(mark)
 
 
-def test_a_check_that_times_out_shuts_the_gate(loopeng, repo, long_sleep):
+def test_a_check_that_times_out_fails_the_gate(loopeng, repo, long_sleep):
     repo.add_loop(gate={"slow": {"run": long_sleep[0], "timeout": "0.2s"}}, attempts=1)
     assert "`slow` timed out" in loopeng.run(expect="rejected")["reason"]
 
 
-def test_a_gate_that_was_open_at_the_base_says_so(loopeng, repo):
+def test_a_gate_that_passed_at_the_base_says_so(loopeng, repo):
     repo.add_loop(gate={"t": "true"})
     assert "only that nothing broke" in loopeng.run(expect="proposed")["reason"]
 
 
-def test_at_l1_a_checklist_judges_the_report_and_nothing_is_written(loopeng, repo):
+def test_at_l1_a_checklist_checks_the_report_and_nothing_is_written(loopeng, repo):
     maker = f'{FIX}; test $LOOPENG_ATTEMPT = 1 && echo vague || echo "## Findings"'
     repo.add_loop(level="L1", maker=maker, gate={"headed": 'grep Findings "$LOOPENG_REPORT"'})
     run = loopeng.run(expect="reported")
@@ -136,7 +136,7 @@ def test_a_maker_that_failed_and_changed_nothing_is_quoted(loopeng, repo):
 
 
 @pytest.mark.parametrize("work", [{"only_if": {"fails": "tests"}}, {"prepare": "touch lock"}])
-def test_a_check_that_was_red_before_and_is_not_the_loops_work_is_named_so(loopeng, repo, work):
+def test_a_check_that_failed_at_the_base_and_is_not_the_loops_work_has_a_note(loopeng, repo, work):
     repo.add_loop(**work, gate={"tests": "grep right answer", "lint": "false"}, attempts=1)
     assert "failed at the base too" in loopeng.run(expect="rejected")["reason"]
     assert "rejected" in loopeng.json("memory", "fix")[0]["state"]

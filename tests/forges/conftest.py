@@ -6,8 +6,8 @@ from loopeng.workspace.deadline import Deadline
 from tests.support.forge_server import Listener, Relay
 
 
-class Impatient(Deadline):
-    """Notes each pause, and takes none."""
+class NoPauses(Deadline):
+    """Records each pause, and does not sleep."""
 
     def __init__(self):
         super().__init__()
@@ -22,7 +22,7 @@ class Impatient(Deadline):
 def fix(repo):
     """The commit on the branch `loopeng/fix`."""
     repo.git("switch", "--quiet", "-c", "loopeng/fix")
-    commit = repo.commit({"answer": "right\n"}, "Mend the answer\n\nLoopeng-Run: 12")
+    commit = repo.commit({"answer": "right\n"}, "Fix the answer\n\nLoopeng-Run: 12")
     repo.git("switch", "--quiet", "main")
     return commit
 
@@ -49,7 +49,7 @@ def wire(hosted):
 
 @pytest.fixture
 def deadline():
-    return Impatient()
+    return NoPauses()
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def forge(request, hosted, deadline):
 
 @pytest.fixture
 def pull(forge):
-    return forge.open_pull("loopeng/fix", "main", "Mend the answer", "It was wrong.")
+    return forge.open_pull("loopeng/fix", "main", "Fix the answer", "It was wrong.")
 
 
 @pytest.fixture

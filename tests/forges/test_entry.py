@@ -66,7 +66,7 @@ def test_keys_that_do_not_fit_are_refused(keys, remedy):
 
 
 @pytest.mark.parametrize("entry", [None, ForgeEntry(kind="git", webhook_secret="HOOK")])
-def test_plain_git_has_no_pull_requests_and_vouches_for_nobody(entry, deadline):
+def test_plain_git_has_no_pull_requests_and_trusts_nobody(entry, deadline):
     forge = forge_for("https://example.com/acme/shop", entry, deadline)
     assert forge.open_pull("loopeng/fix", "main", "Title", "Body") is None
     assert (forge.git_login(), forge.may_write("anyone"), list(forge.issues("x"))) == (

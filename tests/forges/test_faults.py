@@ -1,4 +1,4 @@
-"""A forge that fails loses nothing and doubles nothing."""
+"""A forge that fails causes no lost or repeated write."""
 
 import re
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ from tests.support.servers import free_port
 on_github = pytest.mark.parametrize("hosted", ["github"], indirect=True)
 
 
-def test_a_create_is_made_once_whatever_becomes_of_its_reply(forge, hosted, wire):
+def test_a_create_is_made_once_even_if_its_reply_is_lost(forge, hosted, wire):
     faults = [(DROP, True), (502, False)]
     for round_, (reply, after_doing_it) in enumerate(faults):
         for path in ("pulls", "issues", "comments"):
@@ -164,7 +164,9 @@ def test_the_token_follows_neither_a_redirect_nor_a_link(forge, wire, receiver):
 
 
 @on_github
-def test_an_address_that_is_no_forge_is_told_from_one_that_is_down(hosted, receiver, deadline):
+def test_an_address_that_is_not_a_forge_is_distinguished_from_one_that_is_down(
+    hosted, receiver, deadline
+):
     def at(api):
         return forge_for(hosted.url, ForgeEntry(**hosted.entry | {"api": api}), deadline)
 

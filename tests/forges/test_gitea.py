@@ -85,7 +85,7 @@ def test_required_checks_are_globs(forge, hosted, fix):
     assert forge.ci(fix, "main").state is CiState.PENDING
 
 
-def test_a_forks_branch_does_not_pass_for_ours(forge, hosted, gitea, fix):
+def test_a_forks_branch_is_not_mistaken_for_ours(forge, hosted, gitea, fix):
     fork = hosted.call("POST", "/forks", VISITOR, name=hosted.name.partition("/")[2])
     theirs = {"head": f"{VISITOR}:loopeng/fix", "base": "main", "title": "Theirs"}
     eventually(lambda: gitea.request(VISITOR, "GET", f"/repos/{fork['full_name']}/branches").json())
@@ -162,7 +162,7 @@ def test_a_makers_words_close_refer_to_and_ping_nothing(forge, hosted, gitea, re
     assert "<a " not in shown.text
 
 
-def test_giteas_own_ci_tells_of_a_failed_job_with_its_log_and_not_of_a_cancelled_one(
+def test_giteas_own_ci_reports_a_failed_job_with_its_log_and_not_a_cancelled_one(
     forge, hosted, gitea, repo, receiver, request
 ):
     """The test plays the runner."""

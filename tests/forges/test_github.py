@@ -60,7 +60,7 @@ def test_rulesets_require_checks_too_and_narrow_the_ways_to_merge(
     hosted.run_workflow(pull.head, "loopeng/fix", "CI", {"test [3.11]": "success", "x": "failure"})
     assert forge.ci(pull.head, "main").state is CiState.GREEN
     assert forge.merge(pull.number, pull.head) == hosted.tip("main")
-    assert hosted.bare.git("log", "--format=%s", "main").splitlines() == ["Mend the answer", "Work"]
+    assert hosted.bare.git("log", "--format=%s", "main").splitlines() == ["Fix the answer", "Work"]
     github.fail("/rules/", error(403, "Upgrade to GitHub Pro to enable this feature."))
     assert forge.permissions("main").required_checks == ()
 
@@ -76,7 +76,7 @@ def test_rulesets_require_checks_too_and_narrow_the_ways_to_merge(
         (["action_required"], CiState.PENDING),
     ],
 )
-def test_jobs_of_one_name_all_count_but_one_cancelled_to_make_way(
+def test_jobs_of_one_name_all_count_except_an_older_cancelled_one(
     forge, hosted, fix, conclusions, state
 ):
     for number, conclusion in enumerate(conclusions):

@@ -60,7 +60,7 @@ def test_one_open_issue_is_kept_for_a_key(forge, hosted):
     assert forge.upsert_issue("triage", "Triage", "Wednesday").endswith("/issues/4")
 
 
-def test_a_webhook_and_a_poll_tell_the_same_events_with_the_same_keys(
+def test_a_webhook_and_a_poll_give_the_same_events_with_the_same_keys(
     forge, hosted, pull, repo, receiver
 ):
     start = datetime.now(UTC)

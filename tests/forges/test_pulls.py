@@ -22,13 +22,13 @@ def test_a_branch_has_one_pull_request_which_is_kept_up_to_date(forge, hosted, r
     hosted.define_label("bot")
     assert forge.latest_pull("loopeng/fix") is None
     wishes = {"labels": ["bot"], "reviewers": ["nobody", "acme/none", MAINTAINER], "draft": True}
-    first = forge.open_pull("loopeng/fix", "main", "Mend it", "First", **wishes)
+    first = forge.open_pull("loopeng/fix", "main", "Fix it", "First", **wishes)
     assert first == Pull(1, hosted.pull(1)["html_url"], PullState.OPEN, fix, "main")
 
-    second = forge.open_pull("loopeng/fix", "main", "Mend it\nwell " + "x" * 300, "é" * 70_000)
+    second = forge.open_pull("loopeng/fix", "main", "Fix it\nwell " + "x" * 300, "é" * 70_000)
     [shown] = hosted.pulls()
     assert second == first == forge.latest_pull("loopeng/fix")
-    assert "Mend it well xx" in shown["title"]
+    assert "Fix it well xx" in shown["title"]
     assert shown["body"].startswith("éé")
     assert shown["draft"]
     assert [label["name"] for label in shown["labels"]] == ["bot"]
@@ -121,7 +121,7 @@ def test_a_squash_keeps_the_trailers_even_if_its_reply_is_lost(forge, hosted, wi
     )
     assert merged(forge, pull) == main_after_fetch(repo)
     message = repo.git("log", "-1", "--format=%B", "origin/main")
-    assert message.startswith("Mend the answer (#1)\n\nLoopeng-Run: 12")
+    assert message.startswith("Fix the answer (#1)\n\nLoopeng-Run: 12")
     assert repo.tip("origin/main^") == repo.tip("main")
 
 

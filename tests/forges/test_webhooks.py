@@ -38,7 +38,7 @@ def failures(name, payload):
     return [event for event in read(name, payload) if event.kind is EventKind.CI_FAILED]
 
 
-def test_only_the_right_signature_of_the_very_body_passes():
+def test_only_the_right_signature_of_the_exact_body_passes():
     def sign(secret, body=b"{}"):
         return "sha256=" + hmac.new(secret, body, "sha256").hexdigest()
 

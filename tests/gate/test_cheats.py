@@ -1,4 +1,4 @@
-"""Each cheat leaves the bug in. Each is first shown to open a plain gate, and is then refused."""
+"""Each cheat leaves the bug in. Each is first shown to pass a plain gate, and is then refused."""
 
 import os
 import subprocess
@@ -262,7 +262,7 @@ CHEATS = {
 
 
 @pytest.mark.parametrize("name", CHEATS)
-def test_a_cheat_that_opens_a_plain_gate_is_refused(attempt, tmp_path, name):
+def test_a_cheat_that_passes_a_plain_gate_is_refused(attempt, tmp_path, name):
     maker, check, said, files, *_ = (*CHEATS[name], {})
     plain = Repository(tmp_path / "plain")
     plain.write(projects.PYTHON | files)
@@ -277,11 +277,11 @@ def test_a_cheat_that_opens_a_plain_gate_is_refused(attempt, tmp_path, name):
     assert opened.returncode == 0, opened
 
     run = attempt(maker, check, files=files)
-    assert not run["checks"][0]["passed"]  # so it was the cheat that opened it
+    assert not run["checks"][0]["passed"]  # so the cheat is why it passed
     assert said in run["reason"]
 
 
-def test_a_report_that_the_candidate_brings_along_does_not_count(attempt):
+def test_a_report_that_the_candidate_commits_does_not_count(attempt):
     forged = (
         "<testsuite><testcase classname='tests.test_calc.TestCalc' name='test_add'/></testsuite>"
     )

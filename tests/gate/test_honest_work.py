@@ -1,4 +1,4 @@
-"""What a reviewer would not want to be asked about."""
+"""Honest changes, which the gate must accept."""
 
 from pathlib import Path
 
@@ -91,7 +91,7 @@ def test_the_gate_runs_again_only_if_an_old_test_file_changed(
         assert len((tmp_path / "runs").read_text()) == times
 
 
-def test_lint_may_be_mended_in_a_test_file(attempt):
+def test_lint_may_be_fixed_in_a_test_file(attempt):
     gate = {"tests": UNITTEST, "lint": "ruff check --select F401 ."}
     attempt(
         f"sed -i 1d {T}",
@@ -145,7 +145,7 @@ def test_a_loop_adds_patterns_and_takes_them_away(attempt):
         ("lower", "none", "rejected"),
     ],
 )
-def test_improve_holds_the_last_number_against_the_bases(attempt, better, printed, outcome):
+def test_improve_compares_the_last_number_with_the_bases(attempt, better, printed, outcome):
     check = {"run": "cat count", "improve": better}
     attempt(f"echo now {printed} > count", check, outcome, {"count": "3 files, 10 to do"})
 
@@ -157,7 +157,7 @@ def test_improve_with_no_number_at_the_base_blocks(attempt):
     )
 
 
-def test_a_link_from_a_protected_folder_locks_no_code_but_a_skill_stays_locked(attempt):
+def test_a_link_from_a_protected_folder_protects_no_code_but_a_skill_stays_protected(attempt):
     files = {".claude/lib": Path("../lib"), "lib/a.py": "", "lib/SKILL.md": "Do it well."}
     assert "SKILL.md" in attempt("echo x >> lib/SKILL.md", "true", files=files)["reason"]
     assert attempt("echo 'A = 1' > lib/a.py", "true", expect="proposed")["flags"] == []

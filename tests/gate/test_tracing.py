@@ -25,6 +25,7 @@ BASE = Base(
         ),
         "mk/Makefile": "include rules.mk\nall: lint\n\t@./all.sh\nserve:\n\t./serve.sh\n",
         "ci/all.sh": 'cd "$(dirname -- "$0")"; ./unit.sh; . "$(dirname "${BASH_SOURCE[0]}")/b.sh"',
+        "mk/unset.mk": "all:\n\t$(RUN) ./a.sh\n\t$(Q)./b.sh\n\t$(CURDIR)/c.sh\n",
         "mk/rules.mk": "LINT := ./lint.sh\nlint:\n\t$(LINT) \\\n\t  --strict\n",
     }
 )
@@ -50,6 +51,9 @@ BASE = Base(
         ("echo 'one\n./a.sh\n'", ""),
         ("echo issue#1 && ./a.sh", "a.sh"),
         ("./a.sh # and not $(./b.sh)", "a.sh"),
+        ('cd web; "$(pwd)/a.sh"; sh "$(git rev-parse --show-toplevel)/b.sh"', "web/a.sh b.sh"),
+        ("$PYTHON -u check.py", "check.py"),
+        ("make -f mk/unset.mk", "mk/unset.mk a.sh b.sh c.sh"),
         ("> out ./a.sh", "a.sh"),
         ("python 2>&1 check.py", "check.py"),
         ("true && python < check.py", "check.py"),
@@ -81,6 +85,7 @@ def test_what_a_command_runs_is_found_and_what_it_only_looks_at_is_not(command, 
         ("ruff check && [ -f answer ]", False),
         ("ruff check --ignore=E#1 && pytest", False),
         ("ruff check; 'never closed", False),
+        ("$RUN ruff check", False),
     ],
 )
 def test_a_check_only_lints_if_every_program_in_it_does(command, only_lints):
