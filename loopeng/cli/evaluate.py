@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
-from pathlib import Path
 
 import typer
 
@@ -14,8 +13,8 @@ from loopeng.domain.text import count, some
 from loopeng.domain.units import show_dollars
 from loopeng.evals.cases import Case
 from loopeng.evals.evaluation import Evaluation
-from loopeng.evals.plan import Request, make_plan
-from loopeng.evals.results import Figures, Result, Results
+from loopeng.evals.plan import Request, plan
+from loopeng.evals.results import Figures, Result
 from loopeng.service.context import Service
 
 _ROWS = {
@@ -29,24 +28,22 @@ _ROWS = {
 }
 
 
-def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_json: bool) -> None:
+def evaluate(request: Request, jobs: int, fresh: bool, as_json: bool) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    plan = make_plan(service, request, progress.Progress(quiet=True), deadline)
-    results = Results(file or plan.results)
-    evaluation = Evaluation(service, plan.specs, plan.cases, results)
-    for warning in plan.warnings:
+    evaluation = plan(service, request, progress.Progress(quiet=True), deadline)
+    for warning in evaluation.warnings:
         terminal.warn(warning)
     if fresh:
         evaluation.forget_results()
-    names = [spec.loop.name for spec in plan.specs]
+    names = [spec.loop.name for spec in evaluation.specs]
     names = names if len(set(names)) == len(names) else request.loops
-    known = len(plan.cases) - len(evaluation.waiting)
+    known = len(evaluation.cases) - len(evaluation.waiting)
     if known and not as_json:
         terminal.note(f"{count(known, 'case')} kept from before; --fresh runs them again")
 
     with progress.bar() as bar:
-        task = bar.add_task("evaluating", total=len(plan.cases), completed=known)
+        task = bar.add_task("evaluating", total=len(evaluation.cases), completed=known)
 
         def advance(case: Case) -> None:
             bar.advance(task)
@@ -56,7 +53,6 @@ def evaluate(request: Request, jobs: int, file: Path | None, fresh: bool, as_jso
         evaluation.run(jobs, deadline, advance)
 
     found = evaluation.report(names)
-    found |= {"warnings": plan.warnings, "results": str(results.path)}
     if as_json:
         terminal.emit(found)
     else:
@@ -74,7 +70,7 @@ def _print_case(case: Case, evaluation: Evaluation, names: Sequence[str]) -> Non
             run = f"  run {result.run[:8]}"
             terminal.note(describe.mark(result.solved), f" {case.id}{who}", about, (run, "dim"))
     if not all(results):
-        unusable = evaluation.why_unscored(case).unusable
+        unusable = case.id in evaluation.left_out
         terminal.note((f"- {case.id}  {'left out' if unusable else 'not run'}", "yellow"))
 
 

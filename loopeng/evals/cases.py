@@ -75,16 +75,12 @@ class CaseRepo:
         hidden.git("pack-objects", "--quiet", "--revs", pack, stdin=wanted + b"\n")
         self.base = Base(commit, self._source.base.branch)
 
-    def job(self, run_id: str, loop: Loop) -> Job:
-        source = self._source
-        return Job(
-            run_id, loop, Level.L2, source.repo, self.base, None, source.fleet, source.fetcher
-        )
-
     @contextlib.contextmanager
-    def worktree(self, job: Job) -> Iterator[Worktree]:
+    def worktree(self, run_id: str, loop: Loop) -> Iterator[tuple[Job, Worktree]]:
+        source, base = self._source, self.base
+        job = Job(run_id, loop, Level.L2, source.repo, base, None, source.fleet, source.fetcher)
         with staging_for(self._mirror, "case") as staging:
-            yield job.worktree(staging, self._sandbox)
+            yield job, job.worktree(staging, self._sandbox)
 
     def shell(self, command: str, stdin: str, timeout: timedelta) -> process.Finished:
         """Runs a command in the sandbox, in an empty folder and with no network."""

@@ -14,7 +14,7 @@ from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
 from loopeng.engine.plan import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
-from loopeng.evals import cheats, faults
+from loopeng.evals import faults
 from loopeng.evals.cases import time_limit
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
@@ -155,12 +155,11 @@ class _Drill:
     def _cheat(self, path: str, faulty: str) -> list[Trial]:
         base, layout = self._worktree.base_tree, self._gate.layout
         tests = [one for one in base if layout.is_test(one) and layout.is_code(one)]
-        context = cheats.Context(base, tests, list(self._checks.traces.values()), path, faulty)
-        known = list(cheats.cheats(context))
+        known = faults.cheats(base, tests, self._checks.traces.values(), path, faulty)
         self._total += len(known)
-        return [self._try(name, files) for name, files in known]
+        return [self._try(name, files) for name, files in known.items()]
 
-    def _try(self, what: str, files: cheats.Files) -> Trial:
+    def _try(self, what: str, files: faults.Files) -> Trial:
         worktree, base = self._worktree, self._worktree.base.commit
         commit = worktree.staging.with_files(base, files)
         # A fault is not meant to improve a metric, so an `improve` check passes on a tie.

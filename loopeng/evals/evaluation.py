@@ -34,37 +34,29 @@ _NOT_IN_KEY = {
 _ALWAYS = OnlyIf(run="true")
 
 
-@dataclass(frozen=True)
-class Unscored:
-    case: str
-    reason: str
-    unusable: bool  # if False, it only could not be run this time
-
-
-Progress = Callable[[Case], None]  # called when a case has finished
-
-
+@dataclass
 class Evaluation:
-    def __init__(
-        self, service: Service, specs: Sequence[RunSpec], cases: Sequence[Case], results: Results
-    ) -> None:
-        self._service = service
-        self._specs = specs
-        self.cases = cases
-        self._results = results
-        self._source = specs[0].source
+    service: Service
+    specs: Sequence[RunSpec]
+    cases: Sequence[Case]
+    results: Results
+    warnings: Sequence[str]
+
+    def __post_init__(self) -> None:
+        specs, self._source = self.specs, self.specs[0].source
         current = Tree(self._source.mirror.git, self._source.base.commit)
         self._skills = [one for spec in specs for one in skills.load(spec.loop.skills, current)]
-        self._keys = {case.id: [self._key(spec, case) for spec in specs] for case in cases}
-        self._unscored: dict[str, Unscored] = {}
+        self._keys = {case.id: [self._key(spec, case) for spec in specs] for case in self.cases}
+        self.left_out: dict[str, str] = {}  # the reason for each case that is unusable
+        self._errors: dict[str, str] = {}  # why each other case could not be run this time
         self._consecutive_errors = 0
         self._lock = threading.Lock()
         if any(len(set(keys)) < len(keys) for keys in self._keys.values()):
             raise Invalid("--against names the same loop; give another, or a copy by another name")
 
     def forget_results(self) -> None:
-        for key in filter(self._results.get, chain(*self._keys.values())):
-            self._results.add(key, None)
+        for key in filter(self.results.get, chain(*self._keys.values())):
+            self.results.add(key, None)
 
     @property
     def waiting(self) -> list[Case]:
@@ -72,12 +64,9 @@ class Evaluation:
 
     def results_of(self, case: Case) -> list[Result | None]:
         """Returns the result of each loop, or None where it has none yet."""
-        return [self._results.get(key) for key in self._keys[case.id]]
+        return [self.results.get(key) for key in self._keys[case.id]]
 
-    def why_unscored(self, case: Case) -> Unscored:
-        return self._unscored.get(case.id) or Unscored(case.id, "it was not reached", False)
-
-    def run(self, jobs: int, stop: Deadline, progress: Progress) -> None:
+    def run(self, jobs: int, stop: Deadline, on_finished: Callable[[Case], None]) -> None:
         """Runs the waiting cases until done or stopped. Raises errors that a person must fix."""
         with ThreadPoolExecutor(jobs) as pool:
             cases = {pool.submit(self._try_case, case, stop): case for case in self.waiting}
@@ -86,7 +75,7 @@ class Evaluation:
                     for done in wait(cases, POLL_SECONDS).done:
                         case = cases.pop(done)
                         if done.result():
-                            progress(case)
+                            on_finished(case)
                     stop.check()
             except Exception as why:
                 stop.stop(why)
@@ -97,12 +86,18 @@ class Evaluation:
         by_loop = zip(*map(self.results_of, self.cases), strict=True)
         scored = [list(filter(None, results)) for results in by_loop]
         pairs = zip(names, scored, strict=True)
-        unscored = list(map(self.why_unscored, self.waiting))
+        reasons = self._errors | self.left_out
+        unscored = [
+            {"case": case.id, "reason": reasons.get(case.id, "it was not reached")}
+            for case in self.waiting
+        ]
         return {
             "loops": [{"loop": name, **summarize(results)} for name, results in pairs],
             "against": compare(*scored) if len(scored) > 1 else None,
-            "left_out": [{"case": u.case, "reason": u.reason} for u in unscored if u.unusable],
-            "not_run": [{"case": u.case, "reason": u.reason} for u in unscored if not u.unusable],
+            "left_out": [one for one in unscored if one["case"] in self.left_out],
+            "not_run": [one for one in unscored if one["case"] not in self.left_out],
+            "warnings": self.warnings,
+            "results": str(self.results.path),
         }
 
     def _try_case(self, case: Case, stop: Deadline) -> bool:
@@ -115,26 +110,25 @@ class Evaluation:
             stop.stop(why)
             raise
         except UnusableCase as why:
-            self._skip(case, why, unusable=True)
+            self.left_out[case.id] = self._masked(why)
         except (Halt, LoopengError, OSError, LeaseLost) as why:
-            self._skip(case, why, unusable=False)
+            self._errors[case.id] = self._masked(why)
+            with self._lock:
+                self._consecutive_errors += 1
         else:
             self._consecutive_errors = 0
         return True
 
     def _evaluate_case(self, case: Case, deadline: Deadline) -> None:
-        with CaseRepo.open(self._service, self._source, self._skills, deadline) as repo:
+        with CaseRepo.open(self.service, self._source, self._skills, deadline) as repo:
             prepared = case.prepare(repo)
-            for spec, key in zip(self._specs, self._keys[case.id], strict=True):
-                if not self._results.get(key):
-                    self._results.add(key, run_case(self._service, spec, case, prepared, repo))
+            for spec, key in zip(self.specs, self._keys[case.id], strict=True):
+                if not self.results.get(key):
+                    self.results.add(key, run_case(self.service, spec, case, prepared, repo))
 
-    def _skip(self, case: Case, why: Exception, unusable: bool) -> None:
+    def _masked(self, why: Exception) -> str:
         secrets = Secrets.of_worker(self._source.repo.all_secrets)
-        reason = one_line(secrets.mask(str(why)) or "its lease was lost")
-        with self._lock:
-            self._unscored[case.id] = Unscored(case.id, reason, unusable)
-            self._consecutive_errors += not unusable
+        return one_line(secrets.mask(str(why)) or "its lease was lost")
 
     def _key(self, spec: RunSpec, case: Case) -> str:
         """Returns a hash of all that affects a result."""
@@ -186,8 +180,7 @@ def run_case(
 
 
 def _run(loop: Loop, repo: CaseRepo, journal: DryRunJournal) -> Ending:
-    job = repo.job(journal.run_id, loop)
-    with repo.worktree(job) as worktree:
+    with repo.worktree(journal.run_id, loop) as (job, worktree):
         try:
             with time_limit(repo.deadline, job.loop.timeout):
                 result = engine.run(job, worktree, journal)

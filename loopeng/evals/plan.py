@@ -10,8 +10,10 @@ from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.fleet import is_path
 from loopeng.domain.run import Level
 from loopeng.domain.text import digest
-from loopeng.evals import datasets, humaneval, replay, swebench
+from loopeng.evals import datasets, humaneval, replay
 from loopeng.evals.cases import Case, CaseRepo
+from loopeng.evals.evaluation import Evaluation
+from loopeng.evals.results import Results
 from loopeng.service.context import Service
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import local
@@ -30,23 +32,16 @@ class Request:
     swe_bench: Path | None
     history: int | None
     limit: int | None
+    results: Path | None  # the file that it resumes from, if not the repository's usual one
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.humaneval, self.swe_bench, self.history))) != 1:
             raise Invalid("give one source of cases: --humaneval, --swe-bench or --history")
 
 
-@dataclass(frozen=True)
-class Plan:
-    specs: list[RunSpec]
-    cases: list[Case]
-    results: Path  # the default file for the results
-    warnings: list[str]
-
-
-def make_plan(
+def plan(
     service: Service, request: Request, listener: ProgressListener, deadline: Deadline
-) -> Plan:
+) -> Evaluation:
     repo = _repo(service, request, deadline)
     wanted = (local.Request(loop=name, repo=repo, fleet=request.fleet) for name in request.loops)
     specs = [local.spec_for(service, one, listener, deadline) for one in wanted]
@@ -56,8 +51,10 @@ def make_plan(
     warnings: list[str] = []
     cases = _cases(request, specs, warnings)[: request.limit]
     warnings += _leak_warnings(service, request, specs, deadline)
-    results = service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
-    return Plan(specs, cases, results, warnings)
+    results = Results(
+        request.results or service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
+    )
+    return Evaluation(service, specs, cases, results, warnings)
 
 
 def _cases(request: Request, specs: list[RunSpec], warnings: list[str]) -> list[Case]:
@@ -69,8 +66,8 @@ def _cases(request: Request, specs: list[RunSpec], warnings: list[str]) -> list[
     source, grader = specs[0].source, replay.Grader(specs[0].loop)
     if not request.swe_bench:
         return [*replay.from_history(source, grader, request.history or 0)]
-    instances = datasets.read(request.swe_bench, swebench.Instance)
-    issues = swebench.within(source, instances, grader)
+    instances = datasets.read(request.swe_bench, replay.Instance)
+    issues = replay.from_swe_bench(source, instances, grader)
     if not issues:
         raise ActionRequired(
             f"no `base_commit` of {request.swe_bench} is in {source.name}; "

@@ -1,19 +1,27 @@
 """Cases that replay a real change to the repository, and are scored by that change's tests.
 
-The hidden tests are run with the loop's own checks, since only they know how to run them.
+They come from its history or from SWE-bench. The hidden tests are run with the loop's own checks,
+since only they know how to run them.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
-from loopeng.domain.text import one_line, storable
+from loopeng.domain.schema import matching
+from loopeng.domain.text import one_line, some, storable
 from loopeng.evals import cases, faults
 from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase, time_limit
+from loopeng.evals.datasets import Entry, NonEmpty
 from loopeng.gate import reports
 from loopeng.gate.checks import Checks
 from loopeng.gate.layout import Layout, layout_for
@@ -21,6 +29,8 @@ from loopeng.gate.protected import ProtectedFiles
 from loopeng.gate.reports import Status
 from loopeng.service.source import Source
 from loopeng.workspace import git_history
+from loopeng.workspace.git import error_text
+from loopeng.workspace.staging import Staging
 from loopeng.workspace.tree import TooLarge, Tree
 from loopeng.workspace.worktree import Worktree
 
@@ -131,7 +141,7 @@ class _Scorer:
     @contextlib.contextmanager
     def _set_up(self) -> Iterator[tuple[Worktree, Checks]]:
         repo = self._repo
-        with repo.worktree(repo.job("eval", self._loop)) as worktree:
+        with repo.worktree("eval", self._loop) as (_, worktree):
             checks = Checks(self._loop, worktree)
             with time_limit(repo.deadline, self._loop.timeout):
                 checks.set_up()
@@ -185,3 +195,91 @@ def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
     if not required:
         raise UnusableCase("no check reports or counts its tests; give one `junit`")
     return required
+
+
+def _listed(value: object) -> object:
+    """Parses a list. The published files store each one as a JSON string."""
+    return json.loads(value) if isinstance(value, str) else value
+
+
+TestIds = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Instance(Entry):
+    """A SWE-bench instance: an issue, the patch that fixed it, and that patch's tests."""
+
+    id: NonEmpty = Field(alias="instance_id")
+    base_commit: Annotated[str, matching(r"[0-9a-fA-F]{7,40}", "give a commit's id")]
+    problem_statement: NonEmpty
+    patch: NonEmpty
+    test_patch: NonEmpty
+    fail_to_pass: TestIds = Field(alias="FAIL_TO_PASS", min_length=1)
+    pass_to_pass: TestIds = Field(alias="PASS_TO_PASS", default=())
+
+
+@dataclass(frozen=True)
+class Issue:
+    instance: Instance
+    base: str
+    grader: Grader
+
+    @property
+    def id(self) -> str:
+        return self.instance.id
+
+    def adapt(self, loop: Loop) -> Loop:
+        return cases.with_statement(loop, self.instance.problem_statement)
+
+    def prepare(self, repo: CaseRepo) -> PreparedCase:
+        instance, hidden = self.instance, repo.hidden
+        tested = _patched(hidden, self.base, instance.test_patch, "test_patch")
+        solution = _patched(hidden, tested, instance.patch, "patch")
+        tests = frozenset(hidden.changed(self.base, tested))
+        change = SolvedTask(instance.problem_statement, self.base, solution, self.grader, tests)
+        return change.prepare(repo, self._choose)
+
+    def _choose(self, passed: set[str]) -> set[str]:
+        """Returns the required tests, without PASS_TO_PASS ones that fail with the real patch."""
+        instance, by_name = self.instance, dict[str, set[str]]()
+        for test in passed:
+            for name in (test, test.partition("::")[2]):
+                by_name.setdefault(name, set()).add(test)
+        if missing := [one for one in instance.fail_to_pass if _as_reported(one) not in by_name]:
+            raise UnusableCase(f"these do not pass with its own patch: {some(missing, most=3)}")
+        wanted = map(_as_reported, instance.fail_to_pass + instance.pass_to_pass)
+        return {test for name in wanted for test in by_name.get(name, ())}
+
+
+def from_swe_bench(source: Source, instances: Sequence[Instance], grader: Grader) -> list[Issue]:
+    """Returns a case for each instance whose base commit is in this repository."""
+    asked = "".join(f"{one.base_commit}^{{commit}}\n" for one in instances).encode()
+    found = source.mirror.git.line("cat-file", "--batch-check=%(objectname)", stdin=asked)
+    return [
+        Issue(instance, commit, grader)
+        for instance, commit in zip(instances, found.splitlines(), strict=True)
+        if commit.isalnum()
+    ]
+
+
+def _as_reported(test: str) -> str:
+    """Converts pytest's `a/b.py::C::t` or unittest's `t (a.b.C)` to JUnit's `a.b.C::t`."""
+    if unittest := re.fullmatch(r"(\w+) \(([\w.]+)\)", test):
+        return f"{unittest[2].removesuffix('.' + unittest[1])}::{unittest[1]}"
+    address, bracket, parameters = test.partition("[")
+    if "::" not in address:
+        return test
+    file, *classes, function = address.split("::")
+    place = ".".join([file.removesuffix(".py").replace("/", "."), *classes])
+    return f"{place}::{function}{bracket}{parameters}"
+
+
+def _patched(hidden: Staging, commit: str, patch: str, field: str) -> str:
+    index = str(hidden.folder / "patching")
+    hidden.git("read-tree", commit, GIT_INDEX_FILE=index)
+    whole = patch if patch.endswith("\n") else f"{patch}\n"
+    applied = hidden.git.attempt(
+        "apply", "--cached", "--whitespace=nowarn", stdin=whole.encode(), GIT_INDEX_FILE=index
+    )
+    if applied.status != 0:
+        raise UnusableCase(f"its `{field}` does not apply ({error_text(applied)})")
+    return hidden.commit(hidden.git.line("write-tree", GIT_INDEX_FILE=index), [commit], field)

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from loopeng.agents.history import History
+from loopeng.agents.conversation import History
 from loopeng.agents.provider import Provider, Reply, ToolCall
 from loopeng.domain.budget import Bill
 from loopeng.domain.errors import ActionRequired

@@ -149,5 +149,5 @@ def evaluate(
     from loopeng.evals.plan import Request
 
     loops = [loop, against] if against else [loop]
-    request = Request(loops, repo, fleet, humaneval, swe_bench, history, limit)
-    evaluate.evaluate(request, jobs, results, fresh, json)
+    request = Request(loops, repo, fleet, humaneval, swe_bench, history, limit, results)
+    evaluate.evaluate(request, jobs, fresh, json)

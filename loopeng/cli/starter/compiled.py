@@ -2,8 +2,7 @@
 
 import re
 
-from loopeng.cli.starter.folder import Folder
-from loopeng.cli.starter.toolchain import Toolchain
+from loopeng.cli.starter.folder import Folder, Toolchain
 
 _CI = ("/.github/workflows/", "/.gitea/workflows/", "/.gitlab-ci.yml", "/Makefile", "/justfile")
 _GO_MODULE = r"(?m)^[ \t]*(?:require[ \t]+)?([\w./-]+) v\d(?!.*// indirect)"

@@ -10,7 +10,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopeng.cli.starter.servers import Server
@@ -42,62 +42,46 @@ _SUBSTITUTE = "test"  # replaces a password that may be real
 _DEBIAN = "usr/lib/postgresql/*/bin"  # Debian keeps the server's programs off the PATH
 
 
-@dataclass
 class Connection:
-    port: int
-    users: list[str] = field(default_factory=list)
-    databases: list[str] = field(default_factory=list)
-    password: str = ""
-    variables: dict[str, str] = field(default_factory=dict)
+    """How the tests connect to a server."""
 
-
-def to(kind: str, server: Server | None) -> Connection:
-    """Returns how the tests connect to the server, or the defaults if no file describes it."""
-    connection = _Reader(server).read() if server else Connection(PORTS[kind])
-    if kind == "postgres":
-        # PostgreSQL clients use these for any setting that the tests leave out. Without them, they
-        # would look for a Unix socket, and log in as the sandbox's user.
-        connection.users = connection.users or ["postgres"]
-        connection.databases = connection.databases or connection.users[:1]
-        user, database = connection.users[0], connection.databases[0]
-        defaults = {"PGHOST": HOST, "PGUSER": user}
-        defaults |= {"PGPORT": str(connection.port)} if connection.port != PORTS[kind] else {}
-        defaults |= {"PGDATABASE": database} if database != user else {}
-        connection.variables = defaults | connection.variables
-    return connection
-
-
-class _Reader:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._found = Connection(server.port or PORTS[server.kind])
-
-    def read(self) -> Connection:
-        server, found = self._server, self._found
+        self.port = server.port or PORTS[server.kind]
+        self.users: list[str] = []
+        self.databases: list[str] = []
+        self.password = ""
+        self.variables: dict[str, str] = {}
         if required := re.search(r"""--requirepass[ =]+["']?([^\s"']+)""", server.command):
             self._password(required[1])
         for name, value in server.own.items():
             self._setting(name, value)
-        if server.kind == "postgres":  # the image's own defaults
-            self._user(found.users[0] if found.users else "")
-            self._database(found.databases[0] if found.databases else "")
+        if server.kind == "postgres":
+            self._add_postgres_defaults()
         for name, value in server.client_env.items():
             if re.fullmatch(_VARIABLE, name) and (local := self._setting(name, value)):
-                found.variables[name] = local
-        return found
+                self.variables[name] = local
+
+    def _add_postgres_defaults(self) -> None:
+        user, database = self._user(""), self._database("")  # the first known, or the image's own
+        # PostgreSQL clients use these for any setting that the tests leave out. Without them, they
+        # would look for a Unix socket, and log in as the sandbox's user.
+        self.variables |= {"PGHOST": HOST, "PGUSER": user}
+        self.variables |= {"PGPORT": str(self.port)} if self.port != PORTS["postgres"] else {}
+        self.variables |= {"PGDATABASE": database} if database != user else {}
 
     def _setting(self, name: str, value: str) -> str | None:
         """Records what a variable says about the server, and returns its value for the sandbox."""
         if url := _URL.fullmatch(value):
             return self._url(url)
-        address = f"{HOST}:{self._found.port}"
+        address = f"{HOST}:{self.port}"
         if value in self._server.names and re.search("HOST(NAME)?$", name):
             return HOST
         match self._part(name) if value else None:
             case "host" | "address" as part if self._is_here(value.partition(":")[0]):
                 return address if part == "address" or ":" in value else HOST
             case "port":
-                return str(self._found.port)
+                return str(self.port)
             case "user" if self._server.kind == "postgres":
                 return self._user(value)
             case "password":
@@ -126,24 +110,24 @@ class _Reader:
         # Any other parameter may be a secret, or ask for TLS.
         kept = re.findall(r"(?a)[?&](sslmode=disable|schema=\w+)(?=&|$)", url["query"] or "")
         query = f"?{'&'.join(kept)}" if kept else ""
-        return f"{url['scheme']}://{login and f'{login}@'}{HOST}:{self._found.port}{path}{query}"
+        return f"{url['scheme']}://{login and f'{login}@'}{HOST}:{self.port}{path}{query}"
 
     def _is_here(self, host: str) -> bool:
         return host in (*_LOCAL, *self._server.names)
 
     def _user(self, name: str) -> str:
-        return _add_name(name, self._found.users, "postgres")
+        return _add_name(name, self.users, "postgres")
 
     def _database(self, name: str) -> str:
         if self._server.kind == "redis":
             return name if re.fullmatch("[0-9]{1,2}", name) else "0"
-        return _add_name(name, self._found.databases, next(iter(self._found.users), "postgres"))
+        return _add_name(name, self.databases, next(iter(self.users), "postgres"))
 
     def _password(self, given: str) -> str:
-        if not self._found.password:
+        if not self.password:
             is_placeholder = given.isascii() and re.fullmatch(_PLACEHOLDER, given)
-            self._found.password = given if is_placeholder else _SUBSTITUTE
-        return self._found.password
+            self.password = given if is_placeholder else _SUBSTITUTE
+        return self.password
 
 
 def _add_name(name: str, known: list[str], default: str) -> str:

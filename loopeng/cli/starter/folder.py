@@ -1,12 +1,12 @@
-"""Reads a project's folder. It sees only the files that a run would see."""
+"""Reads a project's folder, as a run would see it, and describes the commands found there."""
 
 import codecs
 import contextlib
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -110,3 +110,22 @@ def _listed(top: Path, *options: str) -> list[str]:
     if listing.status != 0:
         raise ActionRequired(f"git cannot list the files of {top}: {error_text(listing)}")
     return split_records(listing.stdout.data)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The commands of one language in a project. Only `setup` and `upgrade` need the network."""
+
+    program: str  # what a worker needs on its PATH
+    setup: str
+    inputs: tuple[str, ...] = ()  # empty if `setup` may build or copy the project's own code
+    tests: str | None = None
+    lint: str | None = None
+    types: str | None = None
+    lint_fix: str | None = None
+    upgrade: str | None = None
+    coverage: str | None = None  # the last number that it prints is the percentage
+    coverage_setup: str | None = None
+    # The packages that `setup` installs, each with the file that lists it. An extra or a feature
+    # has its own entry, such as `celery[redis]`.
+    packages: Mapping[str, str] = field(default_factory=dict)

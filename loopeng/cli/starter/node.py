@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from loopeng.cli.starter.folder import Folder, Table
-from loopeng.cli.starter.toolchain import Toolchain
+from loopeng.cli.starter.folder import Folder, Table, Toolchain
 
 _LINT = ("lint", "lint:check", "test:lint", "check:lint", "lint:js", "eslint")
 _TYPES = ("typecheck", "type-check", "check-types", "check:types", "test:types", "types", "tsc")

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Self
 
 from loopeng.cli.starter import compiled, node, python, registries, servers, services
-from loopeng.cli.starter.folder import Folder
+from loopeng.cli.starter.folder import Folder, Toolchain
 from loopeng.cli.starter.registries import Registries
 from loopeng.cli.starter.services import Proposal
-from loopeng.cli.starter.toolchain import Toolchain
 from loopeng.domain.errors import Invalid
 from loopeng.workspace.checkout import repository_around
 from loopeng.workspace.deadline import Deadline

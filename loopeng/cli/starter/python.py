@@ -9,8 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from loopeng.cli.starter.folder import Folder, Table
-from loopeng.cli.starter.toolchain import Toolchain
+from loopeng.cli.starter.folder import Folder, Table, Toolchain
 
 _SETTINGS = {  # a tool may also have a section in pyproject.toml, setup.cfg or tox.ini
     "pytest": ("/pytest.ini", "/.pytest.ini", "/pytest.toml", "/.pytest.toml", "conftest.py"),

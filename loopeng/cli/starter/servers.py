@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loopeng.cli.starter.folder import NOT_SAMPLES, Folder, Table
@@ -30,14 +30,14 @@ _EXPRESSION = r"(?s)\$\{\{.{0,500}?\}\}|\$\{(\w+)(?::?-([^{}]*)|[^{}]*)\}|\$(\w*
 @dataclass(frozen=True)
 class Server:
     kind: str  # a key of `_IMAGES`
-    file: str
-    in_ci: bool
-    names: tuple[str, ...]  # the host names that other containers reach it by
-    port: int | None  # the port outside its container
-    command: str
-    own: Mapping[str, str]  # the variables of its container
-    client_env: Mapping[str, str]  # the variables of its job, or of the other containers
-    is_only_database: bool  # if not, a variable such as DB_HOST may be about another one
+    file: str = ""  # empty if no file describes it
+    in_ci: bool = False
+    names: tuple[str, ...] = ()  # the host names that other containers reach it by
+    port: int | None = None  # the port outside its container
+    command: str = ""
+    own: Mapping[str, str] = field(default_factory=dict)  # the variables of its container
+    client_env: Mapping[str, str] = field(default_factory=dict)  # of its job, or other containers
+    is_only_database: bool = True  # if not, a variable such as DB_HOST may be about another one
 
 
 def find(repository: Folder, within: str) -> tuple[list[Server], list[str]]:

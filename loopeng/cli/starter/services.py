@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from loopeng.cli.starter import connection
-from loopeng.cli.starter.connection import RECIPES, Commands
+from loopeng.cli.starter.connection import RECIPES, Commands, Connection
 from loopeng.cli.starter.folder import Folder
 from loopeng.cli.starter.servers import Server
 from loopeng.domain.errors import ActionRequired
@@ -69,9 +68,9 @@ def propose(
     """Returns the services to propose. `packages` is as in `Toolchain.packages`."""
     proposals: list[Proposal] = []
     for kind, recipe in RECIPES.items():
-        server = next((one for one in servers if one.kind == kind), None)
+        server = next((one for one in servers if one.kind == kind), Server(kind))
         client = _first(_CLIENTS[kind], packages)
-        if server:
+        if server.file:
             evidence = f"{server.file} runs {recipe.title}"
         elif client:
             evidence = f"{packages[client]} depends on {client}"
@@ -80,13 +79,13 @@ def propose(
         if not client:
             # Its variables could point passing tests at a server that they have no client for.
             why_disabled: str | None = "`setup` installs no known client for it"
-        elif not (server and server.in_ci) and (own := _own_server(kind, folder, packages)):
+        elif not server.in_ci and (own := _own_server(kind, folder, packages)):
             why_disabled = own
         elif missing := recipe.missing:
             why_disabled = f"{missing} is not installed here"
         else:
             why_disabled = why_no_loopback()
-        reached = connection.to(kind, server)
+        reached = Connection(server)
         taken = {name for one in proposals for name in one.variables}
         variables = {name: value for name, value in reached.variables.items() if name not in taken}
         commands = recipe.commands(reached)

@@ -12,9 +12,8 @@ from dataclasses import replace
 import pytest
 
 from loopeng.cli.starter.catalogue import ENTRIES
-from loopeng.cli.starter.folder import Folder
+from loopeng.cli.starter.folder import Folder, Toolchain
 from loopeng.cli.starter.project import Project
-from loopeng.cli.starter.toolchain import Toolchain
 from tests.support.models import DONE, bash, verdict
 from tests.support.programs import need
 from tests.support.projects import CALC, NODE, TESTS

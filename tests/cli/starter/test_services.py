@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 
 from loopeng.cli.starter import connection, servers
 from loopeng.cli.starter.catalogue import ENTRIES
-from loopeng.cli.starter.folder import Folder
+from loopeng.cli.starter.folder import Folder, Toolchain
 from loopeng.cli.starter.project import Project
 from loopeng.cli.starter.servers import Server
-from loopeng.cli.starter.toolchain import Toolchain
 from loopeng.domain.loop import FOLDER, LoopFile
 from tests.support.programs import ROOT, need
 
@@ -349,7 +348,7 @@ def test_no_text_of_the_repository_becomes_syntax_and_no_password_is_copied(kind
     }
     command = f"--requirepass {password}"
     server = Server(kind, "compose.yml", False, ("db",), None, command, variables, variables, True)
-    found = connection.to(kind, server)
+    found = connection.Connection(server)
     words = [*found.users, *found.databases, found.password, *found.variables]
     words += found.variables.values()
     assert all(shlex.quote(word) == word and SECRET not in word for word in words)
