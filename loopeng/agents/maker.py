@@ -89,6 +89,5 @@ class Maker(Protocol):
 def give_up_if_killed(finished: Finished) -> None:
     """Ends the attempt if the maker was killed, because it may have left half-written files."""
     if finished.killed or finished.status == KILLED:
-        raise GaveUp(
-            f"the maker was killed: {finished.killed or 'perhaps the worker ran out of memory'}"
-        )
+        why = finished.killed or "perhaps the worker ran out of memory"
+        raise GaveUp(f"the maker was killed: {why}")

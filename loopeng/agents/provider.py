@@ -195,11 +195,8 @@ class Prices:
     def max_rates(self, input_tokens: int) -> Rates:
         """Returns the highest rates that can apply. Cache writes and long contexts cost more."""
         if configured := self._configured:
-            most = max(
-                configured.input,
-                configured.cache_read or configured.input,
-                configured.cache_write or configured.input,
-            )
+            prices = configured.input, configured.cache_read, configured.cache_write
+            most = max(price for price in prices if price is not None)
             return Rates(most.scaleb(-6), configured.output.scaleb(-6))
         possible = [
             (bool(kind["output"]), Decimal(str(rate)))

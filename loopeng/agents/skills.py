@@ -34,6 +34,5 @@ def _skill(name: str, base: Tree) -> Skill:
             return Skill(name, folder, base.folder_id(folder), text.strip())
     known = [path.split("/")[-2] for path in base if path.endswith("/SKILL.md")]
     guess = f" (the nearest is {nearest(name, known)!r})" if known else ""
-    raise Invalid(
-        f"there is no skill {name!r}{guess}; commit {name}/SKILL.md under {' or '.join(ROOTS)}"
-    )
+    remedy = f"commit {name}/SKILL.md under {' or '.join(ROOTS)}"
+    raise Invalid(f"there is no skill {name!r}{guess}; {remedy}")

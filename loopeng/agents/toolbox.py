@@ -60,9 +60,8 @@ class Toolbox:
 
     @cached_property
     def tools(self) -> dict[str, McpTool]:
-        return {
-            spec.name: spec for server in self._connections for spec in self._allowed_tools(server)
-        }
+        allowed = (spec for server in self._connections for spec in self._allowed_tools(server))
+        return {spec.name: spec for spec in allowed}
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """Returns the tool's output. A server failure is returned as text, and not raised."""

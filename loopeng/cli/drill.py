@@ -16,9 +16,8 @@ def measure(
 ) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    spec = local.spec_for(
-        service, local.Request(loop, repo, fleet), progress.Progress(quiet=True), deadline
-    )
+    request = local.Request(loop, repo, fleet)
+    spec = local.spec_for(service, request, progress.Progress(quiet=True), deadline)
     with progress.bar() as bar:
         task = bar.add_task("drilling", total=None)
 

@@ -50,9 +50,8 @@ def log_to_stderr(as_json: bool, level: int = logging.INFO) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=stamps)
-    )
+    formatter = structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=stamps)
+    handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("apprise").disabled = True  # it would repeat an address, and its token
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pathspec import GitIgnoreSpec
@@ -56,12 +56,9 @@ def drill(
 ) -> dict[str, Any]:
     source, loop = spec.source, spec.loop
     if not loop.gate or (options.asks_checker and not loop.checker):
-        raise Invalid(
-            f"{spec.file.path} has no `{'checker' if loop.gate else 'gate'}` to measure; add one"
-        )
-    job = Job(
-        "drill", loop, spec.level, source.repo, source.base, None, source.fleet, source.fetcher
-    )
+        missing = "checker" if loop.gate else "gate"
+        raise Invalid(f"{spec.file.path} has no `{missing}` to measure; add one")
+    job = replace(source.job("drill", loop), level=spec.level)
     with staging_for(source.mirror, loop.name) as staging:
         sandbox = service.sandboxes.for_image(job.repo.image)
         worktree = job.worktree(staging, sandbox)

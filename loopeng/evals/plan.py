@@ -51,9 +51,8 @@ def plan(
     warnings: list[str] = []
     cases = _cases(request, specs, warnings)[: request.limit]
     warnings += _leak_warnings(service, request, specs, deadline)
-    results = Results(
-        request.results or service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
-    )
+    default = service.home / "evals" / f"{digest(source.repo.url)}.jsonl"
+    results = Results(request.results or default)
     return Evaluation(service, specs, cases, results, warnings)
 
 

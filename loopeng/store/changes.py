@@ -87,9 +87,8 @@ def recently_merged(db: sa.Connection, repo: str, url: str) -> list[MergedChange
 def decided_since(db: sa.Connection, since: datetime) -> list[Change]:
     """Returns the changes that were decided, or found bad, since then, oldest first."""
     found_bad = ~changes.c.is_clean & (changes.c.scored_at >= since)
-    query = _ALL.where(
-        changes.c.decided_at >= since - WATCHED_FOR, (changes.c.decided_at >= since) | found_bad
-    )
+    is_new = (changes.c.decided_at >= since) | found_bad
+    query = _ALL.where(changes.c.decided_at >= since - WATCHED_FOR, is_new)
     return _read(db.execute(query.order_by(changes.c.decided_at)))
 
 

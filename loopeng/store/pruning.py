@@ -19,9 +19,8 @@ def drop_transcripts(db: sa.Connection, older_than: timedelta) -> int:
     old = _old(db, older_than, ~runs.c.pruned)
     db.execute(sa.delete(transcripts).where(transcripts.c.run_id.in_(old)))
     db.execute(sa.update(checks).where(checks.c.run_id.in_(old)).values(output=_PRUNED, finding=""))
-    db.execute(
-        sa.update(attempts).where(attempts.c.run_id.in_(old)).values(diff=None, memory_edit=None)
-    )
+    of_old = sa.update(attempts).where(attempts.c.run_id.in_(old))
+    db.execute(of_old.values(diff=None, memory_edit=None))
     db.execute(sa.update(runs).where(runs.c.id.in_(old)).values(pruned=True, feedback=None))
     return len(old)
 

@@ -42,9 +42,8 @@ def immediate(db: sa.Connection, now: datetime) -> set[tuple[int, Signal]]:
         Signal.INVALID: loops.c.problem.is_not(None),
         Signal.OVERDUE: is_late & ~is_paused,
     }
-    query = sa.select(loops.c.id, *conditions.values()).where(
-        ~loops.c.retired, sa.or_(*conditions.values())
-    )
+    is_any = sa.or_(*conditions.values())
+    query = sa.select(loops.c.id, *conditions.values()).where(~loops.c.retired, is_any)
     return {
         (loop_id, signal)
         for loop_id, *truths in db.execute(query)

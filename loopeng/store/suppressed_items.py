@@ -15,9 +15,8 @@ def suppress(db: sa.Connection, loop_id: int, item: Item) -> None:
 
 def count_failure(db: sa.Connection, loop_id: int, item: Item, strikes: int = 1) -> None:
     earlier = sa.case((items.c.version == item.version, items.c.strikes), else_=0)
-    insert = upsert(db, items).values(
-        loop_id=loop_id, item=item.id, version=item.version, strikes=strikes
-    )
+    row = {"loop_id": loop_id, "item": item.id, "version": item.version, "strikes": strikes}
+    insert = upsert(db, items).values(row)
     values = {"version": item.version, "strikes": earlier + strikes}
     db.execute(insert.on_conflict_do_update(index_elements=items.primary_key, set_=values))
 

@@ -36,9 +36,8 @@ class Access:
         self._operators = operators
 
     def holder_of(self, given: bytes) -> str | None:
-        matches = (
-            who for who, token in self._tokens() if hmac.compare_digest(given.strip(), token)
-        )
+        given = given.strip()
+        matches = (who for who, token in self._tokens() if hmac.compare_digest(given, token))
         return next(matches, None)
 
     def bearer(self, request: Request) -> str | None:

@@ -33,16 +33,8 @@ def fleet(
     found = sorted((loop for loop in known if find.lower() in loop.name.lower()), key=_worst_first)
     shown = [(loop, figures.of_loop(service, loop)) for loop in found[skip : skip + _ROWS]]
     more = skip + _ROWS if found[skip + _ROWS :] else None
-    return page(
-        request,
-        "fleet",
-        now=now,
-        known=known,
-        shown=shown,
-        find=find,
-        more=more,
-        figures=figures.of_fleet(service),
-    )
+    listing = {"known": known, "shown": shown, "find": find, "more": more}
+    return page(request, "fleet", 200, now=now, figures=figures.of_fleet(service), **listing)
 
 
 @router.get("/loops/{name:path}")
@@ -98,9 +90,8 @@ def login(request: Request, token: Field = "", back: Field = "/") -> Response:
     response = _redirect(back)
     is_secure = (request.app.state.service.settings.url or str(request.url)).startswith("https:")
     # Lax and not strict, so that a link in an alert opens its page.
-    response.set_cookie(
-        COOKIE, access.new_session(given), SESSION_SECONDS, httponly=True, secure=is_secure
-    )
+    session = access.new_session(given)
+    response.set_cookie(COOKIE, session, SESSION_SECONDS, httponly=True, secure=is_secure)
     return response
 
 

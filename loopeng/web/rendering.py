@@ -19,10 +19,8 @@ from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, one_line, printable
 from loopeng.domain.units import show_dollars, show_instant
 
-_STYLE, _SCRIPT = (
-    (files("loopeng.web") / "templates" / name).read_text(encoding="utf-8")
-    for name in ("style.css", "live.js")
-)
+_FOLDER = files("loopeng.web") / "templates"
+_STYLE, _SCRIPT = ((_FOLDER / name).read_text("utf-8") for name in ("style.css", "live.js"))
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 

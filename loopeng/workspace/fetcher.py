@@ -35,9 +35,8 @@ class Fetcher:
     def origin_for(self, url: str) -> Origin:
         # Paths in the fleet file are stored with symlinks resolved.
         is_whole_path = url.startswith("/") and "\0" not in url
-        return origins.origin_for(
-            os.path.realpath(url) if is_whole_path else url, self.repo, self.fleet
-        )
+        address = os.path.realpath(url) if is_whole_path else url
+        return origins.origin_for(address, self.repo, self.fleet)
 
     def login(self, origin: Origin) -> Login:
         return lambda: self.login_at(origin.url, origin.forge)

@@ -167,10 +167,8 @@ def _add_to(
     if absent := [path for path, one in wanted.items() if not (cache / one.oid).exists()]:
         is_local = git_directory_at(origin.url)
         remedy = "run `git lfs fetch` there" if is_local else "run `git lfs push --all`"
-        raise ActionRequired(
-            f"{hide_login(origin.url)} has no content with the right hash for {some(absent)}; "
-            + remedy
-        )
+        problem = f"{hide_login(origin.url)} has no content with the right hash for {some(absent)}"
+        raise ActionRequired(f"{problem}; {remedy}")
 
 
 def _run_git_lfs(

@@ -160,10 +160,8 @@ class WorkingCopy:
             # Git never filters a symlink.
             plain = {path for path, about in changed.items() if {*about[:2]} - {"120000", _ABSENT}}
             paths = {*plain, *self._tracked()} if has_new_rules else plain
-            before, after = (
-                lfs.under_patterns(self.staging.git, index, paths)
-                for index in (self.index, self._draft)
-            )
+            before = lfs.under_patterns(self.staging.git, self.index, paths)
+            after = lfs.under_patterns(self.staging.git, self._draft, paths)
             yield from (before ^ after) | (before & plain)
 
     def _write_lfs_files(self) -> None:

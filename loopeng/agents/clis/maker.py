@@ -112,6 +112,5 @@ class CliMaker(ModelMaker):
             raise failure.as_error(self._provider.model)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
-        return (
-            f"{self._agent} exited {finished.status} after {calls} to its model ({output}){refused}"
-        )
+        exited = f"{self._agent} exited {finished.status}"
+        return f"{exited} after {calls} to its model ({output}){refused}"

@@ -68,9 +68,8 @@ class Meter:
                 raise GaveUp(f"the agent was not done after {self._max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
-        estimate = self._provider.estimate(
-            "maker", _max_input_tokens(before, self._billed), longest
-        )
+        input_tokens = _max_input_tokens(before, self._billed)
+        estimate = self._provider.estimate("maker", input_tokens, longest)
         # Not under the lock: this may wait for another call of the attempt to be settled.
         number, grant = self._records.reserve(estimate)
         request = self._api.with_max_tokens(plain, grant.max_tokens)

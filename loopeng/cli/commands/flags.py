@@ -17,13 +17,9 @@ Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of i
 FleetFile = Annotated[Path | None, Option(metavar="FILE", help="A fleet file.")]
 Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
-LoopName = Annotated[
-    str,
-    Argument(metavar="LOOP", help="A loop's name, or its file's path.", autocompletion=_loops_here),
-]
-RepoName = Annotated[
-    str | None, Option(metavar="PATH_OR_URL", help="Default: the one that you are in.")
-]
+_LOOP = Argument(metavar="LOOP", help="A loop's name, or its file.", autocompletion=_loops_here)
+LoopName = Annotated[str, _LOOP]
+RepoName = Annotated[str | None, Option(metavar="PATH_OR_URL", help="Default: the current one.")]
 OneLoop = Annotated[str | None, Argument(metavar="REPO/NAME")]
 Why = Annotated[str, Option(metavar="TEXT", help="The reason. It is saved with your name.")]
 All = Annotated[bool, Option("--all", help="The whole fleet.")]

@@ -136,11 +136,8 @@ def _next_steps(entry: Entry, project: Project, path: str, has_own_model: bool) 
     commit = [f"git add {file}", f"git commit -m 'Add the loop {entry.name}' {file}"]
     if entry.forge:
         forge = "Add a `forge` to a fleet file (docs/how-to/connect-a-forge.md), and start it:"
-        return [
-            *steps,
-            ("Commit it and push:", [*commit, "git push"]),
-            (forge, ["loopeng up --fleet fleet.yml"]),
-        ]
+        publish = "Commit it and push:", [*commit, "git push"]
+        return [*steps, publish, (forge, ["loopeng up --fleet fleet.yml"])]
     # Use the same name as `run` does, if a fleet file allows it, so the loop keeps its history.
     name = re.sub(r"[^\w .-]", "", project.top.name).strip(" .-")[:100] or "mine"
     # With no `branch`, the loop would work on whichever branch is checked out when it runs.

@@ -93,9 +93,8 @@ def _gate_and_merge(
 
     if merged != change.head:
         candidate = proposal.model_copy(update={"commit": merged})
-        verdict = gate_again(
-            service, source, staging, approval.run_id, candidate, record, approval.listener
-        )
+        run_id, listener = approval.run_id, approval.listener
+        verdict = gate_again(service, source, staging, run_id, candidate, record, listener)
         if not verdict.passed:
             raise ActionRequired(f"together with what is on {target} now, {verdict.reason}")
 

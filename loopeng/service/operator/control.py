@@ -21,9 +21,7 @@ def cancel(service: Service, run: str, actor: Actor) -> str:
             outcome = queries.find_run(db, run_id).outcome
             raise ActionRequired(f"run {run_id} has already ended, as {outcome}")
         if deliveries.is_pending(db, run_id):
-            raise ActionRequired(
-                f"run {run_id} is being delivered; `loopeng reject` will close its change"
-            )
+            raise ActionRequired(f"run {run_id} is being delivered; wait, then `loopeng reject` it")
         runs.set_cancelled_by(db, run_id, actor)
     # A live worker cleans up and ends the run itself. If none does, the run is ended here.
     until = time.monotonic() + _WAIT_SECONDS

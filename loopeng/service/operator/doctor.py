@@ -141,9 +141,7 @@ def _repository(source: Source) -> str:
         with staging_for(source.mirror, "") as staging:
             Remote(staging).check_push_access(source.base.commit)
     if not (names := source.loop_names()):
-        raise _Warning(
-            "no loop is committed under .loopeng/loops; `loopeng init` writes one to commit"
-        )
+        raise _Warning("no loop is committed under .loopeng/loops; `loopeng init` writes one")
     base = source.base
     return f"{base.branch or 'HEAD'} at {base.commit[:12]}, {count(len(names), 'loop')}"
 

@@ -51,9 +51,7 @@ def receive(service: Service, name: str, headers: Mapping[str, str], body: bytes
     if not (repo and repo.forge and repo.forge.webhook_secret):
         raise NotFound("the fleet has no repository of this name with a `forge.webhook_secret`")
     if not (secret := os.environ.get(repo.forge.webhook_secret, "").strip()):
-        raise Unavailable(
-            "the variable that `forge.webhook_secret` names is not set on this server"
-        )
+        raise Unavailable("the variable that `forge.webhook_secret` names is not set here")
     if not webhooks.is_signed(headers, body, secret):
         raise Unsigned("X-Hub-Signature-256 is missing or wrong; check the webhook's secret")
     found = webhooks.read(headers, body)

@@ -73,11 +73,8 @@ class Sandboxes:
                 return self._make(kind, image)
             except ActionRequired as error:
                 errors.append(f"{kind}: {error}")
-        remedy = (
-            "check the image, and podman or Docker"
-            if image
-            else "install bubblewrap, or set LOOPENG_SANDBOX=none to run with no sandbox"
-        )
+        local = "install bubblewrap, or set LOOPENG_SANDBOX=none to run with no sandbox"
+        remedy = "check the image, and podman or Docker" if image else local
         raise ActionRequired(f"no sandbox works here ({'; '.join(errors)}); {remedy}")
 
     def _make(self, kind: str, image: str | None) -> Sandbox:
