@@ -10,7 +10,7 @@ demo: .venv/ready
 
 # The tests that need only Python and git. With CI=true, one that needs more would fail.
 quick: .venv/ready
-	CI=false $(BIN)/pytest -q -p tests.support.quick -n 2 $(ARGS)
+	CI=false $(BIN)/pytest -q -p tests.support.quick -n 2 --dist worksteal $(ARGS)
 
 test: .venv/ready
 	$(MAKE) --no-print-directory --jobs 2 lint programs

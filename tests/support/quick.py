@@ -11,7 +11,7 @@ from tests.support import programs
 _EXCLUDED_FIXTURES = {"start", "each_sandbox", "each_real_sandbox", "sandbox_entry"}
 # A test that calls the `loopeng` command takes about half a second, and there are hundreds.
 # Only those in these folders fit in a minute. Between them they follow a run from end to end.
-_FOLDERS_WITH_COMMANDS = {"tests", "cli", "engine", "store", "web"}
+_FOLDERS_WITH_COMMANDS = {"tests", "cli", "engine", "store"}
 
 
 def pytest_configure():
