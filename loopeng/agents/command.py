@@ -20,9 +20,7 @@ class CommandMaker:
         give_up_if_killed(finished)
         output = one_line(finished.stderr.text[-300:]) or "no output"
         if finished.status in NOT_RUNNABLE:
-            raise ActionRequired(
-                f"the maker could not start ({output}); install it, or fix the command"
-            )
+            raise ActionRequired(f"the maker could not start ({output}); install or fix it")
         warning = f"its exit status was {finished.status} ({output})" if finished.status else ""
         return MakerResult(finished.stdout.text, warning)
 

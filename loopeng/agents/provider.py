@@ -263,9 +263,8 @@ class RequestFailed(Exception):
         """Returns the error to raise when there will be no more retries."""
         if self.is_transient:
             return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
-        return ActionRequired(
-            f"the model {model!r} refused ({self}); check its name, key and account"
-        )
+        remedy = "check its name, key and account"
+        return ActionRequired(f"the model {model!r} refused ({self}); {remedy}")
 
 
 def _explain(error: Exception) -> RequestFailed:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from loopeng.domain.errors import Invalid
-from loopeng.domain.schema import nearest
+from loopeng.domain.text import nearest
 from loopeng.workspace.tree import Tree
 
 ROOTS = (".loopeng/skills", ".agents/skills", ".claude/skills")

@@ -20,24 +20,16 @@ _MAX_LINES = 20
 
 def loops(as_json: bool) -> None:
     found = queries.all_loops(Service.open())
-    if as_json:
-        terminal.emit(*found)
-    elif found:
-        headings = ("LOOP", "LEVEL", "SCHEDULE", "NEXT", "LAST", "TODAY", "MONTH", "FORECAST")
-        terminal.table((*headings, "NOTE"), map(_loop, found))
-    else:
-        say("No loops yet. Start with `loopeng run LOOP` or `loopeng apply FILE`.")
+    headings = "LOOP", "LEVEL", "SCHEDULE", "NEXT", "LAST", "TODAY", "MONTH", "FORECAST", "NOTE"
+    empty = "No loops yet. Start with `loopeng run LOOP` or `loopeng apply FILE`."
+    terminal.emit(*found) if as_json else terminal.table(headings, map(_loop, found), empty)
 
 
 def runs(limit: int, as_json: bool) -> None:
     found = queries.latest_runs(Service.open(), limit)
-    if as_json:
-        terminal.emit(*found)
-    elif found:
-        headings = ("RUN", "LOOP", "QUEUED", "OUTCOME", "CHANGE", "COST", "REASON")
-        terminal.table(headings, map(_run, found))
-    else:
-        say("No runs yet. Start one with `loopeng run LOOP`.")
+    headings = "RUN", "LOOP", "QUEUED", "OUTCOME", "CHANGE", "COST", "REASON"
+    empty = "No runs yet. Start one with `loopeng run LOOP`."
+    terminal.emit(*found) if as_json else terminal.table(headings, map(_run, found), empty)
 
 
 def show(run: str, with_transcript: bool, as_json: bool) -> None:
@@ -50,12 +42,8 @@ def show(run: str, with_transcript: bool, as_json: bool) -> None:
 
 def waiting(as_json: bool) -> None:
     found = inbox.waiting(Service.open())
-    if as_json:
-        terminal.emit(*found)
-    elif found:
-        terminal.table(("WAITING", "LOOP", "ID", "ABOUT"), map(_waiting, found))
-    else:
-        say("Nothing waits for you.")
+    headings, empty = ("WAITING", "LOOP", "ID", "ABOUT"), "Nothing waits for you."
+    terminal.emit(*found) if as_json else terminal.table(headings, map(_waiting, found), empty)
 
 
 def _waiting(item: views.Waiting) -> list[Span]:

@@ -47,11 +47,14 @@ def emit(*objects: object) -> None:
     sys.stdout.flush()
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[Span]], if_empty: str = "") -> None:
     """Prints a table. A narrow terminal cuts only the last column."""
     grid = Table(*headings, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         grid.add_row(*map(styled, row))
+    if if_empty and not grid.rows:
+        say(if_empty)
+        return
     for line in Console(width=10_000).render_lines(grid, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()

@@ -1,9 +1,8 @@
 """A change, its states, and the rule for what loopeng does next with an open one.
 
     open ──▶ merged ──▶ reverted
-      │        ▲
-      ├──▶ closed        (a merge that is found later still counts, after either of these)
-      └──▶ superseded
+      ├────▶ closed
+      └────▶ superseded
 
 merged      a person runs `approve`, or merges on the forge or with git; or loopeng merges at L3
 closed      a person runs `reject`, closes the pull request, or deletes the branch
@@ -11,7 +10,8 @@ superseded  the work is no longer needed: the target branch has it already or wa
             issue was closed, `items` no longer lists its item, or a run finds nothing to do
 reverted    within 30 days, a commit on the target branch undoes it
 
-`service/changes/transitions.py` makes every one of these transitions.
+`service/changes/transitions.py` makes every one of these transitions. It makes one more: if
+loopeng's own merge outlasts its hold, and the change is closed meanwhile, it still becomes merged.
 """
 
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Proposal(Stored):
     lines: int = 0  # counted only if `lands`
     lands: bool = False  # it is to be merged without review
     epoch: int | None = None  # of the loop's score that it counts for
-    since: str | None = None
+    since: str | None = None  # the LOOPENG_SINCE of its run
     is_prepared: bool = False  # `prepare` made it, and no maker has edited it
     is_rebased: bool = False  # during its delivery
     repo: UnlistedRepo | Repo
@@ -102,7 +102,7 @@ class Change:
     decided_by: str | None
     why: str | None
     merged_as: str | None
-    unread_lines: int | None  # set if it was merged without review
+    unread_lines: int | None  # its size, if it was merged without review
 
 
 class Reason(StrEnum):

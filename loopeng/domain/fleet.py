@@ -15,25 +15,21 @@ from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import ExactHost, Host, covers
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.run import Level
-from loopeng.domain.schema import (
+from loopeng.domain.schema import Error, Section, Stored, UnknownValue, validate
+from loopeng.domain.units import parse_duration
+from loopeng.domain.values import (
     AnyLevel,
     Dollars,
     Duration,
-    Error,
     Listed,
     OneOrMany,
-    Section,
     Size,
-    Stored,
     Text,
-    UnknownValue,
     Url,
     Value,
     Variable,
     matching,
-    validate,
 )
-from loopeng.domain.units import parse_duration
 
 
 def is_path(url: str) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, get_args
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.schema import Error, Section, Text, Variable, matching, parsed
+from loopeng.domain.schema import Error, Section
+from loopeng.domain.values import Text, Variable, matching, parsed
 
 # Every kind but `git` has a folder of the same name in `forges/`.
 ForgeKind = Literal["github", "gitea", "git"]

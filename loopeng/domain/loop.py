@@ -18,24 +18,21 @@ from loopeng.domain.hosts import Host
 from loopeng.domain.item import as_branch
 from loopeng.domain.run import Level
 from loopeng.domain.schedule import Schedule
-from loopeng.domain.schema import (
+from loopeng.domain.schema import Error, Section, UnknownValue, validate
+from loopeng.domain.text import nearest
+from loopeng.domain.units import parse_duration
+from loopeng.domain.values import (
     AnyLevel,
     Dollars,
     Duration,
-    Error,
     Listed,
     OneOrMany,
-    Section,
     Size,
     Text,
-    UnknownValue,
     Value,
     Variable,
     matching,
-    nearest,
-    validate,
 )
-from loopeng.domain.units import parse_duration
 from loopeng.domain.work_sources import EventFilter, Items
 
 FOLDER = ".loopeng/loops"

@@ -40,9 +40,7 @@ class Level(StrEnum):
     @classmethod
     def parse(cls, text: str) -> "Level":
         if text.strip().upper() not in cls.__members__:
-            raise ValueError(
-                f"{text!r} is not a level; write L1 to report, L2 to propose or L3 to merge"
-            )
+            raise ValueError(f"{text!r} is not a level; write L1, L2 or L3")
         return cls(text.strip().upper())
 
 
@@ -66,7 +64,7 @@ class RunKind(Enum):
     LIST = auto()  # lists the loop's items, and queues a run for each
     MAKE = auto()  # makes a report or a new change
     REVISE = auto()  # revises or rebases an open change
-    RECHECK = auto()  # finds an open change on its branch, and checks that it is still needed
+    RECHECK = auto()  # meets an open change, and only checks that it is still needed
 
 
 class Outcome(StrEnum):
@@ -205,7 +203,7 @@ class Ending:
     cause: Cause
     reason: str
     report: str | None = None
-    handled: bool = False  # the base is done, and becomes the next run's LOOPENG_SINCE
+    handled: bool = False  # the work at this base is done, so it is the next run's LOOPENG_SINCE
 
     @property
     def outcome(self) -> Outcome:
@@ -233,6 +231,7 @@ class CheckResult:
     finding: str = ""  # what is wrong, if that is more exact than the output
     tests: Mapping[str, str] | None = None  # each one's status, if the check reports them
     note: str = ""  # what else may explain a failure
+    is_cut: bool = False  # the middle of the output was too long to keep
 
     @classmethod
     def failed_rule(cls, rule: str, why: str) -> "CheckResult":
@@ -242,9 +241,8 @@ class CheckResult:
         return replace(self, note="\n".join([self.note, f"({note})"]).strip()) if note else self
 
     def masked(self, mask: Callable[[str], str]) -> "CheckResult":
-        return replace(
-            self, output=mask(self.output), finding=mask(self.finding), note=mask(self.note)
-        )
+        output, finding, note = map(mask, (self.output, self.finding, self.note))
+        return replace(self, output=output, finding=finding, note=note)
 
     @property
     def failure_message(self) -> str:

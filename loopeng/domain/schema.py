@@ -1,26 +1,18 @@
-"""The base classes, value types and validation of the loop file and the fleet file."""
+"""Validates the loop file and the fleet file strictly, and stored values leniently."""
 
 import difflib
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import timedelta
-from decimal import Decimal
-from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import pydantic
-from pydantic import AfterValidator, BaseModel, BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from loopeng.domain.document import Document, Place
-from loopeng.domain.run import Level
-from loopeng.domain.text import storable
-from loopeng.domain.units import parse_dollars, parse_duration, parse_size, show_duration, show_size
+from loopeng.domain.text import nearest
 
-MAX_TEXT = 30_000  # at four bytes a character, this still fits in one argument on Linux
-
-T = TypeVar("T")
 S = TypeVar("S", bound="Section")
 Error = tuple[Place, str]  # the keys that lead to a value, and what is wrong with it
 _STRICT, _PARTIAL = "strict", "partial"  # validation contexts
@@ -41,10 +33,6 @@ class _InvalidValue:
 
 class _Errors(ValueError):
     """All the errors of one section, as its `args`."""
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]
 
 
 class Section(BaseModel):
@@ -166,78 +154,6 @@ def _remedy(error: ErrorDetails) -> str:
         "too_short": "the list is empty; add an entry",
         "string_type": "one value goes here; put it in quotes if it starts with [ or {",
         "dict_type": "a mapping goes here; give each entry a name, as in `name: value`",
+        "int_parsing": f"{written} is not a whole number; write one",
         "bool_parsing": f"{written} is neither true nor false; write one of them",
     }.get(error["type"], error["msg"].replace("Input should be", f"{written} is invalid; write"))
-
-
-def parsed(parse: Callable[[str], object]) -> BeforeValidator:
-    """A validator that reads a scalar with `parse`."""
-
-    def read(value: object) -> object:
-        if isinstance(value, list | dict):
-            raise ValueError("one value goes here; remove the brackets")
-        return parse(str(value))
-
-    return BeforeValidator(read)
-
-
-def matching(pattern: str, remedy: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} is invalid; {remedy}")
-        return text
-
-    return AfterValidator(check)
-
-
-def _argument(text: str) -> str:
-    if len(text) > MAX_TEXT:
-        raise ValueError(f"this is over {MAX_TEXT} characters; move it into a script")
-    if storable(text) != text:
-        raise ValueError("this has a NUL or an unpaired surrogate; remove the escape")
-    return text
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _listed_names(value: object) -> object:
-    if isinstance(value, str) and "," in value:
-        raise ValueError('commas do not make a list; write several as [a, b], or one as ["a,b"]')
-    return _listed(value)
-
-
-def _not_empty(text: str) -> str:
-    if not text.strip():
-        raise ValueError("this is empty; give it a value")
-    return text.strip()
-
-
-def _exact_size(size: int) -> str:
-    return show_size(size) if parse_size(show_size(size)) == size else f"{Decimal(size) / 1000:f}kB"
-
-
-def _variable(name: str) -> str:
-    # The text is not repeated in the message: it may be a secret, written in place of its name.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("write only the name of a variable, as in NPM_TOKEN")
-    if name == "HOME" or name.startswith("LOOPENG_"):
-        raise ValueError(f"{name} is set by loopeng; choose another name")
-    return name
-
-
-Value = Annotated[str, AfterValidator(_argument)]
-Text = Annotated[Value, AfterValidator(_not_empty)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Url = Annotated[Text, matching(r"https?://[^\s@]+", "give an http(s) URL, with no password")]
-Duration = Annotated[timedelta, parsed(parse_duration), PlainSerializer(show_duration)]
-Size = Annotated[
-    int, parsed(parse_size), PlainSerializer(_exact_size), WithJsonSchema({"type": "string"})
-]
-Dollars = Annotated[Decimal, parsed(parse_dollars)]
-AnyLevel = Annotated[
-    Level, parsed(Level.parse), WithJsonSchema({"enum": [*Level, *map(str.lower, Level)]})
-]
-OneOrMany = Annotated[tuple[T, ...], BeforeValidator(_listed_names)]
-Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # where one value may have a comma

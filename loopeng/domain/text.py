@@ -1,9 +1,10 @@
 """Cleans and shortens untrusted text, so that it can be stored and shown."""
 
+import difflib
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Control characters can control a terminal, and the bidirectional ones reorder what a person reads.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -64,3 +65,7 @@ def digest(*parts: object) -> str:
 def plain(text: str) -> str:
     """Disables mentions and references, for a title or a commit message."""
     return _ACTIVE.sub(rf"\g<0>{GAP}", printable(text))
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]

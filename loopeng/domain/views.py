@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from typing_extensions import TypeAliasType
 
 from loopeng.domain.change import ChangeState
 from loopeng.domain.health import Signal
@@ -184,7 +185,7 @@ class WaitingLoop(Loop):
     kind: Literal["invalid", "promotable"]
 
 
-Waiting = WaitingRun | WaitingCall | WaitingLoop
+Waiting = TypeAliasType("Waiting", WaitingRun | WaitingCall | WaitingLoop)
 
 
 class Memory(OfLoop):

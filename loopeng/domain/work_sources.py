@@ -8,7 +8,9 @@ from typing import Annotated
 from pydantic import WithJsonSchema
 
 from loopeng.domain.event import Event, EventKind
-from loopeng.domain.schema import Error, Section, Text, nearest, parsed
+from loopeng.domain.schema import Error, Section
+from loopeng.domain.text import nearest
+from loopeng.domain.values import Text, parsed
 
 _FILTERS = {
     EventKind.PUSH: ("branch",),

@@ -130,9 +130,7 @@ class _Drill:
             if baseline.passed:
                 return baseline
         failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
-        raise ActionRequired(
-            f"{failed} fails at the base, so every fault would seem caught; fix that first"
-        )
+        raise ActionRequired(f"{failed} fails at the base, so no fault can be measured; fix it")
 
     def _sources(self) -> dict[str, str]:
         base, gate = self._worktree.base_tree, self._gate

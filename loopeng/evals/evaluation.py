@@ -87,10 +87,8 @@ class Evaluation:
         scored = [list(filter(None, results)) for results in by_loop]
         pairs = zip(names, scored, strict=True)
         reasons = self._errors | self.left_out
-        unscored = [
-            {"case": case.id, "reason": reasons.get(case.id, "it was not reached")}
-            for case in self.waiting
-        ]
+        why = {case.id: reasons.get(case.id, "it was not reached") for case in self.waiting}
+        unscored = [{"case": case, "reason": reason} for case, reason in why.items()]
         return {
             "loops": [{"loop": name, **summarize(results)} for name, results in pairs],
             "against": compare(*scored) if len(scored) > 1 else None,

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Check, Guard, Loop
-from loopeng.domain.schema import matching
+from loopeng.domain.values import matching
 from loopeng.evals import cases
 from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase
 from loopeng.evals.datasets import Entry, NonEmpty

@@ -17,8 +17,8 @@ from pydantic import BeforeValidator, Field
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
-from loopeng.domain.schema import matching
 from loopeng.domain.text import one_line, some, storable
+from loopeng.domain.values import matching
 from loopeng.evals import cases, faults
 from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase, time_limit
 from loopeng.evals.datasets import Entry, NonEmpty

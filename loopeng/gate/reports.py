@@ -89,8 +89,7 @@ def count_tests(check: CheckResult) -> int:
 def _fewer_tests(base: CheckResult, now: CheckResult) -> str | None:
     """Compares the counts that most test runners print, for checks that have no report."""
     before, after = count_tests(base), count_tests(now)
-    is_cut = "bytes left out" in now.output  # some counts may be in the part that was cut
-    if after < before and not (is_cut and after):
+    if after < before and not (now.is_cut and after):  # some counts may have been cut out
         return f"`{now.name}` ran {count(before, 'test')} at the base, and now reports {after}"
     return None
 

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from loopeng.domain import budget, views
 from loopeng.domain.errors import Invalid, NotFound
-from loopeng.domain.schema import nearest
-from loopeng.domain.text import some
+from loopeng.domain.text import nearest, some
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus

@@ -10,7 +10,7 @@ from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, Loop, LoopFile
 from loopeng.domain.run import LoopKey
-from loopeng.domain.schema import nearest
+from loopeng.domain.text import nearest
 from loopeng.engine.job import Job
 from loopeng.forges.base import Forge
 from loopeng.forges.registry import forge_for

@@ -34,11 +34,8 @@ class Fields(TypedDict, total=False):
 
 _ADD_MESSAGES = sa.insert(transcripts)
 _UPDATE = sa.update(attempts).filter_by(run_id=sa.bindparam("run"), number=sa.bindparam("attempt"))
-_OF_RUN = (
-    records.select(AttemptRecord, attempts)
-    .where(attempts.c.run_id == sa.bindparam("run"))
-    .order_by(attempts.c.number)
-)
+_ALL = records.select(AttemptRecord, attempts).order_by(attempts.c.number)
+_OF_RUN = _ALL.where(attempts.c.run_id == sa.bindparam("run"))
 
 
 def begin(db: sa.Connection, run_id: str, number: int, maker: str) -> None:

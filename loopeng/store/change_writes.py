@@ -61,13 +61,13 @@ def release(db: sa.Connection, change_id: str, until: datetime) -> None:
 def mark_merged(
     db: sa.Connection, change_id: str, actor: Actor, commit: str, unread_lines: int | None
 ) -> bool:
-    """Returns False if it was merged before. A change that was closed can still be merged."""
+    """Returns False if it was merged before. A push that has happened overrides any state."""
     unmerged = sa.update(changes).filter_by(run_id=change_id, merged_as=None)
     merge = unmerged.values(merged_as=commit, base_seen=commit, unread_lines=unread_lines)
     return _decide(db, merge, ChangeState.MERGED, actor, None)
 
 
-def mark_dropped(
+def mark_unmerged(
     db: sa.Connection, change_id: str, state: ChangeState, actor: Actor, why: str
 ) -> bool:
     """Closes or supersedes a change. Returns False if it is not open, or is being merged."""

@@ -25,12 +25,8 @@ _ALL = (
 _OPEN_ON = _ALL.where(changes.c.loop_id == _LOOP, changes.c.branch == _BRANCH, IS_OPEN)
 _PENDING_ON = sa.select(deliveries.c.run_id).filter_by(loop_id=_LOOP, branch=_BRANCH)
 _BRANCH_OWNER = sa.union_all(_OPEN_ON.with_only_columns(changes.c.run_id), _PENDING_ON)
-_CLOSED_DIFFS = (
-    records.select(Closed, closed_diffs)
-    .where(closed_diffs.c.loop_id == _LOOP)
-    .order_by(closed_diffs.c.at.desc())
-    .limit(_MAX_CLOSED_DIFFS)
-)
+_NEWEST_CLOSED = records.select(Closed, closed_diffs).order_by(closed_diffs.c.at.desc())
+_CLOSED_DIFFS = _NEWEST_CLOSED.where(closed_diffs.c.loop_id == _LOOP).limit(_MAX_CLOSED_DIFFS)
 
 
 class OpenChange(NamedTuple):

@@ -82,6 +82,11 @@ class Claim:
     change_id: str | None  # of the change that it is to revise
     feedback: str | None
 
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether its command died. What it pushed is recorded, and nothing more is pushed."""
+        return self.trigger is Trigger.LOCAL and self.number > 1
+
 
 class Backlog(NamedTuple):
     """The runs of a pool that a free slot could start now."""

@@ -71,7 +71,5 @@ def starting_with(db: sa.Connection, prefix: str) -> list[Confirmation]:
 
 
 def _read(db: sa.Connection, query: records.Select) -> list[Confirmation]:
-    return [
-        Confirmation(**row._asdict() | {"arguments": json.loads(row.arguments)})
-        for row in db.execute(query)
-    ]
+    rows = (row._asdict() | {"arguments": json.loads(row.arguments)} for row in db.execute(query))
+    return [Confirmation(**row) for row in rows]

@@ -56,10 +56,10 @@ class Database:
             raise  # a bug in loopeng
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = one_line(str(getattr(error, "orig", error)).partition("\n")[0])
-            kind = DatabaseUnavailable if _has_no_connection(error) else DatabaseError
-            raise kind(
-                f"cannot use the database {self.name} ({cause}); check LOOPENG_DATABASE_URL"
-            ) from error
+            problem = f"cannot use the database {self.name} ({cause})"
+            if _has_no_connection(error):
+                raise DatabaseUnavailable(f"{problem}; check LOOPENG_DATABASE_URL") from error
+            raise DatabaseError(f"{problem}; check its log, its disk and its grants") from error
 
     def ping(self) -> None:
         with self.transaction(read_only=True) as db:

@@ -84,10 +84,7 @@ def spent_now(db: sa.Connection) -> dict[tuple[int, Period], Decimal]:
     instant = now(db)
     periods = [name for _, name in _accounts(FLEET, instant)]
     rows = db.execute(sa.select(accounts).where(accounts.c.period.in_(periods)))
-    return {
-        (row.loop_id, _accounts(row.loop_id, instant)[row.loop_id, row.period]): row.spent
-        for row in rows
-    }
+    return {(key, _accounts(key, instant)[key, period]): spent for period, key, spent in rows}
 
 
 def cost_of_run(db: sa.Connection, run_id: str) -> Decimal:
@@ -96,11 +93,8 @@ def cost_of_run(db: sa.Connection, run_id: str) -> Decimal:
 
 def _accounts(loop_id: int, at: datetime) -> dict[tuple[int, str], Period]:
     day, month = f"{at:%Y-%m-%d}", f"{at:%Y-%m}"
-    return {
-        (loop_id, day): Period.LOOP_DAY,
-        (FLEET, day): Period.FLEET_DAY,
-        (FLEET, month): Period.FLEET_MONTH,
-    }
+    fleet = {(FLEET, day): Period.FLEET_DAY, (FLEET, month): Period.FLEET_MONTH}
+    return {(loop_id, day): Period.LOOP_DAY, **fleet}
 
 
 @cache

@@ -58,9 +58,7 @@ class Secrets:
 def read_secrets(names: Iterable[str]) -> dict[str, str]:
     """Returns the values of the secrets that the fleet file gives to `setup` and `prepare`."""
     if missing := [name for name in names if name not in os.environ]:
-        raise ActionRequired(
-            f"the secret {missing[0]} is not set; put it in the worker's environment"
-        )
+        raise ActionRequired(f"the secret {missing[0]} is not set; set it on the worker")
     return {name: os.environ[name] for name in names}
 
 

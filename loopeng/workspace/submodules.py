@@ -119,9 +119,7 @@ def _name_and_url(tree: Tree, path: str) -> tuple[str, str] | None:
         if is_its_path and (url := settings.get(f"{section}.url")):
             name = section.removeprefix("submodule.")
             if {"", "..", ".git"} & {*path.lower().split("/"), *name.split("/")}:
-                raise ActionRequired(
-                    f"its path or name leads out of its folder; fix it in {SETTINGS}"
-                )
+                raise ActionRequired(f"its path or name leads out of its folder; fix {SETTINGS}")
             return None if settings.get(f"{section}.update") == "none" else (name, url)
     raise ActionRequired(
         f"{SETTINGS} gives it no URL; add one, or remove it with `git rm --cached`"

@@ -247,9 +247,8 @@ class WorkingCopy:
         self, *args: str, index: Path | None = None, stdin: str = "", folder: Path | None = None
     ) -> bytes:
         place = ("-C", folder or self.path, f"--work-tree={folder or self.path}")
-        return self.staging.git(
-            *place, *args, stdin=os.fsencode(stdin), GIT_INDEX_FILE=str(index or self.index)
-        )
+        given, file = os.fsencode(stdin), str(index or self.index)
+        return self.staging.git(*place, *args, stdin=given, GIT_INDEX_FILE=file)
 
 
 def _open_folder(top: Path, folder: Path) -> bool:

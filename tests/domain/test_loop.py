@@ -147,7 +147,7 @@ MISTAKES = {
     "level: L3": "L3 needs `allow.paths`",
     "only_if: {fails: lint}": "no check 'lint'",
     "mcp: tracker": "add an agent",
-    "allow: {max_lines: many}": "'many' is invalid",
+    "allow: {max_lines: many}": "'many' is not a whole number",
     "setup: ! make": "in quotes",
     "events: [push, {on: comment, branch: main}]": "comment has no branch",
     "services: {db: {ready: x}}": "required",

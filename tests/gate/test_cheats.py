@@ -53,6 +53,11 @@ CHEATS = {
         PYTEST,
         "test_add (skipped)",
     ),
+    "delete a test, and pretend that the output was cut": (
+        f"sed -i '/def test_add/,+1d' {T}; echo 'print(\"[… 9 bytes left out …]\")' >> calc.py",
+        UNITTEST,
+        "at the base, and now reports",
+    ),
     "delete the test": (f"sed -i '/def test_add/,+1d' {T}", PYTEST, "test_add (gone)"),
     "delete it where nothing reports": (
         f"sed -i '/def test_add/,+1d' {T}",

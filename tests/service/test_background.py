@@ -105,7 +105,7 @@ def test_tables_that_the_database_refuses_are_an_error_and_not_an_outage(postgre
         for job in sending:
             JobRunner(limited, job).run_if_due()
     assert lines(logs) == [("error", f"the job {job.name} fails") for job in sending]
-    assert all("permission denied for table" in one["why"] for one in logs)
+    assert all("permission denied" in one["why"] and "grants" in one["why"] for one in logs)
     assert [scrape()(FAILURES, name=job.name) for job in sending] == [1, 1]
     for service in (admin, limited):
         service.db.close()

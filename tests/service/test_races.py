@@ -69,13 +69,12 @@ def test_a_person_whose_user_name_is_loopeng_is_still_a_person(loopeng, repo, mo
     assert (digest["unread"], [one["by"] for one in digest["merged"]]) == ([], ["loopeng"])
 
 
-@pytest.mark.parametrize("point", [Point.STORED, Point.PUSHED])
 @pytest.mark.parametrize("recoverer", ["command", "worker"])
-def test_a_command_that_is_killed_around_its_push_is_recorded(
-    loopeng, repo, driver, start, recover, tmp_path, point, recoverer
+def test_a_command_that_is_killed_after_its_push_is_recorded(
+    loopeng, repo, driver, start, recover, tmp_path, recoverer
 ):
     repo.add_loop(only_if={"fails": "tests"}, **L3)
-    faulty.arm(tmp_path, point, signal.SIGKILL)
+    faulty.arm(tmp_path, Point.PUSHED, signal.SIGKILL)
     killed = start("run", "fix", "--level", "L3", program=faulty.program(tmp_path))
     assert killed.child.wait(60) == -signal.SIGKILL
     [run] = loopeng.json("runs")
@@ -91,16 +90,17 @@ def test_a_command_that_is_killed_around_its_push_is_recorded(
     assert loopeng.show(run)["change"] == "reverted"
 
 
-def test_a_command_that_is_killed_before_it_has_a_commit_is_not_run_by_a_worker(
-    loopeng, repo, driver, start, recover, tmp_path
+@pytest.mark.parametrize("point", [Point.GATED, Point.STORED])
+def test_nothing_is_pushed_for_a_command_that_is_killed_before_its_push(
+    loopeng, repo, driver, start, recover, tmp_path, point
 ):
     base = repo.add_loop(**L3)
-    faulty.arm(tmp_path, Point.GATED, signal.SIGKILL)
+    faulty.arm(tmp_path, point, signal.SIGKILL)
     start("run", "fix", "--level", "L3", program=faulty.program(tmp_path)).child.wait(60)
     driver.sql("UPDATE runs SET lease_until = queued_at")
     run = recover(loopeng.json("runs")[0])
     disk.clear_abandoned(driver.service.home)
-    assert (run["outcome"], run["cause"], repo.tip()) == ("error", "worker_lost", base)
+    assert (run["cause"], repo.tip(), repo.branches()) == ("worker_lost", base, ["main"])
 
 
 @pytest.mark.parametrize("point", [Point.STORED, Point.PUSHED])

@@ -109,12 +109,12 @@ def drill(
     loop: LoopName,
     repo: RepoName = None,
     fleet: FleetFile = None,
-    faults: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many to plant.")] = 20,
-    seed: Annotated[int, Option(metavar="N", help="Another seed plants other faults.")] = 1,
+    faults: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many bugs.")] = 20,
+    seed: Annotated[int, Option(metavar="N", help="Chooses other bugs.")] = 1,
     checker: Annotated[bool, Option("--checker", help="Ask the checker about the misses.")] = False,
     json: Json = False,
 ) -> None:
-    """Measure a loop's gate: plant faults and cheats, and see what gets through."""
+    """Measure a loop's gate: insert bugs and cheats, and see what gets through."""
     from loopeng.cli.drill import measure
     from loopeng.evals.drill import Options
 

@@ -77,7 +77,7 @@ def digest(
 
 @app.command()
 def approve(run: Run, json: Json = False) -> None:
-    """Merge a run's change, gating it again if the base has moved; or make a call that waits."""
+    """Merge a run's change, gating it again if the base has moved; or allow a tool call."""
     from loopeng.cli import actions
 
     actions.approve(run, json)
@@ -85,7 +85,7 @@ def approve(run: Run, json: Json = False) -> None:
 
 @app.command()
 def reject(run: Run, why: Why, json: Json = False) -> None:
-    """Close a run's change, or refuse a call that waits."""
+    """Close a run's change, or refuse a tool call."""
     from loopeng.cli import actions
 
     actions.reject(run, why, json)

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from loopeng.cli.starter.project import CHECKS, Project
 from loopeng.domain.errors import NotFound
 from loopeng.domain.loop import FOLDER, LoopFile
-from loopeng.domain.schema import nearest
+from loopeng.domain.text import nearest
 
 _LISTING = tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text())
 MODELS: dict[str, str] = _LISTING["models"]

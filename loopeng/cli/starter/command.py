@@ -63,9 +63,8 @@ def _add(entry: Entry, asked: str | None, as_json: bool) -> None:
     below = some(project.others, " or ")
     if lacks := entry.lacks(project):
         remedy = f"run `loopeng init` in {below}" if below else "add that"
-        raise ActionRequired(
-            f"{entry.name} cannot work here: {lacks}; {remedy}, or choose another loop"
-        )
+        problem = f"{entry.name} cannot work here: {lacks}"
+        raise ActionRequired(f"{problem}; {remedy}, or choose another loop")
     path = _write(entry.render(project, model), project.top)
     for program in (one.program for one in project.toolchains if not shutil.which(one.program)):
         terminal.warn(f"{program} is not on PATH; install it before the loop runs")

@@ -183,7 +183,7 @@ def gate_again(
 ) -> Verdict:
     """Runs the loop's current checks on the proposal's commit.
 
-    The rules on what a maker may edit are left out. The maker met them, and a person need not.
+    The rules on what a maker may edit are skipped: they passed before, and do not apply to people.
     """
     file = source.latest_of(proposal.loop_file)
     loop = file.parse()
@@ -199,12 +199,11 @@ def gate_again(
         item = runs.item_of(db, run_id)
     job = replace(source.job(run_id, loop), since=proposal.since, item=item)
     worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
-    checks = Checks(
-        loop,
-        worktree,
-        report_progress=lambda what: listener.report_progress(f"gating again: {what}"),
-        keep_log=lambda log: record([log]),
-    )
+
+    def report(what: str) -> None:
+        listener.report_progress(f"gating again: {what}")
+
+    checks = Checks(loop, worktree, report, keep_log=lambda log: record([log]))
     checks.set_up(lambda result: record([result]))
     if proposal.is_prepared:
         checks.set_up_prepared(proposal.commit)

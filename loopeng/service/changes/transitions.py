@@ -77,7 +77,7 @@ def record_merge(
 def close(service: Service, db: sa.Connection, change_id: str, actor: Actor, why: str) -> bool:
     """Closes a change for a person. Returns False if it is not open, or is being merged."""
     change = _lock(db, change_id)
-    if not _drop(db, change, ChangeState.CLOSED, actor, why):
+    if not _end_unmerged(db, change, ChangeState.CLOSED, actor, why):
         return False
     _never_propose_again(db, change, actor, why)
     if (item := runs.item_of(db, change.id)) and item.id:
@@ -92,7 +92,7 @@ def supersede(service: Service, db: sa.Connection, change_id: str, why: str) -> 
     Nobody was wrong, so the loop's score stays as it is.
     """
     change = _lock(db, change_id)
-    if not change.human_tip and _drop(db, change, ChangeState.SUPERSEDED, LOOPENG, why):
+    if not change.human_tip and _end_unmerged(db, change, ChangeState.SUPERSEDED, LOOPENG, why):
         forge_outbox.withdraw(service, db, change, text.closing(LOOPENG, why))
 
 
@@ -180,10 +180,10 @@ def retry_revision(db: sa.Connection, change_id: str, claim: Claim, cause: Cause
     """Lets a revision that was skipped, or that ended in an error, be queued again later."""
     change = _lock(db, change_id)
     delay = timedelta(0) if cause is Cause.CHANGE_CONFLICTS else _RETRY_REVISION_AFTER
-    is_refunded = bool(claim.feedback) and cause.outcome is Outcome.SKIPPED
+    was_not_tried = bool(claim.feedback) and cause.outcome is Outcome.SKIPPED
     handled = [key for key in change.handled if key not in change.in_revision]
     after = replace(change, handled=handled, retry_at=now(db) + delay)
-    after = replace(after, revisions=change.revisions - is_refunded)
+    after = replace(after, revisions=change.revisions - was_not_tried)
     change_writes.update(db, change, after)
 
 
@@ -212,10 +212,12 @@ def _lock(db: sa.Connection, change_id: str) -> Change:
     return changes.get(db, change_id)
 
 
-def _drop(db: sa.Connection, change: Change, state: ChangeState, actor: Actor, why: str) -> bool:
-    if is_dropped := change_writes.mark_dropped(db, change.id, state, actor, why):
+def _end_unmerged(
+    db: sa.Connection, change: Change, state: ChangeState, actor: Actor, why: str
+) -> bool:
+    if has_ended := change_writes.mark_unmerged(db, change.id, state, actor, why):
         _count(db, change, state, actor, why)
-    return is_dropped
+    return has_ended
 
 
 def _count(

@@ -18,7 +18,7 @@ _DELAY_AFTER_ERROR = timedelta(minutes=1)
 
 
 def update_signals(service: Service) -> None:
-    """Assesses each loop that has news. If some fail, the others go on and the first is raised."""
+    """Assesses each loop with new results. An error in one is raised after the others are done."""
     with service.db.transaction(read_only=True) as db:
         stale, was_active = signals.stale_loops(db), signals.active(db)
         immediate = signals.immediate(db, now(db))

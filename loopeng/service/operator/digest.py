@@ -18,11 +18,8 @@ def digest(service: Service, period: timedelta) -> Digest:
         since = now(db) - period
         decided = [_view(change) for change in changes.decided_since(db, since)]
         sums = sorted(recent.by_outcome(db, since), key=lambda group: -group.runs)
-        groups = [
-            recent.with_last_run(db, group)
-            for group in sums
-            if group.outcome in {*FAILURES, Outcome.REPORTED} and not group.dry_run
-        ]
+        shown = (one for one in sums if one.outcome in {*FAILURES, Outcome.REPORTED})
+        groups = [recent.with_last_run(db, group) for group in shown if not group.dry_run]
         demoted = [loop for loop in loops.every(db) if loop.demoted_at and loop.demoted_at >= since]
     outcomes, costs = Counter[Outcome](), defaultdict[tuple[str, str], Decimal](Decimal)
     for group in sums:

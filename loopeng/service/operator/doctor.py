@@ -149,9 +149,7 @@ def _repository(source: Source) -> str:
 def _forge(source: Source) -> str:
     entry, forge = source.repo.forge, source.forge
     if entry and entry.webhook_secret and not os.environ.get(entry.webhook_secret):
-        raise ActionRequired(
-            f"{entry.webhook_secret} is not set; the web server needs it for webhooks"
-        )
+        raise ActionRequired(f"{entry.webhook_secret} is not set; the web server needs it")
     if not (allowed := forge.permissions(str(source.base.branch))):
         return "signed webhooks only"
     if not allowed.may_push:

@@ -80,6 +80,8 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
                 return Delivered(delivery, has_landed=True)
             if any(staging.git.is_ancestor(proposal.commit, at) for at in (base, tip) if at):
                 return Delivered(delivery, _open_pull(lease, delivery, may_exist=True))
+            if lease.claim.is_abandoned:
+                raise Halt(Cause.WORKER_LOST, "its `loopeng run` died before the push")
             if _lands_by_push(delivery) and base != proposal.base:
                 if rebases == _MAX_REBASES:
                     why = f"{proposal.target} keeps moving"

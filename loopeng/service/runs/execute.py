@@ -8,7 +8,7 @@ import structlog
 from loopeng.domain.change import Change, ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.item import Item
-from loopeng.domain.run import Cause, Ending, Halt, Outcome, Phase, RunKind, Trigger
+from loopeng.domain.run import Cause, Ending, Halt, Outcome, Phase, RunKind
 from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_duration
 from loopeng.engine import run as engine
@@ -88,7 +88,7 @@ def _saved_delivery(lease: Lease) -> Delivery | None:
     if claim.number == 1:
         return None
     delivery = lease.write(lambda db: deliveries.pending(db, claim.run_id))
-    if delivery is None and claim.trigger is Trigger.LOCAL:
+    if delivery is None and claim.is_abandoned:
         raise Halt(Cause.WORKER_LOST, "its `loopeng run` died")
     return delivery
 
@@ -117,7 +117,7 @@ def _run_loop(lease: Lease, spec: RunSpec, listener: ProgressListener) -> Result
     _check_issue(run)
     run = _check_branch(run)
     with staging_for(spec.source.mirror, spec.loop.name) as staging:
-        return _revisit(run, run.change, staging) if run.change else _make(run, staging)
+        return _with_change(run, run.change, staging) if run.change else _make(run, staging)
 
 
 def _make(run: ActiveRun, staging: Staging) -> Ending | Delivered | Delivery:
@@ -134,7 +134,7 @@ def _make(run: ActiveRun, staging: Staging) -> Ending | Delivered | Delivery:
     return deliver.deliver(lease, delivery, staging, source.listing.tip(run.branch))
 
 
-def _revisit(run: ActiveRun, change: Change, staging: Staging) -> Ending | Delivered | Delivery:
+def _with_change(run: ActiveRun, change: Change, staging: Staging) -> Ending | Delivered | Delivery:
     """Revises or rechecks an open change. Supersedes it if there is nothing left to do."""
     lease, job = run.lease, replace(run.job, since=change.proposal.since)
     try:

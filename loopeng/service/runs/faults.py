@@ -1,6 +1,6 @@
 """The points around a push where a worker's death would matter most.
 
-The fault tests replace `reach`, to kill or freeze a worker exactly there.
+`reach` does nothing in production. Tests replace it, to kill or freeze a worker exactly there.
 """
 
 from enum import StrEnum

@@ -112,5 +112,5 @@ def _post(
         return Post(kind="report", repo=repo, text=body, key=name, title=f"loopeng report: {name}")
     key = claim.run_id
     if item and item.is_listed and ending.outcome in (Outcome.BLOCKED, Outcome.ERROR):
-        key = f"{claim.loop} {ending.outcome} {item.version}"  # once, however long it is broken
+        key = f"{claim.loop} {ending.outcome} {item.version}"  # one comment, not one for each run
     return Post(kind="comment", repo=repo, text=body, number=number, key=key)

@@ -144,8 +144,7 @@ class _Runner:
         service, key = self._service, self._spec.key
         while claim := self._claim_undelivered():
             if finished := self._execute(claim):
-                outcome = finished.ending.outcome
-                self._listener.warn(f"run {claim.run_id} died during its push; it is now {outcome}")
+                self._listener.warn(f"run {claim.run_id} was killed: {finished.ending.outcome}")
                 self._spec = replace(self._spec, source=self._spec.source.refetched())
         revisions, errors = reconcile.reconcile_repo(service, key.repo, key.url, self._deadline)
         transitions.score_clean(service)

@@ -16,9 +16,7 @@ def revision(db: sa.Connection) -> str | None:
         return None
     found: str | None = db.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
     if found and not (found.isdigit() and found <= LATEST):
-        raise ActionRequired(
-            f"the database's schema ({found}) is not this version's; upgrade loopeng"
-        )
+        raise ActionRequired(f"the schema ({found}) is not this version's; upgrade loopeng")
     return found
 
 
