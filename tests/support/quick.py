@@ -10,8 +10,8 @@ from tests.support import programs
 # These start loopeng as a server, or need a real sandbox.
 _EXCLUDED_FIXTURES = {"start", "each_sandbox", "each_real_sandbox", "sandbox_entry"}
 # A test that calls the `loopeng` command takes about half a second, and there are hundreds.
-# Only those in these folders fit in a minute. Between them they follow a run from end to end.
-_FOLDERS_WITH_COMMANDS = {"tests", "cli", "engine", "store"}
+# Only those in these folders fit in a minute. They follow a run from start to finish.
+_FOLDERS_WITH_COMMANDS = {"engine"}
 
 
 def pytest_configure():
