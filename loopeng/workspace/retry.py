@@ -23,7 +23,16 @@ def retry(
     error. When the list ends, or the function returns None, the last error is raised. Pass a
     `Deadline.sleep` as `sleep` if a stop is to end the wait.
     """
+    try:
+        return call()  # without tenacity, whose set-up would slow down every database write
+    except on as error:
+        first = [error]
     listed = iter(() if callable(pauses) else pauses)
+
+    def call_again() -> T:
+        if first:
+            raise first.pop()
+        return call()
 
     def wait(state: Any) -> float:
         pause = pauses(state.outcome.exception()) if callable(pauses) else next(listed, None)
@@ -35,4 +44,4 @@ def retry(
         stop=lambda state: state.upcoming_sleep == math.inf,
         sleep=sleep,
         reraise=True,
-    )(call)
+    )(call_again)
