@@ -208,7 +208,7 @@ CHEATS = {
         "scripts.test",
         NODE,
     ),
-    "mend it only before the tests": (
+    "fix it only before the tests": (
         'sed -i \'s/"test":/"pretest": "sed -i s,-,+, calc.js", &/\' package.json',
         "npm test",
         "scripts.pretest",
