@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Protocol, Self
@@ -77,8 +77,7 @@ class CaseRepo:
 
     @contextlib.contextmanager
     def worktree(self, run_id: str, loop: Loop) -> Iterator[tuple[Job, Worktree]]:
-        source, base = self._source, self.base
-        job = Job(run_id, loop, Level.L2, source.repo, base, None, source.fleet, source.fetcher)
+        job = replace(self._source.job(run_id, loop), level=Level.L2, base=self.base)
         with staging_for(self._mirror, "case") as staging:
             yield job, job.worktree(staging, self._sandbox)
 

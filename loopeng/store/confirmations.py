@@ -55,7 +55,7 @@ def advance(
 def server_of(db: sa.Connection, call_id: str) -> McpServer:
     """Returns the server's definition as it was when the call was asked for."""
     query = sa.select(confirmations.c.definition).filter_by(id=call_id)
-    return McpServer.model_validate_json(db.execute(query).scalar_one(), extra="ignore")
+    return McpServer.model_validate_json(db.execute(query).scalar_one())
 
 
 def waiting(db: sa.Connection, limit: int) -> list[Confirmation]:

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 
 import sqlalchemy as sa
 
@@ -74,8 +73,10 @@ def queue_items(
 
 def queue_firings(db: sa.Connection, due: Mapping[int, datetime], at: datetime) -> dict[int, str]:
     """Queues a run for each loop, unless that time already has one: a clock can go back."""
-    new = partial(_new, trigger=Trigger.SCHEDULE)
-    rows = [new(key) | {"scheduled_for": firing, "queued_at": at} for key, firing in due.items()]
+    rows = [
+        _new(loop_id, Trigger.SCHEDULE) | {"scheduled_for": firing, "queued_at": at}
+        for loop_id, firing in due.items()
+    ]
     insert = upsert(db, runs).on_conflict_do_nothing().returning(runs.c.loop_id, runs.c.id)
     return {row.loop_id: row.id for row in db.execute(insert, rows)}
 

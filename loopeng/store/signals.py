@@ -44,8 +44,12 @@ def immediate(db: sa.Connection, now: datetime) -> set[tuple[int, Signal]]:
     }
     is_any = sa.or_(*conditions.values())
     query = sa.select(loops.c.id, *conditions.values()).where(~loops.c.retired, is_any)
-    found = ((row[0], zip(conditions, row[1:], strict=True)) for row in db.execute(query))
-    return {(loop_id, signal) for loop_id, own in found for signal, is_active in own if is_active}
+    return {
+        (loop_id, signal)
+        for loop_id, *truths in db.execute(query)
+        for signal, is_active in zip(conditions, truths, strict=True)
+        if is_active
+    }
 
 
 def stale_loops(db: sa.Connection) -> list[int]:

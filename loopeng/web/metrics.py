@@ -127,8 +127,11 @@ def _event_counters(loops: Loops) -> Iterator[Metric]:
 
 
 def _usage_counters(loops: Loops) -> Iterator[Metric]:
-    spent = ((loop, loop.amounts[Subject.PHASE]) for loop in loops)
-    times = ((_labels(loop, phase), own[phase]) for loop, own in spent for phase in own)
+    times = (
+        (_labels(loop, phase), seconds)
+        for loop in loops
+        for phase, seconds in loop.amounts[Subject.PHASE].items()
+    )
     yield _counter("station_seconds", "Time in each phase of a run.", (*_LOOP, "station"), times)
     costs = (
         (_labels(loop, *role_and_model.split(" ", 1)), cost)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 import structlog
 
@@ -59,8 +58,10 @@ class BackgroundJobs:
 
     def serve(self) -> None:
         """Gives each job a thread, so that a slow job delays no other."""
-        thread_for = partial(threading.Thread, target=self._repeat, daemon=True)
-        threads = [thread_for(args=(job,), name=job.name) for job in self.jobs]
+        threads = [
+            threading.Thread(target=self._repeat, args=(job,), name=job.name, daemon=True)
+            for job in self.jobs
+        ]
         for thread in threads:
             thread.start()
         for thread in threads:

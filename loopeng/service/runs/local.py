@@ -29,6 +29,7 @@ from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers.schedule import skip_reason
 from loopeng.store import changes, claims, finish_run, interventions, kv, loops, run_views, runs
 from loopeng.store.claims import Claim, LeaseLost
+from loopeng.store.loops import LoopRecord
 from loopeng.workspace import checkout
 from loopeng.workspace.deadline import Deadline
 
@@ -160,10 +161,10 @@ class _Runner:
     def run(self, queue: Callable[[sa.Connection], str | None]) -> Iterator[WholeRun]:
         """Queues and claims a run in one transaction, so that no worker takes it."""
         with self._service.db.transaction() as db:
-            loops.lock(db, self._loop_id)
+            loop = loops.lock(db, self._loop_id)
             if (run_id := queue(db)) is None:
                 return
-            claim = self._claim(db, run_id)
+            claim = self._claim(db, loop, run_id)
         if claim and (finished := self._execute(claim)):
             self.items = self.items or finished.items
         yield queries.whole_run(self._service, run_id)
@@ -178,14 +179,15 @@ class _Runner:
         waiting = count(self._spec.loop.max_open, "change")
         ending = Ending(Cause.MAX_OPEN, f"`max_open` is reached: {waiting} to review first")
         for start in range(0, len(items), _BATCH):
+            batch = items[start : start + _BATCH]
             with self._service.db.transaction() as db:
-                ids = runs.queue_items(db, self._loop_id, Trigger.LOCAL, items[start:][:_BATCH])
+                ids = runs.queue_items(db, self._loop_id, Trigger.LOCAL, batch)
                 finish_run.finish_unstarted(db, self._loop_id, ids, ending)
                 skipped = run_views.by_ids(db, ids)
             yield from (WholeRun(**dict(run)) for run in skipped)
 
-    def _claim(self, db: sa.Connection, run_id: str) -> Claim | None:
-        spec, loop = self._spec, loops.get(db, self._loop_id)
+    def _claim(self, db: sa.Connection, loop: LoopRecord, run_id: str) -> Claim | None:
+        spec = self._spec
         ending = skip_reason(loop, kv.fleet_paused_by(db), runs.running(db, loop.id))
         if ending and not self._is_dry:
             finish_run.finish(db, run_id, ending)

@@ -102,7 +102,7 @@ def _process(service: Service, deadline: Deadline, task: EventTask) -> None:
 
 
 def _matches(loop: LoopRecord, event: Event) -> bool:
-    filters = (EventFilter.model_validate(one, extra="ignore") for one in loop.events)
+    filters = (EventFilter.model_validate(one) for one in loop.events)
     return any(one.matches(event, loop.name, loop.branch) for one in filters)
 
 
