@@ -5,15 +5,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import StrEnum
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal
 from zoneinfo import available_timezones
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
-from loopeng.domain.document import Document
+from loopeng.domain.document import Document, Place
 from loopeng.domain.hosts import Host
 from loopeng.domain.item import as_branch
 from loopeng.domain.run import Level
@@ -42,6 +49,7 @@ ONLY_AT_THE_TOP = (
 )
 BRANCHES = "loopeng/"
 DEFAULT_POOL = "default"
+DEFAULT_CONFIRM = 3
 POOL_NAME = r"\w[\w.-]{0,62}"
 
 
@@ -164,6 +172,45 @@ class Check(Section):
     junit: OneOrMany[Annotated[Text, AfterValidator(_repository_glob)]] = ()
     improve: Literal["lower", "higher"] | None = None
     timeout: Duration | None = None
+    confirm: Annotated[int, Field(ge=1, le=100)] | None = None
+    no_worse: bool = False
+
+    def conflicts(self) -> Iterator[Error]:
+        if self.no_worse and self.improve:
+            yield (
+                ("no_worse",),
+                "`improve` already compares with the base; remove one of the two",
+            )
+        if (self.no_worse or self.improve) and (self.confirm or 1) > 1:
+            yield ("confirm",), "a check with `no_worse` or `improve` is not repeated; remove it"
+
+    @property
+    def runs(self) -> int:
+        """How often it must fail at the base to count as work, and must then pass."""
+        return 1 if self.no_worse or self.improve else self.confirm or DEFAULT_CONFIRM
+
+
+class EditKind(StrEnum):
+    """A kind of edit that could weaken the gate. The narrowest is first."""
+
+    SNAPSHOTS = "snapshots"
+    SUPPRESSIONS = "suppressions"
+    TESTS = "tests"
+    SETTINGS = "settings"
+    CI = "ci"
+
+
+def _all_or_none(value: object) -> object:
+    try:
+        return tuple(EditKind) if TypeAdapter(bool).validate_python(value) else ()
+    except ValidationError:
+        return value
+
+
+EditKinds = Annotated[
+    OneOrMany[EditKind],
+    BeforeValidator(_all_or_none, json_schema_input_type=bool | EditKind | list[EditKind]),
+]
 
 
 class Allow(Section):
@@ -173,9 +220,21 @@ class Allow(Section):
     commands: OneOrMany[Text] | None = None
     network: bool = False
     hosts: OneOrMany[Host] = ()
-    gate_edits: bool = False
+    gate_edits: EditKinds = ()
     max_lines: Annotated[int, Field(ge=0)] | None = None
     max_file: Size = 5_000_000
+    max_files: Annotated[int, Field(ge=0)] = 1000
+
+
+class EvidenceSettings(Section):
+    EXAMPLE = "evidence: {faults: 8, min_caught: 0.75}"
+
+    faults: Annotated[int, Field(ge=0, le=100)] = 0
+    min_caught: Annotated[float, Field(ge=0, le=1)] = 0
+
+    def conflicts(self) -> Iterator[Error]:
+        if self.min_caught and not self.faults:
+            yield ("min_caught",), "this is a share of `faults`; add that, as in `faults: 8`"
 
 
 class Guard(Section):
@@ -232,6 +291,7 @@ class FrontMatter(Section):
     mcp: OneOrMany[Text] = ()
     gate: dict[CheckName, Check] = Field(default_factory=dict)
     guard: Guard = Guard()
+    evidence: EvidenceSettings = EvidenceSettings()
     checker: Checker | None = None
     allow: Allow = Allow()
     without: OneOrMany[Literal["submodules", "lfs", "postgresql", "redis"]] = ()
@@ -248,11 +308,23 @@ class FrontMatter(Section):
         with suppress(UnknownValue):
             yield from ((("level",), error) for error in self._errors_at(self.level))
         with suppress(UnknownValue):
-            if self.only_if and (check := self.only_if.fails) and check not in self.gate:
-                remedy = f"name one of its own ({', '.join(self.gate) or 'there is none yet'})"
-                yield ("only_if", "fails"), f"the gate has no check '{check}'; {remedy}"
+            if self.only_if and self.only_if.fails:
+                yield from self._errors_of_check(("only_if", "fails"), self.only_if.fails)
+        with suppress(UnknownValue):
+            if self.items and self.items.flaky:
+                yield from self._errors_of_check(("items", "flaky"), self.items.flaky)
+        with suppress(UnknownValue):
+            if self.evidence.faults and not self.gate:
+                yield ("evidence", "faults"), "only a `gate` can catch faults; add one"
         if self.mcp and all(entry.command or entry.is_direct for entry in self.maker):
             yield ("mcp",), "no maker of this loop can call a tool; add an agent"
+
+    def _errors_of_check(self, place: Place, name: str) -> Iterator[Error]:
+        if name not in self.gate:
+            remedy = f"name one of its own ({', '.join(self.gate) or 'there is none yet'})"
+            yield place, f"the gate has no check '{name}'; {remedy}"
+        elif self.gate[name].no_worse:
+            yield place, f"'{name}' has `no_worse`, so it passes with no fix; remove that key"
 
     def error_at(self, level: Level) -> str | None:
         """Why this loop cannot run at `level`, or None if it can."""

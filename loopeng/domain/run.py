@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Self
 
+from loopeng.domain.evidence import Evidence
 from loopeng.domain.text import excerpt
 
 NOT_RUNNABLE = (126, 127)  # the shell's statuses for a command that it could not start
@@ -260,7 +261,8 @@ class CheckResult:
 @dataclass(frozen=True)
 class Verdict:
     checks: tuple[CheckResult, ...]
-    flags: tuple[str, ...] = ()  # edits that passed only because of `allow.gate_edits`
+    flags: tuple[str, ...] = ()  # what a person must read before it is merged
+    evidence: Evidence | None = None
 
     @property
     def passed(self) -> bool:
@@ -278,7 +280,8 @@ class Verdict:
 
     def masked(self, mask: Callable[[str], str]) -> "Verdict":
         checks = tuple(check.masked(mask) for check in self.checks)
-        return Verdict(checks, tuple(map(mask, self.flags)))
+        evidence = self.evidence and self.evidence.masked(mask)
+        return Verdict(checks, tuple(map(mask, self.flags)), evidence)
 
 
 @dataclass(frozen=True)

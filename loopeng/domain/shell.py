@@ -3,20 +3,18 @@
 import posixpath
 import shlex
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import TYPE_CHECKING
 
+from loopeng.domain import syntax
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
 UNKNOWN = "$unknown"  # stands for the output of a command substitution
 
 
 def parse(text: str) -> "Node":
-    """Returns the syntax tree. Invalid text gives a tree with `has_error`, and never raises."""
-    import tree_sitter
-
-    return tree_sitter.Parser(_bash()).parse(text.encode(errors="replace")).root_node
+    return syntax.parse("bash", text.encode(errors="replace"))
 
 
 def words(command: "Node", variables: Mapping[str, str]) -> list[str]:
@@ -75,11 +73,3 @@ def _unquote(text: str) -> list[str]:
 
 def _text(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
-
-
-@cache
-def _bash() -> "Language":
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Language(tree_sitter_bash.language())

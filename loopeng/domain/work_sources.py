@@ -74,7 +74,8 @@ class IssueFilter(Section):
 class Items(Section):
     EXAMPLE = "items: ./find-work` or `items: {issues: {label: agent}}"
     SHORTHAND = "run"
-    ONE_OF = ("run", "issues")
+    ONE_OF = ("run", "issues", "flaky")
 
     run: Text | None = None
     issues: IssueFilter | None = None
+    flaky: Text | None = None

@@ -43,7 +43,7 @@ class Exercise(Entry):
             entry.model_copy(update={"files": (FILE,)}) if entry.is_direct else entry
             for entry in loop.maker
         )
-        allow = loop.allow.model_copy(update={"paths": (f"/{FILE}",), "gate_edits": False})
+        allow = loop.allow.model_copy(update={"paths": (f"/{FILE}",), "gate_edits": ()})
         own = {"maker": makers, "allow": allow, "gate": _GATE, "guard": Guard(), "setup": None}
         statement = f"Complete the function `{self.entry_point}` in {FILE}, as its docstring says."
         return cases.with_statement(loop.model_copy(update=own), statement)

@@ -92,19 +92,29 @@ class Session:
         timeout: float | None = None,
         keep_stderr_apart: bool = False,
         deadline: Deadline | None = None,
+        on_output: Sink | None = None,
     ) -> Finished:
-        """Runs a command. Its background processes may add to the output after this returns."""
+        """Runs a command. Its background processes may add to the output after this returns.
+
+        The result keeps only the start and the end of the output. `on_output` gets all of it.
+        """
         (deadline := deadline or self._deadline).check()
         if "\0" in "".join([command, *env.values()]):
             raise ValueError("a command cannot hold a NUL")
         shell = self._pid()
         began, stdout, stderr = time.monotonic(), Output(KEPT_BYTES), Output(KEPT_BYTES)
+
+        def keep(chunk: bytes) -> None:
+            stdout.add(chunk)
+            if on_output:
+                on_output(chunk)
+
         variables = {"TMPDIR": str(self._launch.temporary), **env}
         request = _COMMAND.format(
             exports=shlex.join(f"{name}={value}" for name, value in variables.items()),
             command=shlex.quote(command),
             stdin=shlex.quote(str(self._input(stdin))),
-            stdout=shlex.quote(str(self._pipe(stdout.add))),
+            stdout=shlex.quote(str(self._pipe(keep))),
             stderr=shlex.quote(str(self._pipe(stderr.add))) if keep_stderr_apart else "&1",
         )
         with self._watching:
