@@ -38,7 +38,8 @@ class Gate:
         if broken := list(rules.broken_rules(self._loop.allow, edits, commit, worktree)):
             return _verdict(broken)
 
-        broken = list(self._gate_edits(edits)) if self._loop.gate else []
+        refusals = rules.gate_edits(edits, self.protected, self.layout) if self._loop.gate else ()
+        broken = [(one.rule, one.why) for one in refusals]
         if broken and not only_flags:
             return _verdict(broken)
 
@@ -54,13 +55,6 @@ class Gate:
         if only_flags:
             return Verdict(results, flags=tuple(why for _, why in broken))
         return _verdict(broken, results)
-
-    def _gate_edits(self, edits: Sequence[Edit]) -> Iterator[tuple[str, str]]:
-        changed = [f"{e.path} {why}" for e in edits if (why := self.protected.why_protected(e))]
-        if changed:
-            yield "protected", f"protected files may not change: {some(changed, '; ')}"
-        if added := list(rules.added_suppressions(edits, self.layout)):
-            yield "suppressions", f"fix the cause, and add no suppression: {some(added, '; ')}"
 
     def _compared(self, result: CheckResult, tie_passes: bool) -> CheckResult:
         """For a check with `improve`: the last number that it prints must beat the base's."""

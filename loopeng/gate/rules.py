@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import AnyStr
 
 from pathspec import GitIgnoreSpec
 
-from loopeng.domain.loop import Allow
+from loopeng.domain.loop import Allow, EditKind
 from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_size
 from loopeng.gate.layout import Layout
+from loopeng.gate.protected import ProtectedFiles
 from loopeng.workspace.tree import Edit, follow
 from loopeng.workspace.worktree import Worktree
 
@@ -17,6 +19,28 @@ from loopeng.workspace.worktree import Worktree
 _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}"
 )
+
+
+@dataclass(frozen=True)
+class Refusal:
+    rule: str
+    kind: EditKind
+    why: str
+
+
+def gate_edits(
+    edits: Sequence[Edit], protected: ProtectedFiles, layout: Layout
+) -> Iterator[Refusal]:
+    """Finds the edits that are refused unless `allow.gate_edits` has their kind."""
+    reasons = {edit.path: why for edit in edits if (why := protected.why_protected(edit))}
+    for kind in (EditKind.SETTINGS, EditKind.CI):
+        changed = [f"{p} {why}" for p, why in reasons.items() if layout.protected_kind(p) is kind]
+        if changed:
+            why = f"protected files may not change: {some(changed, '; ')}"
+            yield Refusal("protected", kind, why)
+    if added := list(added_suppressions(edits, layout)):
+        why = f"fix the cause, and add no suppression: {some(added, '; ')}"
+        yield Refusal("suppressions", EditKind.SUPPRESSIONS, why)
 
 
 def broken_rules(
