@@ -38,6 +38,13 @@ class Report:
         return "\n".join([f"{count(len(self.failures), 'test')} failed", *named]) if named else ""
 
 
+def belongs_to(test: str, uncollected: str) -> bool:
+    """Whether a test is in the file, package or suite that could not be loaded."""
+    # Python's runners join the parts of a name with either separator.
+    inner, outer = (f"{name.replace('::', '.')}." for name in (test, uncollected))
+    return inner.startswith(outer)
+
+
 def read(documents: Iterable[bytes]) -> Report | None:
     """Returns None if there is no report, or a part of it is invalid."""
     try:

@@ -135,7 +135,7 @@ class _Tracer:
                 next(rest, None)
             elif not word.startswith("-") and word != "run":
                 return self._script(_join(folder, word), folder, script, name in _SHELLS)
-        return self.trace.programs.add(name)
+        return self.trace.programs.add("node --test" if "--test" in arguments else name)
 
     def _script(self, path: str, folder: str, script: str, is_shell: bool = False) -> None:
         text = self._base.text(path)
