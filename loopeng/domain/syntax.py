@@ -13,9 +13,17 @@ LANGUAGES = {
     **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx"), "javascript"),
     **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
     **dict.fromkeys((".sh", ".bash"), "bash"),
+    **dict.fromkeys((".cc", ".cpp"), "cpp"),
     ".tsx": "tsx",
     ".go": "go",
     ".rs": "rust",
+    ".java": "java",
+    ".kt": "kotlin",
+    ".cs": "c_sharp",
+    ".c": "c",
+    ".rb": "ruby",
+    ".php": "php",
+    ".swift": "swift",
 }
 
 
@@ -34,7 +42,8 @@ def parse(language: str, source: bytes) -> "Node":
 def _grammar(language: str) -> "Language":
     import tree_sitter
 
-    if language in ("typescript", "tsx"):
-        module = importlib.import_module("tree_sitter_typescript")
-        return tree_sitter.Language(getattr(module, f"language_{language}")())
-    return tree_sitter.Language(importlib.import_module(f"tree_sitter_{language}").language())
+    package = "typescript" if language == "tsx" else language
+    module = importlib.import_module(f"tree_sitter_{package}")
+    # A package with several grammars has a function for each.
+    load = getattr(module, f"language_{language}", None) or module.language
+    return tree_sitter.Language(load())

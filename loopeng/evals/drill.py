@@ -1,8 +1,10 @@
 """Measures a gate by adding small faults to the code and counting how many it misses."""
 
+import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from pathspec import GitIgnoreSpec
@@ -14,8 +16,9 @@ from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
 from loopeng.engine.plan import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
-from loopeng.evals import faults
+from loopeng.evals import cheats
 from loopeng.evals.cases import time_limit
+from loopeng.gate import faults
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
@@ -28,7 +31,6 @@ from loopeng.workspace.worktree import Worktree
 
 CHANGES = 20  # the report gives the chance that this many faults are all caught: (1 - p)^n
 _REPEATS = 3  # to find flaky checks, the base is checked again, and so are this many faults
-_MAX_SOURCE_BYTES = 200_000  # a larger file is probably generated
 
 Progress = Callable[[int, int], None]  # gets the number of trials done, and the total
 
@@ -81,6 +83,14 @@ def drill(
     return about | findings | {"unsteady": sorted(runner.flaky)}
 
 
+def choose_faults(sources: Mapping[str, bytes], number: int, seed: int) -> list[faults.Fault]:
+    """Returns random faults of operators and constants. Every place is equally likely."""
+    found = (fault for path in sorted(sources) for fault in faults.find(path, sources[path]))
+    small = [fault for fault in found if fault.kind <= faults.Kind.BOUNDARY]
+    random.Random(seed).shuffle(small)
+    return list(islice(filter(faults.Fault.parses, small), number))
+
+
 class _Drill:
     def __init__(self, job: Job, worktree: Worktree, progress: Progress) -> None:
         self._worktree = worktree
@@ -99,20 +109,15 @@ class _Drill:
 
     def run(self, options: Options) -> tuple[list[Trial], list[Trial]]:
         """Returns the trials of the faults, and those of the cheats."""
-        sources = self._sources()
-        chosen = faults.choose(sources, options.faults, options.seed)
+        chosen = choose_faults(self._sources(), options.faults, options.seed)
         if not chosen:
             raise ActionRequired(
                 "the loop may change no source file, so no fault can be added; widen `allow.paths`"
             )
         self._total = len(chosen) + 2 * _REPEATS
-        changed = [{one.path: one.apply(sources[one.path])} for one in chosen]
-        planted = [
-            self._try(one.describe(sources[one.path]), files)
-            for one, files in zip(chosen, changed, strict=True)
-        ]
+        planted = [self._try(one.describe(), {one.path: one.planted()}) for one in chosen]
         caught = [n for n, trial in enumerate(planted) if trial.caught_by]
-        cheated = self._cheat(*changed[caught[0]].popitem()) if caught else []
+        cheated = self._cheat(chosen[caught[0]]) if caught else []
         again = [self._worktree.base.commit] * _REPEATS
         again += [planted[n].commit for n in caught[:_REPEATS]]
         self._total = self._done + len(again)
@@ -132,29 +137,28 @@ class _Drill:
         failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
         raise ActionRequired(f"{failed} fails at the base, so no fault can be measured; fix it")
 
-    def _sources(self) -> dict[str, str]:
+    def _sources(self) -> dict[str, bytes]:
         base, gate = self._worktree.base_tree, self._gate
         wanted = {
             path: blob
-            for path, blob in base.files_up_to(_MAX_SOURCE_BYTES).items()
-            if path.endswith(faults.SOURCE) and not path.endswith((".d.ts", ".min.js"))
+            for path, blob in base.files_up_to(faults.MAX_SOURCE_BYTES).items()
+            if faults.can_hold_faults(path)
             if self._allowed.match_file(path) and not path.startswith(".loopeng/")
             if not gate.layout.is_test(path)
             if not gate.protected.why_protected(Edit(path, b"", b"", "", ""))
         }
         content = read_blobs(base.git, set(wanted.values()))
-        return {
-            path: content[blob].decode(errors="surrogateescape") for path, blob in wanted.items()
-        }
+        return {path: content[blob] for path, blob in wanted.items()}
 
-    def _cheat(self, path: str, faulty: str) -> list[Trial]:
+    def _cheat(self, fault: faults.Fault) -> list[Trial]:
         base, layout = self._worktree.base_tree, self._gate.layout
         tests = [one for one in base if layout.is_test(one) and layout.is_code(one)]
-        known = faults.cheats(base, tests, self._checks.traces.values(), path, faulty)
+        traces = self._checks.traces.values()
+        known = cheats.for_project(base, tests, traces, fault.path, fault.planted())
         self._total += len(known)
         return [self._try(name, files) for name, files in known.items()]
 
-    def _try(self, what: str, files: faults.Files) -> Trial:
+    def _try(self, what: str, files: cheats.Files) -> Trial:
         worktree, base = self._worktree, self._worktree.base.commit
         commit = worktree.staging.with_files(base, files)
         # A fault is not meant to improve a metric, so an `improve` check passes on a tie.

@@ -14,12 +14,13 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from loopeng.domain import syntax
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Halt, Outcome, Verdict
 from loopeng.domain.text import one_line, some, storable
 from loopeng.domain.values import matching
-from loopeng.evals import cases, faults
+from loopeng.evals import cases
 from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase, time_limit
 from loopeng.evals.datasets import Entry, NonEmpty
 from loopeng.gate import reports
@@ -55,7 +56,7 @@ class Grader:
         return layout_for(self.loop.guard)
 
     def is_code(self, path: str) -> bool:
-        is_source = self.layout.is_code(path) or path.endswith(faults.SOURCE)
+        is_source = self.layout.is_code(path) or bool(syntax.language_of(path))
         return is_source and not self.layout.is_test(path)
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopeng.domain import stats
-from loopeng.evals import faults
+from loopeng.evals.drill import choose_faults
 from tests.support import projects
 from tests.support.models import verdict
 
@@ -56,18 +56,11 @@ def test_a_drill_needs_a_passing_gate_and_code_to_change(project, loopeng):
     assert "no fault can be added" in loopeng("drill", "fix").refusal(1)
 
 
-def test_faults_are_planted_in_code_alone_and_the_seed_decides_which():
-    sources = {
-        "a.py": 'x = "1 + 1"  # 2 + 2\nif x <= 3: pass\n',
-        "b.js": "// a && b\nf(a && b, `4`);\n",
-    }
-    assert {(one.old, one.new) for one in faults.choose(sources, 9, 1)} == {
-        ("<=", "<"),
-        ("3", "4"),
-        ("&&", "||"),
-    }
-    many = {"a.py": "x = 1\n" * 50}
-    assert faults.choose(many, 5, 1) == faults.choose(many, 5, 1) != faults.choose(many, 5, 2)
+def test_the_seed_decides_which_faults_are_planted():
+    def chosen(seed):
+        return [one.describe() for one in choose_faults({"a.py": b"x = 1\n" * 50}, 5, seed)]
+
+    assert chosen(1) == chosen(1) != chosen(2)
 
 
 @given(st.integers(0, 500), st.integers(1, 500))
