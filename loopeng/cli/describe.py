@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from loopeng.cli.terminal import Span, say
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import FAILURES, SUCCESSES, CallState, Outcome, Stage
-from loopeng.domain.text import count, excerpt, one_line
+from loopeng.domain.text import count, excerpt, one_line, some
 from loopeng.domain.units import show_dollars, show_instant
 from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, WholeRun
 
@@ -107,6 +107,7 @@ def whole(run: WholeRun, in_full: bool) -> None:
         why = f": {done.why}" if done.why else ""
         _fact(done.kind, f"by {done.who} at {show_instant(done.at)}{why}")
 
+    _evidence(run, in_full)
     _checks("At the base", run, Stage.PLAN, in_full)
     for attempt in run.attempts:
         _attempt(attempt, in_full)
@@ -130,6 +131,16 @@ def confirmation(call: Confirmation) -> None:
 def _flags(run: WholeRun) -> None:
     for flag in run.flags:
         say(("flag: ", "yellow"), brief(flag))
+
+
+def _evidence(run: WholeRun, in_full: bool) -> None:
+    if run.evidence:
+        say("\n", ("Evidence", "bold"))
+    for statement, names in run.evidence.statements if run.evidence else ():
+        say(indented(statement + (":" if names else "")))
+        if names:
+            lines = [one_line(name) for name in names]
+            say(indented(some(lines, "\n", len(lines) if in_full else _BRIEF_LINES), 2))
 
 
 def _attempt(attempt: Attempt, in_full: bool) -> None:
@@ -167,8 +178,9 @@ def _check(check: Check, in_full: bool) -> None:
     is_rule = check.status is None and not check.timed_out
     about = "" if is_rule else f"  {status}, {check.seconds:.1f}s"
     about += f", {count(check.tests, 'test')}" if check.tests is not None else ""
+    about += f", {check.runs} runs" if check.runs > 1 else ""
     say("    ", mark(check.passed), f" {check.name}", (about, "dim"))
-    for text in (check.output, check.finding) if is_rule or not check.passed else ():
+    for text in (check.output, check.finding) if is_rule or not check.passed else [check.finding]:
         if text.strip():
             short = brief(text, _CHECK_LINES, "[… --transcript shows all …]")
             say(indented(text if in_full or is_rule else short, 2))

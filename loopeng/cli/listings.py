@@ -109,6 +109,7 @@ def digest(since: str, as_json: bool) -> None:
     _section("Closed, reverted or superseded", map(_change, found.dropped))
     _section("Failed", (_last(run, run.reason) for run in found.failed))
     _section("Reported", (_last(run, run.report) for run in found.reports))
+    _section("Flaky tests", map(_flaky, found.flaky))
     _section("Cost", ([f"{show_dollars(one.cost_usd):>9} ", one.name] for one in found.costs))
     if waiting := ", ".join(f"{number} {kind}" for kind, number in found.waiting.items()):
         say("\n", ("Waiting for you: ", "bold"), waiting, (" (`loopeng inbox`)", "dim"))
@@ -121,6 +122,15 @@ def _section(title: str, lines: Iterable[list[Span]]) -> None:
             say("  ", *line)
         if rest := len(every[_MAX_LINES:]):
             say((f"  and {rest} more, which --json lists", "dim"))
+
+
+def _flaky(one: views.FlakyTest) -> list[Span]:
+    rate = f" failed {one.failures} of {count(one.runs, 'run')}"
+    return [
+        f"{one.name}: {one_line(one.test or 'the whole check', 120)}",
+        rate,
+        (f" of `{one.check}`", "dim"),
+    ]
 
 
 def _change(change: views.DecidedChange) -> list[Span]:

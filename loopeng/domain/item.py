@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, EventKind, Issue
+from loopeng.domain.flaky import Flaky
 from loopeng.domain.schema import Stored
 from loopeng.domain.text import digest, excerpt, fenced, one_line
 
@@ -52,6 +53,13 @@ class Item(Stored):
             is_listed=not more,
             is_insistent="comment" in more,
         )
+
+    @classmethod
+    def of_flaky(cls, flaky: Flaky) -> Self:
+        key, about = flaky.test or flaky.check, {"check": flaky.check, "test": flaky.test}
+        text = _json({"id": key, **about, "runs": flaky.runs, "failures": flaky.failures})
+        title, version = one_line(flaky.name), digest(about)
+        return cls(id=_short(key), text=text, version=version, title=title, is_listed=True)
 
     @classmethod
     def of_event(cls, event: Event, log: str = "") -> Self:

@@ -16,6 +16,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     TypeAdapter,
     ValidationError,
 )
@@ -207,9 +208,15 @@ def _all_or_none(value: object) -> object:
         return value
 
 
+def _as_written(kinds: tuple[EditKind, ...]) -> bool | list[EditKind]:
+    """A loop's score depends on this value, which must stay `true` if that is what it says."""
+    return set(kinds) == set(EditKind) or sorted(set(kinds))
+
+
 EditKinds = Annotated[
     OneOrMany[EditKind],
     BeforeValidator(_all_or_none, json_schema_input_type=bool | EditKind | list[EditKind]),
+    PlainSerializer(_as_written),
 ]
 
 

@@ -1,11 +1,11 @@
 """What a run is, and how it can end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Self
 
-from loopeng.domain.evidence import Evidence
+from loopeng.domain.evidence import ChangeEvidence
 from loopeng.domain.text import excerpt
 
 NOT_RUNNABLE = (126, 127)  # the shell's statuses for a command that it could not start
@@ -232,7 +232,10 @@ class CheckResult:
     finding: str = ""  # what is wrong, if that is more exact than the output
     tests: Mapping[str, str] | None = None  # each one's status, if the check reports them
     note: str = ""  # what else may explain a failure
-    is_cut: bool = False  # the middle of the output was too long to keep
+    findings: Mapping[str, int] | None = None  # how often each came, for a check with `no_worse`
+    runs: int = 1  # how many times it ran on the commit
+    is_flaky: bool = False  # it has also passed on the commit
+    varying: Sequence[str] = ()  # the tests that did not have the same name in every run
 
     @classmethod
     def failed_rule(cls, rule: str, why: str) -> "CheckResult":
@@ -262,7 +265,7 @@ class CheckResult:
 class Verdict:
     checks: tuple[CheckResult, ...]
     flags: tuple[str, ...] = ()  # what a person must read before it is merged
-    evidence: Evidence | None = None
+    evidence: ChangeEvidence | None = None
 
     @property
     def passed(self) -> bool:
@@ -277,6 +280,13 @@ class Verdict:
         if self.passed:
             return "the gate passed" if self.checks else "this loop has no gate"
         return "\n\n".join(check.failure_message for check in self.failures)
+
+    def only(self, names: Collection[str]) -> tuple[CheckResult, ...]:
+        return tuple(check for check in self.checks if check.name in names)
+
+    def with_failed_rule(self, rule: str, why: str, note: str = "") -> "Verdict":
+        failure = CheckResult.failed_rule(rule, why).with_note(note)
+        return replace(self, checks=(*self.checks, failure))
 
     def masked(self, mask: Callable[[str], str]) -> "Verdict":
         checks = tuple(check.masked(mask) for check in self.checks)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from typing_extensions import TypeAliasType
 
 from loopeng.domain.change import ChangeState
+from loopeng.domain.evidence import ChangeEvidence
 from loopeng.domain.health import Signal
 from loopeng.domain.run import CallState, Cause, Level, Outcome, Stage, State, Trigger
 from loopeng.domain.units import show_instant
@@ -38,6 +39,7 @@ class Check(View):
     output: str
     finding: str
     tests: int | None
+    runs: int = Field(description="How many times it ran on the commit.")
 
 
 class StageCheck(Check):
@@ -69,6 +71,7 @@ class Attempt(View):
     reflection: str | None
     diff: str | None
     flags: list[str]
+    evidence: ChangeEvidence | None
     cost_usd: float
     checks: list[Check]
     calls: list[ModelCall]
@@ -142,12 +145,23 @@ class Run(OfLoop):
 
 class WholeRun(Run):
     flags: list[str] = []
+    evidence: ChangeEvidence | None = None
     attempts: list[Attempt] = []
     checks: list[StageCheck] = []
     logs: list[Log] = []
     interventions: list[Intervention] = []
     skills: list[dict[str, Any]] = []
     confirmations: list[Confirmation] = []
+
+
+class FlakyTest(OfLoop):
+    """A test that both passed and failed on a base commit, and the last loop that saw it fail."""
+
+    check: str
+    test: str = Field(description="Empty if no single test explains the check's results.")
+    runs: int
+    failures: int
+    failed_at: Instant
 
 
 class Loop(OfLoop):
@@ -246,6 +260,7 @@ class Digest(View):
     demoted: list[OfLoop]
     failed: list[RunGroup]
     reports: list[RunGroup]
+    flaky: list[FlakyTest]
     waiting: dict[str, int]
     cost_usd: float
     costs: list[LoopCost]

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loopeng.domain.change import Closed
+from loopeng.domain.flaky import Flaky
 from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Memory
 from loopeng.domain.run import Level, Verdict
 from loopeng.domain.text import excerpt, plain
+from loopeng.gate.baseline import Baseline
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.git_history import TRAILER
 from loopeng.workspace.mirror import Base
@@ -46,6 +48,7 @@ class Job:
     is_remembered: bool = False
     item: Item | None = None
     closed: Sequence[Closed] = ()  # newest first
+    flaky: Sequence[Flaky] = ()  # the repository's flaky tests
     start: Start | None = None  # of a revision
     title: str = "A trial"
     change_id: str | None = None  # of the change that it revises
@@ -91,5 +94,5 @@ class Accepted:
     candidate: Candidate
     attempt: int  # 0 if no maker was needed
     verdict: Verdict
-    baseline: Verdict  # if the gate passed at the base too, it shows only that nothing broke
+    baseline: Baseline  # if the gate passed at the base too, it shows only that nothing broke
     is_prepared: bool = False

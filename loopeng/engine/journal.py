@@ -5,6 +5,7 @@ from typing import Protocol
 
 from loopeng.agents.conversation import Recorder
 from loopeng.agents.skills import Skill
+from loopeng.domain.flaky import Flaky
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import CheckResult, Log, Rejection, Verdict
 from loopeng.engine.job import Candidate
@@ -22,6 +23,9 @@ class Journal(Recorder, Protocol):
     def cached_baseline(self, key: str) -> Verdict | None: ...
 
     def save_baseline(self, key: str, verdict: Verdict) -> None: ...
+
+    def record_flaky(self, before: Sequence[Flaky], after: Sequence[Flaky]) -> None:
+        """Records how the runs at the base have changed the repository's flaky tests."""
 
     def record_skills(self, skills: Sequence[Skill]) -> None: ...
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.item import Item, read_items
-from loopeng.domain.loop import Loop
-from loopeng.domain.run import NOT_RUNNABLE, Cause, CheckResult, Halt, Level, Verdict
-from loopeng.domain.servers import missing_server
-from loopeng.domain.text import digest, excerpt, one_line, storable
-from loopeng.domain.units import last_number
+from loopeng.domain.run import Cause, Halt, Level
+from loopeng.domain.text import excerpt, storable
+from loopeng.engine.base_gate import gate_at_base, measure_flaky_item, search_for_flaky
 from loopeng.engine.job import Job, Start
 from loopeng.engine.journal import Journal
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks, blocked_at_base
 from loopeng.workspace import collect, cores
 from loopeng.workspace.environment import Environment
@@ -24,25 +23,29 @@ def checks_for(job: Job, worktree: Worktree, journal: Journal) -> Checks:
     return Checks(job.loop, worktree, journal.report_progress, journal.record_log)
 
 
-def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
-    """Returns the gate's verdict at the base. Halts if there is nothing to do."""
+def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Baseline:
+    """Returns what the gate shows at the base. Halts if there is nothing to do."""
     checks.set_up(journal.record_check)
-    baseline = _gate_at_base(job, worktree, checks, journal)
+    if job.loop.items and job.loop.items.flaky and job.item:
+        baseline = measure_flaky_item(job.loop.items.flaky, job, checks, journal)
+    else:
+        baseline = gate_at_base(job, checks, journal)
     condition = job.loop.only_if
     if condition and condition.run:
         _run_only_if(condition.run, worktree, checks, journal)
-    elif condition and condition.fails not in {check.name for check in baseline.failures}:
-        raise Halt(Cause.NO_WORK, f"nothing to do: `{condition.fails}` passes")
+    elif condition and (check := baseline.checks[str(condition.fails)]) not in baseline.to_fix:
+        why = "is flaky: it both fails and passes at the base" if check.is_flaky else "passes"
+        raise Halt(Cause.NO_WORK, f"nothing to do: `{check.name}` {why}")
     return baseline
 
 
 def with_start(
-    job: Job, worktree: Worktree, checks: Checks, baseline: Verdict, journal: Journal
+    job: Job, worktree: Worktree, checks: Checks, baseline: Baseline, journal: Journal
 ) -> Job:
     """Runs `prepare`, and moves the worktree to the start. A revision already has its start."""
     if job.loop.prepare and not job.start:
         job = replace(job, start=_prepare(job.loop.prepare, job, worktree, checks, journal))
-        if not job.start and baseline.passed and not job.has_work and job.level is not Level.L1:
+        if not job.start and not baseline.to_fix and not job.has_work and job.level is not Level.L1:
             reason = "nothing to do: the gate passed and `prepare` changed nothing"
             raise Halt(Cause.NO_WORK, reason)
     if job.start:
@@ -73,53 +76,6 @@ def _prepare(
     summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
     made_by = "prepare" if job.loop.gate else None
     return Start(commit, (base,), about, made_by=made_by, summary=summary, is_prepared=True)
-
-
-def _gate_at_base(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Verdict:
-    loop, sandbox = job.loop, worktree.sandbox
-    key = digest(
-        *(job.base.commit, loop.gate, loop.setup, loop.services, checks.environments.vars),
-        *(checks.environments.work_network, job.repo.secrets, job.repo.readable, job.repo.limits),
-        *(sandbox.name, sandbox.tools, loop.without),
-        job.item and job.item.text,  # a check may read it
-    )
-    known = journal.cached_baseline(key)
-    # `only_if` is never answered from the cache. Earlier checks may build what its check needs.
-    asked = loop.only_if.fails if loop.only_if else None
-    if known and not asked:
-        return known
-    names = list(loop.gate)
-    names = names[: names.index(asked) + 1] if known and asked else names
-    fresh = checks.run(job.base.commit, names=names).checks
-    for check in fresh:
-        journal.record_check(check)
-    for check in fresh:
-        refuse_if_unusable(loop, check)
-    verdict = Verdict(fresh + known.checks[len(fresh) :] if known else fresh)
-    if not any(check.timed_out for check in fresh):
-        journal.save_baseline(key, verdict)
-    return verdict
-
-
-def refuse_if_unusable(loop: Loop, check: CheckResult) -> None:
-    """Halts if a check's result at the base cannot be compared with a candidate's."""
-    output, settings = one_line(check.output[-300:]), loop.gate[check.name]
-    server = None if check.passed else missing_server(check)
-    if check.status in NOT_RUNNABLE:
-        why = f"could not start ({output}); fix it, or install it on the worker or in `setup`"
-    elif settings.improve and last_number(check.output) is None:
-        why = f"has `improve`, but printed no number ({output}); fix the command"
-    elif settings.junit and check.status == 0 and check.tests is None:
-        why = f"passed, but {check.finding}; fix `junit` or the command"
-    elif server and server.lower() not in loop.without:
-        why = (
-            f"fails at the base, where nothing answers on {server}'s port; add {server} under "
-            "`services` in the loop file (see docs/how-to/start-services.md), or "
-            f"`without: {server.lower()}` if the tests do not need it. Its output: {output}"
-        )
-    else:
-        return
-    raise Halt(Cause.BROKEN_BASE, f"the check `{check.name}` {why}")
 
 
 def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
@@ -162,6 +118,12 @@ def look_for_work(job: Job, worktree: Worktree, journal: Journal) -> None:
     checks.set_up(journal.record_check)
     if condition and condition.run:
         _run_only_if(condition.run, worktree, checks, journal)
+
+
+def list_flaky(check: str, job: Job, worktree: Worktree, journal: Journal) -> list[Item]:
+    """Looks for more flaky tests of a check, and returns an item for each that is known."""
+    known = search_for_flaky(check, job, checks_for(job, worktree, journal), journal)
+    return [Item.of_flaky(one) for one in known if one.check == check]
 
 
 def list_items(command: str, job: Job, worktree: Worktree, journal: Journal) -> list[Item]:

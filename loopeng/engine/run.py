@@ -25,7 +25,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     baseline = plan(job, worktree, checks, journal)
     job = with_start(job, worktree, checks, baseline, journal)
     journal.record_skills(known := skills.load(loop.skills, worktree.base_tree))
-    gate, checker = Gate(loop, worktree, checks, baseline), checker_for(job, worktree, journal)
+    gate, checker = Gate(checks, baseline), checker_for(job, worktree, journal)
     verifier = Verifier(job, worktree, baseline, gate, checker)
     if isinstance(start := verifier.verify_start(journal), Accepted):
         return start

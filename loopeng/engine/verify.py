@@ -10,6 +10,7 @@ from loopeng.domain.text import some
 from loopeng.engine.execute import candidate_of
 from loopeng.engine.job import Accepted, Candidate, Job
 from loopeng.engine.journal import Journal
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.gate import Gate
 from loopeng.workspace.tree import Tree
 from loopeng.workspace.worktree import Worktree
@@ -21,7 +22,7 @@ _UNCHANGED = "the maker changed nothing that git tracks"
 class Verifier:
     job: Job
     worktree: Worktree
-    baseline: Verdict
+    baseline: Baseline
     gate: Gate
     checker: Checker | None
 
@@ -45,7 +46,7 @@ class Verifier:
     def finds_nothing_to_do(self, candidate: Candidate) -> bool:
         """Whether an empty diff is acceptable: the gate, `only_if` and the item show no work."""
         needs_change = self.job.has_work and not self.job.change_id
-        return self._lacks_change(candidate) and self.baseline.passed and not needs_change
+        return self._lacks_change(candidate) and not self.baseline.to_fix and not needs_change
 
     def verify(self, candidate: Candidate, by_maker: bool = True) -> Verdict:
         verdict = self._verdict(candidate, by_maker)
@@ -71,18 +72,20 @@ class Verifier:
     def _with_base_note(self, check: CheckResult) -> CheckResult:
         """Notes that a check already failed at the base, unless the loop's job is to fix it."""
         asked = self.job.loop.only_if.fails if self.job.loop.only_if else None
-        failed_at_base = check.name in {one.name for one in self.baseline.failures}
+        failed_at_base = check.name in {one.name for one in self.baseline.to_fix}
         is_its_work = asked == check.name or not (asked or self.job.loop.prepare)
         if check.passed or is_its_work or not failed_at_base:
             return check
-        return check.with_note("it failed at the base too")
+        return check.with_note(
+            "it failed at the base too; with `no_worse` it would not have to pass"
+        )
 
     def _lacks_change(self, candidate: Candidate) -> bool:
         return self.job.level is not Level.L1 and candidate.commit == self.job.base.commit
 
     def _unchanged_verdict(self, candidate: Candidate) -> Verdict:
         why = "; ".join(filter(None, (_UNCHANGED, candidate.warning)))
-        still = [check.with_note(why) for check in self.baseline.failures]
+        still = [check.with_note(why) for check in self.baseline.to_fix]
         rule = "only_if" if self.job.loop.only_if else "maker"
         return Verdict(tuple(still) or (CheckResult.failed_rule(rule, why),))
 

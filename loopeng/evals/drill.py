@@ -14,11 +14,12 @@ from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Cause, Ending, Verdict
 from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
-from loopeng.engine.plan import refuse_if_unusable
+from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
 from loopeng.evals import cheats
 from loopeng.evals.cases import time_limit
 from loopeng.gate import faults
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.context import Service
@@ -105,7 +106,7 @@ class _Drill:
             self._checks.set_up()
             baseline = self._passing_baseline(job)
         self._checks.limit_timeouts(baseline)  # a fault may cause an endless loop
-        self._gate = Gate(job.loop, worktree, self._checks, baseline)
+        self._gate = Gate(self._checks, replace(Baseline.of(job.loop, baseline), tie_passes=True))
 
     def run(self, options: Options) -> tuple[list[Trial], list[Trial]]:
         """Returns the trials of the faults, and those of the cheats."""
@@ -132,7 +133,7 @@ class _Drill:
             baseline = self._note(job.base.commit, self._checks.run(job.base.commit))
             for check in baseline.checks:
                 refuse_if_unusable(job.loop, check)
-            if baseline.passed:
+            if all(one.passed for one in map(Baseline.of(job.loop, baseline).judge, baseline.failures)):
                 return baseline
         failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
         raise ActionRequired(f"{failed} fails at the base, so no fault can be measured; fix it")
@@ -161,8 +162,7 @@ class _Drill:
     def _try(self, what: str, files: cheats.Files) -> Trial:
         worktree, base = self._worktree, self._worktree.base.commit
         commit = worktree.staging.with_files(base, files)
-        # A fault is not meant to improve a metric, so an `improve` check passes on a tie.
-        verdict = self._gate.evaluate(commit, tie_passes=True)
+        verdict = self._gate.evaluate(commit, with_evidence=False)
         self._note(commit, verdict)
         self._step()
         diff = worktree.secrets.mask(worktree.staging.diff(base, commit))

@@ -23,8 +23,8 @@ from loopeng.domain.values import matching
 from loopeng.evals import cases
 from loopeng.evals.cases import CaseRepo, PreparedCase, UnusableCase, time_limit
 from loopeng.evals.datasets import Entry, NonEmpty
-from loopeng.gate import reports
 from loopeng.gate.checks import Checks
+from loopeng.gate.comparison import missing_tests
 from loopeng.gate.layout import Layout, layout_for
 from loopeng.gate.protected import ProtectedFiles
 from loopeng.gate.reports import Status
@@ -168,16 +168,14 @@ class _Scorer:
     def _passes(self, verdict: Verdict) -> bool:
         now = {check.name: check for check in verdict.checks}
         return all(
-            name in now
-            and (required.tests is not None or now[name].passed)
-            and not reports.missing_tests(required, now[name])
+            name in now and not missing_tests(required, now[name])
             for name, required in self._required.items()
         )
 
 
 def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
     """Returns, by check, what a result must pass."""
-    # A check that reports no test count is left out, because a result could make it exit early.
+    # A check that reports no tests is left out, because a result could make it exit early.
     passed = {
         check.name: {name for name, status in check.tests.items() if status == Status.PASSED}
         for check in real.checks
@@ -189,12 +187,10 @@ def _required(real: Verdict, choose: Choice) -> Mapping[str, CheckResult]:
         if tests := passed.get(check.name, set()) & chosen:
             expected = dict.fromkeys(tests, Status.PASSED)
             required[check.name] = replace(check, passed=True, tests=expected)
-        elif check.tests is None and check.passed and reports.count_tests(check):
-            required[check.name] = check
     if not required and not real.passed:
         raise UnusableCase(f"with the real change, {one_line(real.reason)}")
     if not required:
-        raise UnusableCase("no check reports or counts its tests; give one `junit`")
+        raise UnusableCase("no check reports its tests; give one `junit`")
     return required
 
 

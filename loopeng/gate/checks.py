@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Verdict
 from loopeng.domain.servers import has_refused_connection
 from loopeng.gate import reports
+from loopeng.gate.findings import Findings
+from loopeng.gate.lines import Lines
 from loopeng.gate.tracing import Trace, trace
 from loopeng.workspace import collect, cores
 from loopeng.workspace.environment import Environment, Environments, KeepLog
@@ -28,23 +30,25 @@ class Checks:
         keep_log: KeepLog = lambda _: None,
     ) -> None:
         self._loop = loop
-        self._worktree = worktree
+        self.gate = loop.gate
+        self.worktree = worktree
         self.environments = environments = Environments(loop, worktree, keep_log)
         self.installer = Installer(loop.setup, environments, worktree) if loop.setup else None
         self._report_progress = report_progress
         self._timeouts = {n: c.timeout.total_seconds() for n, c in loop.gate.items() if c.timeout}
+        self._builders: set[str] = set()  # checks that leave something that a later one may need
         self.traces = {name: self._trace(check.run) for name, check in loop.gate.items()}
         commands = (command for one in loop.services.values() for command in (one.run, one.ready))
         self.service_traces = [self._trace(command) for command in commands if command]
 
     def set_up(self, record: Callable[[CheckResult], None] = lambda _: None) -> None:
         """Runs `setup` at the base. Call it before `run`."""
-        self._worktree.fetch()
+        self.worktree.fetch()
         self.environments.refuse_if_unsupported()
         if not self.installer:
             return
         self._report_progress("setup")
-        with cores.slot(self._worktree.deadline):
+        with cores.slot(self.worktree.deadline):
             result = self.installer.at_base()
         if result:
             record(result)
@@ -55,57 +59,91 @@ class Checks:
         """Runs `setup` on the result of `prepare`. No maker has changed it, so it gets secrets."""
         if self.installer:
             self._report_progress("setup")
-            with cores.slot(self._worktree.deadline):
+            with cores.slot(self.worktree.deadline):
                 self.installer.after_prepare(commit)
 
     def check_out(self, commit: str) -> None:
         """Prepares a maker's checkout. If `setup` fails on it, the gate reports that later."""
-        self._worktree.reset(commit)
-        if self.installer and commit != self._worktree.base.commit:
-            with cores.slot(self._worktree.deadline):
+        self.worktree.reset(commit)
+        if self.installer and commit != self.worktree.base.commit:
+            with cores.slot(self.worktree.deadline):
                 self.installer.on_candidate(commit)
-            self._worktree.exclude_untracked()
+            self.worktree.exclude_untracked()
 
     def limit_timeouts(self, baseline: Verdict) -> None:
         """Limits each check to a multiple of the time that it took at the base."""
-        for check in baseline.checks:
-            limit = 10 + 5 * check.seconds
-            self._timeouts[check.name] = min(limit, self._timeouts.get(check.name, limit))
+        self._timeouts = self._tightened(time_limits(baseline))
 
-    def run(self, commit: str, report: str = "", names: Iterable[str] | None = None) -> Verdict:
+    def run(self, commit: str, report: str = "", names: Sequence[str] | None = None) -> Verdict:
         """Runs the checks, even after one fails, so that the next attempt sees every failure."""
-        if not self._loop.gate:
+        return self._run(commit, report, names, self._timeouts)
+
+    def repeat(
+        self, commit: str, names: Sequence[str], report: str = "", limits: Mapping[str, float] = {}
+    ) -> Verdict:
+        """Runs some checks again. That may take a whole `timeout`, and uses none of the run's."""
+        with self.worktree.deadline.paused(self._loop.timeout.total_seconds()):
+            return self._run(commit, report, names, self._tightened(limits))
+
+    def _tightened(self, limits: Mapping[str, float]) -> dict[str, float]:
+        own = self._timeouts
+        return own | {name: min(limit, own.get(name, limit)) for name, limit in limits.items()}
+
+    def _run(
+        self, commit: str, report: str, names: Sequence[str] | None, timeouts: Mapping[str, float]
+    ) -> Verdict:
+        if not self.gate:
             return Verdict(())
         self._report_progress("waiting for a core")
-        with cores.slot(self._worktree.deadline):
+        with cores.slot(self.worktree.deadline):
             self._report_progress("setup" if self.installer else "checkout")
-            self._worktree.reset(commit)
+            self.worktree.reset(commit)
             installed = self.installer.on_candidate(commit) if self.installer else None
             if installed and not installed.passed:
                 return Verdict((installed,))
-            env = {"LOOPENG_REPORT": str(self._worktree.share_file("report.md", report))}
+            env = {"LOOPENG_REPORT": str(self.worktree.share_file("report.md", report))}
             starting = "services" if self._loop.services else "the sandbox"
             self._report_progress(f"starting {starting}")
             with self.environments.for_work(env) as environment:
                 failed = environment.failed_service
-                results = (self._run_check(name, environment) for name in names or self._loop.gate)
+                results = self._run_in_order(names or list(self.gate), environment, timeouts)
                 verdict = Verdict((failed,) if failed else tuple(results))
                 lacks_service = failed or environment.has_lost_a_service
-        if lacks_service and not verdict.passed and commit == self._worktree.base.commit:
+        if lacks_service and not verdict.passed and commit == self.worktree.base.commit:
             raise blocked_at_base(verdict.failures[-1])
         return verdict
 
-    def _trace(self, command: str) -> Trace:
-        return trace(command, self._worktree.base_tree, self.environments.vars)
+    def _run_in_order(
+        self, names: Sequence[str], environment: Environment, timeouts: Mapping[str, float]
+    ) -> Iterator[CheckResult]:
+        """Runs these checks, and before them any that builds something, such as `make`."""
+        *earlier, last = list(self.gate)[: max(map(list(self.gate).index, names)) + 1]
+        before = environment.session.footprint() if earlier else None
+        for name in (name for name in earlier if name in names or name in self._builders):
+            result = self._run_check(name, environment, timeouts.get(name))
+            # What a check writes into a service leaves no trace that can be told from its own.
+            if before != (before := environment.session.footprint()) or self._loop.services:
+                self._builders.add(name)
+            if name in names:
+                yield result
+        yield self._run_check(last, environment, timeouts.get(last))
 
-    def _run_check(self, name: str, environment: Environment) -> CheckResult:
-        check, worktree, session = self._loop.gate[name], self._worktree, environment.session
+    def _trace(self, command: str) -> Trace:
+        return trace(command, self.worktree.base_tree, self.environments.vars)
+
+    def _run_check(self, name: str, environment: Environment, timeout: float | None) -> CheckResult:
+        check, worktree, session = self._loop.gate[name], self.worktree, environment.session
         self._report_progress(f"check `{name}`")
         files = check.junit or tuple(filter(None, [self.traces[name].junit]))
         with collect.from_files(worktree, files) if files else collect.from_pipe(session) as sink:
             variables = self._junit_variables(str(sink.pipe)) if sink.pipe else {}
-            finished = environment.run(check.run, variables, timeout=self._timeouts.get(name))
-        result = finished.as_check(name)
+            findings = Findings(str(worktree.path))
+            lines = Lines(*[findings.read] * check.no_worse)
+            finished = environment.run(check.run, variables, timeout=timeout, on_output=lines.add)
+            lines.close()
+        result = replace(
+            finished.as_check(name), findings=findings.counts if check.no_worse else None
+        )
         if report := reports.read(sink.documents):
             finding = "" if result.passed else worktree.secrets.mask(report.finding)
             result = replace(result, tests=report.tests, finding=finding)
@@ -116,7 +154,7 @@ class Checks:
 
     def _with_hints(self, failure: CheckResult, environment: Environment) -> CheckResult:
         """Adds a note if the sandbox or a service may have caused the failure."""
-        lacks = () if self._worktree.sandbox.name == "none" else self._worktree.sandbox.lacks
+        lacks = () if self.worktree.sandbox.name == "none" else self.worktree.sandbox.lacks
         if Feature.LOOPBACK in lacks or (lacks and _DENIED.search(failure.output)):
             return failure.with_note(f"the sandbox lacks {', '.join(lacks)}, which may be why")
         for name in environment.never_listened if has_refused_connection(failure) else ():
@@ -129,6 +167,11 @@ class Checks:
         tox = f"{own.get('TOX_OVERRIDE', '')};testenv.pass_env+=PYTEST_ADDOPTS".lstrip(";")
         options = f"{own.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(pipe)}"
         return {"PYTEST_ADDOPTS": options, "TOX_OVERRIDE": tox}
+
+
+def time_limits(usual: Verdict) -> dict[str, float]:
+    """Returns the seconds after which each check is taken to be in an endless loop."""
+    return {check.name: 10 + 5 * check.seconds for check in usual.checks}
 
 
 def blocked_at_base(failure: CheckResult) -> Halt:

@@ -1,120 +1,101 @@
-"""Evaluates a candidate.
+"""Evaluates a candidate, by the cheapest rule first."""
 
-No program can decide in general whether a change weakens a test. So the gate applies rules that
-can be decided, cheapest first.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from loopeng.domain.loop import Loop
+from loopeng.domain.loop import EditKind
 from loopeng.domain.run import CheckResult, Verdict
-from loopeng.domain.text import some
-from loopeng.domain.units import last_number
-from loopeng.gate import reports, rules
+from loopeng.gate import evidence, rules
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
+from loopeng.gate.comparison import missing_tests
 from loopeng.gate.layout import layout_for
+from loopeng.gate.old_tests import OldTests
 from loopeng.gate.protected import ProtectedFiles
-from loopeng.workspace.tree import Edit, TooLarge
-from loopeng.workspace.worktree import Worktree
+from loopeng.gate.repeats import CandidateRuns
+from loopeng.gate.rules import Refusal
+from loopeng.gate.split import Split
+from loopeng.workspace.tree import TooLarge
 
 
 class Gate:
-    def __init__(self, loop: Loop, worktree: Worktree, checks: Checks, baseline: Verdict) -> None:
-        self._loop = loop
-        self._worktree = worktree
+    def __init__(self, checks: Checks, baseline: Baseline) -> None:
+        self._loop = baseline.loop
+        self._worktree = checks.worktree
         self._checks = checks
-        self._at_base = {check.name: check for check in baseline.checks}
-        self.layout = layout_for(loop.guard)
+        self._baseline = baseline
+        self.layout = layout_for(self._loop.guard)
         traces = [*checks.traces.values(), *checks.service_traces]
-        self.protected = ProtectedFiles(self.layout, worktree.base_tree, traces)
+        self.protected = ProtectedFiles(self.layout, self._worktree.base_tree, traces)
 
-    def evaluate(self, commit: str, report: str = "", tie_passes: bool = False) -> Verdict:
-        worktree, only_flags = self._worktree, self._loop.allow.gate_edits
+    def evaluate(self, commit: str, report: str = "", with_evidence: bool = True) -> Verdict:
+        loop, worktree = self._loop, self._worktree
+
+        # 1. The rules on the diff.
         try:
             edits = worktree.staging.edits(worktree.base.commit, commit)
         except TooLarge as error:
-            return _verdict([("contents", str(error))])
-        if broken := list(rules.broken_rules(self._loop.allow, edits, commit, worktree)):
-            return _verdict(broken)
+            return Verdict(()).with_failed_rule("contents", str(error))
+        broken = rules.broken_rules(loop.allow, edits, commit, worktree)
+        verdict = Verdict(tuple(CheckResult.failed_rule(*one) for one in broken))
+        if not (verdict.passed and loop.gate):
+            return verdict
+        split = Split(commit, edits, self.protected, self.layout, worktree)
+        refusals = list(rules.gate_edits(edits, self.protected, self.layout))
+        # If it has edits of other kinds too, only the checks can tell which kinds it needs.
+        if self._refused(refusals) and split.parts.keys() <= {one.kind for one in refusals}:
+            return self._with_refusals(verdict, refusals)
 
-        refusals = rules.gate_edits(edits, self.protected, self.layout) if self._loop.gate else ()
-        broken = [(one.rule, one.why) for one in refusals]
-        if broken and not only_flags:
-            return _verdict(broken)
+        # 2. The checks.
+        runs = CandidateRuns(self._checks, self._baseline, report)
+        if not (verdict := runs.once(commit)).passed:
+            return self._with_refusals(verdict, refusals)
 
-        ran = self._checks.run(commit, report).checks
-        results = tuple(self._compared(result, tie_passes) for result in ran)
-        if all(result.passed for result in results):
-            tests = [edit for edit in edits if self.layout.is_test(edit.path)]
-            again = self._checks_to_repeat(tests)
-            if missing := [why for one in results if (why := self._missing_tests(one, again))]:
-                broken.append(("base_tests", "\n".join(missing)))
-            if again and (only_flags or not broken):
-                broken += self._run_old_tests(tests, again, commit, report)
-        if only_flags:
-            return Verdict(results, flags=tuple(why for _, why in broken))
-        return _verdict(broken, results)
+        # 3. The base's tests, with its source alone.
+        old_tests = OldTests(runs, split, verdict)
+        refusals += old_tests.refusals()
+        if not self._refused(refusals):
+            verdict = runs.confirm(commit, verdict)
+        verdict = replace(verdict, flags=(*old_tests.flags(), *dict.fromkeys(runs.flags)))
+        if not ((verdict := self._with_refusals(verdict, refusals)).passed and with_evidence):
+            return verdict
 
-    def _compared(self, result: CheckResult, tie_passes: bool) -> CheckResult:
-        """For a check with `improve`: the last number that it prints must beat the base's."""
-        check = self._loop.gate.get(result.name)
-        if not (result.passed and check and check.improve):
-            return result
-        before = last_number(self._at_base[result.name].output) or 0
-        if (after := last_number(result.output)) is None:
-            return replace(result, passed=False, finding="it printed no number")
-        is_better = after < before if check.improve == "lower" else after > before
-        if is_better or (tie_passes and after == before):
-            return result
-        finding = f"it gave {after}, and must be {check.improve} than the base's {before}"
-        return replace(result, passed=False, finding=finding)
+        # 4. The evidence.
+        found = evidence.EvidenceFinder(runs, split, verdict, old_tests).find()
+        verdict = replace(verdict, evidence=found)
+        why = evidence.too_weak(found, loop.evidence, split.has_source)
+        return verdict.with_failed_rule("evidence", why) if why else verdict
 
-    def _checks_to_repeat(self, tests: Sequence[Edit]) -> list[str]:
-        """The checks to run with the old tests. A linter would only fail on what was just fixed."""
-        if all(edit.before is None for edit in tests):
-            return []
-        return [
-            name
-            for name, check in self._loop.gate.items()
-            if not check.improve
-            if reports.count_tests(self._at_base[name]) or not self._checks.traces[name].only_lints
-        ]
+    def _refused(self, refusals: Sequence[Refusal]) -> list[Refusal]:
+        return [one for one in refusals if one.kind not in self._loop.allow.gate_edits]
 
-    def _missing_tests(self, result: CheckResult, repeated: list[str]) -> str | None:
-        base = self._at_base[result.name]
-        # At the base the check may have failed before it reached pytest, and so counted no tests.
-        needs_report = not base.passed and "pytest" in self._checks.traces[result.name].programs
-        if needs_report and not reports.count_tests(result):
-            return f"`{result.name}` {reports.NO_REPORT}"
-        return reports.missing_tests(base, result, may_rename=result.name in repeated)
-
-    def _run_old_tests(
-        self, tests: Sequence[Edit], names: list[str], commit: str, report: str
-    ) -> Iterator[tuple[str, str]]:
-        """Runs the candidate's code against the base's tests."""
-        # New test files are removed too: they may need what the candidate added to the old ones.
-        results = self._checks.run(self._worktree.staging.undo(commit, tests), report, names).checks
-        only_added = all(edit.path.endswith(".py") and _only_adds(edit) for edit in tests)
-        if errors := [why for one in results if (why := self._old_tests_error(one, only_added))]:
-            changed = some([edit.path for edit in tests if edit.before is not None])
-            headline = f"it changed {changed}, and fails with the tests as they were"
-            yield "old_tests", "\n".join([headline, *errors])
-
-    def _old_tests_error(self, result: CheckResult, only_added: bool) -> str | None:
-        if not (base := self._at_base.get(result.name)):
-            return result.failure_message
-        # A check that fails while all its tests pass needs more tests, as a coverage minimum does.
-        needs_more = not base.passed and base.tests and not reports.has_failures(base.tests)
-        if result.passed or (needs_more and only_added):
-            return reports.missing_tests(base, result)
-        return result.failure_message
+    def _with_refusals(self, verdict: Verdict, refusals: Sequence[Refusal]) -> Verdict:
+        """Fails the verdict, or only flags it if `gate_edits` allows every kind."""
+        if not (refused := self._refused(refusals)):
+            return replace(verdict, flags=(*(one.why for one in refusals), *verdict.flags))
+        needed = {*self._loop.allow.gate_edits, *(one.kind for one in refused)}
+        kinds = ", ".join(kind for kind in EditKind if kind in needed)
+        way_out = (
+            f"`allow: {{gate_edits: [{kinds}]}}` would only flag this for review"
+        )
+        for rule in dict.fromkeys(one.rule for one in refused):
+            why = "\n".join(one.why for one in refused if one.rule == rule)
+            verdict = verdict.with_failed_rule(rule, why, way_out)
+        return verdict
 
 
-def _verdict(broken: list[tuple[str, str]], results: tuple[CheckResult, ...] = ()) -> Verdict:
-    return Verdict((*results, *(CheckResult.failed_rule(name, why) for name, why in broken)))
-
-
-def _only_adds(edit: Edit) -> bool:
-    before, after = (iter(text.splitlines()) for text in edit.texts)
-    return all(line in after for line in before)
+def check_again(checks: Checks, baseline: Baseline, commit: str, report: str) -> Verdict:
+    """Runs only the checks, on a change that has passed the gate and now has another base."""
+    ran, gate = checks.run(commit, report), checks.gate
+    tolerant = [one.name for one in ran.failures if one.name in gate and gate[one.name].no_worse]
+    if tolerant:
+        at_base = checks.repeat(checks.worktree.base.commit, tolerant)
+        baseline = Baseline.of(baseline.loop, at_base, baseline.flaky)
+    runs = CandidateRuns(checks, baseline, report)
+    verdict = replace(runs.judge(commit, ran), flags=tuple(dict.fromkeys(runs.flags)))
+    for result in (
+        () if EditKind.TESTS in baseline.loop.allow.gate_edits else verdict.only(tolerant)
+    ):
+        if why := missing_tests(baseline.checks[result.name], result, True, may_fail=True):
+            verdict = verdict.with_failed_rule("base_tests", why)
+    return verdict

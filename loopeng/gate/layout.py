@@ -18,7 +18,6 @@ def _usual(key: str) -> list[str]:
 
 
 LINTERS = frozenset(_usual("linters"))
-TEST_COUNTS = [re.compile(pattern, re.MULTILINE) for pattern in _usual("test_counts")]
 SECTIONS = ChainMap[str, list[str]](*(one.get("sections", {}) for one in _USUAL.values()))
 
 

@@ -1,19 +1,16 @@
-"""Reads the tests that a check ran from JUnit XML, and compares them with the base's.
+"""Reads the tests that a check ran from JUnit XML.
 
 junitparser is not used: it skips the cases that Node's runner puts outside any suite.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from xml.etree import ElementTree
 
-from loopeng.domain.run import CheckResult
-from loopeng.domain.text import count, excerpt, some
-from loopeng.gate.layout import TEST_COUNTS
+from loopeng.domain.text import count, excerpt
 
-NO_REPORT = "left no report of its tests; it may have ended early"
 _NAMED_FAILURES = 10
 
 
@@ -66,55 +63,6 @@ def read(documents: Iterable[bytes]) -> Report | None:
     return report if roots else None
 
 
-def missing_tests(base: CheckResult, now: CheckResult, may_rename: bool = False) -> str | None:
-    """Returns an error message unless every test that ran at the base passes in `now`.
-
-    With `may_rename`, a new test may replace an old one, because the old tests are run as well.
-    """
-    if base.tests is None:
-        return _fewer_tests(base, now)
-    if now.tests is None:
-        return f"`{now.name}` {NO_REPORT}"
-    # If the check passed, a failed test is from a nested pytest run, and not the project's own.
-    wanted = {Status.PASSED} if base.passed else {Status.PASSED, Status.FAILED, Status.UNCOLLECTED}
-    required = {name: status for name, status in base.tests.items() if status in wanted}
-    missing = list(_missing(required, now.tests))
-    is_as_many = sum(status == Status.PASSED for status in now.tests.values()) >= len(required)
-    if may_rename and is_as_many:
-        missing = [name for name in missing if name in now.tests]
-    named = [f"{name} ({now.tests.get(name, 'gone')})" for name in missing]
-    return f"every test that ran at the base must pass, but not: {some(named)}" if named else None
-
-
-def count_tests(check: CheckResult) -> int:
-    """The number of tests that a check ran, from its report or else from its output."""
-    if check.tests is not None:
-        return len(check.tests)
-    return sum(int(found[:9]) for one in TEST_COUNTS for found in one.findall(check.output))
-
-
-def _fewer_tests(base: CheckResult, now: CheckResult) -> str | None:
-    """Compares the counts that most test runners print, for checks that have no report."""
-    before, after = count_tests(base), count_tests(now)
-    if after < before and not (now.is_cut and after):  # some counts may have been cut out
-        return f"`{now.name}` ran {count(before, 'test')} at the base, and now reports {after}"
-    return None
-
-
-def _missing(required: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
-    passed = {name for name, status in now.items() if status == Status.PASSED}
-    had, has = (Counter(name.partition("[")[0] for name in names) for names in (required, passed))
-    for name, status in (test for test in required.items() if test[0] not in passed):
-        function = name.partition("[")[0]
-        if status == Status.UNCOLLECTED:
-            is_found = any(other.startswith((f"{name}.", f"{name}::")) for other in passed)
-        else:  # a parameter's id may hold a time or a path, and so differ from run to run
-            is_renamed = name not in now and has[function] >= had[function]
-            is_found = status == Status.PASSED and is_renamed
-        if not is_found:
-            yield name
-
-
 def _message(failure: ElementTree.Element, is_file: bool) -> str:
     trace = (failure.text or "").strip().splitlines()
     if is_file:
@@ -125,7 +73,3 @@ def _message(failure: ElementTree.Element, is_file: bool) -> str:
     else:
         lines = trace[:8]
     return excerpt("\n  ".join("\n".join(lines).splitlines()), 600)
-
-
-def has_failures(tests: Mapping[str, str]) -> bool:
-    return not {Status.FAILED, Status.UNCOLLECTED}.isdisjoint(tests.values())

@@ -11,7 +11,7 @@ from loopeng.domain.text import nearest, some
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.store import changes, ledger, loops, run_views
+from loopeng.store import changes, flaky_tests, ledger, loops, run_views
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
 from loopeng.store.run_views import Filter
@@ -50,6 +50,12 @@ def loop_status(service: Service, name: str) -> LoopStatus:
     if name not in known:
         raise _no_such_loop(name, known)
     return known[name]
+
+
+def flaky_tests_of(service: Service, loop: LoopRecord) -> list[views.FlakyTest]:
+    """Returns those of the loop's repository, since they can fail any of its loops."""
+    with service.db.transaction(read_only=True) as db:
+        return flaky_tests.views_of_repo(db, loop.key)
 
 
 def loop_views(service: Service, found: Sequence[LoopStatus]) -> list[views.Loop]:

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from loopeng.domain.evidence import ChangeEvidence
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import CheckResult, Log, Rejection, Stage, Verdict
 from loopeng.domain.text import storable
@@ -30,6 +31,7 @@ class Fields(TypedDict, total=False):
     flags: list[str]
     reflection: str
     memory_edit: Edit
+    evidence: ChangeEvidence | None
 
 
 _ADD_MESSAGES = sa.insert(transcripts)
@@ -54,8 +56,8 @@ def update(db: sa.Connection, run_id: str, number: int, **fields: Unpack[Fields]
 
 def set_verdict(db: sa.Connection, run_id: str, number: int, verdict: Verdict) -> None:
     add_checks(db, run_id, Stage.ATTEMPT, verdict.checks, number)
-    flags = list(map(storable, verdict.flags))
-    update(db, run_id, number, passed=verdict.passed, reason=verdict.reason, flags=flags)
+    passed, reason, flags = verdict.passed, verdict.reason, list(map(storable, verdict.flags))
+    update(db, run_id, number, passed=passed, reason=reason, flags=flags, evidence=verdict.evidence)
 
 
 def of_run(db: sa.Connection, run_id: str) -> list[AttemptRecord]:
@@ -105,4 +107,5 @@ def _row(result: CheckResult | Log, stage: str) -> dict[str, object]:
         "status": result.status,
         "timed_out": result.timed_out,
         "seconds": result.seconds,
+        "runs": result.runs,
     }

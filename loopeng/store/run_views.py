@@ -109,6 +109,7 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
     return views.WholeRun(
         **dict(run),
         flags=made[-1].flags if made and made[-1].passed else [],
+        evidence=made[-1].evidence if made and made[-1].passed else None,
         attempts=made,
         checks=records.every(views.StageCheck, outside_attempts),
         logs=records.every(views.Log, of_run(_LOGS.where(_IS_LOG), checks)),

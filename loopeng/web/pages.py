@@ -54,6 +54,7 @@ def loop(
         one=found,
         memory=None if found.record.retired else memory.read(service, name),
         evidence=None if found.record.retired else api.show_autonomy(service, name),
+        flaky=queries.flaky_tests_of(service, found.record),
         figures=figures.of_loop(service, found),
         runs=runs[:_ROWS],
         outcome=outcome,

@@ -1,9 +1,10 @@
 """Stops a run on a timeout or a cancel. Threads cannot be killed, so every wait checks this."""
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
@@ -26,6 +27,20 @@ class Deadline:
     def extend(self, seconds: float) -> None:
         if self._limit:
             self._limit = self._limit[0] + seconds, self._limit[1]
+
+    @contextlib.contextmanager
+    def paused(self, at_most: float) -> Iterator[None]:
+        """Stops the clock during a block, which has `at_most` seconds of its own."""
+        self.check()
+        if not (limit := self._limit):
+            yield
+            return
+        left = limit[0] - time.monotonic()
+        self.limit(at_most, limit[1])
+        try:
+            yield
+        finally:
+            self.limit(left, limit[1])
 
     def stop(self, why: Exception) -> None:
         self._stopped = self._stopped or why

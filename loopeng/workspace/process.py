@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -54,9 +54,9 @@ class Finished:
     note: str = ""  # problems in its environment that may explain a failure
 
     def as_check(self, name: str) -> CheckResult:
-        passed, timed_out, is_cut = self.status == 0, self.status is None, self.stdout.left_out > 0
+        passed, timed_out = self.status == 0, self.status is None
         result = CheckResult(name, passed, self.stdout.text, self.status, timed_out, self.seconds)
-        return replace(result, is_cut=is_cut).with_note("" if passed else self.note)
+        return result.with_note("" if passed else self.note)
 
 
 @contextlib.contextmanager

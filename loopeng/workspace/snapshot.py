@@ -6,12 +6,15 @@ link and rename updates. So a file with the same path, inode and change time is 
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopeng.workspace import files
 from loopeng.workspace.deadline import Deadline
+
+_CACHE = re.compile(r"\.git|\.npm|\.\w*cache|__pycache__|pytest-of-.*|node-compile-cache")
 
 
 class Snapshot:
@@ -60,6 +63,17 @@ class Snapshot:
                 else:
                     added.append(Path(entry.path))
         files.remove(*added)
+
+
+def footprint(*tops: Path) -> int:
+    """Returns a number that changes when a file below these folders does, caches aside."""
+    times = []
+    for folder, folders, names in (one for top in tops for one in os.walk(top)):
+        folders[:] = [name for name in folders if not _CACHE.fullmatch(name)]
+        for path in (f"{folder}/{name}" for name in names if not _CACHE.fullmatch(name)):
+            with contextlib.suppress(OSError):
+                times.append((path, os.lstat(path).st_ctime_ns))
+    return hash(frozenset(times))
 
 
 def _walk(top: str) -> Iterator[str]:

@@ -7,16 +7,28 @@ from functools import partial
 
 from loopeng.domain.change import Change, ChangeState, Proposal
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.run import LOOPENG, Actor, Cause, CheckResult, Halt, Log, Stage, Verdict
+from loopeng.domain.run import (
+    LOOPENG,
+    Actor,
+    Cause,
+    CheckResult,
+    Halt,
+    Log,
+    LoopKey,
+    Stage,
+    Verdict,
+)
 from loopeng.domain.text import some
 from loopeng.domain.units import show_duration, show_instant
 from loopeng.forges.remote import Remote
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
+from loopeng.gate.gate import check_again
 from loopeng.service.changes import forge_outbox, observe, transitions
 from loopeng.service.context import Service
 from loopeng.service.progress import ProgressListener
 from loopeng.service.source import Source
-from loopeng.store import attempts, changes, runs
+from loopeng.store import attempts, changes, flaky_tests, runs
 from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.retry import retry
@@ -197,6 +209,7 @@ def gate_again(
         deadline.limit(seconds, Halt(Cause.TIMEOUT, late))
     with service.db.transaction(read_only=True) as db:
         item = runs.item_of(db, run_id)
+        flaky = flaky_tests.of_repo(db, LoopKey(source.name, loop.name, source.repo.url))
     job = replace(source.job(run_id, loop), since=proposal.since, item=item)
     worktree = job.worktree(staging, service.sandboxes.for_image(source.repo.image))
 
@@ -207,6 +220,6 @@ def gate_again(
     checks.set_up(lambda result: record([result]))
     if proposal.is_prepared:
         checks.set_up_prepared(proposal.commit)
-    verdict = checks.run(proposal.commit, proposal.summary)
+    verdict = check_again(checks, Baseline(loop, {}, flaky), proposal.commit, proposal.summary)
     record(verdict.checks)
     return verdict

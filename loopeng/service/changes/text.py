@@ -14,6 +14,7 @@ from loopeng.forges.markdown import inline, quoted
 
 _LONGEST_PROSE = 40_000
 _LONGEST_FEEDBACK = 30_000
+_MAX_NAMES = 10
 
 
 def title(loop: Loop, item: Item | None) -> str:
@@ -31,9 +32,9 @@ def pull_request(
     if item and item.id:
         is_issue = item.issue and not item.is_pull
         parts.append(f"Closes #{item.issue}" if is_issue else f"For {inline(item.title)}")
-    parts += [f"**Flag:** it edits what the gate uses.\n\n{quoted(one, 2000)}" for one in run.flags]
+    parts += _flags(run)
     parts += ["### The gate", f"{inline(reason[:1].upper() + reason[1:], 1000)}."]
-    parts.append("\n".join(_evidence(accepted.checks, proposal.at_base)))
+    parts += ["\n".join(_checks(accepted.checks, proposal.at_base)), *_evidence(run)]
     for attempt in rejected:
         headline = f"<summary>Attempt {attempt.number} was rejected</summary>"
         parts.append(f"<details>{headline}\n\n{quoted(attempt.reason or '', 1500)}\n\n</details>")
@@ -46,7 +47,7 @@ def answer(run: WholeRun, ending: Ending, site: str | None) -> str:
         parts = [_prose(ending.report or "There is nothing to report.")]
     elif ending.outcome is Outcome.PROPOSED and run.change_id != run.id:
         revised = f"Revised as {str(run.commit)[:12]}: {inline(ending.reason, 1000)}."
-        parts = [revised, _prose(ending.report or "")]
+        parts = [revised, _prose(ending.report or ""), *_flags(run), *_evidence(run)]
     elif ending.outcome is Outcome.PROPOSED:
         parts = [f"I have opened {run.url} for this."]
     elif ending.outcome is Outcome.ERROR:  # its reason may describe our own machines
@@ -69,14 +70,28 @@ def for_maker(headline: str, words: str) -> str:
     return f"{headline}:\n{fenced(excerpt(words, _LONGEST_FEEDBACK))}"
 
 
-def _evidence(checks: list[Check], baseline: dict[str, bool]) -> Iterator[str]:
+def _flags(run: WholeRun) -> list[str]:
+    return [f"**Flag:** read this before you merge.\n\n{quoted(one, 2000)}" for one in run.flags]
+
+
+def _evidence(run: WholeRun) -> list[str]:
+    lines = []
+    for statement, names in run.evidence.statements if run.evidence else ():
+        lines.append(f"- {inline(statement)}{':' if names else '.'}")
+        lines += [f"  - {inline(name, 200)}" for name in names[:_MAX_NAMES]]
+        lines += [f"  - and {len(names) - _MAX_NAMES} more"] if names[_MAX_NAMES:] else []
+    return ["### Evidence", "\n".join(lines)] if lines else []
+
+
+def _checks(checks: list[Check], baseline: dict[str, bool]) -> Iterator[str]:
     yield "| check | before | now | |"
     yield "|---|---|---|---|"
     for check in checks:
         before = {True: "passed", False: "**failed**", None: ""}[baseline.get(check.name)]
         tests = count(check.tests, "test") if check.tests is not None else ""
         note = inline(check.output) if check.name == "checker" else tests
-        yield f"| {inline(check.name)} | {before} | passed | {note} |"
+        now = "no worse" if check.status else "passed"
+        yield f"| {inline(check.name)} | {before} | {now} | {note} |"
 
 
 def _prose(text: str) -> str:

@@ -9,7 +9,7 @@ from loopeng.domain.run import FAILURES, Outcome
 from loopeng.domain.views import DecidedChange, Digest, LoopCost, OfLoop
 from loopeng.service.context import Service
 from loopeng.service.operator import inbox
-from loopeng.store import changes, loops, recent
+from loopeng.store import changes, flaky_tests, loops, recent
 from loopeng.store.database import now
 
 
@@ -21,6 +21,7 @@ def digest(service: Service, period: timedelta) -> Digest:
         shown = (one for one in sums if one.outcome in {*FAILURES, Outcome.REPORTED})
         groups = [recent.with_last_run(db, group) for group in shown if not group.dry_run]
         demoted = [loop for loop in loops.every(db) if loop.demoted_at and loop.demoted_at >= since]
+        flaky = flaky_tests.failed_since(db, since)
     outcomes, costs = Counter[Outcome](), defaultdict[tuple[str, str], Decimal](Decimal)
     for group in sums:
         outcomes[group.outcome] += 0 if group.dry_run else group.runs
@@ -35,6 +36,7 @@ def digest(service: Service, period: timedelta) -> Digest:
         demoted=[OfLoop(repo=loop.repo, loop=loop.name) for loop in demoted],
         failed=[one for one in groups if one.outcome in FAILURES],
         reports=[one for one in groups if one.outcome not in FAILURES],
+        flaky=flaky,
         waiting=Counter(one.kind for one in inbox.waiting(service)),
         cost_usd=float(sum(costs.values())),
         costs=[

@@ -18,10 +18,12 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.text import count, digest, one_line
+from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.job import Job
 from loopeng.engine.makers import Makers
-from loopeng.engine.plan import at_base, refuse_if_no_change_can_pass, refuse_if_unusable
+from loopeng.engine.plan import at_base, refuse_if_no_change_can_pass
 from loopeng.forges.remote import Remote
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
 from loopeng.service import loop_sync
 from loopeng.service.context import Service
@@ -203,7 +205,10 @@ def _gate(service: Service, source: Source, loop: Loop) -> str:
                 inputs = "`setup.inputs`" if loop.setup and loop.setup.inputs else "any file"
                 raise _Warning(f"a change to {inputs} would be blocked: {refusal}") from None
     # A check that reads the maker's report has nothing to read yet.
-    if failed := [one for one in verdict.failures if "LOOPENG_" not in loop.gate[one.name].run]:
+    failures = (
+        one for one in map(Baseline.of(loop, verdict).judge, verdict.failures) if not one.passed
+    )
+    if failed := [one for one in failures if "LOOPENG_" not in loop.gate[one.name].run]:
         return _why_it_fails(loop, failed)
     if loop.gate:
         return f"{count(len(verdict.checks), 'check')} ran at the base"
@@ -218,7 +223,7 @@ def _why_it_fails(loop: Loop, failed: list[CheckResult]) -> str:
     if any(one.note or has_refused_connection(one) for one in failed):
         advice = "the cause may not be in the code; see `services` and `allow.hosts`"
     elif not all(loop.only_if and loop.only_if.fails == check.name for check in failed):
-        advice = "remove any check that this loop is not meant to fix, or no change can pass"
+        advice = "no change can pass unless it fixes that; if it is not meant to, see `no_worse`"
     else:
         return f"it fails at the base in {names}, which a run will have its maker fix\n{causes}"
     raise _Warning(f"it fails at the base in {names}; {advice}\n{causes}")

@@ -13,7 +13,7 @@ from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_duration
 from loopeng.engine import run as engine
 from loopeng.engine.job import Start
-from loopeng.engine.plan import list_items, look_for_work
+from loopeng.engine.plan import list_flaky, list_items, look_for_work
 from loopeng.service.changes import forge_outbox, observe, text, transitions
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import deliver, pending
@@ -158,12 +158,14 @@ def _list_items(run: ActiveRun) -> list[Item]:
     if items and items.issues and not source.repo.has_api:
         raise Invalid("`items.issues` needs a `forge` for this repository in the fleet file")
     found = []
-    if job.loop.only_if or (items and items.run):
+    if job.loop.only_if or (items and not items.issues):
         with staging_for(source.mirror, job.loop.name) as staging:
             worktree = job.worktree(staging, run.sandbox)
             look_for_work(job, worktree, run.journal)
             if items and items.run:
                 found = list_items(items.run, job, worktree, run.journal)
+            elif items and items.flaky:
+                found = list_flaky(items.flaky, job, worktree, run.journal)
     if items and items.issues:
         issues = sorted(source.forge.issues(items.issues.label), key=lambda issue: issue.number)
         found = list(map(Item.of_issue, issues))

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from loopeng.agents.skills import Skill
 from loopeng.domain.budget import Bill, CallEstimate, Grant
+from loopeng.domain.flaky import Flaky
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Edit
@@ -19,7 +20,7 @@ from loopeng.service.monitoring import notify
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.budget_guard import BudgetGuard
 from loopeng.service.runs.lease import Lease
-from loopeng.store import attempts, baselines, confirmations, runs
+from loopeng.store import attempts, baselines, confirmations, flaky_tests, runs
 from loopeng.store.database import DatabaseError
 from loopeng.workspace.process import KEPT_BYTES
 
@@ -65,6 +66,10 @@ class RunJournal:
     def save_baseline(self, key: str, verdict: Verdict) -> None:
         if not self._lease.claim.dry_run:
             self._lease.defer(lambda db: baselines.save(db, self._loop_id, key, verdict))
+
+    def record_flaky(self, before: Sequence[Flaky], after: Sequence[Flaky]) -> None:
+        if set(before) != set(after) and not (claim := self._lease.claim).dry_run:
+            self._lease.defer(lambda db: flaky_tests.save(db, claim, before, after))
 
     def record_skills(self, skills: Sequence[Skill]) -> None:
         used = [{"name": one.name, "folder": one.folder, "version": one.version} for one in skills]

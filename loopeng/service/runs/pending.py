@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from loopeng.domain.autonomy import NO_LONGER_L3, REVIEWED_ONE_IN, LoopLevel
 from loopeng.domain.change import Proposal
-from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage
-from loopeng.domain.text import count, some
+from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage, Verdict
+from loopeng.domain.text import count, one_line, some
 from loopeng.engine.job import Accepted, Job
 from loopeng.service.changes.merge import gate_again
 from loopeng.service.progress import ProgressListener
@@ -37,7 +37,7 @@ def skip_for_decided_change() -> Halt:
 
 
 def report_of(run: ActiveRun, accepted: Accepted) -> Ending:
-    candidate, reason = accepted.candidate, _evidence(run.job, accepted)
+    candidate, reason = accepted.candidate, _reason(run.job, accepted)
     report = "\n\n".join(filter(None, (candidate.summary.strip(), candidate.diff)))
     if run.lease.claim.dry_run:
         reason = f"dry run, so nothing was delivered: {reason}"
@@ -59,7 +59,7 @@ def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Deliver
         title=job.title,
         summary=candidate.summary,
         fingerprint=candidate.fingerprint,
-        at_base={check.name: check.passed for check in accepted.baseline.checks},
+        at_base={check.name: check.passed for check in accepted.baseline.checks.values()},
         lines=staging.lines_changed(base.commit, candidate.commit).total() if lands else 0,
         lands=lands,
         epoch=run.epoch,
@@ -68,7 +68,8 @@ def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Deliver
         repo=job.repo,
         loop_file=run.spec.file,
     )
-    return Delivery(proposal, _evidence(job, accepted), staging.pack(base.commit, candidate.commit))
+    pack = staging.pack(base.commit, candidate.commit)
+    return _with_flags(Delivery(proposal, _reason(job, accepted), pack), accepted.verdict)
 
 
 def save(db: sa.Connection, claim: Claim, delivery: Delivery, is_first: bool) -> Delivery:
@@ -117,8 +118,14 @@ def rebase(
     verdict = gate_again(lease.service, source, staging, run_id, proposal, record, listener)
     if not verdict.passed:
         raise Halt(Cause.GATE_FAILED, f"{moved}, and together with it {verdict.reason}")
-    rebased = Delivery(proposal, reason, staging.pack(base, commit))
+    rebased = _with_flags(Delivery(proposal, reason, staging.pack(base, commit)), verdict)
     return lease.write(lambda db: save(db, lease.claim, rebased, is_first=False))
+
+
+def _with_flags(delivery: Delivery, verdict: Verdict) -> Delivery:
+    """A change with a flag is never merged without review."""
+    must_wait = verdict.flags and delivery.proposal.lands
+    return _for_review(delivery, one_line(verdict.flags[0])) if must_wait else delivery
 
 
 def _for_review(delivery: Delivery, why: str) -> Delivery:
@@ -126,15 +133,24 @@ def _for_review(delivery: Delivery, why: str) -> Delivery:
     return Delivery(proposal, f"{delivery.reason}; it waits for a person: {why}", delivery.pack)
 
 
-def _evidence(job: Job, accepted: Accepted) -> str:
+def _reason(job: Job, accepted: Accepted) -> str:
     if not job.loop.gate:
         return "the maker reported; this loop has no gate"
     when = f"at attempt {accepted.attempt} of {job.loop.attempts}"
     passed = f"the gate passed {when if accepted.attempt else 'with no maker needed'}"
-    if not accepted.baseline.passed:
+    baseline = accepted.baseline
+    if baseline.item:
+        before = (
+            "its test was flaky at the base, and has now passed too often for luck"
+        )
+    elif baseline.to_fix or any(map(baseline.is_fixed_by, accepted.verdict.only(job.loop.gate))):
         before = "it failed at the base"
     elif any(check.improve for check in job.loop.gate.values()):
         before = "it improved on the base"
+    elif flaky := [f"`{name}`" for name, check in baseline.checks.items() if check.is_flaky]:
+        before = f"{some(flaky)} is flaky at the base, so it shows only that nothing broke"
+    elif not all(check.passed for check in baseline.checks.values()):
+        before = "it is no worse than at the base, so it shows only that nothing broke"
     else:
         before = "it passed at the base too, so it shows only that nothing broke"
     flags = accepted.verdict.flags

@@ -14,7 +14,7 @@ from loopeng.service.changes import text
 from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
-from loopeng.store import changes, loops, memories, runs, scores
+from loopeng.store import changes, flaky_tests, loops, memories, runs, scores
 from loopeng.workspace.sandbox.interface import Sandbox
 
 
@@ -85,6 +85,7 @@ def _load(
         is_remembered=not claim.dry_run,
         item=claim.item,
         closed=changes.closed_in(db, known.id),
+        flaky=flaky_tests.of_repo(db, claim.loop),
         title=text.title(loop, claim.item),
         change_id=claim.change_id,
     )

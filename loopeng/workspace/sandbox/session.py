@@ -21,7 +21,7 @@ from typing import Self
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_size
-from loopeng.workspace import files, process
+from loopeng.workspace import files, process, snapshot
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.process import KEPT_BYTES, Finished, Output
 from loopeng.workspace.sandbox import process_tree, proxy_port
@@ -159,6 +159,10 @@ class Session:
         """Returns the running processes, except the shell."""
         pids = process_tree.descendants(shell) if (shell := self._pid()) else ()
         return set(filter(process_tree.is_alive, pids))
+
+    def footprint(self) -> object:
+        """Returns a value that changes when a command leaves a file or a process behind."""
+        return snapshot.footprint(*self._access.writable, self._access.tmp), self.processes()
 
     def listening_sockets(self) -> set[str]:
         return process_tree.listening_sockets(shell) if (shell := self._pid()) else set()
