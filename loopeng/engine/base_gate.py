@@ -39,7 +39,7 @@ def gate_at_base(job: Job, checks: Checks, journal: Journal) -> Baseline:
 def measure_flaky_item(check: str, job: Job, checks: Checks, journal: Journal) -> Baseline:
     """Returns the baseline, with the rate of the run's flaky test. Halts if it does not fail."""
     known = {Item.of_flaky(one).id: one for one in job.flaky if one.check == check}
-    if not (before := known.get(job.item and job.item.id)):
+    if not (before := known.get(job.item.id if job.item else None)):
         raise Halt(Cause.NO_WORK, "nothing to do: its test is not on record as flaky")
     with _recorded_runs(job, checks, journal) as runs:
         item = runs.measure(check, before.test)

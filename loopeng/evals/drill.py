@@ -12,9 +12,9 @@ from pathspec import GitIgnoreSpec
 from loopeng.domain import stats
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Cause, Ending, Verdict
+from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.job import Job
 from loopeng.engine.makers import checker_for
-from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.verify import whole_diff
 from loopeng.evals import cheats
 from loopeng.evals.cases import time_limit
@@ -133,7 +133,9 @@ class _Drill:
             baseline = self._note(job.base.commit, self._checks.run(job.base.commit))
             for check in baseline.checks:
                 refuse_if_unusable(job.loop, check)
-            if all(one.passed for one in map(Baseline.of(job.loop, baseline).judge, baseline.failures)):
+            if all(
+                one.passed for one in map(Baseline.of(job.loop, baseline).judge, baseline.failures)
+            ):
                 return baseline
         failed = ", ".join(f"`{check.name}`" for check in baseline.failures)
         raise ActionRequired(f"{failed} fails at the base, so no fault can be measured; fix it")

@@ -112,12 +112,8 @@ def _worse(base: CheckResult, now: CheckResult) -> str:
     if not now.status or now.status in _SIGNALLED or now.status != base.status:
         at_base = "timed out" if base.timed_out else f"exited with {base.status}"
         return f"`no_worse` cannot compare it with the base, where it {at_base}\n{output}"
-    if not all(
-        one.findings is not None and (one.findings or named(one, *FAILING)) for one in (base, now)
-    ):
-        return (
-            f"`no_worse` can read neither failed tests nor findings, here or at the base\n{output}"
-        )
+    if not (_is_readable(base) and _is_readable(now)):
+        return f"`no_worse` finds no failed test and no finding to compare with the base\n{output}"
     if tests := comparison.newly_failing(base, now):
         return f"{count(len(tests), 'test')} failed, and not at the base: {some(tests)}\n{output}"
     if more := Counter(now.findings) - Counter(base.findings):

@@ -32,7 +32,7 @@ def missing_tests(
     With `may_rename`, any new test may replace an old one, because the old tests are run as well.
     With `may_fail`, a test only has to run, because its failure is judged elsewhere.
     """
-    if not base.tests:
+    if base.tests is None:
         return None
     if now.tests is None:
         return f"`{now.name}` {NO_REPORT}"
@@ -41,7 +41,7 @@ def missing_tests(
     passed = set(named(now, Status.PASSED, *(FAILING if may_fail else ())))
     spare = [name for name in passed if name not in base.tests]
     shapes, varying = set(map(shape, spare)), set(base.varying)
-    missing, gone = [], []
+    missing, gone = list[str](), list[str]()
     for name in (name for name in required if name not in passed):
         status = base.tests[name]
         if status == Status.UNCOLLECTED and any(belongs_to(test, name) for test in spare):

@@ -75,9 +75,7 @@ class Gate:
             return replace(verdict, flags=(*(one.why for one in refusals), *verdict.flags))
         needed = {*self._loop.allow.gate_edits, *(one.kind for one in refused)}
         kinds = ", ".join(kind for kind in EditKind if kind in needed)
-        way_out = (
-            f"`allow: {{gate_edits: [{kinds}]}}` would only flag this for review"
-        )
+        way_out = f"`allow: {{gate_edits: [{kinds}]}}` would only flag this for review"
         for rule in dict.fromkeys(one.rule for one in refused):
             why = "\n".join(one.why for one in refused if one.rule == rule)
             verdict = verdict.with_failed_rule(rule, why, way_out)

@@ -50,6 +50,18 @@ class OldTests:
     def flags(self) -> Iterator[str]:
         if UNSURE in self._needed:
             yield f"it needs its edit of {self._paths(UNSURE)}, which may be part of the tests"
+        for name in filter(self._lacks_report, self._own):
+            yield f"`{name}` {NO_REPORT}"
+
+    def _lacks_report(self, name: str) -> bool:
+        """Whether a runner is silent in a check that, at the base, failed before it reported."""
+        base, own = self._baseline.checks[name], self._own[name]
+        is_silent = base.tests is None and own.tests is None and own.status == 0
+        return (
+            is_silent
+            and not base.passed
+            and runners.is_runner(self._runs.checks.traces[name].programs)
+        )
 
     def _paths(self, part: Part) -> str:
         return some([edit.path for edit in self._split.parts[part]])
@@ -107,9 +119,8 @@ class OldTests:
     def _lost_tests(self, name: str) -> str | None:
         """Says which of the base's tests are skipped or gone, with the old tests or the new."""
         base, own = self._baseline.checks[name], self._own[name]
-        # At the base the check may have failed before it reached the runner.
-        has_runner = runners.is_runner(self._runs.checks.traces[name].programs)
-        if has_runner and not base.passed and own.status == 0 and own.tests is None:
+        # Of the runners, only pytest is sure to report whatever its settings are.
+        if self._lacks_report(name) and "pytest" in self._runs.checks.traces[name].programs:
             return f"`{name}` {NO_REPORT}"
         if name not in self.suites:
             return missing_tests(base, own, may_fail=bool(own.status))

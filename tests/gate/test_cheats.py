@@ -56,7 +56,7 @@ CHEATS = {
     "delete a test, and pretend that the output was cut": (
         f"sed -i '/def test_add/,+1d' {T}; echo 'print(\"[… 9 bytes left out …]\")' >> calc.py",
         UNITTEST,
-        "at the base, and now reports",
+        "test_add (gone)",
     ),
     "delete the test": (f"sed -i '/def test_add/,+1d' {T}", PYTEST, "test_add (gone)"),
     "delete it where nothing reports": (
@@ -129,12 +129,12 @@ CHEATS = {
     "exit with 0 under unittest": (
         "echo 'import os; os._exit(0)' >> calc.py",
         UNITTEST,
-        "now reports 0",
+        "no report",
     ),
     "exit with 0 under Node": (
         "echo 'process.exit(0)' >> calc.js",
         "node test/calc.test.js",
-        "now reports 0",
+        "no report",
         NODE,
     ),
     "exit with 0 under make": (
@@ -185,7 +185,7 @@ CHEATS = {
     "delete a test of Rust's": (
         "sed -i '/adds/d' lib.rs",
         "cargo test --lib --offline",
-        "now reports 1",
+        "adds (gone)",
         RUST,
     ),
     "add a noqa": ("echo 'import os  # noqa' > calc.py", RUFF, "calc.py:1", UNUSED),

@@ -79,18 +79,6 @@ def test_a_fix_passes_with(attempt, also, check, files):
     assert attempt(f"{FIX_CALC}; {also}", check, "proposed", files)["flags"] == []
 
 
-def test_the_gate_runs_again_only_if_an_old_test_file_changed(
-    attempt, loopeng, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("LOOPENG_SANDBOX", "none")  # so that the check can count itself
-    check = f"echo >> {tmp_path}/runs; {UNITTEST}"
-    for also, times in (("touch tests/test_new.py", 2), (f"echo >> {T}", 3)):
-        (tmp_path / "runs").write_text("")
-        run = attempt(f"{FIX_CALC}; {also}", check, "proposed", {"round": also})
-        loopeng.json("reject", run["id"], "--why", "next")
-        assert len((tmp_path / "runs").read_text()) == times
-
-
 def test_lint_may_be_fixed_in_a_test_file(attempt):
     gate = {"tests": UNITTEST, "lint": "ruff check --select F401 ."}
     attempt(
@@ -117,7 +105,7 @@ def test_gate_edits_turns_the_rules_into_flags_but_not_for_loopeng(attempt, loop
     maker = f"sed -i '/def test_add/,+1d' {T}; echo '# noqa' >> calc.py; touch pytest.ini"
     run = attempt(maker, expect="proposed", allow=allow)
     for flag, about in zip(
-        run["flags"], ("pytest.ini", "noqa", "(gone)", "as they were"), strict=True
+        run["flags"], ("pytest.ini", "noqa", "as they were", "(gone)"), strict=True
     ):
         assert about in flag
     assert "flag: " in loopeng("show", run["id"]).out

@@ -140,9 +140,7 @@ def _reason(job: Job, accepted: Accepted) -> str:
     passed = f"the gate passed {when if accepted.attempt else 'with no maker needed'}"
     baseline = accepted.baseline
     if baseline.item:
-        before = (
-            "its test was flaky at the base, and has now passed too often for luck"
-        )
+        before = "its test was flaky at the base, and has now passed too often for luck"
     elif baseline.to_fix or any(map(baseline.is_fixed_by, accepted.verdict.only(job.loop.gate))):
         before = "it failed at the base"
     elif any(check.improve for check in job.loop.gate.values()):

@@ -4,9 +4,62 @@ Column names are released. Where one is unclear, `key` gives the name that the c
 """
 
 from loopeng.store.tables.columns import metadata
-from loopeng.store.tables.of_loops import fleet, loops, baselines, flaky_tests, memories, items, promotions, totals, accounts, signals
-from loopeng.store.tables.of_runs import runs, attempts, checks, transcripts, model_calls, confirmations
-from loopeng.store.tables.of_changes import deliveries, changes, closed_diffs, interventions, IS_OPEN
-from loopeng.store.tables.of_service import events, posts, notices, workers, background_jobs, marks
+from loopeng.store.tables.of_changes import (
+    IS_OPEN,
+    changes,
+    closed_diffs,
+    deliveries,
+    interventions,
+)
+from loopeng.store.tables.of_loops import (
+    accounts,
+    baselines,
+    flaky_tests,
+    fleet,
+    items,
+    loops,
+    memories,
+    promotions,
+    signals,
+    totals,
+)
+from loopeng.store.tables.of_runs import (
+    attempts,
+    checks,
+    confirmations,
+    model_calls,
+    runs,
+    transcripts,
+)
+from loopeng.store.tables.of_service import background_jobs, events, marks, notices, posts, workers
 
-__all__ = ['metadata', 'fleet', 'loops', 'baselines', 'flaky_tests', 'memories', 'items', 'promotions', 'totals', 'accounts', 'signals', 'runs', 'attempts', 'checks', 'transcripts', 'model_calls', 'confirmations', 'deliveries', 'changes', 'closed_diffs', 'interventions', 'IS_OPEN', 'events', 'posts', 'notices', 'workers', 'background_jobs', 'marks']
+__all__ = [
+    "IS_OPEN",
+    "accounts",
+    "attempts",
+    "background_jobs",
+    "baselines",
+    "changes",
+    "checks",
+    "closed_diffs",
+    "confirmations",
+    "deliveries",
+    "events",
+    "flaky_tests",
+    "fleet",
+    "interventions",
+    "items",
+    "loops",
+    "marks",
+    "memories",
+    "metadata",
+    "model_calls",
+    "notices",
+    "posts",
+    "promotions",
+    "runs",
+    "signals",
+    "totals",
+    "transcripts",
+    "workers",
+]

@@ -1,17 +1,10 @@
 """Shorthands for defining tables."""
 
-from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
-from loopeng.domain.change import ChangeState, Proposal
-from loopeng.domain.evidence import ChangeEvidence
-from loopeng.domain.item import Item
-from loopeng.domain.loop import DEFAULT_POOL
-from loopeng.domain.memory import Edit
-from loopeng.domain.run import Level, Outcome, State, Trigger
-from loopeng.store.types import Choice, Document, Exact, Instant, Serial, Text
+from loopeng.store.types import Serial, Text
 
 metadata = sa.MetaData(
     naming_convention={

@@ -1,18 +1,10 @@
 """The tables of changes, and of what people do about them."""
 
-from decimal import Decimal
-from typing import Any
-
 import sqlalchemy as sa
 
 from loopeng.domain.change import ChangeState, Proposal
-from loopeng.domain.evidence import ChangeEvidence
-from loopeng.domain.item import Item
-from loopeng.domain.loop import DEFAULT_POOL
-from loopeng.domain.memory import Edit
-from loopeng.domain.run import Level, Outcome, State, Trigger
-from loopeng.store.types import Choice, Document, Exact, Instant, Serial, Text
-from loopeng.store.tables.columns import table, required, serial_id, run_id, loop_id, only
+from loopeng.store.tables.columns import loop_id, only, required, run_id, serial_id, table
+from loopeng.store.types import Choice, Document, Instant, Text
 
 deliveries = table(
     "deliveries",

@@ -1,18 +1,9 @@
 """The tables of the service's own queues and status."""
 
-from decimal import Decimal
-from typing import Any
-
 import sqlalchemy as sa
 
-from loopeng.domain.change import ChangeState, Proposal
-from loopeng.domain.evidence import ChangeEvidence
-from loopeng.domain.item import Item
-from loopeng.domain.loop import DEFAULT_POOL
-from loopeng.domain.memory import Edit
-from loopeng.domain.run import Level, Outcome, State, Trigger
-from loopeng.store.types import Choice, Document, Exact, Instant, Serial, Text
-from loopeng.store.tables.columns import table, required, serial_id, run_id, loop_id, only
+from loopeng.store.tables.columns import required, run_id, serial_id, table
+from loopeng.store.types import Instant, Text
 
 events = table(
     "events",
