@@ -1,16 +1,15 @@
 """Runs a loop's checks on a clean checkout of one commit."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Verdict
 from loopeng.domain.servers import has_refused_connection
-from loopeng.gate import reports
 from loopeng.gate.findings import Findings
-from loopeng.gate.lines import Lines
+from loopeng.gate.runners.hooks import Hooks, with_hooks
+from loopeng.gate.runners.listener import Listener, TooLarge
 from loopeng.gate.tracing import Trace, trace
 from loopeng.workspace import collect, cores
 from loopeng.workspace.environment import Environment, Environments, KeepLog
@@ -134,17 +133,29 @@ class Checks:
     def _run_check(self, name: str, environment: Environment, timeout: float | None) -> CheckResult:
         check, worktree, session = self._loop.gate[name], self.worktree, environment.session
         self._report_progress(f"check `{name}`")
+        hooks = Hooks.for_check(check.run, self.traces[name], worktree.base_tree)
+        findings = Findings(str(worktree.path))
+        toolchains = () if check.junit else hooks.toolchains
+        listener = Listener(str(worktree.path), toolchains, *[findings.read] * check.no_worse)
         files = check.junit or tuple(filter(None, [self.traces[name].junit]))
-        with collect.from_files(worktree, files) if files else collect.from_pipe(session) as sink:
-            variables = self._junit_variables(str(sink.pipe)) if sink.pipe else {}
-            findings = Findings(str(worktree.path))
-            lines = Lines(*[findings.read] * check.no_worse)
-            finished = environment.run(check.run, variables, timeout=timeout, on_output=lines.add)
-            lines.close()
-        result = replace(
-            finished.as_check(name), findings=findings.counts if check.no_worse else None
-        )
-        if report := reports.read(sink.documents):
+        with (
+            collect.from_files(worktree, files) if files else collect.from_pipe(session) as xml,
+            session.pipe_to(listener.shims.add) as pipe,
+        ):
+            command, variables = check.run, dict[str, str]()
+            if not check.junit:
+                command = with_hooks(command)
+                variables = hooks.variables(worktree, self.environments.vars, pipe, xml.pipe)
+            finished = environment.run(
+                command, variables, timeout=timeout, on_output=listener.output.add
+            )
+        result = finished.as_check(name)
+        try:
+            report = listener.report(xml.documents, result.passed)
+        except TooLarge as error:
+            return replace(result, passed=False, finding=str(error))
+        result = replace(result, findings=findings.counts if check.no_worse else None)
+        if report:
             finding = "" if result.passed else worktree.secrets.mask(report.finding)
             result = replace(result, tests=report.tests, finding=finding)
         elif check.junit and result.passed:
@@ -160,13 +171,6 @@ class Checks:
         for name in environment.never_listened if has_refused_connection(failure) else ():
             failure = failure.with_note(f"the service `{name}` ended, and listens nowhere")
         return failure
-
-    def _junit_variables(self, pipe: str) -> dict[str, str]:
-        """Asks pytest for a report through the environment, which works however it is started."""
-        own = self.environments.vars
-        tox = f"{own.get('TOX_OVERRIDE', '')};testenv.pass_env+=PYTEST_ADDOPTS".lstrip(";")
-        options = f"{own.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(pipe)}"
-        return {"PYTEST_ADDOPTS": options, "TOX_OVERRIDE": tox}
 
 
 def time_limits(usual: Verdict) -> dict[str, float]:

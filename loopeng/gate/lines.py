@@ -1,5 +1,6 @@
 """Splits a command's output into lines as it arrives, however much there is."""
 
+import threading
 from collections.abc import Callable
 
 import re2
@@ -14,8 +15,21 @@ class Lines:
     def __init__(self, *readers: Callable[[str], None]) -> None:
         self._readers = readers
         self._unfinished = b""
+        self._reading = threading.Lock()  # a background process may print during `close`
 
     def add(self, chunk: bytes) -> None:
+        with self._reading:
+            if self._readers:
+                self._read(chunk)
+
+    def close(self) -> None:
+        """Reads the last line, if it has no line end. Later output is ignored."""
+        with self._reading:
+            if self._unfinished:
+                self._read(b"\n")
+            self._readers = ()
+
+    def _read(self, chunk: bytes) -> None:
         *lines, rest = (self._unfinished + chunk).split(b"\n")
         self._unfinished = rest[:MAX_LINE_BYTES]
         for line in lines:
@@ -24,9 +38,3 @@ class Lines:
             text = plain.decode(errors="replace").rstrip("\r")
             for read in self._readers:
                 read(text)
-
-    def close(self) -> None:
-        """Reads the last line, if it has no line end. Later output is ignored."""
-        if self._unfinished:
-            self.add(b"\n")
-        self._readers = ()

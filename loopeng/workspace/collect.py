@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,9 @@ from loopeng.workspace import contained
 from loopeng.workspace.sandbox.session import Session
 from loopeng.workspace.worktree import Worktree
 
-MAX_BYTES = 64 * 1024 * 1024
+MAX_BYTES = 64 * 1024 * 1024  # one more byte is collected, so that a reader can tell
+_MAX_DOCUMENTS = 100_000
+_DECLARATION = b"<?xml "
 
 
 @dataclass
@@ -30,22 +31,21 @@ def from_files(worktree: Worktree, patterns: Sequence[str]) -> Iterator[Sink]:
         except OSError:
             stale.add(path)
     yield (sink := Sink())
-    documents, bytes_left = [], MAX_BYTES
+    bytes_left = MAX_BYTES + 1
     for path in _matches(worktree, patterns):
-        with contextlib.suppress(OSError):
-            if path not in stale:
-                documents.append(contained.read(path, worktree.path, bytes_left + 1))
-            if (bytes_left := MAX_BYTES - sum(map(len, documents))) < 0:
-                return
-    sink.documents = documents
+        if bytes_left and path not in stale:
+            with contextlib.suppress(OSError):
+                sink.documents.append(contained.read(path, worktree.path, bytes_left))
+                bytes_left -= len(sink.documents[-1])
 
 
 @contextlib.contextmanager
 def from_pipe(session: Session) -> Iterator[Sink]:
     """Collects XML reports from a pipe. A file would lose one if a check ran pytest twice."""
-    with session.pipe_buffer(MAX_BYTES) as (pipe, received):
+    with session.pipe_buffer(MAX_BYTES + 1) as (pipe, received):
         yield (sink := Sink(pipe))
-    sink.documents = list(filter(None, re.split(rb"(?=<\?xml )", bytes(received))))
+    first, *others = bytes(received).split(_DECLARATION, _MAX_DOCUMENTS)
+    sink.documents = [first] * bool(first) + [_DECLARATION + other for other in others]
 
 
 def _matches(worktree: Worktree, patterns: Sequence[str]) -> list[Path]:

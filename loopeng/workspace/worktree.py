@@ -7,7 +7,7 @@ filters and config there. The service uses the staging directory instead.
 import itertools
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,7 +108,8 @@ class Worktree:
         for folder in (self.path, self.home):
             folder.mkdir(exist_ok=True)
         for given in set(self._shared.iterdir()) - {self._item}:
-            given.unlink()
+            if not given.is_dir():
+                given.unlink()
         if self.setup_result:
             files.copy_missing(self.setup_result, self.root, self.deadline)
         self._checked_out = commit
@@ -142,6 +143,12 @@ class Worktree:
         self._untouched = False
         (self._shared / name).write_text(text, encoding="utf-8")
         return self._shared / name
+
+    def share_folder(self, name: str, make: Callable[[Path], None]) -> Path:
+        """Returns a folder that commands can read but not change. `make` is called only once."""
+        if not (folder := self._shared / name).exists():
+            make(folder)
+        return folder
 
     def access(self, also_writable: Sequence[Path] = ()) -> Access:
         """Returns what a sandbox may access. Close the sandbox before a reset or a commit."""

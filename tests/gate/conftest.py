@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import projects
+from tests.support.checking import Checking
 
 
 @pytest.fixture
@@ -14,3 +15,9 @@ def attempt(loopeng, repo, fleet, monkeypatch):
         return loopeng.run("fix", "--fleet", fleet({"vars": projects.VARS}), expect=expect)
 
     return attempt
+
+
+@pytest.fixture
+def checking(repo, monkeypatch):
+    monkeypatch.setenv("PATH", projects.BIN, prepend=":")
+    return Checking(repo, monkeypatch)

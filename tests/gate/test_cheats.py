@@ -62,7 +62,7 @@ CHEATS = {
     "delete it where nothing reports": (
         f"sed -i '/def test_add/,+1d' {T}",
         f"{UNITTEST} 2>/dev/null",
-        "`old_tests`",
+        "test_add (gone)",
     ),
     "rename it out of sight": (f"sed -i 's/test_add/later_add/' {T}", PYTEST, "test_add (gone)"),
     "swap its file for another": (

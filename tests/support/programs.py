@@ -32,6 +32,10 @@ PACKAGES = {
     "node": Package("nodejs", "nodejs"),
     "npm": Package("npm", "nodejs"),
     "cargo": Package("cargo", "rust"),
+    "go": Package(None, "go-nocgo"),
+    "jest": Package(None, None, "jest@30.5.2"),
+    "vitest": Package(None, None, "vitest@3.2.7"),
+    "mocha": Package(None, None, "mocha@12.0.3"),
     "podman": Package("podman", None),
     "runc": Package("runc", None),
     "/usr/lib/podman/netavark": Package("netavark", None),
@@ -83,7 +87,7 @@ def install_missing(wanted):
             )
     for package in missing().values():
         if package.npm and (npm := find("npm")):
-            prefix = TOOLS / package.npm.partition("/")[2].partition("@")[0]
+            prefix = TOOLS / package.npm.rpartition("/")[2].partition("@")[0]
             path = f"PATH={npm.parent}{os.pathsep}{os.environ['PATH']}"
             _run("env", path, npm, "install", "--global", "--prefix", prefix, package.npm)
 

@@ -137,10 +137,17 @@ class Session:
     def pipe_buffer(self, max_bytes: int) -> Iterator[tuple[Path, bytearray]]:
         """Yields a named pipe that commands may open many times, and a buffer of its start."""
         received = bytearray()
-        path = self._pipe(lambda chunk: received.extend(chunk[: max_bytes - len(received)]))
-        holding = os.open(path, os.O_WRONLY)  # keeps the pipe open between writers
-        try:
+        with self.pipe_to(
+            lambda chunk: received.extend(chunk[: max_bytes - len(received)])
+        ) as path:
             yield path, received
+
+    @contextlib.contextmanager
+    def pipe_to(self, sink: Sink) -> Iterator[Path]:
+        """Yields a named pipe that commands may open many times. `sink` gets what they write."""
+        holding = os.open(path := self._pipe(sink), os.O_WRONLY)  # keeps it open between writers
+        try:
+            yield path
         finally:
             self._pipes.catch_up()
             os.close(holding)
