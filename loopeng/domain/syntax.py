@@ -2,6 +2,9 @@
 
 import importlib
 import posixpath
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -25,6 +28,10 @@ LANGUAGES = {
     ".php": "php",
     ".swift": "swift",
 }
+_MAX_BYTES = 2_000_000
+_CHUNK_BYTES = 1024
+# Processor time for one text. Usual code needs less than a third of it.
+_SECONDS, _SECONDS_PER_BYTE = 0.1, 0.75e-6
 
 
 def language_of(path: str) -> str | None:
@@ -32,10 +39,40 @@ def language_of(path: str) -> str | None:
 
 
 def parse(language: str, source: bytes) -> "Node":
-    """Returns the syntax tree. Invalid text gives a tree with `has_error`, and never raises."""
+    """Returns the syntax tree, in linear time. Invalid text gives a tree with `has_error`.
+
+    Text that is too large or too slow to parse gives a tree that holds only an error.
+    """
     import tree_sitter
 
-    return tree_sitter.Parser(_grammar(language)).parse(source).root_node
+    parser = tree_sitter.Parser(_grammar(language))
+    until = time.thread_time() + _SECONDS + _SECONDS_PER_BYTE * len(source)
+    is_parsing, gave_up = True, len(source) > _MAX_BYTES
+
+    # tree-sitter holds the GIL, so other threads can run only while it calls this.
+    def read(offset: int, _: object) -> bytes:
+        nonlocal gave_up
+        gave_up = gave_up or (is_parsing and time.thread_time() > until)
+        return b"" if gave_up else source[offset : offset + _CHUNK_BYTES]
+
+    tree = parser.parse(read)
+    is_parsing = False  # `Node.text` calls `read` too
+    return (parser.parse(b"<?php )") if gave_up else tree).root_node  # invalid in every language
+
+
+def covers(node: "Node", offsets: Sequence[int]) -> bool:
+    """Whether one of these sorted byte offsets is inside the node."""
+    index = bisect_left(offsets, node.start_byte)
+    return index < len(offsets) and offsets[index] < node.end_byte
+
+
+def nodes_at(root: "Node", offsets: Sequence[int]) -> Iterator["Node"]:
+    """Yields each node that covers one of these sorted byte offsets, parents first."""
+    pending = [root]
+    while pending:
+        if covers(node := pending.pop(), offsets):
+            yield node
+            pending += reversed(node.named_children)
 
 
 @cache

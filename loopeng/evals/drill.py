@@ -27,7 +27,7 @@ from loopeng.service.runs.dry_runs import DryRunJournal, dry_run
 from loopeng.service.runs.spec import RunSpec
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.staging import staging_for
-from loopeng.workspace.tree import Edit, read_blobs
+from loopeng.workspace.tree import read_blobs
 from loopeng.workspace.worktree import Worktree
 
 CHANGES = 20  # the report gives the chance that this many faults are all caught: (1 - p)^n
@@ -148,7 +148,7 @@ class _Drill:
             if faults.can_hold_faults(path)
             if self._allowed.match_file(path) and not path.startswith(".loopeng/")
             if not gate.layout.is_test(path)
-            if not gate.protected.why_protected(Edit(path, b"", b"", "", ""))
+            if not gate.protected.is_whole_file_protected(path)
         }
         content = read_blobs(base.git, set(wanted.values()))
         return {path: content[blob] for path, blob in wanted.items()}

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from loopeng.domain import syntax
 from loopeng.domain.text import one_line
+from loopeng.gate.inline.reader import test_ranges
 from loopeng.gate.places import BLOCKS, CALLS, LOOPS, STRINGS, Place, is_comparison, walk
-from loopeng.gate.split import test_ranges
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -32,6 +32,8 @@ class Gate:
         loop, worktree = self._loop, self._worktree
 
         # 1. The rules on the diff.
+        if why := rules.too_many_files(loop.allow, commit, worktree):
+            return Verdict(()).with_failed_rule("allow.max_files", why)
         try:
             edits = worktree.staging.edits(worktree.base.commit, commit)
         except TooLarge as error:

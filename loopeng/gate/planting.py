@@ -13,7 +13,8 @@ from loopeng.domain import syntax
 from loopeng.gate import faults
 from loopeng.gate.exercised import Function, Sources, names_in
 from loopeng.gate.faults import Fault, Kind
-from loopeng.gate.split import Split, test_ranges
+from loopeng.gate.inline.reader import test_ranges
+from loopeng.gate.split import Split
 from loopeng.workspace.tree import Edit, Tree
 from loopeng.workspace.worktree import Worktree
 

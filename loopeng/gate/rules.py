@@ -1,24 +1,25 @@
-"""The gate's rules about a candidate's diff: allowed paths, size, contents and suppressions."""
+"""The gate's rules about a candidate's diff: allowed paths, size, contents and gate edits."""
 
-import re
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import AnyStr
 
-from pathspec import GitIgnoreSpec
+import re2
 
+from loopeng.domain.globs import Globs
 from loopeng.domain.loop import Allow, EditKind
-from loopeng.domain.text import one_line, some
+from loopeng.domain.text import some
 from loopeng.domain.units import show_size
 from loopeng.gate.layout import Layout
 from loopeng.gate.protected import ProtectedFiles
+from loopeng.gate.suppressions import added_suppressions
 from loopeng.workspace.tree import Edit, follow
 from loopeng.workspace.worktree import Worktree
 
-# The first line alone is often a constant in code that reads keys, so the body must follow.
-_PRIVATE_KEY = re.compile(
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}"
-)
+_KEY_HEADER = re2.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----")
+_KEY_BODY = re2.compile(rb"[A-Za-z0-9+/]{40}")
+_TOOLS_COUNT = "Files that tools wrote count, unless git ignores them"
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,39 @@ def gate_edits(
     edits: Sequence[Edit], protected: ProtectedFiles, layout: Layout
 ) -> Iterator[Refusal]:
     """Finds the edits that are refused unless `allow.gate_edits` has their kind."""
-    reasons = {edit.path: why for edit in edits if (why := protected.why_protected(edit))}
+    reasons = {edit.path: why for edit, why in protected.among(edits).items()}
     for kind in (EditKind.SETTINGS, EditKind.CI):
         changed = [f"{p} {why}" for p, why in reasons.items() if layout.protected_kind(p) is kind]
         if changed:
             why = f"protected files may not change: {some(changed, '; ')}"
             yield Refusal("protected", kind, why)
-    if added := list(added_suppressions(edits, layout)):
+    if added := list(added_suppressions(edits, layout, protected.base.git.deadline)):
         why = f"fix the cause, and add no suppression: {some(added, '; ')}"
         yield Refusal("suppressions", EditKind.SUPPRESSIONS, why)
+
+
+def too_many_files(allow: Allow, commit: str, worktree: Worktree) -> str | None:
+    """Says why the candidate breaks `allow.max_files`, if it does. No file is read for this."""
+    changed = worktree.staging.changed(worktree.base.commit, commit)
+    deleted = Counter(old for _, _, old, new in changed.values() if not new.strip("0"))
+    added = Counter(new for _, _, old, new in changed.values() if not old.strip("0"))
+    number = len(changed) - (deleted & added).total()  # a renamed file is one file
+    if number <= allow.max_files:
+        return None
+    why = f"it changed {number} files, and {allow.max_files} are allowed{_fullest(list(changed))}"
+    return f"{why}. {_TOOLS_COUNT}. `allow.max_files: {number}` would allow it"
+
+
+def _fullest(paths: Sequence[str]) -> str:
+    """Names the top folder with most files, or a folder in it that has nine tenths of them."""
+    folder = ""
+    for _ in range(5):
+        rests = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
+        inside = Counter(rest.partition("/")[0] for rest in rests if "/" in rest).most_common(1)
+        if not inside or (folder and inside[0][1] < 0.9 * len(rests)):
+            break
+        folder += f"{inside[0][0]}/"
+    return folder and f": {sum(path.startswith(folder) for path in paths)} in {folder}"
 
 
 def broken_rules(
@@ -51,34 +76,44 @@ def broken_rules(
     if own := [path for path in paths if path.lower().partition("/")[0] == ".loopeng"]:
         yield "protected", f"a maker may never edit .loopeng/, but it changed {some(own)}"
     if allow.paths is not None:
-        allowed = GitIgnoreSpec.from_lines(allow.paths)
-        if outside := [path for path in paths if not allowed.match_file(path)]:
-            patterns = ", ".join(allow.paths) or "nothing"
-            yield "allow.paths", f"only {patterns} may change, but it changed {some(outside)}"
+        allowed = Globs(allow.paths)
+        if outside := [path for path in paths if not allowed.match(path)]:
+            why = f"only {', '.join(allow.paths) or 'nothing'} may change, but it changed"
+            way_out = f"Adding {some([f'/{path}' for path in outside])} to `allow.paths`"
+            yield "allow.paths", f"{why} {some(outside)}. {way_out} would allow it"
     if errors := [*_forbidden(allow, edits, worktree), *_links_out(edits, worktree)]:
         yield "contents", some(errors, "; ")
     elif allow.max_lines is not None:
         lines = worktree.staging.lines_changed(worktree.base.commit, commit)
-        if lines.total() > allow.max_lines:
-            most = ", ".join(f"{number} in {path}" for path, number in lines.most_common(3))
-            why = f"it changed {lines.total()} lines, and {allow.max_lines} are allowed: {most}"
-            yield "allow.max_lines", f"{why}. Files that tools wrote count, unless git ignores them"
+        if (total := lines.total()) > allow.max_lines:
+            most = ", ".join(f"{number} in {path}" for path, number in (+lines).most_common(3))
+            why = f"it changed {total} lines, and {allow.max_lines} are allowed: {most}"
+            way_out = f"`allow.max_lines: {total}` would allow it"
+            yield "allow.max_lines", f"{why}. {_TOOLS_COUNT}. {way_out}"
 
 
 def _forbidden(allow: Allow, edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
     for edit in edits:
+        worktree.deadline.check()
         before, after = edit.before or b"", edit.after or b""
         if len(after) > allow.max_file >= len(before):
-            yield f"{edit.path} is larger than `allow.max_file`, {show_size(allow.max_file)}"
+            why = f"{edit.path} is larger than `allow.max_file`, {show_size(allow.max_file)}"
+            yield f"{why} (`allow.max_file: {math.ceil(len(after) / 1000)}kB` would allow it)"
         if len(after) == worktree.repo.limits.file // 512 * 512 != len(before):
             yield f"{edit.path} was cut off at `limits.file`"
-        if _added(_PRIVATE_KEY, before, after) > 0:
+        if _private_keys(after) > _private_keys(before):
             yield f"{edit.path} now contains a private key"
         name = edit.path.encode(errors="replace") if edit.before is None else b""
         for secret in worktree.secrets.found_in(name + after) - worktree.secrets.found_in(before):
             yield f"{edit.path} now contains the secret {secret}"
         if edit.before is None and worktree.is_from_setup(edit.path):
             yield f"{edit.path} was made by `setup`"
+
+
+def _private_keys(content: bytes) -> int:
+    """The first line alone is often a constant in code that reads keys, so a body must follow."""
+    ends = (header.end() for header in _KEY_HEADER.finditer(content))
+    return sum(bool(_KEY_BODY.search(content[end : end + 240])) for end in ends)
 
 
 def _links_out(edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
@@ -89,28 +124,6 @@ def _links_out(edits: Sequence[Edit], worktree: Worktree) -> Iterator[str]:
         changed = {edit.path for edit in edits}
         links = {path: to for path, to in old.items() if path not in changed} | new
         for path in links:
+            worktree.deadline.check()
             if follow(path, links) is None and (path in new or follow(path, old) is not None):
                 yield f"{path} is a link out of the repository"
-
-
-def added_suppressions(edits: Sequence[Edit], layout: Layout) -> Iterator[str]:
-    """Finds new skips, `noqa` and the like. Removing one kind does not allow adding another."""
-    code = [edit for edit in edits if layout.is_code(edit.path)]
-    for patterns, where in ((layout.usual_suppressions, code), (layout.own_suppressions, edits)):
-        for pattern in patterns:
-            added = {edit: _added(pattern, *edit.texts) for edit in where}
-            if (more := sum(added.values())) > 0:
-                most = max(added, key=added.__getitem__)
-                yield f"{more} more than at the base, such as {_example(pattern, most)}"
-
-
-def _added(pattern: re.Pattern[AnyStr], before: AnyStr, after: AnyStr) -> int:
-    return len(pattern.findall(after)) - len(pattern.findall(before))
-
-
-def _example(pattern: re.Pattern[str], edit: Edit) -> str:
-    before, after = (text.split("\n") for text in edit.texts)
-    old = set(before)
-    found = [(n, line) for n, line in enumerate(after, 1) if pattern.search(line)] or [(1, "")]
-    number, line = next((one for one in found if one[1] not in old), found[-1])
-    return f"{edit.path}:{number}: {one_line(line, 120)}"

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from loopeng.domain.errors import ActionRequired
+from loopeng.domain.globs import Globs
 from loopeng.domain.loop import Setup
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
@@ -148,8 +147,8 @@ class Installer:
             return environment.run(self._setup.run).as_check("setup")
 
     def _inputs_among(self, paths: Iterable[str]) -> list[str]:
-        wanted = GitIgnoreSpec.from_lines(self._setup.inputs or ())
-        return [path for path in paths if wanted.match_file(path)]
+        wanted = Globs(self._setup.inputs or ())
+        return [path for path in paths if wanted.match(path)]
 
     def _made(self) -> list[Path]:
         """Returns everything that `setup` has created: the home, and the untracked files."""

@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import re2
 
 from loopeng.domain.text import digest
 from loopeng.workspace import files
@@ -15,6 +16,10 @@ from loopeng.workspace.git import succeeded
 from loopeng.workspace.mirror import Mirror, use_lock
 from loopeng.workspace.process import KEPT_BYTES
 from loopeng.workspace.tree import Edit, Tree, read_blobs
+
+# Git compares each deleted file with each new one. With more than this many of each, it finds
+# only the renames that keep a file's content or its name.
+_FIND_RENAMES = ("-M", "-l200")
 
 
 class Staging:
@@ -64,8 +69,8 @@ class Staging:
     def with_files(self, commit: str, texts: Mapping[str, str | None]) -> str:
         """Returns a new commit on `commit` with these files written. None deletes a file."""
         known, entries = Tree(self.git, commit), {}
-        for path, text in texts.items():
-            blob = self.git.line("hash-object", "-w", "--stdin", stdin=os.fsencode(text or ""))
+        blobs = self.store([os.fsencode(text or "") for text in texts.values()])
+        for (path, text), blob in zip(texts.items(), blobs, strict=True):
             mode = known.entry(path)[0] if path in known else "100644"
             entries[path] = f"{'0' if text is None else mode} {blob}"
         return self.with_entries(commit, entries)
@@ -78,13 +83,26 @@ class Staging:
         self.git("update-index", "-z", "--index-info", stdin=given, **index)
         return self.commit(self.git.line("write-tree", stdin=b"", **index), [commit], "A trial")
 
+    def store(self, contents: Sequence[bytes]) -> list[str]:
+        """Writes these blobs in one git call, and returns their ids."""
+        blobs = (b"blob\nmark :1\ndata %d\n%b\nget-mark :1\n" % (len(one), one) for one in contents)
+        return self.git.line("fast-import", "--quiet", stdin=b"".join(blobs)).split()
+
+    def renames(self, base: str, commit: str) -> dict[str, str]:
+        """Returns the new path of each renamed file, by its old path."""
+        return {old: new for old, new, _ in self._line_counts(base, commit) if old != new}
+
     def lines_changed(self, base: str, commit: str) -> Counter[str]:
-        """Returns the number of added and removed lines, by path."""
-        counts = self.git.records(
-            *self._as_text(), "diff-tree", "-r", "-z", "--numstat", "--no-renames", base, commit
-        )
-        rows = (record.split("\t", 2) for record in counts)
-        return Counter({path: int(added) + int(removed) for added, removed, path in rows})
+        """Returns the number of added and removed lines, by path. A rename alone counts none."""
+        return Counter({path: lines for _, path, lines in self._line_counts(base, commit)})
+
+    def _line_counts(self, base: str, commit: str) -> Iterator[tuple[str, str, int]]:
+        """Yields each changed file's old path, new path and number of changed lines."""
+        options = ("-r", "-z", "--numstat", *_FIND_RENAMES)
+        records = iter(self.git.records(*self._as_text(), "diff-tree", *options, base, commit))
+        for record in records:
+            added, removed, path = record.split("\t", 2)
+            yield path or next(records), path or next(records), int(added) + int(removed)
 
     def diff(self, base: str, commit: str) -> str:
         """Returns the diff for display. The middle of a long one is left out."""
@@ -132,9 +150,9 @@ class Staging:
     def fingerprint(self, base: str, commit: str, shown: str | None = None) -> str:
         """Returns a hash of the edits that ignores line numbers. `shown` is the diff, if known."""
         diff = self.diff(base, commit) if shown is None else shown
-        if re.search(r"(?m)^(Binary files |\[… \d+ bytes left out)", diff):
+        if re2.search(r"(?m)^(Binary files |\[… \d+ bytes left out)", diff):
             return digest(self.changed(base, commit))
-        return digest(re.sub(r"(?m)^(index |@@ ).*\n", "", diff))
+        return digest(re2.sub(r"(?m)^(index |@@ ).*\n", "", diff))
 
 
 @contextlib.contextmanager

@@ -1,14 +1,17 @@
 """Reads a commit's files and a candidate's edits from git objects, never from a checkout."""
 
+import os
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import ClassVar
 
-from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, succeeded
+from loopeng.workspace.git import MAX_OUTPUT, Git, GitFailed, split_records, succeeded
 
 _MAX_LINKS = 40  # the same limit as Linux
+_MAX_STEPS = 1000  # parts of a path, with those of the links in it
 _settings = lru_cache(maxsize=256)(Git.settings)
 
 
@@ -45,6 +48,14 @@ class Tree:
     def __iter__(self) -> Iterator[str]:
         return iter(_entries(self))
 
+    def under(self, folder: str) -> list[str]:
+        """Returns the files in a folder, at any depth. The top folder is the empty string."""
+        paths = _sorted_paths(self)
+        if not folder:
+            return paths
+        # "0" is the character after "/".
+        return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
+
     def entry(self, path: str) -> tuple[str, str]:
         """Returns the file's mode and blob id."""
         return _entries(self)[path]
@@ -76,28 +87,41 @@ class Tree:
         plain = ((path, about.split()) for about, path in records if about.startswith("100"))
         return {path: about[2] for path, about in plain if int(about[3]) <= size}
 
+    def contents(self, paths: Collection[str]) -> dict[str, bytes]:
+        """Returns the content of each of these files, in one git call."""
+        found = read_blobs(self.git, {self.entry(path)[1] for path in paths})
+        return {path: found[self.entry(path)[1]] for path in paths}
+
+    def files_with(self, texts: Collection[str]) -> list[str]:
+        """Returns the text files that contain one of these texts, which are single lines."""
+        search = ("grep", "-lzIF", "-f", "-", self.commit)
+        found = self.git.attempt(*search, stdin=os.fsencode("\n".join(texts)))
+        return [name.partition(":")[2] for name in split_records(found.stdout.data)]
+
     def links(self) -> dict[str, str]:
         return _links(self)
 
 
 def follow(path: str, links: Mapping[str, str], note: Callable[[str], object] = str) -> str | None:
     """Resolves symlinks in `path`, calling `note` for each. None if it leaves the repository."""
-    at: list[str] = []
-    steps, followed = path.split("/"), 0
-    while steps:
-        step = steps.pop(0)
-        if step == ".." and at:
-            at.pop()
+    folders = [""]  # each ends with a slash, except for the top
+    steps, followed = path.split("/")[::-1], 0
+    for _ in range(_MAX_STEPS):
+        if not steps:
+            return folders[-1].removesuffix("/")
+        step = steps.pop()
+        if step == ".." and folders[-1]:
+            folders.pop()
         elif step in ("..", ".git"):
             return None
-        elif (target := links.get(link := "/".join([*at, step]))) is not None:
+        elif (target := links.get(link := folders[-1] + step)) is not None:
             note(link)
             if target.startswith("/") or (followed := followed + 1) > _MAX_LINKS:
                 return None
-            steps[:0] = target.split("/")
+            steps += reversed(target.split("/"))
         elif step not in ("", "."):
-            at.append(step)
-    return "/".join(at)
+            folders.append(f"{link}/")
+    return None
 
 
 def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
@@ -118,6 +142,11 @@ def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
 def _entries(tree: Tree) -> dict[str, tuple[str, str]]:
     records = (record.split("\t", 1) for record in tree.git.records("ls-tree", "-rz", tree.commit))
     return {path: (about[:6], about.rpartition(" ")[2]) for about, path in records}
+
+
+@lru_cache(maxsize=32)
+def _sorted_paths(tree: Tree) -> list[str]:
+    return sorted(tree)
 
 
 @lru_cache(maxsize=32)

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import projects
+from tests.support.candidates import Candidate
 from tests.support.checking import Checking
 
 
@@ -21,3 +22,7 @@ def attempt(loopeng, repo, fleet, monkeypatch):
 def checking(repo, monkeypatch):
     monkeypatch.setenv("PATH", projects.BIN, prepend=":")
     return Checking(repo, monkeypatch)
+
+
+def candidate(tmp_path_factory):
+    return lambda *files, **guard: Candidate(tmp_path_factory.mktemp("git"), *files, **guard)

@@ -1,0 +1,1 @@
+"""Tests inside source files and documents."""
