@@ -151,7 +151,7 @@ class Checks:
             )
         result = finished.as_check(name)
         try:
-            report = listener.report(xml.documents, result.passed)
+            report = listener.report(xml.documents, result.passed, worktree.tree)
         except TooLarge as error:
             return replace(result, passed=False, finding=str(error))
         result = replace(result, findings=findings.counts if check.no_worse else None)

@@ -35,6 +35,10 @@ class Report:
 
 def belongs_to(test: str, uncollected: str) -> bool:
     """Whether a test is in the file, package or suite that could not be loaded."""
-    # Python's runners join the parts of a name with either separator.
-    inner, outer = (f"{name.replace('::', '.')}." for name in (test, uncollected))
-    return inner.startswith(outer)
+    outer = name_parts(uncollected)
+    return name_parts(test)[: len(outer)] == outer
+
+
+def name_parts(name: str) -> list[str]:
+    """Splits a name at both separators, since Python's runners use either for the same thing."""
+    return name.replace("::", ".").split(".")

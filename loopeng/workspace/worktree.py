@@ -138,6 +138,11 @@ class Worktree:
             if copy.open_folder():
                 copy.restore(paths)
 
+    @property
+    def tree(self) -> Tree:
+        """The files of the commit that is checked out."""
+        return Tree(self.staging.git, self._checked_out)
+
     def share_file(self, name: str, text: str) -> Path:
         """Writes a file that commands can read but not change. It lasts until the next reset."""
         self._untouched = False

@@ -72,11 +72,19 @@ def test_cargo_reports_each_kind_of_test_even_when_quiet(checking, each_real_san
 
 def test_a_crate_that_does_not_compile_holds_its_tests(checking):
     checking.use("cargo")
-    result = checking.run("cargo test --offline", projects.RUST | {"lib.rs": "fn f() -> i8 { x }"})
+    result = checking.run(
+        "cargo test --offline", projects.RUST | {"lib.rs": "#[test] fn f() { x }"}
+    )
     assert result.tests == {"calc": "uncollected"}
     assert "cannot find value `x`" in result.finding
     assert belongs_to("calc::calc::adds", "calc")
     assert not belongs_to("calc-cli::cli::adds", "calc")
+
+
+def test_a_crate_with_no_tests_is_not_waited_for(checking):
+    checking.use("cargo")
+    result = checking.run("cargo test --offline", projects.RUST | {"lib.rs": "fn f() { x }"})
+    assert (result.passed, result.tests) == (False, None)
 
 
 def test_a_projects_own_runner_for_cargo_is_kept(checking):
@@ -92,6 +100,7 @@ def test_go_reports_the_same_names_with_any_flags_and_prints_the_same(checking):
     start = 'package {}\nimport ("fmt"; "testing")\nfunc TestIt(t *testing.T) {{ {} }}'.format
     others = {
         "broken/a_test.go": start("broken", "fmt.Print(x)"),
+        "untested/a.go": "package untested\nvar a = b",
         "liar/a_test.go": start("liar", r'fmt.Print("=== RUN   TestNo\n--- PASS: TestNo (0s)\n")'),
     }
     command = 'go test ./...; GOFLAGS="$GOFLAGS -p=1" go test -v; go test -json >/dev/null; go test'

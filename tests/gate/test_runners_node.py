@@ -24,7 +24,7 @@ NAMES = {
     "test/a.test.js::sums::starts a runner": "passed",
 }
 FOR_NODE = {"test/a.test.js": f'const {{ describe, it }} = require("node:test");\n{SUITE}'}
-UNLOADABLE = {"test/b.test.js": 'require("./missing");'}
+UNLOADABLE = {"test/b.test.js": 'require("./missing"); it("is unknown", () => {});'}
 UNCOLLECTED = {"test/b.test.js": "uncollected"}
 
 
@@ -40,10 +40,12 @@ def package(script):
 def test_nodes_runner_reports_each_kind_of_test(checking, each_sandbox):
     others = {
         "test/c.test.mjs": 'import test from "node:test"; test.todo("later", () => {});',
+        "test/helper.js": 'require("./missing");',
         "test/exits.test.js": 'require("node:test")("never ends", () => process.exit(0));',
     }
+    more = {"test/c.test.mjs::later": "skipped", "test/exits.test.js": "uncollected"}
     result = checking.run_and_compare("node --test", FILES | FOR_NODE | UNLOADABLE | others)
-    assert result.tests == NAMES | UNCOLLECTED | {"test/c.test.mjs::later": "skipped"}
+    assert result.tests == NAMES | UNCOLLECTED | more
     assert "one is not two" in result.finding
     assert "Cannot find module './missing'" in result.finding
 

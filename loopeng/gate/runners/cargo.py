@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import re2
 
 from loopeng.gate.reports import Status
+from loopeng.gate.runners import packages
 from loopeng.gate.runners.records import MAX_MESSAGE, Records, numbered
+from loopeng.workspace.tree import Tree
 
 _STATUSES = {"ok": Status.PASSED, "failed": Status.FAILED, "ignored": Status.SKIPPED}
 _KEPT_MESSAGES = 1000
@@ -32,6 +34,7 @@ class Cargo:
         self._messages: dict[str, list[str]] = {}
         self._message: list[str] | None = None  # the one that is being printed
         self._errors: list[str] = []
+        self._not_built: set[str] = set()
 
     def read_line(self, fields: list[str]) -> None:
         """Reads the fields after `cargo` in a line from the shim: the run, the target, the log."""
@@ -54,13 +57,15 @@ class Cargo:
             if line and not line.startswith("note: run with `RUST_BACKTRACE"):
                 self._message[:] = [*self._message[-7:], line[:MAX_MESSAGE]]
         elif line.startswith("error: ") and (package := _NOT_COMPILED.match(line)):
-            message = "\n".join(self._errors or [line])[:MAX_MESSAGE]
-            self._records.add("cargo", package[1], Status.UNCOLLECTED, message)
+            if self._records.has_room(len(line)):
+                self._not_built.add(package[1])
         elif len(self._errors) < 12 and (self._errors or line.startswith(("error[", "error: "))):
             self._errors.append(line)
 
-    def finish(self) -> None:
+    def finish(self, tree: Tree) -> None:
         """Adds the tests to the records. Only now are their messages known."""
+        for crate in sorted(self._not_built and self._not_built & packages.crates(tree)):
+            self._records.add("cargo", crate, Status.UNCOLLECTED, "\n".join(self._errors))
         for run, log in self._logs.items():
             seen = Counter[str]()
             for name, _, printed, entry in sorted(map(_named, log), key=lambda one: one[:2]):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xml.parsers import expat
 
 from loopeng.gate.reports import Status
-from loopeng.gate.runners.records import Records, numbered
+from loopeng.gate.runners.records import MAX_RESULTS, Records, numbered
 
 _CHUNK = 1024 * 1024
 _MAX_TAG = 8 * _CHUNK  # expat reads an unfinished tag again with each chunk
@@ -118,9 +118,12 @@ class Reader:
         elif case.status == Status.PASSED and is_node_file:
             return  # a file that ran no test, or exited early
         earlier = self._cases.get(numbered(name, self._seen[name]))
-        self._seen[name] += not (earlier and self._is_rerun(earlier, case))
+        if not (earlier and self._is_rerun(earlier, case)):
+            self._seen[name] += 1
+        elif earlier.status == case.status:  # the first failure is the cause of any other
+            return
         self._cases[numbered(name, self._seen[name])] = case
-        self._records.is_full |= len(self._cases) > _MAX_ELEMENTS // 6
+        self._records.is_full |= len(self._cases) > MAX_RESULTS
 
     def _what_did_not_load(self, case: _Case) -> str:
         """The file or package that a failed case stands for. Empty if it is a test."""

@@ -8,6 +8,7 @@ from loopeng.gate.runners import junit
 from loopeng.gate.runners.cargo import Cargo
 from loopeng.gate.runners.go import Go
 from loopeng.gate.runners.records import MAX_RESULTS, MAX_TEXT, Records
+from loopeng.workspace.tree import Tree
 
 
 class TooLarge(Exception):
@@ -24,16 +25,17 @@ class Listener:
     ) -> None:
         """`others` also get each line of the output."""
         self._records = records = Records(top)
-        self._cargo = Cargo(records)
-        readers = {"cargo": self._cargo.read_output, "go": Go(records).read_output}
+        self._cargo, self._go = Cargo(records), Go(records)
+        readers = {"cargo": self._cargo.read_output, "go": self._go.read_output}
         self.output = Lines(*(readers[name] for name in toolchains), *others)
         self.shims = Lines(self._read_shim_line)
 
-    def report(self, documents: Sequence[bytes], has_passed: bool) -> Report | None:
+    def report(self, documents: Sequence[bytes], has_passed: bool, tree: Tree) -> Report | None:
         """Returns None if there is no report, or a part of it is invalid. May raise `TooLarge`."""
         self.output.close()
         self.shims.close()
-        self._cargo.finish()
+        self._cargo.finish(tree)
+        self._go.finish(tree)
         self._records.is_full |= sum(map(len, documents)) > MAX_TEXT
         reader = junit.Reader(self._records, has_passed)
         try:

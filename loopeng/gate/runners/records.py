@@ -8,14 +8,16 @@ under 4096 bytes, so that the lines of processes that run at once are never mixe
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import accumulate
 
 from loopeng.domain.text import excerpt, storable
-from loopeng.gate.reports import Report, Status
+from loopeng.gate.reports import Report, Status, name_parts
 from loopeng.workspace.collect import MAX_BYTES
 
 MAX_RESULTS = 500_000
 MAX_TEXT = MAX_BYTES  # of all names and messages
 MAX_MESSAGE = 600
+_MAX_NAME, _MAX_NESTING = 2000, 20
 _SEVERITY = {Status.PASSED: 0, Status.SKIPPED: 1, Status.FAILED: 2, Status.UNCOLLECTED: 3}
 
 
@@ -48,7 +50,7 @@ class Records:
 
     def add(self, run: Hashable, name: str, status: Status, message: str = "") -> None:
         """Keeps a result. Of two for one test in one run, the worse one counts."""
-        name = storable(name.replace(self._top, ""))
+        name = excerpt(storable(name.replace(self._top, "")), _MAX_NAME)
         message = excerpt(storable(message.replace(self._top, "")).strip(), MAX_MESSAGE)
         if not name or not self.has_room(len(name) + len(message)):
             return
@@ -71,7 +73,7 @@ class Records:
         """
         joined: dict[str, Result] = {}
         seen, may_rerun = Counter[str](), set[str]()
-        for results in self._runs.values():
+        for results in map(_blame_tests, self._runs.values()):
             for name, result in results.items():
                 seen[name] += name not in may_rerun
                 key = numbered(name, seen[name])
@@ -88,6 +90,28 @@ class Records:
     def add_empty_run(self, run: Hashable) -> None:
         """Notes a run even if it has no tests, since an empty report differs from none."""
         self._runs.setdefault(run, {})
+
+
+def _blame_tests(results: dict[str, Result]) -> dict[str, Result]:
+    """Gives the failure of a suite, as in a hook, to the tests in it that ran.
+
+    A suite stays uncollected only if none ran. Its tests are then unknown, and not skipped.
+    """
+    broken = {
+        ".".join(name_parts(name)): name
+        for name, result in results.items()
+        if result.status == Status.UNCOLLECTED
+    }
+    blamed = dict(results)
+    for name, result in results.items() if broken else ():
+        outer = accumulate(name_parts(name)[:-1][:_MAX_NESTING], "{}.{}".format)
+        suite = next((broken[one] for one in outer if one in broken), None)
+        if suite and result.status == Status.SKIPPED:
+            del blamed[name]
+        elif suite and result.status != Status.UNCOLLECTED:
+            blamed[name] = Result(Status.FAILED, result.message or results[suite].message)
+            blamed.pop(suite, None)
+    return blamed
 
 
 def numbered(name: str, number: int) -> str:

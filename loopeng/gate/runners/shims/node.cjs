@@ -2,7 +2,7 @@
 // Jest, Vitest or Mocha (see records.py). It adds no reporter, which would replace the project's.
 'use strict';
 
-const { openSync, writeSync } = require('fs');
+const { constants, openSync, readFileSync, writeSync } = require('fs');
 const Module = require('module');
 const { Readable } = require('stream');
 
@@ -53,8 +53,14 @@ function write(status, name, error) {
   const lines = [...whole, ...said.slice(0, 5000).split('\n')];
   const own = lines.filter((line) => line.trim() && !/^\s+at .*(node:|node_modules)/.test(line));
   const record = Buffer.from(['test', process.pid, status, name, own.join('\v')].join('\t'));
-  descriptor = descriptor || openSync(pipe, require('fs').constants.O_WRONLY);
+  descriptor = descriptor || openSync(pipe, constants.O_WRONLY);
   writeSync(descriptor, `${record.subarray(0, 4000).toString().replace(/\n/g, '\v')}\n`);
+}
+
+/** Reports a file that did not load, unless it is only a helper among the tests. */
+function writeUnloaded(file, error) {
+  const hasTests = /node:test|\b(it|test|specify)[(.]/.test(readFileSync(file, 'utf8'));
+  if (hasTests) write('uncollected', joined([file]), error);
 }
 
 // Node's runner. Each file has its own process, and sends its events through a TestsStream.
@@ -65,9 +71,12 @@ function watchNode() {
   const titles = [];
   let isRunner = Boolean(env.NODE_TEST_CONTEXT);
   let hasFailed = false;
+  let unfinished = 0;
   let crash;
 
   function onEvent(_, type, test) {
+    if (type === 'test:enqueue') unfinished += 1;
+    if (type === 'test:plan' && !test.nesting) unfinished = -Infinity;
     if (type === 'test:start') titles.splice(test.nesting, Infinity, test.name);
     if (type !== 'test:pass' && type !== 'test:fail') return;
     const { error, type: kind } = test.details || {};
@@ -82,6 +91,7 @@ function watchNode() {
     } else if (error && error.failureType !== 'subtestsFailed') {
       write('uncollected', joined(parts), cause);
     }
+    unfinished -= 1;
     hasFailed = hasFailed || Boolean(error);
   }
 
@@ -106,7 +116,8 @@ function watchNode() {
   claim();
   process.on('uncaughtExceptionMonitor', (error) => { crash = crash || error; });
   process.on('exit', safely((status) => {
-    if (status && !hasFailed) write('uncollected', script, crash || `it exited with ${status}`);
+    const hasStopped = unfinished > 0 || (status && !hasFailed);
+    if (hasStopped) writeUnloaded(script, crash || `it exited early, with status ${status}`);
   }));
 }
 
@@ -166,7 +177,7 @@ function watchMocha(Mocha) {
       });
     };
   }
-  process.on('exit', safely(() => loading && write('uncollected', joined([loading]), failure)));
+  process.on('exit', safely(() => loading && writeUnloaded(loading, failure)));
 }
 
 function watchRequire() {
