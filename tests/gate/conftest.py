@@ -24,5 +24,6 @@ def checking(repo, monkeypatch):
     return Checking(repo, monkeypatch)
 
 
+@pytest.fixture
 def candidate(tmp_path_factory):
     return lambda *files, **guard: Candidate(tmp_path_factory.mktemp("git"), *files, **guard)
