@@ -207,18 +207,27 @@ def test_the_type_ratchet_accepts_only_fewer_errors_than_before(run):
     assert "must be lower than the base's 2" in done["attempts"][0]["reason"]
 
 
-def test_raise_coverage_accepts_a_test_that_runs_more(repo, run, monkeypatch):
+def test_raise_coverage_refuses_a_test_that_asserts_nothing_and_takes_one_that_can_fail(
+    repo, run, model, monkeypatch
+):
     monkeypatch.setenv("PATH", str(need("node").parent), prepend=":")
     files = NODE | {
         "calc.js": "exports.add = (a, b) => a + b;\nexports.one = () => {\n  return 1;\n};\n",
         "package.json": json.dumps({"scripts": {"test": "node --test"}}),
     }
-    test = """require("node:assert").equal(require("../calc.js").one(), 1);"""
-    answers = [bash(f"echo '{test}' > test/one.test.js"), DONE, verdict(True)]
+
+    def write(body):
+        test = f"""require("node:test")("one", () => {{ {body} }});"""
+        return bash(f"echo '{test}' > test/one.test.js")
+
+    call = 'require("../calc.js").one()'
+    answers = [write(call), DONE, DONE, write(f'require("node:assert").equal({call}, 1)'), DONE]
     repo.commit(files)
     [found] = Project.around(repo.path).toolchains
-    toolchain = replace(SHELL, coverage=found.coverage, coverage_setup=found.coverage_setup)
-    done = run("raise-coverage", answers, GREEN, toolchain)
+    toolchain = replace(found, setup="true", inputs=(), tests="node --test")
+    done = run("raise-coverage", answers, toolchain=toolchain)
+    assert [attempt["passed"] for attempt in done["attempts"]] == [False, True]
+    assert "calc.js:3: `1` to `2`" in model.prompt()
     assert repo.changed(done["commit"]) == ["test/one.test.js"]
 
 
