@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-model programs chaos bench suites lint monitoring reference constraints
+.PHONY: demo quick test test-model programs chaos bench suites commits lint monitoring reference constraints
 
 demo: .venv/ready
 	@$(BIN)/loopeng demo
@@ -36,6 +36,11 @@ suites: .venv/ready
 	$(BIN)/python -m tests.support.programs initdb redis-server bwrap ip bc npm \
 		podman runc debootstrap docker-compose
 	$(BIN)/python -m tests.suites $(ARGS)
+
+# Honest edits of public projects, through the gate.
+commits: .venv/ready
+	$(BIN)/python -m tests.support.programs npm
+	$(BIN)/python -m tests.commits $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

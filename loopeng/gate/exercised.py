@@ -21,6 +21,7 @@ _MAX_FILES = 2000  # that are searched for a name
 _MAX_PARSED = 40  # for each step from a caller to what it calls
 _DEPTH = 2
 _NAME = re2.compile(rb"[A-Za-z_]\w*")
+_CONSTRUCTORS = (b"__init__", b"__new__", b"constructor", b"initialize", b"new")
 _CLASSES = {"class", "class_definition", "class_declaration"}
 
 
@@ -29,6 +30,10 @@ class Function:
     path: str
     span: range
     names: frozenset[bytes]  # by which a caller may refer to it
+
+    @property
+    def is_constructor(self) -> bool:
+        return not self.names.isdisjoint(_CONSTRUCTORS)
 
 
 def names_in(text: bytes) -> set[bytes]:
@@ -103,7 +108,7 @@ def _names(function: Place) -> Iterator[bytes]:
     if not (name := _name(function.node) or (function.parent and _name(function.parent.node))):
         return
     yield name
-    if name.startswith(b"__") or name in (b"constructor", b"initialize"):
+    if name.startswith(b"__") or name in _CONSTRUCTORS:
         around = function.parent
         for _ in range(3):
             if around and around.node.type in _CLASSES:

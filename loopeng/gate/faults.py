@@ -9,6 +9,8 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+import re2
+
 from loopeng.domain import syntax
 from loopeng.domain.text import one_line
 from loopeng.gate.inline.reader import test_ranges
@@ -49,6 +51,7 @@ _NUMBERS = {
 _CASES = {"expression_case", "case_statement", "switch_label", "constant_pattern"}
 _RETURNS = {"return_statement", "return_expression", "return"}
 _THROWS = {"raise_statement", "throw_statement"}
+_TYPE_CHECK = re2.compile(rb"\b(None|null|nil|undefined|isinstance|instanceof|typeof|hasattr)\b")
 _BRACKETS = {"parenthesized_expression", "condition_clause"}
 
 
@@ -56,10 +59,10 @@ class Kind(IntEnum):
     """What a fault changes, from the smallest change to the largest."""
 
     VALUE = auto()  # an operator or a constant, so that most inputs give another result
-    BOUNDARY = auto()  # one of a condition, which only some inputs show
+    BOUNDARY = auto()  # one of a condition or a default, which only some inputs show
     STEP = auto()  # a condition is negated, or a call is removed
     RESULT = auto()  # a function returns an empty value
-    DATA = auto()  # a string is changed, or an empty value is assigned
+    DATA = auto()  # a string is changed, an empty value is assigned, or a type check is negated
 
 
 @dataclass(frozen=True)
@@ -177,7 +180,8 @@ class _Finder:
         word, parent = self._short_text(place.node), place.parent
         if not parent or word in self.templates.get("keeps", ()):
             return
-        kind = Kind.BOUNDARY if place.in_condition else Kind.VALUE
+        is_default = place.parent_type.endswith(("_parameter", "assignment_pattern"))
+        kind = Kind.BOUNDARY if place.in_condition or is_default else Kind.VALUE
         if word.isdecimal() and _is_free_number(place):
             yield self._fault(kind, place, str(int(word) + 1), place)
         elif word in _BOOLEANS:
@@ -202,7 +206,9 @@ class _Finder:
             yield self._fault(Kind.STEP, place, self.templates["false"], _operand(throw))
         else:
             template = self.templates["false" if holder.node.type in LOOPS else "negation"]
-            yield self._fault(Kind.STEP, place, template, place)
+            start = self.source[place.node.start_byte : place.node.end_byte][:200]
+            kind = Kind.DATA if _TYPE_CHECK.search(start) else Kind.STEP
+            yield self._fault(kind, place, template, place)
 
     def _of_string(self, place: Place) -> Iterator[Fault]:
         node = place.node

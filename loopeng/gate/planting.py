@@ -1,7 +1,5 @@
 """Plants faults in a candidate, and counts how many its tests catch."""
 
-import hashlib
-import random
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from functools import cache
 import re2
 
 from loopeng.domain import syntax
+from loopeng.domain.text import digest
 from loopeng.gate import faults
 from loopeng.gate.exercised import Function, Sources, names_in
 from loopeng.gate.faults import Fault, Kind
@@ -46,8 +45,7 @@ def plant(
     the new test code runs. `is_caught` tests a commit, and returns None if it does not build.
     """
     added = _added_lines(commit, split.edits, worktree)
-    shuffle = random.Random(_seed(split.edits)).shuffle
-    trials = _Trials(number, commit, worktree, is_caught)
+    trials = _Trials(number, commit, [edit.path for edit in split.edits], worktree, is_caught)
     in_changed_lines = [
         fault
         for edit, lines in added.items()
@@ -55,14 +53,13 @@ def plant(
         for fault in _smallest(_find(edit.path, edit.after or b"", worktree), lines)
     ]
     if in_changed_lines:
-        shuffle(in_changed_lines)
         trials.run(in_changed_lines, must_be_reached=False)
         return trials.result
     for steps in _exercised(added, commit, split, worktree):
         for candidates in steps:
-            shuffle(candidates)
             trials.run(candidates, must_be_reached=True)
-            if trials.is_done:
+            # The further code is from what a test names, the less the test is about it.
+            if trials.is_done or trials.result.faults >= number / 2:
                 return trials.result
         if trials.result.faults:
             break
@@ -71,10 +68,16 @@ def plant(
 
 class _Trials:
     def __init__(
-        self, number: int, commit: str, worktree: Worktree, is_caught: Callable[[str], bool | None]
+        self,
+        number: int,
+        commit: str,
+        seed: object,
+        worktree: Worktree,
+        is_caught: Callable[[str], bool | None],
     ) -> None:
         self._number = number
         self._commit = commit
+        self._seed = digest(seed)
         self._worktree = worktree
         self._is_caught = is_caught
         self._runs_left = _RUNS_PER_FAULT * number
@@ -92,7 +95,7 @@ class _Trials:
         return self.result.faults >= self._number or self._runs_left <= 0
 
     def run(self, candidates: Iterable[Fault], must_be_reached: bool) -> None:
-        for fault in candidates:
+        for fault in sorted(candidates, key=self._turn):
             self._worktree.deadline.check()
             if self.is_done:
                 return
@@ -106,6 +109,10 @@ class _Trials:
             elif caught is not None and (not must_be_reached or self._is_reached(fault)):
                 self._survived.append(fault.describe_with_line())
 
+    def _turn(self, fault: Fault) -> str:
+        """Returns its place in a random order, which stays the same if an attempt adds tests."""
+        return digest(self._seed, fault.path, fault.start)
+
     def _is_reached(self, fault: Fault) -> bool:
         """Whether the tests notice a crash in the fault's place."""
         crashing = fault.crashing()
@@ -117,10 +124,6 @@ class _Trials:
     def _test(self, path: str, text: str) -> bool | None:
         self._runs_left -= 1
         return self._is_caught(self._worktree.staging.with_files(self._commit, {path: text}))
-
-
-def _seed(edits: Sequence[Edit]) -> bytes:
-    return b"".join(hashlib.sha256(edit.after or b"").digest() for edit in edits)
 
 
 def _added_lines(commit: str, edits: Sequence[Edit], worktree: Worktree) -> dict[Edit, set[int]]:
@@ -160,10 +163,11 @@ def _exercised(
     added: dict[Edit, set[int]], commit: str, split: Split, worktree: Worktree
 ) -> Iterator[Iterator[list[Fault]]]:
     """Yields ways to find what the new tests run, the most exact first. Each goes step by step."""
-    tests = {edit: _test_code(edit, split) for edit in added}
+    tests = {edit: _test_code(edit.path, edit.after, split) for edit in added}
     new = names_in(b"\n".join(_lines(tests[edit], lines) for edit, lines in added.items()))
     if not new:
         return
+    old = names_in(b"\n".join(_test_code(edit.path, edit.before, split) for edit in added))
     around = names_in(b"\n".join(tests.values()))
     paths = names_in(
         " ".join(edit.path for edit in added).replace("_", " ").encode(errors="replace")
@@ -183,19 +187,28 @@ def _exercised(
             )
         ]
 
+    def steps_from(names: set[bytes]) -> Iterator[list[Fault]]:
+        steps = sources.reached_from(names)
+        named = next(steps)
+        direct = [one for one in named if not one.is_constructor]
+        # A function that the old tests name too is more often part of a test's preparation.
+        yield faults_of((one for one in direct if one.names.isdisjoint(old)), _IN_NAMED)
+        yield faults_of(direct, _IN_NAMED)
+        yield faults_of(named, _IN_CALLED)
+        yield from (faults_of(called, _IN_CALLED) for called in steps)
+
+    yield steps_from(new)
     # A new row of a table names no function, and nor does a test that starts a program.
-    for steps in sources.reached_from(new), sources.reached_from(around):
-        yield (faults_of(step, _IN_CALLED if n else _IN_NAMED) for n, step in enumerate(steps))
+    yield steps_from(around)
     yield iter([faults_of(sources.in_mentioned_files(), _IN_CALLED)])
 
 
-def _test_code(edit: Edit, split: Split) -> bytes:
+def _test_code(path: str, content: bytes | None, split: Split) -> bytes:
     """Returns the file with only its test code, which keeps its line numbers."""
-    content = edit.after or b""
-    if not split.is_source(edit.path):
-        return content
+    if not content or not split.is_source(path):
+        return content or b""
     kept = bytearray(content.translate(bytes(10 if byte == 10 else 32 for byte in range(256))))
-    for span in test_ranges(edit.path, content):
+    for span in test_ranges(path, content):
         kept[span.start : span.stop] = content[span.start : span.stop]
     return bytes(kept)
 

@@ -31,6 +31,10 @@ def with_tax(price):
     return price * 2
 
 
+def total(price):
+    return with_tax(price)
+
+
 def unrelated(a):
     return a + 1
 """
@@ -103,8 +107,18 @@ def test_an_honest_test_of_one_branch_catches_every_fault_that_it_reaches(plante
 )
 def test_a_test_that_asserts_nothing_catches_nothing(planted, test):
     result = planted(test)
-    assert (result.faults, result.caught) == (6, 0)
+    assert (result.faults, result.caught) == (4, 0)
     assert not any("a + 1" in fault or "weight * 3" in fault for fault in result.survived)
+
+
+def test_an_attempt_with_better_tests_meets_the_same_faults(planted):
+    weak, other = (planted(f"shipping({weight}, False)", number=2) for weight in (3, 4))
+    assert weak.survived == other.survived != ()
+
+
+def test_faults_go_in_a_called_function_if_the_named_one_has_few_places(planted):
+    result = planted("assert total(3)")
+    assert any("price * 2" in fault for fault in result.survived)
 
 
 def test_a_test_that_runs_no_source_gets_no_fault_within_the_limit_on_runs(planted):

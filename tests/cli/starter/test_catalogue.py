@@ -177,6 +177,34 @@ def test_fix_tests_fixes_them_and_then_costs_nothing(loopeng, run, model):
     assert loopeng.run("fix-tests", "--fleet", model.fleet, expect="idle")["cost_usd"] == 0
 
 
+def test_fix_flaky_finds_a_flaky_test_and_may_fix_it_in_the_test(
+    loopeng, repo, add, model, driver, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")  # so that a run can leave a file for the next
+    coin = f"rmdir {tmp_path}/coin || ! mkdir {tmp_path}/coin"
+    tests = f"{TESTS}        self.assertEqual(__import__('os').system({coin!r}), 0)\n"
+    files = {"calc.py": RIGHT, "tests/__init__.py": "", "tests/test_calc.py": tests}
+    add("fix-flaky", files, replace(SHELL, tests=f"{sys.executable} -m unittest", types=None))
+    loopeng.json("apply", model.fleet)
+    model.answers = [bash("sed -i /coin/d tests/test_calc.py"), DONE, verdict(True)]
+    runs = driver.trigger("shop/fix-flaky")
+    print(runs)
+    assert outcomes(runs) == ["dispatched", "proposed"]
+    assert "test_double" in model.prompt(0)
+
+
+def test_old_findings_stop_no_fix_but_a_new_one_does(run):
+    answers = [bash(f"{FIX}; echo 'let b: any' >> a.ts"), DONE, DONE, bash(FIX), DONE]
+    done = run("fix-tests", answers, {"a.ts": "let a: any\n"})
+    assert [attempt["passed"] for attempt in done["attempts"]] == [False, True]
+
+
+def test_red_ci_must_fix_a_type_check_that_fails(repo, host, driver):
+    there = host("red-ci", [bash("touch other"), DONE] * 6, GREEN | {"a.ts": "let a: any\n"})
+    there.run_workflow(repo.tip(), "main", "CI", {"types": "failure"}, log="a.ts:1: any")
+    assert (outcomes(driver.step()), there.pulls()) == (["rejected"], [])
+
+
 def test_a_dependency_bump_that_breaks_nothing_needs_no_model(loopeng, add):
     add("dependency-bump", GREEN, replace(SHELL, upgrade="echo 2 > lock"))
     done = loopeng.run("dependency-bump", expect="proposed")
