@@ -177,19 +177,22 @@ def test_fix_tests_fixes_them_and_then_costs_nothing(loopeng, run, model):
     assert loopeng.run("fix-tests", "--fleet", model.fleet, expect="idle")["cost_usd"] == 0
 
 
+@pytest.fixture
+def no_sandbox(monkeypatch):
+    """Lets one run of a check leave a file for the next."""
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")
+
+
 def test_fix_flaky_finds_a_flaky_test_and_may_fix_it_in_the_test(
-    loopeng, repo, add, model, driver, tmp_path, monkeypatch
+    no_sandbox, loopeng, add, model, driver, tmp_path
 ):
-    monkeypatch.setenv("LOOPENG_SANDBOX", "none")  # so that a run can leave a file for the next
     coin = f"rmdir {tmp_path}/coin || ! mkdir {tmp_path}/coin"
     tests = f"{TESTS}        self.assertEqual(__import__('os').system({coin!r}), 0)\n"
     files = {"calc.py": RIGHT, "tests/__init__.py": "", "tests/test_calc.py": tests}
     add("fix-flaky", files, replace(SHELL, tests=f"{sys.executable} -m unittest", types=None))
     loopeng.json("apply", model.fleet)
     model.answers = [bash("sed -i /coin/d tests/test_calc.py"), DONE, verdict(True)]
-    runs = driver.trigger("shop/fix-flaky")
-    print(runs)
-    assert outcomes(runs) == ["dispatched", "proposed"]
+    assert outcomes(driver.trigger("shop/fix-flaky")) == ["dispatched", "proposed"]
     assert "test_double" in model.prompt(0)
 
 
