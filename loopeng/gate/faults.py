@@ -52,6 +52,9 @@ _CASES = {"expression_case", "case_statement", "switch_label", "constant_pattern
 _RETURNS = {"return_statement", "return_expression", "return"}
 _THROWS = {"raise_statement", "throw_statement"}
 _TYPE_CHECK = re2.compile(rb"\b(None|null|nil|undefined|isinstance|instanceof|typeof|hasattr)\b")
+_SETTING = re2.compile(
+    r"parameter$|argument|^assignment(_pattern|_expression)?$|declarator$|^pair$"
+)
 _BRACKETS = {"parenthesized_expression", "condition_clause"}
 
 
@@ -59,7 +62,7 @@ class Kind(IntEnum):
     """What a fault changes, from the smallest change to the largest."""
 
     VALUE = auto()  # an operator or a constant, so that most inputs give another result
-    BOUNDARY = auto()  # one of a condition or a default, which only some inputs show
+    BOUNDARY = auto()  # one of a condition or an option, which only some inputs show
     STEP = auto()  # a condition is negated, or a call is removed
     RESULT = auto()  # a function returns an empty value
     DATA = auto()  # a string is changed, an empty value is assigned, or a type check is negated
@@ -180,8 +183,7 @@ class _Finder:
         word, parent = self._short_text(place.node), place.parent
         if not parent or word in self.templates.get("keeps", ()):
             return
-        is_default = place.parent_type.endswith(("_parameter", "assignment_pattern"))
-        kind = Kind.BOUNDARY if place.in_condition or is_default else Kind.VALUE
+        kind = Kind.BOUNDARY if place.in_condition or _is_setting(place) else Kind.VALUE
         if word.isdecimal() and _is_free_number(place):
             yield self._fault(kind, place, str(int(word) + 1), place)
         elif word in _BOOLEANS:
@@ -257,6 +259,13 @@ def _is_free_number(place: Place) -> bool:
     around = {place.parent_type, place.parent.parent_type if place.parent else ""}
     is_label = place.field == "field" or bool(around & _CASES and not place.in_condition)
     return place.node.type in _NUMBERS and not is_label
+
+
+def _is_setting(constant: Place) -> bool:
+    """Whether it is a default, an argument or a first value, as an option usually is."""
+    if constant.parent and constant.parent_type == "boolean_literal":
+        constant = constant.parent
+    return constant.node.is_named and bool(_SETTING.search(constant.parent_type))
 
 
 def _is_negation(place: Place, word: str) -> bool:

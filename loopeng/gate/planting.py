@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 import re2
 
@@ -188,16 +189,18 @@ def _exercised(
         ]
 
     def steps_from(names: set[bytes]) -> Iterator[list[Fault]]:
-        steps = sources.reached_from(names)
-        named = next(steps)
-        direct = [one for one in named if not one.is_constructor]
-        # A function that the old tests name too is more often part of a test's preparation.
-        yield faults_of((one for one in direct if one.names.isdisjoint(old)), _IN_NAMED)
-        yield faults_of(direct, _IN_NAMED)
-        yield faults_of(named, _IN_CALLED)
-        yield from (faults_of(called, _IN_CALLED) for called in steps)
+        # A constructor, or a function that the old tests name too, more often only prepares a test.
+        levels = (
+            [f for f in found if not f.is_constructor] for found in sources.reached_from(names)
+        )
+        named = next(levels)
+        yield faults_of((one for one in named if one.names.isdisjoint(old)), _IN_NAMED)
+        yield faults_of(named, _IN_NAMED)
+        yield from (faults_of(called, _IN_CALLED) for called in levels)
 
     yield steps_from(new)
+    # With no such fault, any other in what the tests name will do.
+    yield (faults_of(found, tuple(Kind)) for found in islice(sources.reached_from(new), 1))
     # A new row of a table names no function, and nor does a test that starts a program.
     yield steps_from(around)
     yield iter([faults_of(sources.in_mentioned_files(), _IN_CALLED)])

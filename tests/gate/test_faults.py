@@ -87,6 +87,17 @@ def test_code_with_no_operator_or_constant_gets_a_larger_fault(path, text, expec
     assert expected in changes(path, text, Kind.DATA)
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.rs", "#[cfg(test)]\nmod tests { fn a() -> u8 { 1 } }\n#[test]\nfn b() { c(1 + 2); }\n"),
+        ("a.py", 'def a():\n    """\n    >>> 1 + 1\n    2\n    """\n'),
+    ],
+)
+def test_a_test_inside_a_source_file_gets_no_fault(path, text):
+    assert changes(path, text, Kind.DATA) == []
+
+
 def test_a_fault_keeps_the_other_bytes_of_the_file():
     source = b"# caf\xe9 \xc3\xa9\r\nx = a + b\r\n"
     [fault] = (one for one in faults.find("a.py", source) if one.kind == Kind.VALUE)

@@ -31,6 +31,11 @@ def with_tax(price):
     return price * 2
 
 
+class Basket:
+    def __init__(self, owner):
+        self.owner = owner
+
+
 def total(price):
     return with_tax(price)
 
@@ -119,6 +124,11 @@ def test_an_attempt_with_better_tests_meets_the_same_faults(planted):
 def test_faults_go_in_a_called_function_if_the_named_one_has_few_places(planted):
     result = planted("assert total(3)")
     assert any("price * 2" in fault for fault in result.survived)
+
+
+def test_a_constructor_gets_faults_only_if_the_test_runs_nothing_else(planted):
+    assert planted("assert Basket('Ann').owner == 'Ann'") == Planted(1, 1, ())
+    assert planted("Basket('Ann')\nassert with_tax(3) == 6") == Planted(2, 2, ())
 
 
 def test_a_test_that_runs_no_source_gets_no_fault_within_the_limit_on_runs(planted):
