@@ -11,10 +11,28 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 UNKNOWN = "$unknown"  # stands for the output of a command substitution
+_MAX_CHARACTERS, _MAX_DEPTH = 500_000, 100
+_MAX_WORD = 10_000  # shlex takes quadratic time
 
 
 def parse(text: str) -> "Node":
-    return syntax.parse("bash", text.encode(errors="replace"))
+    """Returns the syntax tree. Text that is too long or too deeply nested gives only an error."""
+    if len(text) <= _MAX_CHARACTERS:
+        root = syntax.parse("bash", text.encode(errors="replace"))
+        if _depth_in_commands(root) <= _MAX_DEPTH:
+            return root
+    return syntax.parse("bash", b")")
+
+
+def _depth_in_commands(root: "Node") -> int:
+    """Returns how deeply a command's words nest. They are read recursively, and lists are not."""
+    deepest, pending = 0, [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        depth += bool(depth) or node.type in ("command", "file_redirect")
+        deepest = max(deepest, depth)
+        pending += [(child, depth) for child in node.named_children]
+    return deepest
 
 
 def words(command: "Node", variables: Mapping[str, str]) -> list[str]:
@@ -65,6 +83,8 @@ def _expand(node: "Node", variables: Mapping[str, str]) -> str:
 
 
 def _unquote(text: str) -> list[str]:
+    if len(text) > _MAX_WORD:
+        return [text]
     try:
         return shlex.split(text.replace("\\\n", ""))
     except ValueError:

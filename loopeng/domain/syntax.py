@@ -5,7 +5,7 @@ import posixpath
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -28,25 +28,26 @@ LANGUAGES = {
     ".php": "php",
     ".swift": "swift",
 }
-_MAX_BYTES = 2_000_000
+_MAX_BYTES, _MAX_NODES = 2_000_000, 100_000  # 10,000 lines of usual code have fewer nodes
 _CHUNK_BYTES = 1024
 # Processor time for one text. Usual code needs less than a third of it.
-_SECONDS, _SECONDS_PER_BYTE = 0.1, 0.75e-6
+_MIN_SECONDS, _SECONDS_PER_BYTE, _MAX_SECONDS = 0.1, 1e-6, 0.4
 
 
 def language_of(path: str) -> str | None:
     return LANGUAGES.get(posixpath.splitext(path)[1])
 
 
+@lru_cache(maxsize=4)  # several rules read the same two versions of a file
 def parse(language: str, source: bytes) -> "Node":
-    """Returns the syntax tree, in linear time. Invalid text gives a tree with `has_error`.
+    """Returns the syntax tree, in bounded time. Invalid text gives a tree with `has_error`.
 
     Text that is too large or too slow to parse gives a tree that holds only an error.
     """
     import tree_sitter
 
     parser = tree_sitter.Parser(_grammar(language))
-    until = time.thread_time() + _SECONDS + _SECONDS_PER_BYTE * len(source)
+    until = time.thread_time() + min(_MIN_SECONDS + _SECONDS_PER_BYTE * len(source), _MAX_SECONDS)
     is_parsing, gave_up = True, len(source) > _MAX_BYTES
 
     # tree-sitter holds the GIL, so other threads can run only while it calls this.
@@ -55,9 +56,11 @@ def parse(language: str, source: bytes) -> "Node":
         gave_up = gave_up or (is_parsing and time.thread_time() > until)
         return b"" if gave_up else source[offset : offset + _CHUNK_BYTES]
 
-    tree = parser.parse(read)
+    root = parser.parse(read).root_node
     is_parsing = False  # `Node.text` calls `read` too
-    return (parser.parse(b"<?php )") if gave_up else tree).root_node  # invalid in every language
+    if gave_up or root.descendant_count > _MAX_NODES:
+        return parser.parse(b"<?php )").root_node  # invalid in every language
+    return root
 
 
 def covers(node: "Node", offsets: Sequence[int]) -> bool:

@@ -7,6 +7,7 @@ import posixpath
 import tomllib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import re2
@@ -21,11 +22,12 @@ _SECTIONS = {
     for language in LANGUAGES.values()
     for name, sections in language.get("manifests", {}).items()
 }
-_MAX_CHARACTERS, _MAX_YAML_CHARACTERS, _MAX_DEPTH = 300_000, 30_000, 32
+# By the speed of each format's reader.
+_MAX_CHARACTERS = {".toml": 150_000, ".cfg": 30_000, ".yaml": 30_000}
+_MAX_OTHER_CHARACTERS, _MAX_DEPTH = 1_000_000, 32
 # tomllib takes quadratic time on a key with many dots, and configparser on a run of spaces.
 _LONG_KEY = re2.compile(r"""(\.[ \t]*([\w-]+|"([^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32}""")
 _LONG_SPACE = re2.compile(r"([^\S\n]|[\pZ\x0b\x1c-\x1f\x{85}]){120}")
-_MAX_INI_LINES = 5000  # and on many invalid lines
 _ABSENT: Any = object()
 
 Document = dict[str, Any]
@@ -127,19 +129,21 @@ def _is_too_deep(document: Document) -> bool:
     return bool(level)
 
 
+@lru_cache(maxsize=4)  # several rules read the same two versions
 def _parse(name: str, text: str) -> Any:
-    if len(text) > _MAX_CHARACTERS:
+    suffix = posixpath.splitext(name)[1]
+    if len(text) > _MAX_CHARACTERS.get(suffix, _MAX_OTHER_CHARACTERS):
         raise InvalidManifest
-    match posixpath.splitext(name)[1]:
+    match suffix:
         case ".toml" if not _LONG_KEY.search(text):
             return tomllib.loads(text)
         case ".json":
             return json.loads(text)
-        case ".cfg" if text.count("\n") < _MAX_INI_LINES and not _LONG_SPACE.search(text):
+        case ".cfg" if not _LONG_SPACE.search(text):
             parser = _ini_parser()
             parser.read_string(text)
             return {section: dict(parser[section]) for section in parser.sections()}
-        case ".yaml" if len(text) <= _MAX_YAML_CHARACTERS:
+        case ".yaml":
             return _parse_yaml(text)
         case ".mod" | ".work":
             return _parse_go(text)

@@ -17,7 +17,7 @@ from loopeng.gate.manifests import InvalidManifest, Manifest
 from loopeng.gate.tracing import Trace
 from loopeng.workspace.tree import Edit, Tree
 
-_MAX_GITIGNORE_BYTES = 50_000
+_MAX_GITIGNORE_BYTES = 30_000
 _LOADED_BY_PYTEST = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
 
 

@@ -61,7 +61,10 @@ class Trace:
 
 def trace(command: str, base: Tree, variables: Mapping[str, str]) -> Trace:
     tracer = _Tracer(base, variables)
-    tracer.shell(command, "")
+    try:
+        tracer.shell(command, "")
+    except RecursionError:  # hundreds of wrappers or scripts, each of which starts the next
+        tracer.trace.programs.add(_UNKNOWN)
     return tracer.trace
 
 

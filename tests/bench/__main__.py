@@ -5,7 +5,7 @@ import sys
 
 import structlog
 
-from tests.bench import runs, scale
+from tests.bench import runs, scale, worst
 from tests.bench.rig import Rig
 from tests.support.servers import Postgres, Redis
 
@@ -13,6 +13,7 @@ TARGETS = {  # the least and the most
     runs.standard_run: (0, 2),
     runs.large_repository: (0, 1.5),
     runs.guards: (-math.inf, 50),
+    worst.worst_text: (0, 1),
     runs.throughput: (5, math.inf),
     runs.waiting_runs: (0, 700),
     runs.pick_up: (0, 0.3),

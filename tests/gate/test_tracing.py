@@ -114,3 +114,16 @@ def test_a_valid_script_that_the_grammar_cannot_parse_is_traced_line_by_line():
     assert subprocess.run(["sh", "-n"], input=script, text=True).returncode == 0
     assert shell.parse(script).has_error
     assert trace(script, BASE, {}).files == {"a.sh", "b.sh", "c.sh"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "a " + "$(a " * 2000 + ")" * 2000,
+        "a < " + "${a:-" * 2000 + "}" * 2000,
+        "env " * 2000 + "ruff",
+    ],
+    ids=["substitutions", "expansions", "wrappers"],
+)
+def test_a_command_that_nests_too_deeply_may_run_anything(command):
+    assert trace(command, BASE, {}).programs == {"an unknown program"}

@@ -1,6 +1,6 @@
 """Finds the examples in documentation that run as tests: Python's doctests, and Rust's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import re2
 
@@ -11,27 +11,24 @@ _RUST = re2.compile(rb"^\s*$|\b(rust|ignore|no_run|should_panic|compile_fail|edi
 _INDENTED = re2.compile(rb"(?m)(?:\A|^[ \t]*\n)(?:(?: {4}| ?\t).*\n?)+")
 
 
-def doctests(text: bytes) -> list[range]:
-    return [range(*found.span()) for found in _DOCTEST.finditer(text)]
+def doctests(text: bytes) -> Iterator[range]:
+    return (range(*found.span()) for found in _DOCTEST.finditer(text))
 
 
-def rust_blocks(text: bytes) -> list[range]:
-    """Returns the fenced blocks that rustdoc compiles. It takes a block with no language too."""
-    return list(_fenced_rust(text))
-
-
-def indented_blocks(text: bytes) -> list[range]:
-    return [range(*found.span()) for found in _INDENTED.finditer(text)]
-
-
-def joined(text: bytes, spans: list[range]) -> bytes:
-    return b"\n\n".join(text[span.start : span.stop] for span in spans)
-
-
-def _fenced_rust(text: bytes) -> Iterator[range]:
+def rust_blocks(text: bytes) -> Iterator[range]:
+    """Yields the fenced blocks that rustdoc compiles. It takes a block with no language too."""
     fences = _FENCE.finditer(text)
     for opening in fences:
         closing = (one for one in fences if one[1].startswith(opening[1]) and not one[2].strip())
         end = next((one.end() for one in closing), len(text))
         if _RUST.search(opening[2]):
             yield range(opening.start(), end)
+
+
+def indented_blocks(text: bytes) -> Iterator[range]:
+    return (range(*found.span()) for found in _INDENTED.finditer(text))
+
+
+def joined(text: bytes, *finders: Callable[[bytes], Iterator[range]]) -> bytes:
+    """Returns the examples that these functions find, without the prose between them."""
+    return b"\n\n".join(text[span.start : span.stop] for find in finders for span in find(text))

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 Key = tuple[bytes, ...]  # the names of what a slot is inside, and then its own
-_MAX_DEPTH, _MAX_NAME = 100, 200
+_MAX_DEPTH, _MAX_NAME, _MAX_SLOTS = 100, 200, 20_000
 
 
 class Unreadable(Exception):
@@ -38,7 +38,7 @@ class Outline:
         self.ends[()] = len(self.content)
 
     def add(self, scope: Key, name: bytes, slot: Slot) -> None:
-        if len(scope) > _MAX_DEPTH:
+        if len(scope) > _MAX_DEPTH or len(self.slots) > _MAX_SLOTS:
             raise Unreadable
         self._seen[*scope, name] += 1
         self.slots[*scope, b"%b %d" % (name, self._seen[*scope, name])] = slot

@@ -16,6 +16,7 @@ _TEST = re2.compile(
     rb"(?s)class \w+\((unittest\.)?TestCase\).*\bdef test|def test_\w+\(\).*\bassert\b|__test__\b"
 )
 _DOCSTRING_START = re2.compile(rb"[rRuU]?[\"']")
+_MAX_INDENT = 200
 _COMPOUND = ("block", "if_statement", "try_statement", "with_statement", "_clause")
 
 
@@ -46,11 +47,11 @@ def _add_docstring(outline: Outline, scope: Key, body: "Node") -> None:
             inside = outline.content[string.children[0].end_byte : string.children[-1].start_byte]
             slot = Slot(
                 span_of(string),
-                tests=examples.joined(inside, examples.doctests(inside)),
+                tests=examples.joined(inside, examples.doctests),
                 bare=text.replace(b">>>", b"-->"),
                 standalone=b"\ndef _doctest_%d():\n    %b" % (start, text),
             )
         case _:
-            indent = outline.content[outline.content.rfind(b"\n", 0, start) + 1 : start]
+            indent = outline.content[max(start - _MAX_INDENT, 0) : start].rpartition(b"\n")[2]
             slot = Slot(range(start, start), separator=b"; " if indent.strip() else b"\n" + indent)
     outline.add(scope, b"docstring", slot)

@@ -48,8 +48,7 @@ def outline_of(path: str, content: bytes, with_rust_examples: bool = False) -> O
     """Returns the places for tests in a file that `may_have_tests`. Raises `Unreadable`."""
     outline = Outline(content)
     if not (language := syntax.language_of(path)):
-        blocks = examples.rust_blocks(content) if with_rust_examples else []
-        for span in blocks:
+        for span in examples.rust_blocks(content) if with_rust_examples else ():
             outline.add_test((), b"rust", span)
         for span in examples.doctests(content):
             outline.add_test((), b"python", span)

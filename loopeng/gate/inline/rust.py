@@ -30,6 +30,7 @@ _PATH = re2.compile(rb"#\[path\s*=\s*\"([^\"]+)\"")
 _MODULE = re2.compile(rb"\bmod\s+(?:r#)?(\w+)\s*;$")
 _PREFIXES = ("attribute_item", "line_comment", "block_comment")
 _LISTS = ("source_file", "declaration_list", "field_declaration_list", "enum_variant_list")
+_MAX_MODULE_DEPTH = 10
 _TOP_FILES = ("mod.rs", "lib.rs", "main.rs")
 
 
@@ -112,7 +113,7 @@ def test_modules(path: str, outline: Outline) -> Iterator[str]:
 
 def parent_files(path: str) -> Iterator[str]:
     """Yields the files that could declare this module, or a module that it is inside."""
-    while path:
+    for _ in range(min(path.count("/") + 1, _MAX_MODULE_DEPTH)):
         path = posixpath.dirname(path)
         yield f"{path}.rs"
         yield from (posixpath.join(path, name) for name in _TOP_FILES)
@@ -177,7 +178,7 @@ def _add_docs(
     written = [outline.text(span_of(node)).rstrip() for node in docs]
     text = _DOC_SYNTAX.sub(b"", b"\n".join(written))
     text = textwrap.dedent(text.decode(errors="replace")).encode()
-    tests = examples.joined(text, examples.rust_blocks(text) + examples.indented_blocks(text))
+    tests = examples.joined(text, examples.rust_blocks, examples.indented_blocks)
     tests += b"".join(one for one in written if one.startswith(b"#") and b"include_str!" in one)
     attributes = (node for node in prefixes if node.type.endswith("attribute_item"))
     between = [n for n in attributes if n.start_byte in span and not _DOC.match(outline.name(n))]
