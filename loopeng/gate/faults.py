@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cache
@@ -14,7 +15,7 @@ import re2
 from loopeng.domain import syntax
 from loopeng.domain.text import one_line
 from loopeng.gate.inline.reader import test_ranges
-from loopeng.gate.places import BLOCKS, CALLS, LOOPS, STRINGS, Place, is_comparison, walk
+from loopeng.gate.places import BLOCKS, CALLS, LOOPS, STRINGS, Place, is_comparison, start_of, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -128,7 +129,7 @@ def can_hold_faults(path: str) -> bool:
 
 
 def find(path: str, source: bytes) -> list[Fault]:
-    """Returns the faults of a file, outside its tests. Ask `parses` before you plant one."""
+    """Returns the faults of a file, outside its tests, in order. Plant only one that `parses`."""
     language = syntax.language_of(path)
     if not language or len(source) > MAX_SOURCE_BYTES:
         return []
@@ -140,6 +141,21 @@ def find(path: str, source: bytes) -> list[Fault]:
     return [
         one for place in places if not in_test[place.node.start_byte] for one in finder.at(place)
     ]
+
+
+def smallest(candidates: Iterable[Fault], lines: Container[int] | None = None) -> list[Fault]:
+    """Returns the faults of operators and constants, and for a line with none the next smallest."""
+    by_line = defaultdict[int, list[Fault]](list)
+    for fault in candidates:
+        # A change to an argument on a line of its own is a change to the call.
+        for line in fault.lines[:1] if lines is None else fault.lines[:10]:
+            if lines is None or line in lines:
+                by_line[line].append(fault)
+    chosen: list[Fault] = []
+    for found in by_line.values():
+        limit = max(Kind.BOUNDARY, min(fault.kind for fault in found))
+        chosen += [fault for fault in found if fault.kind <= limit]
+    return list(dict.fromkeys(chosen))
 
 
 @cache
@@ -208,8 +224,7 @@ class _Finder:
             yield self._fault(Kind.STEP, place, self.templates["false"], _operand(throw))
         else:
             template = self.templates["false" if holder.node.type in LOOPS else "negation"]
-            start = self.source[place.node.start_byte : place.node.end_byte][:200]
-            kind = Kind.DATA if _TYPE_CHECK.search(start) else Kind.STEP
+            kind = Kind.DATA if _TYPE_CHECK.search(start_of(place.node, self.source)) else Kind.STEP
             yield self._fault(kind, place, template, place)
 
     def _of_string(self, place: Place) -> Iterator[Fault]:

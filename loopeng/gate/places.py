@@ -110,6 +110,11 @@ def is_comparison(node: "Node") -> bool:
     return operator is not None and operator.type.encode() in _COMPARISONS
 
 
+def start_of(node: "Node", source: bytes) -> bytes:
+    """Returns the first bytes of its text. All of it would take quadratic time in nested code."""
+    return source[node.start_byte : min(node.end_byte, node.start_byte + 200)]
+
+
 def _is_code(place: Place, source: bytes) -> bool:
     node = place.node
     if not place.parent or not node.is_named:
@@ -118,5 +123,4 @@ def _is_code(place: Place, source: bytes) -> bool:
         return False
     if place.field == "condition" and place.parent_type.startswith("preproc"):
         return False
-    start = source[node.start_byte : min(node.end_byte, node.start_byte + 40)]
-    return node.type in BLOCKS or not _NOT_TESTED.match(start)
+    return node.type in BLOCKS or not _NOT_TESTED.match(start_of(node, source))
