@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import re2
 
@@ -15,6 +16,7 @@ from loopeng.workspace.tree import Edit, Tree
 from loopeng.workspace.worktree import Worktree
 
 _RUNS_PER_FAULT = 4  # the limit on runs, which includes those of faults that do not count
+_MAX_PLACES = 20_000  # so that a huge change cannot fill the memory
 _HUNK = re2.compile(rb"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 
 
@@ -39,7 +41,7 @@ def plant(
     """
     added = _added_lines(commit, split.edits, worktree)
     trials = _Trials(number, commit, [edit.path for edit in split.edits], worktree, is_caught)
-    if in_changed_lines := list(_in_source(added, split, worktree)):
+    if in_changed_lines := list(islice(_in_source(added, split, worktree), _MAX_PLACES)):
         trials.run(in_changed_lines, must_be_reached=False)
         return trials.result
     for search in exercised.searches(added, Tree(worktree.staging.git, commit), split.is_source):
