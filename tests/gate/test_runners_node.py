@@ -61,6 +61,12 @@ def test_nodes_runner_gives_the_same_names_however_it_is_started(checking, scrip
     assert checking.run("npm test", FILES | FOR_NODE | package(script)).tests == NAMES
 
 
+def test_the_shim_is_not_part_of_nodes_coverage(checking):
+    result = checking.run("node --test --experimental-test-coverage", projects.NODE)
+    assert "calc.js " in result.output
+    assert "node.cjs " not in result.output
+
+
 def test_the_projects_own_node_options_still_apply(checking):
     files = projects.NODE | {"own.js": "console.log('mine')"}
     result = checking.run("node test/calc.test.js", files, {"NODE_OPTIONS": "-r ./own.js"})

@@ -23,6 +23,7 @@ _CARGO_RUNNERS = [
     for machine in ("X86_64", "AARCH64")
     for library in ("GNU", "MUSL")
 ]
+_OWN_RUNNER = re2.compile(r"\b(runner|rustdoc)\s*=|\bmiri\b")
 # As in `PYTHONPATH ?= src` or `${PYTHONPATH:-src}`. Setting the variable would drop that default.
 _DEFAULTED = re2.compile(r"(\w+)[ \t]*\?=|\$\{(\w+):?[-=]|ifn?def (\w+)|-[zn] \"?\$\{?(\w+)")
 
@@ -43,7 +44,7 @@ class Hooks:
         scripts = "\n".join([command, *(base.text(path) for path in trace.files if path in base)])
         return cls(
             toolchains,
-            not any(word in cargo_settings for word in ("runner", "rustdoc ", "rustdoc=")),
+            not _OWN_RUNNER.search(f"{cargo_settings}\n{scripts}"),
             any(name == "unittest" or name.endswith(".py") for name in trace.programs),
             frozenset(map("".join, _DEFAULTED.findall(scripts))),
         )
@@ -65,12 +66,14 @@ class Hooks:
 
     def _script(self, shims: Path) -> Iterator[str]:
         """Yields shell code that starts no process. Only the shell knows an image's variables."""
+        if not set(str(shims)).isdisjoint(':"\\\n'):  # the variables could not hold this path
+            return
         yield f"loopeng={shlex.quote(str(shims))}"
         if "PYTHONPATH" not in self.defaulted:
             yield '[ -n "$PYTHONPATH" ] || TOX_OVERRIDE=$TOX_OVERRIDE,PYTHONPATH'
             yield 'export PYTHONPATH="$loopeng/python${PYTHONPATH:+:$PYTHONPATH}"'
         if "NODE_OPTIONS" not in self.defaulted:
-            option = r"--require \"$loopeng/node.cjs\""
+            option = r"--require \"$loopeng/node_modules/node.cjs\""
             yield f'export NODE_OPTIONS="{option}${{NODE_OPTIONS:+ $NODE_OPTIONS}}"'
         wrapped = [
             "node",
@@ -80,10 +83,11 @@ class Hooks:
         for program in wrapped:
             yield f"command -v {program} >/dev/null && PATH=$loopeng/bin/{program}:$PATH"
         if "cargo" in self.toolchains and self.may_replace_cargos_runner:
-            # cargo splits a runner at spaces, so it gets a name to find on the PATH.
+            # cargo splits a runner at spaces, so such a path goes on the PATH instead.
+            runner = "cargo-test.sh" if " " in str(shims) else "$loopeng/cargo-test.sh"
             yield 'if ! grep -qs runner "${CARGO_HOME:-$HOME/.cargo}"/config*; then'
             yield 'PATH=$PATH:$loopeng; export RUSTDOC="${RUSTDOC:-$loopeng/bin/rustdoc/rustdoc}"'
-            yield from (f'export {name}="${{{name}:-cargo-test.sh}}"' for name in _CARGO_RUNNERS)
+            yield from (f'export {name}="${{{name}:-{runner}}}"' for name in _CARGO_RUNNERS)
             yield "fi"
         yield "unset loopeng LOOPENG_HOOKS"
 
@@ -98,6 +102,8 @@ def _install(folder: Path) -> None:
     shutil.copytree(
         _SHIMS, folder, ignore=lambda *_: ["__pycache__"], copy_function=shutil.copyfile
     )
+    (folder / "node_modules").mkdir()  # Node leaves such a folder out of coverage
+    (folder / "node.cjs").rename(folder / "node_modules/node.cjs")
     for script in folder.glob("*.sh"):
         script.chmod(0o755)
     for program, script_name in _LINKS.items():

@@ -9,6 +9,7 @@ const { Readable } = require('stream');
 const { env } = process;
 const pipe = env.LOOPENG_TESTS;
 const OPTION = `--require ${JSON.stringify(__filename)}`;
+const WRAPPER = __dirname.replace(/node_modules$/, 'bin/node');
 const counts = new Map();
 let descriptor;
 
@@ -34,6 +35,7 @@ function before(object, method, observe) {
 /** Marks this process as the runner. What its tests start is then not reported. */
 function claim() {
   delete env.LOOPENG_TESTS;
+  env.PATH = (env.PATH || '').replace(`${WRAPPER}:`, '');
   env.NODE_OPTIONS = (env.NODE_OPTIONS || '').replace(OPTION, '').trim();
   if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
 }
@@ -67,6 +69,7 @@ function writeUnloaded(file, error) {
 function watchNode() {
   const isShared = process.execArgv.some((word, at, all) =>
     /test-isolation[= ]none/.test(`${word} ${all[at + 1]}`));
+  const isTests = safely((stream) => stream.constructor.name === 'TestsStream');
   const script = process.argv[1];
   const titles = [];
   let isRunner = Boolean(env.NODE_TEST_CONTEXT);
@@ -97,19 +100,25 @@ function watchNode() {
 
   function onStream(stream) {
     // The process that starts the files gets their events again.
-    if (!isShared && /test_runner\/runner/.test(new Error().stack)) return;
+    if (/test_runner\/runner/.test(new Error().stack)) return;
     isRunner = true;
     claim();
     before(stream, 'emit', onEvent);
   }
 
+  if (isShared && process.execArgv.includes('--test')) {
+    // All files run in this process, and its stream is made before this script is loaded.
+    claim();
+    before(Readable.prototype, 'emit', (...call) => isTests(call[0]) && onEvent(...call));
+    return;
+  }
   // The class is private. Its constructor assigns this property, as that of each stream does.
   Object.defineProperty(Readable.prototype, '_readableState', {
     configurable: true,
     set(value) {
       const plain = { value, writable: true, enumerable: true, configurable: true };
       Object.defineProperty(this, '_readableState', plain);
-      if (this.constructor && this.constructor.name === 'TestsStream') safely(onStream)(this);
+      if (isTests(this)) safely(onStream)(this);
     },
   });
   if (!isRunner) return;
@@ -208,7 +217,7 @@ function watchVitest() {
   function report(task, parents) {
     const { state, errors = [] } = task.result || {};
     if (task.tasks) {
-      const parts = [...parents, ...(task.filepath ? [task.filepath, task.projectName] : [task.name])];
+      const parts = task.filepath ? [task.filepath, task.projectName] : [...parents, task.name];
       if (errors.length) write('uncollected', joined(parts), errors[0]);
       task.tasks.forEach((child) => report(child, parts));
     } else if (state === 'fail' || (state === 'pass' && !task.fails)) {
@@ -241,10 +250,11 @@ function watchVitest() {
   }
 }
 
-if (pipe && !env.PYTEST_CURRENT_TEST && require('worker_threads').isMainThread) {
+const isMainThread = safely(() => require('worker_threads').isMainThread);
+if (pipe && !env.PYTEST_CURRENT_TEST && isMainThread()) {
   // wrapper.sh took itself off the PATH. A script that npm starts needs it again.
-  if (env.LOOPENG_WRAPPER) env.PATH = `${env.LOOPENG_WRAPPER}:${env.PATH}`;
-  delete env.LOOPENG_WRAPPER;
+  if (env.LOOPENG_WRAPPED) env.PATH = `${WRAPPER}:${env.PATH}`;
+  delete env.LOOPENG_WRAPPED;
   safely(watchNode)();
   safely(watchRequire)();
   if (/\bvitest(\.mjs|\/dist\/cli\.m?js)?$/.test(process.argv[1])) safely(watchVitest)();

@@ -21,12 +21,12 @@ python*)
     export PYTHONPATH="$shims/python${PYTHONPATH:+:$PYTHONPATH}"
     ;;
 node)
-    option="--require \"$shims/node.cjs\""
+    option="--require \"$shims/node_modules/node.cjs\""
     own="${NODE_OPTIONS%%"$option"*}"
     [ "$own" = "$NODE_OPTIONS" ] || own=$own${NODE_OPTIONS#*"$option"}
     case "$own $* " in
     *-permission\ *) export NODE_OPTIONS="$own" ;; # Node could not read the reporter
-    *) export NODE_OPTIONS="$option${own:+ ${own# }}" LOOPENG_WRAPPER="$folder" ;;
+    *) export NODE_OPTIONS="$option${own:+ ${own# }}" LOOPENG_WRAPPED=1 ;;
     esac
     ;;
 go)
