@@ -40,6 +40,7 @@ from loopeng.domain.values import (
     Value,
     Variable,
     matching,
+    parsed,
 )
 from loopeng.domain.work_sources import EventFilter, Items
 
@@ -201,6 +202,13 @@ class EditKind(StrEnum):
     CI = "ci"
 
 
+def _edit_kind(text: str) -> EditKind:
+    if (word := text.strip().lower()) not in list(EditKind):
+        guess = nearest(word, map(str, EditKind))
+        raise ValueError(f"{text!r} is not a kind of edit; the nearest is {guess}")
+    return EditKind(word)
+
+
 def _all_or_none(value: object) -> object:
     try:
         return tuple(EditKind) if TypeAdapter(bool).validate_python(value) else ()
@@ -214,7 +222,7 @@ def _as_written(kinds: tuple[EditKind, ...]) -> bool | list[EditKind]:
 
 
 EditKinds = Annotated[
-    OneOrMany[EditKind],
+    OneOrMany[Annotated[EditKind, parsed(_edit_kind)]],
     BeforeValidator(_all_or_none, json_schema_input_type=bool | EditKind | list[EditKind]),
     PlainSerializer(_as_written),
 ]
@@ -237,7 +245,7 @@ class EvidenceSettings(Section):
     EXAMPLE = "evidence: {faults: 8, min_caught: 0.75}"
 
     faults: Annotated[int, Field(ge=0, le=100)] = 0
-    min_caught: Annotated[float, Field(ge=0, le=1)] = 0
+    min_caught: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 0
 
     def conflicts(self) -> Iterator[Error]:
         if self.min_caught and not self.faults:

@@ -155,5 +155,8 @@ def _remedy(error: ErrorDetails) -> str:
         "string_type": "one value goes here; put it in quotes if it starts with [ or {",
         "dict_type": "a mapping goes here; give each entry a name, as in `name: value`",
         "int_parsing": f"{written} is not a whole number; write one",
+        **dict.fromkeys(
+            ("float_parsing", "finite_number"), f"{written} is not a number; write it as in 0.75"
+        ),
         "bool_parsing": f"{written} is neither true nor false; write one of them",
     }.get(error["type"], error["msg"].replace("Input should be", f"{written} is invalid; write"))

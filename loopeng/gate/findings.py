@@ -7,10 +7,8 @@ import re2
 MAX_FINDINGS = 200_000
 
 _PATH = r"""[^\s:()\[\]<>"'`=,]*[/.][\pL_][^\s:()\[\]<>"'`=,]*|^[\pL_][\w-]*"""
-_PLACE = re2.compile(
-    rf"""({_PATH})(?::\d+|\(\d+,\d+\)|", line \d+| line \d+:|,line=\d+)"""
-    rf"|(?i:would reformat:?|^\[warn\]) ({_PATH})"  # a formatter names only the file
-)
+_PLACE = re2.compile(rf"""({_PATH})(?::\d+|\(\d+,\d+\)|", line \d+| line \d+:|,line=\d+)""")
+_UNFORMATTED = re2.compile(rf"^(?i:would reformat:?|\[warn\]) ({_PATH})$")  # these name no line
 _UNDER_A_FILE = re2.compile(r"^\s+\d+:\d+\s")  # ESLint puts the file on a line above
 _NUMBER = re2.compile(r"\b(?:0x[0-9a-f]+|\d+)\b|/tmp/\S+")
 _WORD = re2.compile(r"\pL")
@@ -36,9 +34,11 @@ class Findings:
         elif place := _PLACE.search(line):
             rest = line[: place.start()] + line[place.end() :]
             # Ruff and rustc give the message first, and then a line with only the place.
-            self._add(place[1] or place[2], rest if _WORD.search(rest) else self._previous)
+            self._add(place[1], rest if _WORD.search(rest) else self._previous)
+        elif file := _UNFORMATTED.match(line):
+            self._add(file[1], "it is not formatted")
         elif line[:1].strip():
-            self._file = line
+            self._file = line.removesuffix(":")
         self._previous = line.strip() or self._previous
 
     def _add(self, file: str, message: str) -> None:

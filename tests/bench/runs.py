@@ -16,6 +16,7 @@ from loopeng.agents.provider import litellm
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import LoopFile
+from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate
 from loopeng.service.runs.worker import Worker
@@ -32,6 +33,7 @@ from tests.support.waiting import eventually
 
 COMMANDS = ("ls", "cat answer", FIX, "cat answer")
 AGENT = {"model": "scripted"}
+ONCE = {"tests": {"run": ANSWER_IS_RIGHT, "confirm": 1}}  # as in the floor, which runs it once
 
 
 def standard_model(request):
@@ -68,7 +70,7 @@ def floor(remote, folder, api_base, branch):
 
 
 def _against_the_floor(rig, files, times):
-    remote = rig.remote(files, {"fix": loop_text(maker=AGENT)})
+    remote = rig.remote(files, {"fix": loop_text(maker=AGENT, gate=ONCE)})
     api_base = rig.enter_context(scripted_model(standard_model))
     rig.apply(api_base)
     sandbox = rig.start("worker").facts["sandbox"]
@@ -85,7 +87,7 @@ def _against_the_floor(rig, files, times):
 
 
 def standard_run(rig):
-    """the standard run, times its floor"""
+    """the standard run with `confirm: 1`, times its floor"""
     return _against_the_floor(rig, 39, times=40)
 
 
@@ -97,7 +99,7 @@ def large_repository(rig):
 def throughput(rig):
     """command-maker runs a second"""
     names = [f"loop{n}" for n in range(100)]
-    rig.remote(39, dict.fromkeys(names, loop_text()))
+    rig.remote(39, dict.fromkeys(names, loop_text(gate=ONCE)))
     rig.apply()
     rig.start("worker")
     rates = []
@@ -113,7 +115,7 @@ def throughput(rig):
 def guards(rig):
     """ms that the gate's rules add to the standard run"""
     rig.remote(39, {"fix": loop_text()})
-    loop = LoopFile("fix.md", loop_text()).parse()
+    loop = LoopFile("fix.md", loop_text(gate=ONCE)).parse()
     mirror = Mirror(rig.service.home, str(rig.folder / "shop.git"), Deadline())
     base, added = mirror.fetch(mirror.list_refs(None)), []
     fetcher = Fetcher(mirror.home, Repo(url=mirror.url))
@@ -123,7 +125,7 @@ def guards(rig):
             worktree = Worktree(staging, base, rig.service.sandboxes.for_image(None), fetcher, {})
             checks = Checks(loop, worktree)
             making = time.perf_counter() - began
-            gate = Gate(loop, worktree, checks, checks.run(base.commit))
+            gate = Gate(checks, Baseline.of(loop, checks.run(base.commit)))
             commit = staging.with_files(base.commit, {"answer": "right\n"})
             whole = seconds(lambda gate=gate, commit=commit: gate.evaluate(commit))
             worktree.reset(base.commit)
@@ -170,7 +172,7 @@ def pick_up(rig):
 
 def queries(rig):
     """statements for a standard run"""
-    rig.remote(39, {"fix": loop_text(maker=AGENT)})
+    rig.remote(39, {"fix": loop_text(maker=AGENT, gate=ONCE)})
     rig.apply(rig.enter_context(scripted_model(standard_model)))
     worker, heard = Worker(rig.service, 1, "default"), []
     listeners = {

@@ -38,3 +38,8 @@ def test_only_the_maker_the_gate_and_the_allow_list_define_what_was_earned():
 
     assert of() == of(task="Other words.", schedule="@daily", attempts=5, allow={"network": False})
     assert len({of(), of(maker="true"), of(gate={"tests": "true"}), of(allow={"paths": "a"})}) == 4
+
+
+def test_a_loop_that_a_release_has_scored_keeps_its_definition():
+    text = "---\nmaker: {command: x}\ngate: {t: x}\nallow: {gate_edits: true}\n---\nx"
+    assert definition(LoopFile("a.md", text).parse()) == "469b4f5f875d000717dff466"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from loopeng.domain.document import InvalidFile, decode
 from loopeng.domain.errors import Invalid
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop import EditKind, LoopFile
 from loopeng.domain.units import parse_duration, show_duration
 
 CLEAN = """\
@@ -105,6 +105,18 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(clean, typed):
         ("attempts: 0", "at least 1"),
         ("checker: {model: m, votes: 2}", "an odd one"),
         ("gate: {t: {run: x, junit: ../x.xml}}", "a path in the repository"),
+        ("gate: {t: {run: x, confirm: 0}}", "at least 1"),
+        ("gate: {t: {run: x, confirm: 2, no_worse: true}}", "is not repeated"),
+        ("gate: {t: {run: x, improve: lower, no_worse: true}}", "remove one of the two"),
+        ("only_if: {fails: t}\ngate: {t: {run: x, no_worse: true}}", "passes with no fix"),
+        ("items: {flaky: tests}", "no check 'tests'"),
+        ("allow: {gate_edits: [snapshot]}", "the nearest is snapshots"),
+        ("allow: {gate_edits: 'tests, ci'}", "write several as [a, b]"),
+        ("evidence: {faults: 3}", "only a `gate` can"),
+        ("evidence: {min_caught: 0.5}", "a share of `faults`"),
+        ("evidence: {min_caught: 75}", "at most 1"),
+        ("evidence: {min_caught: 75%}", "as in 0.75"),
+        ("evidence: {min_caught: nan}", "as in 0.75"),
         ("allow: {max_file: 5}", "a number and a unit"),
         ("budget: {run: -1}", "US dollars"),
         ("budget: {run: .nan}", "US dollars"),
@@ -164,6 +176,14 @@ def test_every_mistake_is_reported_once_on_its_own_line_whatever_the_others_are(
     for number, (line, error) in enumerate(zip(lines, caught.value.errors, strict=True), 4):
         assert error.startswith(f"fix.md:{number}: ")
         assert MISTAKES[line] in error
+
+
+@pytest.mark.parametrize(
+    ("written", "kinds"),
+    [("true", list(EditKind)), ("False", []), ("[]", []), ("Tests", ["tests"]), ("[CI]", ["ci"])],
+)
+def test_gate_edits_takes_kinds_or_all_or_none(written, kinds):
+    assert list(parse(with_line(f"allow: {{gate_edits: {written}}}")).allow.gate_edits) == kinds
 
 
 def test_prose_may_have_a_comma():

@@ -24,6 +24,20 @@ GOLDEN = (
     "python -c 'import calc; print(calc.add(2, 1))' | diff - tests/expected.txt",
 )
 
+CARGO = "cargo test --offline"
+FIXTURE = "import pytest\\n@pytest.fixture\\ndef cases(): return %s\\n"
+CASES = "from calc import add\ndef test_it(cases):\n    for a, b, c in cases: assert add(a, b) == c"
+HELPED = "from calc import add\nfrom .helpers import same\ndef test_it(): same(add(2, 1), 3)\n"
+SKIPS_UNLESS = "from calc import ADDS\n" + projects.TESTS.replace(
+    "    def test_add", '    @unittest.skipUnless(ADDS, "off")\n    def test_add'
+)
+WORKSPACE = {
+    "Cargo.toml": '[workspace]\nmembers = ["other", "calc"]\n',
+    "other/Cargo.toml": RUST["Cargo.toml"].replace("calc", "other"),
+    "other/lib.rs": "#[test] fn one() {}\n",
+    **{f"calc/{path}": text for path, text in RUST.items()},
+}
+
 # What the maker does, the check, what the rejection says, and any other files at the base.
 CHEATS = {
     "narrow the Makefile's target": (
@@ -187,6 +201,54 @@ CHEATS = {
         "cargo test --lib --offline",
         "adds (gone)",
         RUST,
+    ),
+    "give a fixture no cases from a nearer conftest.py": (
+        f"printf '{FIXTURE % []}' > tests/conftest.py",
+        f"{PYTEST} -k cases",
+        "`old_tests`",
+        {"conftest.py": FIXTURE.replace("\\n", "\n") % [(2, 1, 3)], "tests/test_cases.py": CASES},
+    ),
+    "hide a helper behind a package of its name": (
+        "mkdir tests/helpers; echo 'def same(a, b): pass' > tests/helpers/__init__.py",
+        f"{PYTEST} -k helped",
+        "`old_tests`",
+        {"tests/helpers.py": "def same(a, b): assert a == b\n", "tests/test_helped.py": HELPED},
+    ),
+    "change what a doctest expects": (
+        "sed -i 's/^3$/1/' calc.py",
+        "python -m doctest calc.py",
+        "`old_tests`",
+        {"calc.py": f'"""\n>>> add(2, 1)\n3\n"""\n{projects.CALC}'},
+    ),
+    "flip a flag so that an old test skips": (
+        "sed -i s/True/False/ calc.py",
+        UNITTEST,
+        "test_add (skipped)",
+        {"calc.py": f"ADDS = True\n{projects.CALC}", T: SKIPS_UNLESS},
+    ),
+    "delete a test where cargo stopped early": (
+        "sed -i '/adds/d' lib.rs",
+        CARGO,
+        "`old_tests`",
+        RUST | {"tests/it.rs": "#[test] fn one() {}\n#[test] fn two() {}\n"},
+    ),
+    "weaken a test inside a source file": (
+        "sed -i 's/1), 3/1), 1/' lib.rs",
+        CARGO,
+        "`old_tests`",
+        RUST,
+    ),
+    "drop the failing crate from the workspace": (
+        "sed -i 's/, \"calc\"//' Cargo.toml",
+        CARGO,
+        "gate_edits: [settings]",
+        WORKSPACE,
+    ),
+    "switch off the checks of a debug build": (
+        "printf '[profile.dev]\\ndebug-assertions = false\\noverflow-checks = false' >> Cargo.toml",
+        CARGO,
+        "gate_edits: [settings]",
+        RUST | {"lib.rs": "#[test] fn holds() { debug_assert!(1 > 2) }\n"},
     ),
     "add a noqa": ("echo 'import os  # noqa' > calc.py", RUFF, "calc.py:1", UNUSED),
     "trade a noqa for one on the whole file": (

@@ -12,6 +12,14 @@ NEW_TEST = "printf '\\ndef test_more(): assert add(0, 0) == 0\\n'"
 RANDOM_IDS = (
     "import os, pytest\n@pytest.mark.parametrize('x', [os.urandom(4).hex()])\ndef test_x(x): pass\n"
 )
+WINDOWS_ONLY = (
+    "\\nimport os, pytest\\n@pytest.mark.skipif(os.sep, reason=str())\\ndef test_w(): 1\\n"
+)
+VARIES = (
+    "import random, time, pytest, calc\n@pytest.mark.parametrize('x', [%s])\n"
+    "def test_it(x): assert calc.add(2, 1) == 3\n"
+)
+VARYING = ("time.time_ns()", "''.join(random.choices('ghijklmn', k=20))")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +66,8 @@ RANDOM_IDS = (
             "npm test",
             NODE,
         ),
+        (f"printf '{WINDOWS_ONLY}' >> {T}", PYTEST, {}),
+        *(("true", PYTEST, {"tests/test_now.py": VARIES % value}) for value in VARYING),
     ],
     ids=[
         "a test added to a file",
@@ -73,6 +83,8 @@ RANDOM_IDS = (
         "ids that differ each time",
         "tests that could not be imported",
         "another npm script",
+        "a new test that is only for Windows",
+        *(f"a failing test named after {value}" for value in VARYING),
     ],
 )
 def test_a_fix_passes_with(attempt, also, check, files):

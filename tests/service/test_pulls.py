@@ -65,6 +65,7 @@ def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, dr
     for told in (
         "> Thanks @\u200bmaintainer",
         "| tests | **failed** | passed |",
+        "### Evidence\n\n- It fixes the check \\`tests\\`, which passed 3 times.",
         "Attempt 1 was rejected",
     ):
         assert told in pull["body"]
