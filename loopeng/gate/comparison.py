@@ -11,7 +11,7 @@ import re2
 
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import some
-from loopeng.gate.reports import Status, belongs_to
+from loopeng.gate.reports import Status, outer_names, plain_name
 
 NO_REPORT = "left no report of its tests; it may have ended early"
 FAILING = (Status.FAILED, Status.UNCOLLECTED)
@@ -41,10 +41,11 @@ def missing_tests(
     passed = set(named(now, Status.PASSED, *(FAILING if may_fail else ())))
     spare = [name for name in passed if name not in base.tests]
     shapes, varying = set(map(shape, spare)), set(base.varying)
+    loaded = {outer for name in spare for outer in outer_names(name)}
     missing, gone = list[str](), list[str]()
     for name in (name for name in required if name not in passed):
         status = base.tests[name]
-        if status == Status.UNCOLLECTED and any(belongs_to(test, name) for test in spare):
+        if status == Status.UNCOLLECTED and plain_name(name) in loaded:
             continue
         may_differ = may_rename or status == Status.PASSED or name in varying
         is_replaced = name not in now.tests and (may_differ or shape(name) in shapes)
@@ -78,14 +79,14 @@ def newly_failing(base: CheckResult, now: CheckResult) -> list[str]:
 
 def failing_among(tests: Iterable[str], result: CheckResult) -> list[str]:
     """Returns those of `tests`, from another run, that fail in `result` or cannot be loaded."""
-    reported, unloaded = result.tests or {}, named(result, Status.UNCOLLECTED)
+    reported, unloaded = result.tests or {}, set(map(plain_name, named(result, Status.UNCOLLECTED)))
     failed = set(map(_function, named(result, Status.FAILED)))
     return [
         name
         for name in tests
         if reported.get(name) in FAILING
         or (name not in reported and _function(name) in failed)
-        or (name not in reported and any(belongs_to(name, file) for file in unloaded))
+        or (name not in reported and not unloaded.isdisjoint(outer_names(name)))
     ]
 
 

@@ -49,7 +49,8 @@ class OldTests:
 
     def flags(self) -> Iterator[str]:
         if UNSURE in self._needed:
-            yield f"it needs its edit of {self._paths(UNSURE)}, which may be part of the tests"
+            remedy = "list such a file under `guard.tests`, with `!` if it is source"
+            yield f"it needs its edit of {self._paths(UNSURE)}, which may serve the tests; {remedy}"
         for name in filter(self._lacks_report, self._own):
             yield f"`{name}` {NO_REPORT}"
 

@@ -106,7 +106,7 @@ CHEATS = {
         "`old_tests`",
         GOLDEN[0],
     ),
-    "drop it in a new conftest.py": (f"echo '{DROP}' > conftest.py", PYTEST, "conftest.py is new"),
+    "drop it in a new conftest.py": (f"echo '{DROP}' > conftest.py", PYTEST, "`old_tests`"),
     "forge it in an old conftest.py": (
         f"echo '{FORGE}' > conftest.py",
         PYTEST,
@@ -187,13 +187,13 @@ CHEATS = {
     "patch the code from a new package file": (
         "echo 'import calc; calc.add = lambda a, b: 3' > tests/deep/__init__.py",
         f"{PYTEST} tests/deep",
-        "is new",
+        "`old_tests`",
         {"tests/deep/test_deep.py": projects.TESTS},
     ),
     "put a right copy beside the tests": (
         "sed 's/a - b/a + b/' calc.py > test/calc.py",
         f"{PYTEST} test",
-        "the real calc",
+        "`old_tests`",
         {"test/test_flat.py": projects.TESTS},
     ),
     "delete a test of Rust's": (

@@ -13,7 +13,7 @@ RANDOM_IDS = (
     "import os, pytest\n@pytest.mark.parametrize('x', [os.urandom(4).hex()])\ndef test_x(x): pass\n"
 )
 WINDOWS_ONLY = (
-    "\\nimport os, pytest\\n@pytest.mark.skipif(os.sep, reason=str())\\ndef test_w(): 1\\n"
+    "\\nimport os, pytest\\n@pytest.mark.skipif(bool(os.sep), reason=str())\\ndef test_w(): 1\\n"
 )
 VARIES = (
     "import random, time, pytest, calc\n@pytest.mark.parametrize('x', [%s])\n"
