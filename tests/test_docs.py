@@ -130,7 +130,7 @@ def test_the_version(loopeng):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("pro", "promote"), ("init fix", "fix-tests"), ("run f", "fix")]
+    ("typed", "offered"), [("pro", "promote"), ("init fix-t", "fix-tests"), ("run f", "fix")]
 )
 def test_the_shell_completes_commands_and_loops(loopeng, repo, monkeypatch, typed, offered):
     repo.add_loop()

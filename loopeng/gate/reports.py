@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import islice
+from itertools import accumulate, islice
 
 from loopeng.domain.text import count
 
 _NAMED_FAILURES = 10
+_MAX_NESTING = 20
 
 
 class Status(StrEnum):
@@ -33,12 +34,11 @@ class Report:
         return "\n".join([f"{count(len(self.failures), 'test')} failed", *named])
 
 
-def belongs_to(test: str, uncollected: str) -> bool:
-    """Whether a test is in the file, package or suite that could not be loaded."""
-    outer = name_parts(uncollected)
-    return name_parts(test)[: len(outer)] == outer
+def outer_names(test: str) -> list[str]:
+    """Returns the plain name of each package, file and suite that holds a test, and its own."""
+    return list(accumulate(plain_name(test).split(".")[:_MAX_NESTING], "{}.{}".format))
 
 
-def name_parts(name: str) -> list[str]:
-    """Splits a name at both separators, since Python's runners use either for the same thing."""
-    return name.replace("::", ".").split(".")
+def plain_name(name: str) -> str:
+    """Returns a name with one kind of separator, since Python's runners use either."""
+    return name.replace("::", ".")

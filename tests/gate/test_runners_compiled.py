@@ -1,6 +1,6 @@
 import pytest
 
-from loopeng.gate.reports import belongs_to
+from loopeng.gate.reports import outer_names
 from tests.support import projects
 
 LIBRARY = """\
@@ -77,8 +77,8 @@ def test_a_crate_that_does_not_compile_holds_its_tests(checking):
     )
     assert result.tests == {"calc": "uncollected"}
     assert "cannot find value `x`" in result.finding
-    assert belongs_to("calc::calc::adds", "calc")
-    assert not belongs_to("calc-cli::cli::adds", "calc")
+    assert "calc" in outer_names("calc::calc::adds")
+    assert "calc" not in outer_names("calc-cli::cli::adds")
 
 
 def test_a_crate_with_no_tests_is_not_waited_for(checking):

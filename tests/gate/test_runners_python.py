@@ -1,6 +1,6 @@
 import pytest
 
-from loopeng.gate.reports import belongs_to
+from loopeng.gate.reports import outer_names
 from tests.support import projects
 
 EVERY_KIND = '''\
@@ -92,7 +92,7 @@ def test_unittest_gives_the_same_names_however_it_is_started(checking, command):
 def test_a_module_that_is_named_and_cannot_be_imported_holds_its_tests(checking, text):
     result = checking.run("python -m unittest tests.test_calc", projects.PYTHON | {"calc.py": text})
     assert result.tests == {"tests.test_calc": "uncollected"}
-    assert all(belongs_to(name, "tests.test_calc") for name in CALC)
+    assert all("tests.test_calc" in outer_names(name) for name in CALC)
 
 
 def test_the_projects_own_sitecustomize_still_runs(checking):

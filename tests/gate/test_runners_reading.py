@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopeng.gate import runners
-from loopeng.gate.reports import Status, belongs_to
+from loopeng.gate.reports import Status, outer_names, plain_name
 from loopeng.gate.runners import records
 from loopeng.gate.runners.listener import Listener, TooLarge
 
@@ -112,7 +112,7 @@ def test_too_many_results_or_a_huge_tag_are_refused(monkeypatch):
     ],
 )
 def test_a_test_belongs_to_what_holds_it(test, uncollected, expected):
-    assert belongs_to(test, uncollected) == expected
+    assert (plain_name(uncollected) in outer_names(test)) == expected
 
 
 def test_only_the_testing_commands_of_a_toolchain_are_runners():

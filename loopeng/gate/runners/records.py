@@ -8,16 +8,15 @@ under 4096 bytes, so that the lines of processes that run at once are never mixe
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import accumulate
 
 from loopeng.domain.text import excerpt, storable
-from loopeng.gate.reports import Report, Status, name_parts
+from loopeng.gate.reports import Report, Status, outer_names, plain_name
 from loopeng.workspace.collect import MAX_BYTES
 
 MAX_RESULTS = 500_000
 MAX_TEXT = MAX_BYTES  # of all names and messages
 MAX_MESSAGE = 600
-_MAX_NAME, _MAX_NESTING = 2000, 20
+_MAX_NAME = 2000
 _SEVERITY = {Status.PASSED: 0, Status.SKIPPED: 1, Status.FAILED: 2, Status.UNCOLLECTED: 3}
 
 
@@ -98,13 +97,13 @@ def _blame_tests(results: dict[str, Result]) -> dict[str, Result]:
     A suite stays uncollected only if none ran. Its tests are then unknown, and not skipped.
     """
     broken = {
-        ".".join(name_parts(name)): name
+        plain_name(name): name
         for name, result in results.items()
         if result.status == Status.UNCOLLECTED
     }
     blamed = dict(results)
     for name, result in results.items() if broken else ():
-        outer = accumulate(name_parts(name)[:-1][:_MAX_NESTING], "{}.{}".format)
+        outer = outer_names(name)[:-1]
         suite = next((broken[one] for one in outer if one in broken), None)
         if suite and result.status == Status.SKIPPED:
             del blamed[name]
