@@ -63,6 +63,11 @@ def parse(language: str, source: bytes) -> "Node":
     return root
 
 
+def stopped_early(root: "Node", source: bytes) -> bool:
+    """Whether the tree leaves out the end of the text, as it does when `parse` gives up."""
+    return root.end_byte < len(source.rstrip())
+
+
 def covers(node: "Node", offsets: Sequence[int]) -> bool:
     """Whether one of these sorted byte offsets is inside the node."""
     index = bisect_left(offsets, node.start_byte)

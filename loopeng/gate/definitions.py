@@ -25,8 +25,8 @@ _MAX_NAME = 200
 
 def definitions_not_in(language: str, content: bytes, other: bytes) -> list[range]:
     """Returns the sorted spans of the outermost definitions whose names the other text lacks."""
-    if (tree := syntax.parse(language, other)).has_error and tree.end_byte < len(other.rstrip()):
-        return []  # the parser gave up, so nothing is sure to be new
+    if syntax.stopped_early(tree := syntax.parse(language, other), other):
+        return []  # nothing is sure to be new
     known = {key for key, _ in _definitions(tree, other)}
     spans: list[range] = []
     for key, span in _definitions(syntax.parse(language, content), content):

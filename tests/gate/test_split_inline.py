@@ -193,6 +193,13 @@ def test_a_file_that_cannot_be_parsed_is_put_back_whole(candidate):
         assert (made.parts, made.files()) == ({"unsure": ["src/lib.rs"]}, FILES)
 
 
+def test_code_that_the_grammar_lacks_does_not_hide_the_tests_around_it(candidate):
+    odd = '#[cfg(feature = "latest")]\nfn f() { let raw: Option<raw> = None; }\n'
+    made = candidate({"lib.rs": odd + LIB}, {"lib.rs": odd + fixed(LIB)})
+    assert syntax.parse("rust", odd.encode()).has_error
+    assert made.parts == {}
+
+
 def test_the_ranges_of_tests_leave_out_the_source():
     text = f"{LIB}#[cfg(not(test))] fn a() {{}}\n#[cfg(any(test, unix))] fn b() {{}}"
     found = [text[span.start : span.stop] for span in reader.test_ranges("a.rs", text.encode())]

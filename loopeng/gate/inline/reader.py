@@ -58,7 +58,10 @@ def outline_of(path: str, content: bytes, with_rust_examples: bool = False) -> O
     if root.has_error:  # the grammar does not know all valid code, and may have skipped a test
         known = [slot.span for slot in outline.slots.values() if slot.tests or slot.bare]
         known.sort(key=lambda span: span.start)
-        if not all(is_inside(found.start(), known) for found in marker.finditer(content)):
+        starts = (found.start() for found in marker.finditer(content))
+        others = [start for start in starts if not is_inside(start, known)]
+        in_error = any(node.is_error for node in syntax.nodes_at(root, others))
+        if in_error or (others and syntax.stopped_early(root, content)):
             raise Unreadable
     return outline
 
