@@ -1,7 +1,7 @@
 """Runs a loop's checks on a clean checkout of one commit."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from loopeng.domain.loop import Loop
@@ -71,11 +71,17 @@ class Checks:
 
     def limit_timeouts(self, baseline: Verdict) -> None:
         """Limits each check to a multiple of the time that it took at the base."""
-        self._timeouts = self._tightened(time_limits(baseline))
+        self._timeouts = self._tightened(time_limits(baseline.checks))
 
-    def run(self, commit: str, report: str = "", names: Sequence[str] | None = None) -> Verdict:
+    def run(
+        self,
+        commit: str,
+        report: str = "",
+        names: Sequence[str] | None = None,
+        limits: Mapping[str, float] = {},
+    ) -> Verdict:
         """Runs the checks, even after one fails, so that the next attempt sees every failure."""
-        return self._run(commit, report, names, self._timeouts)
+        return self._run(commit, report, names, self._tightened(limits))
 
     def repeat(
         self, commit: str, names: Sequence[str], report: str = "", limits: Mapping[str, float] = {}
@@ -173,9 +179,10 @@ class Checks:
         return failure
 
 
-def time_limits(usual: Verdict) -> dict[str, float]:
-    """Returns the seconds after which each check is taken to be in an endless loop."""
-    return {check.name: 10 + 5 * check.seconds for check in usual.checks}
+def time_limits(usual: Iterable[CheckResult]) -> dict[str, float]:
+    """Returns the seconds after which each check is taken to hang, from its slowest result."""
+    slowest_last = sorted(usual, key=lambda check: check.seconds)
+    return {check.name: 10 + 5 * check.seconds for check in slowest_last}
 
 
 def blocked_at_base(failure: CheckResult) -> Halt:

@@ -98,7 +98,7 @@ class EvidenceFinder:
     def _run(self, commit: str, names: Sequence[str]) -> Sequence[CheckResult]:
         """Runs checks with tight time limits, since this code may loop for ever."""
         checks, report = self._runs.checks, self._runs.report
-        return checks.repeat(commit, names, report, time_limits(self._own)).only(names)
+        return checks.repeat(commit, names, report, time_limits(self._own.checks)).only(names)
 
 
 def too_weak(evidence: ChangeEvidence, wanted: EvidenceSettings, has_source: bool) -> str | None:

@@ -9,6 +9,7 @@ from loopeng.domain.loop import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
 from loopeng.gate import comparison, runners
+from loopeng.gate.checks import time_limits
 from loopeng.gate.comparison import FAILING, NO_REPORT, missing_tests, named
 from loopeng.gate.repeats import CandidateRuns
 from loopeng.gate.rules import Refusal
@@ -31,6 +32,8 @@ class OldTests:
         self._own = {result.name: result for result in own.checks}
         self.suites = [name for name in self._own if self._runs_tests(name)]
         self._verdicts = {split.commit_with(split.parts): Verdict(own.only(self.suites))}
+        # An old test may loop for ever on the new source.
+        self._limits = time_limits([*self._baseline.checks.values(), *own.checks])
         self.source_alone = self._run_with(())
         self._errors = list(self._errors_of(self.source_alone))
         self._needed = self._fewest_parts() if self._errors else []
@@ -78,7 +81,7 @@ class OldTests:
         if not self.suites or (self._split.parts and not parts and not self._split.has_source):
             return Verdict(tuple(map(self._baseline.as_candidate, self.suites)))
         if (commit := self._split.commit_with(parts)) not in self._verdicts:
-            verdict = self._runs.once(commit, self.suites)
+            verdict = self._runs.once(commit, self.suites, self._limits)
             if verdict.passed and self._baseline.item:  # one pass of a flaky test shows nothing
                 verdict = self._runs.confirm(commit, verdict)
             self._verdicts[commit] = verdict

@@ -121,19 +121,25 @@ class CandidateRuns:
         self.report = report
         self.flags: list[str] = []  # one for each rerun
 
-    def once(self, commit: str, names: Sequence[str] | None = None) -> Verdict:
-        return self.judge(commit, self.checks.run(commit, self.report, names))
+    def once(
+        self, commit: str, names: Sequence[str] | None = None, limits: Mapping[str, float] = {}
+    ) -> Verdict:
+        return self.judge(commit, self.checks.run(commit, self.report, names, limits), limits)
 
-    def judge(self, commit: str, ran: Verdict) -> Verdict:
-        return self._until_passed(commit, list(map(self.baseline.judge, ran.checks)), {})
+    def judge(self, commit: str, ran: Verdict, limits: Mapping[str, float] = {}) -> Verdict:
+        return self._until_passed(commit, list(map(self.baseline.judge, ran.checks)), {}, limits)
 
     def confirm(self, commit: str, passed: Verdict) -> Verdict:
         """Repeats the checks that it has fixed, as often as they failed at the base."""
         needed = {one.name: self.baseline.passes_needed(one.name) for one in passed.checks}
-        return self._until_passed(commit, passed.checks, needed)
+        return self._until_passed(commit, passed.checks, needed, {})
 
     def _until_passed(
-        self, commit: str, first: Sequence[CheckResult], needed: Mapping[str, int]
+        self,
+        commit: str,
+        first: Sequence[CheckResult],
+        needed: Mapping[str, int],
+        limits: Mapping[str, float],
     ) -> Verdict:
         results, began = {one.name: one for one in first}, time.monotonic()
         passes = Counter(one.name for one in first if one.passed)
@@ -144,7 +150,7 @@ class CandidateRuns:
             return not results[name].passed or (passes[name] < needed.get(name, 1) and has_time)
 
         while self._may_go_on(results.values()) and (names := list(filter(is_due, results))):
-            for result in self.checks.repeat(commit, names, self.report).checks:
+            for result in self.checks.repeat(commit, names, self.report, limits).checks:
                 results[result.name] = self.baseline.judge(result)
                 passes[result.name] += results[result.name].passed
         return Verdict(tuple(_with_passes(one, passes[one.name]) for one in results.values()))

@@ -89,14 +89,15 @@ class NodeProject(Project):
 
 
 PROJECTS = [
-    PythonProject("cachetools", "8.0.5", "pytest==8.3.5"),
+    PythonProject("cachetools", "8.0.5", "pytest==8.3.5", 28),
     # Its tests read its version from the installed package.
     PythonProject("click", "8.5.1", "pytest==8.3.5 click==8.5.1"),
-    PythonProject("sqlparse", "0.6.1", "pytest==8.3.5", 19),  # pip cannot build an older one
+    PythonProject("sqlparse", "0.6.1", "pytest==8.3.5", 13),  # older ones fail their tests here
     NodeProject(
         "find-my-way",
         "9.10.2",
         "fast-deep-equal@3.1.3 fast-querystring@1.1.2 safe-regex2@5.0.0 "
         "proxyquire@2.1.3 rfdc@1.4.1",
+        10,  # older ones are tested with tap
     ),
 ]

@@ -57,3 +57,15 @@ def test_allowing_tests_flags_no_test_that_is_only_added(attempt):
 def test_allowing_tests_does_not_let_a_test_fail(attempt):
     files = {"calc.py": CALC.replace("a - b", "a + b")}
     attempt("sed -i 's/a + b/0/' calc.py", ONCE, files=files, allow={"gate_edits": True})
+
+
+def test_an_old_test_that_hangs_on_the_new_source_is_stopped_and_needs_tests(attempt, monkeypatch):
+    monkeypatch.setattr("loopeng.gate.old_tests.time_limits", lambda _: {"tests": 0.2})
+    files = {"step": "1", "tests/wait.txt": "1"}
+    check = "cmp step tests/wait.txt || sleep 600"
+    maker = "printf 2 | tee step tests/wait.txt"
+    reason = attempt(maker, check, files=files)["reason"]
+    assert "`tests` timed out" in reason
+    assert "gate_edits: [tests]" in reason
+    [flag] = attempt(maker, check, "proposed", files, allow={"gate_edits": "tests"})["flags"]
+    assert "`tests` timed out" in flag
