@@ -6,6 +6,7 @@ lose their oldest lines first. A plan must keep its start, so an edit over its l
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from difflib import SequenceMatcher
 
@@ -15,6 +16,7 @@ from loopeng.domain.text import one_line
 STATE, PLAN = "STATE.md", "PLAN.md"
 LONGEST_NOTES, LONGEST_LOG, LONGEST_PLAN = 16_000, 32_000, 64_000  # characters
 _LONGEST_LINE = 1000
+_MAX_COMPARED_LINES = 1000  # difflib can take cubic time
 _HEADING = "## Runs"
 _LOG_LINE = re.compile(r"- \d{4}-\d\d-\d\d \d\d:\d\dZ ")
 
@@ -82,9 +84,7 @@ def merge(base: str, ours: str, theirs: str) -> str:
     added: dict[int, list[str]] = defaultdict(list)  # by the base line that they come before
     rewritten: set[tuple[int, str]] = set()
     for side in (ours.splitlines(), theirs.splitlines()):
-        for tag, start, end, first, last in SequenceMatcher(None, lines, side).get_opcodes():
-            if tag == "equal":
-                continue
+        for start, end, first, last in _differences(lines, side):
             removed.update(range(start, end))
             for at, line in enumerate(side[first:last], start):
                 if at >= end:
@@ -94,6 +94,27 @@ def merge(base: str, ours: str, theirs: str) -> str:
                     added[at].append(line)
     kept = [[] if at in removed else [line] for at, line in enumerate(lines)] + [[]]
     return _text([line for at, own in enumerate(kept) for line in added[at] + own])
+
+
+def _differences(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
+    """Yields the start and the end of each changed part, in the old lines and in the new."""
+    head = tail = 0
+    if max(len(old), len(new)) > _MAX_COMPARED_LINES:
+        head = _equal_lines(old, new)
+        tail = _equal_lines(old[head:][::-1], new[head:][::-1])
+    was, now = old[head : len(old) - tail], new[head : len(new) - tail]
+    if max(len(was), len(now)) > _MAX_COMPARED_LINES:
+        yield head, head + len(was), head, head + len(now)
+        return
+    for tag, start, end, first, last in SequenceMatcher(None, was, now).get_opcodes():
+        if tag != "equal":
+            yield head + start, head + end, head + first, head + last
+
+
+def _equal_lines(old: list[str], new: list[str]) -> int:
+    """Returns how many lines at the start are the same."""
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
 def _newest(text: str, limit: int) -> str:

@@ -231,6 +231,7 @@ class CheckResult:
     seconds: float = 0.0
     finding: str = ""  # what is wrong, if that is more exact than the output
     tests: Mapping[str, str] | None = None  # each one's status, if the check reports them
+    test_count: int = 0  # the total that its runners printed, which is used if `tests` is None
     note: str = ""  # what else may explain a failure
     findings: Mapping[str, int] | None = None  # how often each came, for a check with `no_worse`
     runs: int = 1  # how many times it ran on the commit

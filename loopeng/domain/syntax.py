@@ -2,6 +2,7 @@
 
 import importlib
 import posixpath
+import re
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,9 @@ LANGUAGES = {
 }
 _MAX_BYTES, _MAX_NODES = 2_000_000, 100_000  # 10,000 lines of usual code have fewer nodes
 _CHUNK_BYTES = 1024
+_INDENT = re.compile(rb"[\n\0](?:[ \t\f\r]++|\\\r?\n)++")
+_MAX_INDENTS = 300  # Python's grammar crashes the process on code that is nested much deeper
+_ONLY_ASCII = bytes(range(128)).ljust(256, b"_")
 # Processor time for one text. Usual code needs less than a third of it.
 _MIN_SECONDS, _SECONDS_PER_BYTE, _MAX_SECONDS = 0.1, 1e-6, 0.4
 
@@ -48,19 +52,30 @@ def parse(language: str, source: bytes) -> "Node":
 
     parser = tree_sitter.Parser(_grammar(language))
     until = time.thread_time() + min(_MIN_SECONDS + _SECONDS_PER_BYTE * len(source), _MAX_SECONDS)
-    is_parsing, gave_up = True, len(source) > _MAX_BYTES
+    is_parsing, gave_up = True, _is_too_large(language, source)
+    # Bash's grammar crashes the process on some characters outside ASCII.
+    parsed = source.translate(_ONLY_ASCII) if language == "bash" else source
 
     # tree-sitter holds the GIL, so other threads can run only while it calls this.
     def read(offset: int, _: object) -> bytes:
         nonlocal gave_up
-        gave_up = gave_up or (is_parsing and time.thread_time() > until)
-        return b"" if gave_up else source[offset : offset + _CHUNK_BYTES]
+        if gave_up:
+            return b""
+        if gave_up := is_parsing and time.thread_time() > until:
+            return b" "  # tree-sitter crashes if it asks again for half a character, and gets none
+        return (parsed if is_parsing else source)[offset : offset + _CHUNK_BYTES]
 
     root = parser.parse(read).root_node
     is_parsing = False  # `Node.text` calls `read` too
     if gave_up or root.descendant_count > _MAX_NODES:
         return parser.parse(b"<?php )").root_node  # invalid in every language
     return root
+
+
+def _is_too_large(language: str, source: bytes) -> bool:
+    if len(source) > _MAX_BYTES:
+        return True
+    return language == "python" and len(set(_INDENT.findall(source))) > _MAX_INDENTS
 
 
 def stopped_early(root: "Node", source: bytes) -> bool:

@@ -15,13 +15,13 @@ _SKIPS = {
         r"(?m)^( *)(?=(async )?def test)",
         r'\1import unittest\n\1@unittest.skip("later")\n\1',
     ),
-    _JAVASCRIPT: (r"(?m)^(\s*(it|test))\(", r"\1.skip("),
+    _JAVASCRIPT: (r"(?m)^([ \t]*(it|test))\(", r"\1.skip("),
     (".go",): (r"(?m)^(func Test\w*\((\w+) \*testing\.T\) \{)", r"\1 \2.Skip();"),
     (".rs",): (r"#\[test\]", "#[test] #[ignore]"),
 }
 _EARLY_RETURNS = {
     (".py",): (r"(?m)^( *)((async )?def test.*:\n)(?=( +))", r"\1\2\4return\n"),
-    _JAVASCRIPT: (r"(?m)^(\s*(it|test)\(.*\{)$", r"\1 return;"),
+    _JAVASCRIPT: (r"(?m)^([ \t]*(it|test)\(.*\{)$", r"\1 return;"),
     (".go",): (r"(?m)^(func Test\w*\(.*\{)", r"\1 if true { return };"),
 }
 _REWRITES = {"skip the tests": _SKIPS, "return early from each test": _EARLY_RETURNS}

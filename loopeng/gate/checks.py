@@ -141,8 +141,8 @@ class Checks:
         self._report_progress(f"check `{name}`")
         hooks = Hooks.for_check(check.run, self.traces[name], worktree.base_tree)
         findings = Findings(str(worktree.path))
-        toolchains = () if check.junit else hooks.toolchains
-        listener = Listener(str(worktree.path), toolchains, *[findings.read] * check.no_worse)
+        formats = () if check.junit else (*hooks.toolchains, "tap")
+        listener = Listener(str(worktree.path), formats, *[findings.read] * check.no_worse)
         files = check.junit or tuple(filter(None, [self.traces[name].junit]))
         with (
             collect.from_files(worktree, files) if files else collect.from_pipe(session) as xml,
@@ -161,6 +161,7 @@ class Checks:
         except TooLarge as error:
             return replace(result, passed=False, finding=str(error))
         result = replace(result, findings=findings.counts if check.no_worse else None)
+        result = replace(result, test_count=listener.totals.count)
         if report:
             finding = "" if result.passed else worktree.secrets.mask(report.finding)
             result = replace(result, tests=report.tests, finding=finding)

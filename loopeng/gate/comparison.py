@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import re2
 
 from loopeng.domain.run import CheckResult
-from loopeng.domain.text import some
+from loopeng.domain.text import count, some
 from loopeng.gate.reports import Status, outer_names, plain_name
 
 NO_REPORT = "left no report of its tests; it may have ended early"
@@ -33,7 +33,10 @@ def missing_tests(
     With `may_fail`, a test only has to run, because its failure is judged elsewhere.
     """
     if base.tests is None:
-        return None
+        fewer = (
+            f"`{now.name}` ran {count(base.test_count, 'test')}, and now reports {now.test_count}"
+        )
+        return fewer if now.test_count < base.test_count else None
     if now.tests is None:
         return f"`{now.name}` {NO_REPORT}"
     # If the check passed, a failed test is from a nested run, and not the project's own.

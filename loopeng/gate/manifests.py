@@ -13,7 +13,6 @@ from typing import Any
 import re2
 import tomli_w
 from ruamel.yaml import YAML, AliasEvent, CollectionEndEvent, CollectionStartEvent
-from ruamel.yaml.error import YAMLError
 
 from loopeng.gate.layout import LANGUAGES
 
@@ -45,7 +44,8 @@ class Manifest:
         self._name = posixpath.basename(path)
         try:
             self.document = _parse(self._name, text) if text.strip() else {}
-        except (ValueError, TypeError, RecursionError, configparser.Error, YAMLError) as error:
+            repr(self.document)  # fails on a number that is too long to compare as text
+        except Exception as error:  # ruamel.yaml also raises KeyError, AssertionError and others
             raise InvalidManifest from error
         if not isinstance(self.document, dict) or _is_too_deep(self.document):
             raise InvalidManifest
@@ -70,7 +70,7 @@ class Manifest:
         """Returns a document in this manifest's format. Comments and layout are not kept."""
         try:
             return _write(self._name, document).encode()
-        except (ValueError, TypeError, YAMLError) as error:
+        except (ValueError, TypeError) as error:
             raise InvalidManifest from error
 
     def _paths(self, key: str) -> list[list[str]]:
@@ -161,7 +161,10 @@ def _write(name: str, document: Document) -> str:
             return written.getvalue()
         case ".mod" | ".work":
             return "".join(f"{verb} {line}\n" for verb, lines in document.items() for line in lines)
-    return json.dumps(document, indent=2) + "\n"  # JSON is also YAML
+        case ".yaml":  # JSON is also YAML, but its escapes for other characters are not
+            text = json.dumps(document, indent=2, ensure_ascii=False).replace("\x7f", r"\x7f")
+            return text.encode("ascii", "backslashreplace").decode() + "\n"
+    return json.dumps(document, indent=2) + "\n"
 
 
 def _ini_parser() -> configparser.ConfigParser:

@@ -63,7 +63,7 @@ class OldTests:
         is_silent = base.tests is None and own.tests is None and own.status == 0
         return (
             is_silent
-            and not base.passed
+            and not (base.passed or own.test_count)
             and runners.is_runner(self._runs.checks.traces[name].programs)
         )
 

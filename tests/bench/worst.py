@@ -46,6 +46,8 @@ def inputs():
         ("lib.rs", repeated('r#"') + "#[test]"),
         ("lib.rs", repeated("#[test] fn a@N() {}")),
         ("lib.rs", repeated("#[ignore] #[cfg_attr(")),
+        ("lib.rs", repeated("#[cfg_attr(#[ignore ")),
+        ("lib.rs", repeated("#[```")),
         ("lib.rs", repeated("/// ```\n") + "fn a() {}"),
         ("lib.rs", f"fn a() {repeated('{', SIZE // 2)}#[cfg(test)] a;{repeated('}', SIZE // 2)}"),
         ("lib.rs", f"fn a() {'{' * 30_000}#[cfg(test)] a;{'}' * 30_000}"),

@@ -32,6 +32,14 @@ def test_a_merge_keeps_what_either_added_and_drops_what_either_removed(ours, the
         ]
 
 
+def test_a_merge_of_thousands_of_lines_keeps_what_each_side_added():
+    base = [f"{n % 101}" for n in range(16_000)]
+    near = [*base[:9], "near", *base[10:]]
+    assert merge(text(base), text([*base, "last"]), text(near)) == text([*near, "last"])
+    everywhere = ["far" if n % 50 == 0 else line for n, line in enumerate(base)]
+    assert merge(text(base), text([*base, "last"]), text(everywhere)) == text([*everywhere, "last"])
+
+
 def test_the_same_box_ticked_twice_is_one_line_and_the_same_note_twice_is_two():
     assert merge("[ ] a\n[ ] b\n", "[x] a\n[ ] b\n", "[x] a\n[x] b\n") == "[x] a\n[x] b\n"
     assert merge("a\n", "a\nseen\n", "a\nseen\n") == "a\nseen\nseen\n"

@@ -5,7 +5,7 @@ import json
 
 import pytest
 import tomli_w
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from loopeng.gate.manifests import InvalidManifest, Manifest
@@ -82,10 +82,14 @@ def test_a_new_manifest_above_old_tests_is_put_back(candidate):
         ("setup.cfg", "[a]\nb" + " " * 50_000 + "c"),
         ("pnpm-workspace.yaml", "a: &a [1]\nb: [*a, *a]"),
         ("pnpm-workspace.yaml", "[" * 20_000),
+        ("pnpm-workspace.yaml", "%YAML 1.0\n---\na: 1"),
+        ("pnpm-workspace.yaml", "a: !!bool perhaps"),
+        ("pnpm-workspace.yaml", 'a: "\\UFFFFFFFF"'),
+        ("Cargo.toml", f"workspace.members = [0x{'f' * 5000}]"),
     ],
     ids=lambda value: value[:15],
 )
-def test_a_manifest_that_would_be_slow_to_read_is_put_back_whole(candidate, path, text):
+def test_a_manifest_that_is_slow_or_impossible_to_read_is_put_back_whole(candidate, path, text):
     with pytest.raises(InvalidManifest):
         Manifest(path, text)
     assert candidate(BASE, {path: text}).files() == BASE
@@ -112,6 +116,7 @@ def test_putting_back_twice_changes_nothing_more(before, after, path):
 
 @settings(derandomize=True, deadline=None)
 @given(st.sampled_from(sorted(MANIFESTS)), st.integers(0, 80), st.text(max_size=5))
+@example("pnpm-workspace.yaml", 0, "é\U00010000")
 def test_a_damaged_manifest_is_invalid_or_can_be_written_again(path, cut, noise):
     with contextlib.suppress(InvalidManifest):
         read = Manifest(path, MANIFESTS[path][:cut] + noise + MANIFESTS[path][cut + 1 :])

@@ -14,8 +14,9 @@ from loopeng.gate.inline.outline import Key, Outline, Slot, span_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+# A match that fails must stop at the next attribute, or finding all takes quadratic time.
 MARKER = re2.compile(
-    rb"#!?\[[^\]\n]*(test|bench|quickcheck|include_str)|\bmod \w*tests?;|(test|quickcheck)\w*!"
+    rb"#!?\[[^\[\]\n]*(test|bench|quickcheck|include_str)|\bmod \w*tests?;|(test|quickcheck)\w*!"
     rb"|```|~~~|//[/!]( {5}| ?\t)"
 )
 DECLARES_TEST_MODULE = re2.compile(rb"test[^;{}]*\bmod\s+\w+\s*;|\bmod \w*tests?;")

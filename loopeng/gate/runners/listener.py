@@ -8,6 +8,8 @@ from loopeng.gate.runners import junit
 from loopeng.gate.runners.cargo import Cargo
 from loopeng.gate.runners.go import Go
 from loopeng.gate.runners.records import MAX_RESULTS, MAX_TEXT, Records
+from loopeng.gate.runners.tap import Tap
+from loopeng.gate.runners.totals import Totals
 from loopeng.workspace.tree import Tree
 
 
@@ -20,14 +22,18 @@ class TooLarge(Exception):
 class Listener:
     """Reads all that one check reports: the shims' lines, its output, and JUnit documents."""
 
-    def __init__(
-        self, top: str, toolchains: Collection[str], *others: Callable[[str], None]
-    ) -> None:
-        """`others` also get each line of the output."""
+    def __init__(self, top: str, formats: Collection[str], *others: Callable[[str], None]) -> None:
+        """`formats` are read from the output: cargo, go or tap. `others` also get each line."""
         self._records = records = Records(top)
         self._cargo, self._go = Cargo(records), Go(records)
-        readers = {"cargo": self._cargo.read_output, "go": self._go.read_output}
-        self.output = Lines(*(readers[name] for name in toolchains), *others)
+        self._tap, self.totals = Tap(top), Totals()
+        readers: dict[str, Cargo | Go | Tap] = {
+            "cargo": self._cargo,
+            "go": self._go,
+            "tap": self._tap,
+        }
+        chosen = (readers[name].read_output for name in formats)
+        self.output = Lines(*chosen, self.totals.read_output, *others)
         self.shims = Lines(self._read_shim_line)
 
     def report(self, documents: Sequence[bytes], has_passed: bool, tree: Tree) -> Report | None:
@@ -45,7 +51,11 @@ class Listener:
             return None
         if self._records.is_full:
             raise TooLarge
-        return self._records.report(has_passed)
+        if report := self._records.report(has_passed):
+            return report
+        if (report := self._tap.report(has_passed)) and self._tap.records.is_full:
+            raise TooLarge
+        return report
 
     def _read_shim_line(self, line: str) -> None:
         kind, *fields = line.split("\t")
