@@ -33,6 +33,8 @@ _MAX_BYTES, _MAX_NODES = 2_000_000, 100_000  # 10,000 lines of usual code have f
 _CHUNK_BYTES = 1024
 _INDENT = re.compile(rb"[\n\0](?:[ \t\f\r]++|\\\r?\n)++")
 _MAX_INDENTS = 300  # Python's grammar crashes the process on code that is nested much deeper
+_HEREDOC = re.compile(rb"""<<[-~]?(?:'[^']*|"[^"]*|`[^`]*|[\w\x80-\xff]+)""")
+_MAX_HEREDOC_BYTES = 900  # Ruby's grammar crashes the process if the open ones take about 1,024
 _ONLY_ASCII = bytes(range(128)).ljust(256, b"_")
 # Processor time for one text. Usual code needs less than a third of it.
 _MIN_SECONDS, _SECONDS_PER_BYTE, _MAX_SECONDS = 0.1, 1e-6, 0.4
@@ -75,6 +77,8 @@ def parse(language: str, source: bytes) -> "Node":
 def _is_too_large(language: str, source: bytes) -> bool:
     if len(source) > _MAX_BYTES:
         return True
+    if language == "ruby":
+        return sum(len(start) + 2 for start in _HEREDOC.findall(source)) > _MAX_HEREDOC_BYTES
     return language == "python" and len(set(_INDENT.findall(source))) > _MAX_INDENTS
 
 

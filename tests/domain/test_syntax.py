@@ -25,3 +25,9 @@ def test_a_shell_command_may_have_any_character():
 def test_python_that_is_nested_too_deeply_is_not_parsed(space):
     source = ("".join(f"{space * n}if a:\n" for n in range(600)) + space * 600 + '"a"\n').encode()
     assert syntax.stopped_early(syntax.parse("python", source), source)
+
+
+@pytest.mark.parametrize(("length", "number"), [(1019, 1), (7, 100)])
+def test_ruby_with_too_much_in_heredoc_names_is_not_parsed(length, number):
+    source = f"f({','.join(['<<' + 'A' * length] * number)})\ntext\n".encode()
+    assert syntax.stopped_early(syntax.parse("ruby", source), source)
