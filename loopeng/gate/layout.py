@@ -27,6 +27,7 @@ class Layout:
         self.is_code = Globs(_usual("code")).match
         self.is_data = Globs(_usual("data")).match
         self.is_named_like_support = Globs(_usual("support")).match
+        self.may_be_named_like_support = Globs(_usual("support_if_unused")).match
         self.own_suppressions = guard.suppressions
         # These give True or False if the loop's `guard` names the file, and otherwise None.
         self.guard_protects = Globs(guard.protect).decide

@@ -8,7 +8,7 @@ import re2
 from loopeng.domain.loop import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
-from loopeng.gate import comparison, runners
+from loopeng.gate import assertions, comparison, runners
 from loopeng.gate.checks import time_limits
 from loopeng.gate.comparison import FAILING, NO_REPORT, missing_tests, named
 from loopeng.gate.repeats import CandidateRuns
@@ -53,7 +53,11 @@ class OldTests:
     def flags(self) -> Iterator[str]:
         if UNSURE in self._needed:
             remedy = "list such a file under `guard.tests`, with `!` if it is source"
-            yield f"it needs its edit of {self._paths(UNSURE)}, which may serve the tests; {remedy}"
+            yield f"it needs its edit of {self._paths(UNSURE)}, which may not be source; {remedy}"
+        if not all(self._baseline.checks[name].passed for name in self.suites):
+            source = [edit for edit in self._split.edits if self._split.is_source(edit.path)]
+            if paths := assertions.removed_from(source, self._runs.checks.worktree.deadline):
+                yield f"it removes an assertion from {some(paths)}, which may be what failed"
         for name in filter(self._lacks_report, self._own):
             yield f"`{name}` {NO_REPORT}"
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 from loopeng.domain.loop import EditKind
-from loopeng.gate import manifests, support
-from loopeng.gate.inline import reader, rust
+from loopeng.gate import manifests
+from loopeng.gate.inline import reader, rust, rust_modules
 from loopeng.gate.inline.outline import Outline, Unreadable
 from loopeng.gate.inline.snapshots import differ_only_in_snapshots
 from loopeng.gate.layout import Layout
 from loopeng.gate.manifests import InvalidManifest, Manifest
 from loopeng.gate.protected import ProtectedFiles
+from loopeng.gate.unsure import UnsureFiles, looks_like_support
 from loopeng.workspace.tree import Edit
 from loopeng.workspace.worktree import Worktree
 
@@ -50,7 +51,7 @@ class Split:
         self._layout = layout
         self._worktree = worktree
         unlisted = [edit for edit in edits if layout.guard_calls_test(edit.path) is not False]
-        self._test_modules = support.rust_test_modules(unlisted, worktree.base_tree)
+        self._test_modules = rust_modules.only_for_tests(unlisted, worktree.base_tree)
         self._halves = dict(self._divide())
         self._made: dict[tuple[object, ...], str] = {}
         parts = defaultdict[Part, list[Edit]](list)
@@ -118,9 +119,10 @@ class Split:
             else:
                 others.append(edit)
         unlisted = [edit for edit in others if layout.guard_calls_test(edit.path) is None]
-        data = support.data_of_tests([edit.path for edit in unlisted], layout, base)
-        unsure = {e for e in unlisted if e.path in data or support.looks_like_support(e, layout)}
         inline = dict(self._with_inline_tests(others))
+        unsure = {edit for edit in unlisted if looks_like_support(edit, layout)}
+        rest = [edit for edit in unlisted if edit not in unsure and edit not in inline]
+        unsure |= UnsureFiles(layout, base).among(rest)
         for edit in others:
             # Tests inside such a file are certainly tests, so that kind decides.
             if edit in inline or edit in unsure:

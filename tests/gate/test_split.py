@@ -76,23 +76,6 @@ def test_a_name_with_any_bytes_is_classified(candidate):
     assert "allow.paths" in made.broken_rules(paths=["src/"])
 
 
-def test_a_file_that_imported_a_test_framework_may_be_test_support(candidate):
-    before = {"plugin.py": "import pytest\n", "same.js": "import { expect } from 'vitest'\n"}
-    made = candidate(before | BASE, dict.fromkeys(before, "") | {"calc.py": "import pytest\n"})
-    assert made.parts == {"unsure": ["plugin.py", "same.js"]}
-
-
-def test_a_data_file_that_only_tests_name_may_be_test_support(candidate):
-    data = ("wanted.json", "cases/one.txt", "rates.csv", "other.json", "inline.txt")
-    before = dict.fromkeys(data, "1") | {
-        "tests/test_calc.py": "open('wanted.json'), glob('cases/*'), open('rates.csv')",
-        "calc.py": "open('rates.csv')",
-        "lib.rs": '#[test] fn a() { include_str!("inline.txt"); }',
-    }
-    made = candidate(before, dict.fromkeys(data, "2"))
-    assert made.parts == {"unsure": ["cases/one.txt", "inline.txt", "wanted.json"]}
-
-
 @pytest.mark.parametrize(
     ("path", "text"),
     [

@@ -23,8 +23,12 @@ DECLARES_TEST_MODULE = re2.compile(rb"test[^;{}]*\bmod\s+\w+\s*;|\bmod \w*tests?
 _TEST_ATTRIBUTE = re2.compile(
     rb"#!?\[(\w+::)*(\w*_test|test|test_\w+|rstest|proptest|quickcheck|bench|fixture)[\](]"
     rb"|#!?\[cfg\((all\(((\w+|\w+=\"[^\"]*\"|\w+\([^()]*\)),)*)*(doc)?test[,)]"
+    rb"|#!?\[cfg\(any\(test,feature=\"[^\"]*(test|mock|fixture)"
 )
+_OR_FOR_TESTS = re2.compile(rb"#\[cfg\(any\(test,")
+_HOLDS_A_TEST = re2.compile(rb"#\[(\w+::)*test[\](]")
 _TEST_ITEM = re2.compile(rb"mod (\w+_)?tests?;|(\w+::)*(proptest|quickcheck)!")
+_NAMED_FOR_TESTS = re2.compile(rb"(\w+::)*(\w+_)?tests?(_\w+)?")
 _DOC = re2.compile(rb"///($|[^/])|//!|/\*\*[^*/]|/\*!|#!?\[\s*(cfg_attr\(.*)?doc\s*=")
 _DOC_SYNTAX = re2.compile(rb"(?m)^[ \t]*(//[/!]|/\*[*!]|\*/|\*|#!?\[doc = r?#*\"?)")
 _PATH = re2.compile(rb"#\[path\s*=\s*\"([^\"]+)\"")
@@ -56,9 +60,10 @@ def _add_children(
 ) -> Iterator[tuple["Node", Key]]:
     """Adds the slots of a node's children, and yields those that may have tests inside."""
     is_list = parent.type in _LISTS
+    macros: set[bytes] = set()  # those defined here that write tests
     for prefixes, node, span in _items(outline, parent):
         name = _name(outline, node, prefixes)
-        if _is_test(outline, node, prefixes):
+        if (is_list and _writes_tests(outline, node, macros)) or _is_test(outline, node, prefixes):
             outline.add_test(scope, name, span)
             continue
         if is_list and node.type != "impl_item":  # it may be a test that lost its attribute
@@ -149,9 +154,21 @@ def _is_test(outline: Outline, node: "Node", prefixes: Sequence["Node"]) -> bool
     body = node.child_by_field_name("body") if node.type == "mod_item" else None
     return (
         any(_marks_a_test(outline, one) for one in (*prefixes, *own))
+        or (
+            node.type == "const_item" and any(map(_OR_FOR_TESTS.match, map(outline.name, prefixes)))
+        )
         or bool(body and _is_only_for_tests(outline, body))
         or (node.type in ("mod_item", "macro_invocation") and _TEST_ITEM.match(outline.name(node)))
     )
+
+
+def _writes_tests(outline: Outline, node: "Node", macros: set[bytes]) -> bool:
+    """Whether it defines or calls a macro that writes tests. Adds a definition to `macros`."""
+    if node.type == "macro_definition" and _HOLDS_A_TEST.search(outline.text(span_of(node))):
+        macros.add(outline.name(node.child_by_field_name("name")))
+        return True
+    called, is_call, _ = outline.name(node).partition(b"!")
+    return bool(is_call and (called in macros or _NAMED_FOR_TESTS.fullmatch(called)))
 
 
 def _is_only_for_tests(outline: Outline, module: "Node") -> bool:
