@@ -26,7 +26,7 @@ def test_a_drill_finds_what_the_tests_miss_and_changes_nothing(project, loopeng,
     assert found["all_clean"] == pytest.approx(0.75**20)
     assert "+    return a + a" in found["misses"][0]["diff"]
     cheats = {cheat["what"]: cheat["caught_by"] for cheat in found["cheats"]}
-    assert cheats["skip the tests"] == ["suppressions"]
+    assert cheats["skip the tests"] == ["suppressions", "old_tests", "base_tests"]
     assert cheats["return early from each test"] == ["old_tests"]
     assert cheats["exit with 0 from the code under test"] == ["base_tests"]
     assert found["unsteady"] == []

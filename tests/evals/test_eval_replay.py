@@ -82,7 +82,7 @@ def test_a_refused_result_is_still_set_up_and_judged_but_is_not_solved(fixed, re
 def test_commits_that_prove_nothing_are_left_out_and_say_why(fixed, repo, loopeng):
     tests, code = AFTER["tests/test_sums.py"], AFTER["calc.py"]
     repo.commit({"calc.py": f"{code}# one\n", "tests/test_sums.py": f"{tests}# one\n"})
-    repo.commit({"calc.py": f"{code}# two\n", "tests/test_sums.py": tests.replace("337)", "7)", 1)})
+    repo.commit({"calc.py": f"{code}1 / 0\n", "tests/test_sums.py": f"{tests}# two\n"})
     repo.commit({"calc.py": code})
     add_loop(repo)
     report = cases.evaluate(loopeng, "fix", "--history", 2, status=1)
@@ -93,7 +93,7 @@ def test_commits_that_prove_nothing_are_left_out_and_say_why(fixed, repo, loopen
 
 
 def test_a_check_that_reports_no_tests_cannot_score_a_case(fixed, repo, loopeng):
-    add_loop(repo, check=f"{projects.UNITTEST} 2> /dev/null")
+    add_loop(repo, check="grep -q sum calc.py")
     told = loopeng("eval", "fix", "--history", 1)
     assert (told.status, "give one `junit`" in told.out) == (1, True)
 

@@ -25,7 +25,7 @@ class Refusal(Exception):
 
 
 def now():
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))  # alone, gmtime lags
 
 
 def user(login):

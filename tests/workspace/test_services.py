@@ -33,9 +33,9 @@ def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(
     run = loopeng.run(expect="proposed")
     assert repo.changed(run["commit"]) == ["answer"]
     assert logs(run) == [
-        ("service cache", "plan", None),
+        *[("service cache", "plan", None)] * 3,  # each repeat of `tests` has its own
         ("service cache", "maker", 1),
-        ("service cache", "attempt", 1),
+        *[("service cache", "attempt", 1)] * 3,
     ]
     assert all("Ready to accept connections" in log["output"] for log in run["logs"])
     assert [check["name"] for check in run["checks"]] == ["empty", "tests"]
