@@ -18,7 +18,9 @@ _IMPORTS = {"import_statement", "import_from_statement", "use_declaration"}
 _VARIABLES = {"assignment": "left", "variable_declarator": "name"}
 _APPLY_TO_ALL_TESTS = (b"pytestmark", b"collect_ignore", b"collect_ignore_glob", b"__test__")
 # Calls that define a test or one case of it. Their first argument names it.
-_DEFINES_A_TEST = re2.compile(rb"[xf]?(it|test|describe|suite|context)\b|t\.(Run|test)$|.*\bparam$")
+_DEFINES_A_TEST = re2.compile(
+    rb"(?s)(\(.*\?\s*)?[xf]?(it|test|describe|suite|context)\b|t\.(Run|test)$|.*\bparam$"
+)
 _PREFIXES = ("attribute_item", "comment")
 _MAX_NAME = 200
 

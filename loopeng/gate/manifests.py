@@ -1,6 +1,7 @@
 """Reads and writes the manifests that hold both a project's dependencies and its settings."""
 
 import configparser
+import contextlib
 import io
 import json
 import posixpath
@@ -8,7 +9,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import re2
 import tomli_w
@@ -27,6 +28,7 @@ _MAX_OTHER_CHARACTERS, _MAX_DEPTH = 1_000_000, 32
 # tomllib takes quadratic time on a key with many dots, and configparser on a run of spaces.
 _LONG_KEY = re2.compile(r"""(\.[ \t]*([\w-]+|"([^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32}""")
 _LONG_SPACE = re2.compile(r"([^\S\n]|[\pZ\x0b\x1c-\x1f\x{85}]){120}")
+_LISTS_DEPENDENCIES = re2.compile(r"(?i)dependencies|sources|overrides|resolutions")
 _ABSENT: Any = object()
 
 Document = dict[str, Any]
@@ -35,6 +37,12 @@ Paths = Sequence[Sequence[str]]
 
 class InvalidManifest(ValueError):
     pass
+
+
+class Dependency(NamedTuple):
+    name: str
+    is_for_development: bool
+    folder: str | None  # if it is in the repository
 
 
 class Manifest:
@@ -51,7 +59,7 @@ class Manifest:
             raise InvalidManifest
 
     def protected_sections(self, npm_scripts: Sequence[str]) -> Document:
-        paths = self._paths("protect")
+        paths = _paths(self._name, "protect")
         found = dict(one for path in paths for one in _select(self.document, path))
         scripts = self.document.get("scripts") if self._name == "package.json" else None
         if isinstance(scripts, dict):
@@ -60,9 +68,9 @@ class Manifest:
 
     def with_source_of(self, other: "Manifest", is_newer: bool) -> Document:
         """Returns these settings with the other version's dependencies and metadata."""
-        merged = _merge(self.document, other.document, self._paths("source"))
+        merged = _merge(self.document, other.document, _paths(self._name, "source"))
         old, new = (self, other) if is_newer else (other, self)
-        grown = [path for path in self._paths("members") if _only_grows(path, old, new)]
+        grown = [path for path in _paths(self._name, "members") if _only_grows(path, old, new)]
         result: Document = _merge(merged, other.document, grown)
         return result
 
@@ -73,12 +81,37 @@ class Manifest:
         except (ValueError, TypeError) as error:
             raise InvalidManifest from error
 
-    def _paths(self, key: str) -> list[list[str]]:
-        return [path.split(".") for path in _SECTIONS[self._name].get(key, ())]
+
+def _paths(manifest: str, key: str) -> list[list[str]]:
+    return [path.split(".") for path in _SECTIONS[posixpath.basename(manifest)].get(key, ())]
 
 
 def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _SECTIONS
+
+
+def dependencies_in(path: str, content: bytes | None) -> Iterator[Dependency]:
+    """Yields the entries of a manifest's tables of dependencies. An invalid one has none."""
+    with contextlib.suppress(InvalidManifest):
+        manifest = Manifest(path, (content or b"").decode("utf-8-sig", "replace"))
+        for steps in _paths(path, "source"):
+            for place, table in _select(manifest.document, steps):
+                if isinstance(table, dict) and _LISTS_DEPENDENCIES.search(steps[-1]):
+                    for name, value in table.items():
+                        yield Dependency(str(name), "dev" in place, _folder_in(value))
+
+
+def redirected(path: str, before: bytes | None, after: bytes | None) -> list[str]:
+    """Returns the old dependencies that now come from another folder of the repository."""
+    was = {(one.name, one.folder) for one in dependencies_in(path, before)}
+    names, now = {name for name, _ in was}, dependencies_in(path, after)
+    return [e.name for e in now if e.folder and e.name in names and (e.name, e.folder) not in was]
+
+
+def _folder_in(value: object) -> str | None:
+    if isinstance(value, dict):
+        return str(value["path"]) if "path" in value else None
+    return str(value) if str(value).startswith(("file:", "link:", "portal:", "./", "../")) else None
 
 
 def has_protected_sections(path: str) -> bool:

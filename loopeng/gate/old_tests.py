@@ -8,7 +8,7 @@ import re2
 from loopeng.domain.loop import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
-from loopeng.gate import assertions, comparison, runners
+from loopeng.gate import assertions, comparison, manifests, runners
 from loopeng.gate.checks import time_limits
 from loopeng.gate.comparison import FAILING, NO_REPORT, missing_tests, named
 from loopeng.gate.repeats import CandidateRuns
@@ -55,11 +55,18 @@ class OldTests:
             remedy = "list such a file under `guard.tests`, with `!` if it is source"
             yield f"it needs its edit of {self._paths(UNSURE)}, which may not be source; {remedy}"
         if not all(self._baseline.checks[name].passed for name in self.suites):
-            source = [edit for edit in self._split.edits if self._split.is_source(edit.path)]
-            if paths := assertions.removed_from(source, self._runs.checks.worktree.deadline):
-                yield f"it removes an assertion from {some(paths)}, which may be what failed"
+            yield from self._ways_around_a_failure()
         for name in filter(self._lacks_report, self._own):
             yield f"`{name}` {NO_REPORT}"
+
+    def _ways_around_a_failure(self) -> Iterator[str]:
+        """Yields the edits of source that can make a test pass with no fix."""
+        source = [edit for edit in self._split.edits if self._split.is_source(edit.path)]
+        if paths := assertions.removed_from(source, self._runs.checks.worktree.deadline):
+            yield f"it removes an assertion from {some(paths)}, which may be what failed"
+        for edit in (edit for edit in source if manifests.is_manifest(edit.path)):
+            if names := manifests.redirected(edit.path, edit.before, edit.after):
+                yield f"{edit.path} now takes {some(names)} from another folder"
 
     def _lacks_report(self, name: str) -> bool:
         """Whether a runner is silent in a check that, at the base, failed before it reported."""

@@ -32,6 +32,7 @@ def inserted(path, text, before=""):
         (PY, "# no xfail here\n        ", "pass"),
         ("tests/test_new.py", "# ruff: noqa\npytestmark = pytest.mark.skip\n"),
         (JS, "// @ts-expect-error\n  it.skip('new', () => {})\n  ", "it('old'"),
+        (JS, "const a = 1;\n(WINDOWS ? test.skip : test)('new', () => {})\n"),
         (JS, "test('new', { skip: WINDOWS }, () => {})\ntest.skipIf(CI)('more', () => {})\n"),
         (GO, "func TestNew(t *testing.T) {\n\tt.Skip()\n}\n"),
         (RS, "#[test]\n    #[ignore]\n    #[allow(unused)]\n    fn new() {}\n    ", "#[test]"),

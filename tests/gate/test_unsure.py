@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopeng.gate import assertions
+from loopeng.gate import assertions, manifests
 from tests.support.projects import PYTEST
 
 BASE = {"calc.py": "x = 1\n", "tests/test_calc.py": "assert x\n"}
@@ -78,9 +78,25 @@ UNSURE = {
         NODE | {"src/bulk.json": "1"} | uses('require("../src/bulk")', path="test/a.js"),
         "src/bulk.js",
     ),
-    "a new package named like a helper": (
-        NODE | {"test/kit/index.js": ""} | uses('require("kit")', path="test/a.js"),
-        "lib/kit/index.js",
+    "a new file that Node finds first": (NODE | {"src/match.js": ""}, "src/match"),
+    "a new package beside a module": (PYTHON | {"shop/make.py": ""}, "shop/make/__init__.py"),
+    "a module that only the tests of another module import": (
+        PYTHON | {"shop/near.py": ""} | uses("import shop.near", path="tests/test_price.py"),
+        "shop/near.py",
+    ),
+    "expected output with a computed name": (
+        PYTHON | {"shop/out_a.html": ""} | uses('open(f"out_{name}.html")'),
+        "shop/out_a.html",
+    ),
+    "data that a benchmark reads too": (
+        {"in/a.json": "1", "bench/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
+        "in/a.json",
+    ),
+    "a crate that only tests depend on": (
+        {"Cargo.toml": '[dev-dependencies]\nkit = {path = "a/kit"}', "a/kit/Cargo.toml": ""}
+        | {"a/kit/src/lib.rs": "pub const A: u8 = 1;"}
+        | uses("use kit::A;", path="tests/a.rs"),
+        "a/kit/src/lib.rs",
     ),
     "a Rust module that asserts": (
         RUST | {"src/check.rs": "pub fn same(a: u8) { assert_eq!(a, 1); }"},
@@ -100,6 +116,18 @@ SOURCE = {
     "a new module with its test's name": (
         NODE | uses('require("../src/tax")', path="test/tax.js"),
         "src/tax.js",
+    ),
+    "a new module in a package, named like a helper": (
+        PYTHON | {"tests/helpers.py": ""} | uses("import helpers"),
+        "shop/helpers.py",
+    ),
+    "a module that a general test imports": (
+        PYTHON | {"shop/tax.py": ""} | uses("import shop.tax"),
+        "shop/tax.py",
+    ),
+    "a template that source reads by a computed name": (
+        PYTHON | {"shop/a.html": "", "shop/b.py": 'f"{c}.html"'} | uses('get("/d.html")'),
+        "shop/a.html",
     ),
     "a check that source calls": (
         PYTHON | {"shop/same.py": SAME, "shop/cart.py": "from .same import same\n"},
@@ -150,6 +178,26 @@ def test_a_file_is_judged_by_what_names_it_at_the_base(candidate, case):
 def test_an_assertion_that_leaves_the_source_is_noticed(candidate, before, after, lost):
     made = candidate(before, after)
     assert assertions.removed_from(made.edits, made.worktree.deadline) == lost
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "old", "new"),
+    [
+        ("package.json", '{"devDependencies": {"kit": "WHERE"}}', "^1.0.0", "file:lib/kit"),
+        ("Cargo.toml", 'dev-dependencies.kit = {path = "WHERE"}', "kit", "empty"),
+        ("pyproject.toml", 'tool.uv.sources.kit = {path = "WHERE"}', "kit", "empty"),
+    ],
+)
+def test_a_dependency_that_comes_from_another_folder_is_noticed(path, text, old, new):
+    before, after = (text.replace("WHERE", one).encode() for one in (old, new))
+    assert manifests.redirected(path, before, after) == ["kit"]
+    assert manifests.redirected(path, after, after) == manifests.redirected(path, None, after) == []
+
+
+@pytest.mark.parametrize("other", ["pub mod test_support {}", '#[path = "a.rs"] mod test_support;'])
+def test_a_rust_module_for_tests_cannot_be_replaced(candidate, other):
+    base = RUST | {"src/lib.rs": "pub mod test_support;\n"}
+    assert candidate(base, {"src/lib.rs": f"{other}\n"}).files() == base
 
 
 def test_a_fix_that_deletes_the_failing_assertion_is_flagged(attempt):

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 # A match that fails must stop at the next attribute, or finding all takes quadratic time.
 MARKER = re2.compile(
-    rb"#!?\[[^\[\]\n]*(test|bench|quickcheck|include_str)|\bmod \w*tests?;|(test|quickcheck)\w*!"
+    rb"#!?\[[^\[\]\n]*(test|bench|quickcheck|include_str)|\bmod \w*test\w*;|(test|quickcheck)\w*!"
     rb"|```|~~~|//[/!]( {5}| ?\t)"
 )
-DECLARES_TEST_MODULE = re2.compile(rb"test[^;{}]*\bmod\s+\w+\s*;|\bmod \w*tests?;")
+DECLARES_TEST_MODULE = re2.compile(rb"test[^;{}]*\bmod\s+\w+\s*;|\bmod \w*test\w*;")
 _TEST_ATTRIBUTE = re2.compile(
     rb"#!?\[(\w+::)*(\w*_test|test|test_\w+|rstest|proptest|quickcheck|bench|fixture)[\](]"
     rb"|#!?\[cfg\((all\(((\w+|\w+=\"[^\"]*\"|\w+\([^()]*\)),)*)*(doc)?test[,)]"
@@ -27,7 +27,10 @@ _TEST_ATTRIBUTE = re2.compile(
 )
 _OR_FOR_TESTS = re2.compile(rb"#\[cfg\(any\(test,")
 _HOLDS_A_TEST = re2.compile(rb"#\[(\w+::)*test[\](]")
-_TEST_ITEM = re2.compile(rb"mod (\w+_)?tests?;|(\w+::)*(proptest|quickcheck)!")
+_TEST_ITEM = re2.compile(
+    rb"(pub\S* )?mod ((\w+_)?tests?|test_?(support|utils?|helpers?));"
+    rb"|(\w+::)*(proptest|quickcheck)!"
+)
 _NAMED_FOR_TESTS = re2.compile(rb"(\w+::)*(\w+_)?tests?(_\w+)?")
 _DOC = re2.compile(rb"///($|[^/])|//!|/\*\*[^*/]|/\*!|#!?\[\s*(cfg_attr\(.*)?doc\s*=")
 _DOC_SYNTAX = re2.compile(rb"(?m)^[ \t]*(//[/!]|/\*[*!]|\*/|\*|#!?\[doc = r?#*\"?)")
