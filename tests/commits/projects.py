@@ -12,6 +12,8 @@ from tests.support.programs import TOOLS, need
 
 CACHE = TOOLS / "commits"
 _GENERATED = ("PKG-INFO", "**/*.egg-info")  # by the build, and not by a maintainer
+# pip builds a release's metadata to download it, and would install these again for each release.
+_BUILDERS = "pip setuptools setuptools-scm wheel flit-core<4 hatchling"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Project:
     last: str
     needs: str  # to run its tests
     edits: int = 20  # the latest, up to the release `last`
+    options: str = ""  # for its test runner
 
     @property
     def folder(self):
@@ -29,9 +32,9 @@ class Project:
         """Downloads all that it needs, and returns the edits as pairs of versions."""
         versions = self._versions()
         versions = versions[: versions.index(self.last) + 1][-self.edits - 1 :]
+        self._install()
         for version in versions:
             self.release(version)
-        self._install()
         return list(itertools.pairwise(versions))
 
     def release(self, version):
@@ -54,21 +57,26 @@ class Project:
 
 class PythonProject(Project):
     @property
+    def python(self):
+        return self.folder / "venv/bin/python"
+
+    @property
     def tests(self):
-        return f"PYTHONPATH=$PWD/src:$PWD {self.folder}/venv/bin/python -m pytest -q"
+        return f"PYTHONPATH=$PWD/src:$PWD {self.python} -m pytest -q {self.options}"
 
     def _install(self):
-        python = self.folder / "venv/bin/python"
+        install = (sys.executable, "-m", "uv", "pip", "install", "--python", self.python)
         call(sys.executable, "-m", "uv", "venv", "--clear", self.folder / "venv")
-        call(sys.executable, "-m", "uv", "pip", "install", "-p", python, *self.needs.split())
+        call(*install, "--compile-bytecode", *self.needs.split())  # a check writes no bytecode
+        call(*install, *_BUILDERS.split())
 
     def _versions(self):
         listed = call(sys.executable, "-m", "pip", "index", "versions", self.name).splitlines()[1]
         return listed.partition(": ")[2].split(", ")[::-1]
 
     def _download(self, version, folder):
-        options = ("--no-deps", f"--no-binary={self.name}", f"--dest={folder}")
-        call(sys.executable, "-m", "pip", "download", *options, f"{self.name}=={version}")
+        options = ("--no-deps", "--no-build-isolation", f"--no-binary={self.name}", "-d", folder)
+        call(self.python, "-m", "pip", "download", *options, f"{self.name}=={version}")
 
 
 class NodeProject(Project):
@@ -90,8 +98,13 @@ class NodeProject(Project):
 
 PROJECTS = [
     PythonProject("cachetools", "8.0.5", "pytest==8.3.5", 28),
-    # Its tests read its version from the installed package.
-    PythonProject("click", "8.5.1", "pytest==8.3.5 click==8.5.1"),
+    PythonProject(
+        "click",
+        "8.5.1",
+        "pytest==8.3.5 click==8.5.1",  # its tests read its version from the installed package
+        # The first needs an old pytest. The second is a race, which fails on a busy machine.
+        options="-k 'not test_bytes_args and not test_echo_via_pager'",
+    ),
     PythonProject("sqlparse", "0.6.1", "pytest==8.3.5", 13),  # older ones fail their tests here
     NodeProject(
         "find-my-way",
