@@ -16,18 +16,18 @@ from loopeng.service.operator import control, levels, review
 _MINUTES_A_REVIEW = 10
 
 
-def approve(key: str, as_json: bool) -> None:
+def approve(key: str, commit: str | None, as_json: bool) -> None:
     deadline = process.cancelled_by_signals()
     process.log_to_stderr(as_json)
     service, progress = Service.open(), Progress(quiet=as_json)
     with progress.shown():
-        decided = review.approve(service, key, current_user(), progress, deadline)
+        decided = review.approve(service, key, current_user(), progress, deadline, commit)
     _print_decision(decided, as_json)
 
 
-def reject(key: str, why: str, as_json: bool) -> None:
+def reject(key: str, why: str, commit: str | None, as_json: bool) -> None:
     process.log_to_stderr(as_json)
-    _print_decision(review.reject(Service.open(), key, current_user(), why), as_json)
+    _print_decision(review.reject(Service.open(), key, current_user(), why, commit), as_json)
 
 
 def _print_decision(decided: review.Decided, as_json: bool) -> None:
@@ -60,11 +60,12 @@ def pause(name: str | None, everything: bool, as_json: bool) -> None:
     if bool(name) == everything:
         raise Invalid("say what to pause: give either REPO/NAME or --all")
     service = Service.open()
-    control.pause(service, name, current_user())
+    earlier = control.pause(service, name, current_user())
     if as_json:
         terminal.emit(*_loops(service, name))
     else:
-        say(("paused ", "yellow"), name or "the whole fleet")
+        by = f", as {earlier} had already" if earlier else ""
+        say(("paused ", "yellow"), name or "the whole fleet", by)
         say("A run that has started goes on; `loopeng cancel RUN` stops one.")
 
 
@@ -116,7 +117,7 @@ def _print_evidence(found: Evidence, as_json: bool) -> None:
         return
     say((f"{found.name} has earned {found.earned}", "bold"), f", and runs at {found.level}")
     if found.ceiling and found.ceiling < found.earned:
-        say("  Its file's `level`, `allow.gate_edits` or the fleet's `max_level` keeps it lower.")
+        say(f"  It stays at {found.ceiling}, because {found.ceiling_reason or 'of its settings'}.")
     say(
         f"  Score {found.score} of {found.needed}: ",
         f"{found.clean} clean for a week, ",

@@ -14,7 +14,7 @@ from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, Whol
 _BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
 _BRIEF_WIDTH = 300
 _FACTS = {"item", "trigger", "scheduled_for", "started_at", "finished_at", "level", "sandbox"}
-_FACTS |= {"base", "base_branch", "commit", "branch", "change", "merged_as", "url"}
+_FACTS |= {"base", "base_branch", "commit", "branch", "change", "head", "merged_as", "url"}
 _SHOWN_DIFF = 4000  # characters; `show` has the rest
 
 
@@ -71,7 +71,7 @@ def next_steps(runs: Sequence[WholeRun], blocking_change: str | None) -> None:
     if len(runs) > 1:
         steps = {"loopeng inbox": "see what waits for you", "loopeng show RUN": "see one run"}
     elif run.change == ChangeState.OPEN:
-        steps |= _decisions(run.id)
+        steps |= _decisions(run.id, run.head)
     elif blocking_change:
         steps = _decisions(blocking_change)
     elif run.outcome is Outcome.SKIPPED:
@@ -85,9 +85,11 @@ def next_steps(runs: Sequence[WholeRun], blocking_change: str | None) -> None:
     _list_steps(steps)
 
 
-def _decisions(run_id: str) -> dict[str, str]:
+def _decisions(run_id: str, head: str | None = None) -> dict[str, str]:
+    only_that = f" --commit {head[:12]}" if head else ""
     return {
-        f"loopeng approve {run_id}": "merge the change",
+        f"loopeng show {run_id} --diff": "read the whole change",
+        f"loopeng approve {run_id}{only_that}": "merge it",
         f"loopeng reject {run_id} --why TEXT": "close it",
     }
 
@@ -95,8 +97,13 @@ def _decisions(run_id: str) -> dict[str, str]:
 def whole(run: WholeRun, in_full: bool) -> None:
     say((f"{run.name} ", "bold"), outcome(run.outcome or run.state), f"  run {run.id}")
     if run.reason:
-        say(run.reason.partition("\n")[0])
+        say(brief(run.reason))
     _flags(run)
+    if run.commit and run.head not in (None, run.commit):
+        later = "its change has commits that this run did not make; `--diff` shows it as it is now"
+        say(("note: ", "yellow"), later)
+    for approval in run.approvals[-1:] if run.change == ChangeState.OPEN else ():
+        say(("note: ", "yellow"), brief(approval.statement))
     say()
     for key, value in run.model_dump(mode="json", include=_FACTS).items():
         _fact(key, value)
@@ -117,13 +124,16 @@ def whole(run: WholeRun, in_full: bool) -> None:
     _checks("After the rebase", run, Stage.LANDING, in_full)
     _checks("At approval", run, Stage.APPROVAL, in_full)
     _logs(run, in_full)
+    _timeline(run, in_full)
     if run.change == ChangeState.OPEN:
-        _list_steps(_decisions(run.id))
+        _list_steps(_decisions(run.id, run.commit))  # the commit whose diff was printed
 
 
 def confirmation(call: Confirmation) -> None:
     tool = f" {call.tool} of {call.server} "
     say((f"Call {call.id}", "bold"), tool, outcome(call.state))
+    if call.warning:
+        say("    ", ("warning: ", "yellow"), call.warning)
     _section("arguments", json.dumps(call.arguments, indent=2, ensure_ascii=False))
     _section("result", call.result)
 
@@ -171,6 +181,18 @@ def _logs(run: WholeRun, in_full: bool) -> None:
     for log in run.logs:
         short = brief(log.output, _LOG_LINES, "[… --transcript shows all …]")
         _section(f"{log.name} ({log.place})", log.output if in_full else short)
+
+
+def _timeline(run: WholeRun, in_full: bool) -> None:
+    """Prints every step with `in_full`, and otherwise only a command that has not ended."""
+    if steps := [step for step in run.steps if in_full or step.output]:
+        say("\n", ("Steps", "bold"))
+    for step in steps:
+        took = "" if step.seconds is None else f"  {step.seconds:.1f}s"
+        say("    ", (show_instant(step.at), "dim"), f" {step.what}", (took, "dim"))
+        if step.output:
+            short = brief(step.output, _CHECK_LINES, "[… --transcript shows all …]")
+            say(indented(step.output if in_full else short, 2))
 
 
 def _check(check: Check, in_full: bool) -> None:

@@ -8,12 +8,13 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain import views
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import Invalid
-from loopeng.domain.text import count, one_line
+from loopeng.domain.figures import Figures
+from loopeng.domain.text import count, gist, one_line
 from loopeng.domain.units import parse_duration, show_dollars, show_instant
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.operator import digest as digests
-from loopeng.service.operator import inbox
+from loopeng.service.operator import inbox, reading
 
 _MAX_LINES = 20
 
@@ -40,6 +41,16 @@ def show(run: str, with_transcript: bool, as_json: bool) -> None:
         describe.whole(found, with_transcript)
 
 
+def diff(run: str, as_json: bool) -> None:
+    whole = reading.whole_diff(Service.open(), run)
+    if as_json:
+        about = whole.diff.model_dump(mode="json", include={"base", "commit", "by_people"})
+        terminal.emit(about | {"diff": whole.patch.decode(errors="replace")})
+    else:
+        terminal.note((f"commit {whole.diff.commit}", "dim"))
+        terminal.write_patch(whole.patch)
+
+
 def waiting(as_json: bool) -> None:
     found = inbox.waiting(Service.open())
     headings, empty = ("WAITING", "LOOP", "ID", "ABOUT"), "Nothing waits for you."
@@ -49,11 +60,13 @@ def waiting(as_json: bool) -> None:
 def _waiting(item: views.Waiting) -> list[Span]:
     if isinstance(item, views.WaitingCall):
         key, about = item.id, f"{item.tool} {json.dumps(item.arguments, ensure_ascii=False)}"
+        about = f"({item.warning}) {about}" if item.warning else about
     elif isinstance(item, views.WaitingLoop):
         promote = f"its score is {item.score}: `loopeng promote {item.name} L3`"
         key, about = "-", promote if item.kind == "promotable" else item.error or ""
     else:
         key, about = item.id, item.report or item.reason or ""
+        about = item.approval.statement if item.approval else about
     return [item.kind, describe.name_with_item(item), key, one_line(about)]
 
 
@@ -87,7 +100,7 @@ def _run(run: views.Run) -> list[Span]:
         describe.outcome(run.outcome or run.state),
         run.change or "-",
         show_dollars(run.cost_usd),
-        one_line(run.reason or "", 100),
+        gist(run.reason or "", 120),
     ]
 
 
@@ -103,6 +116,7 @@ def digest(since: str, as_json: bool) -> None:
     outcomes = ", ".join(f"{number} {word}" for word, number in sorted(found.outcomes.items()))
     cost = show_dollars(found.cost_usd)
     say((f"In the last {since}: ", "bold"), outcomes or "no runs", f"; {cost}")
+    _figures(found.figures, found.cost_usd)
     _section("Demoted", ([loop.name, " no longer merges without review"] for loop in found.demoted))
     _section("Merged without review", map(_change, found.unread))
     _section("Merged by people", map(_change, found.merged))
@@ -113,6 +127,16 @@ def digest(since: str, as_json: bool) -> None:
     _section("Cost", ([f"{show_dollars(one.cost_usd):>9} ", one.name] for one in found.costs))
     if waiting := ", ".join(f"{number} {kind}" for kind, number in found.waiting.items()):
         say("\n", ("Waiting for you: ", "bold"), waiting, (" (`loopeng inbox`)", "dim"))
+
+
+def _figures(figures: Figures, spent: float) -> None:
+    rate = f"Success rate {figures.success_rate} ({figures.successes} of {figures.runs})"
+    each = f"{show_dollars(figures.cost_per_run_usd or 0)} a run"
+    kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(figures.interventions.items()))
+    people = count(sum(figures.interventions.values()), "intervention") + (kinds and f" ({kinds})")
+    say("; ".join([rate, each, people, count(figures.gate_failures, "gate failure")]))
+    if dry := round(spent - figures.cost_usd, 9):
+        say((f"These leave out dry runs, which cost {show_dollars(dry)}.", "dim"))
 
 
 def _section(title: str, lines: Iterable[list[Span]]) -> None:
@@ -146,5 +170,5 @@ def _change(change: views.DecidedChange) -> list[Span]:
 
 def _last(run: views.RunGroup, text: str) -> list[Span]:
     times = f" {count(run.runs, 'time')}, last" if run.runs > 1 else ""
-    about = f"{times}: {one_line(text, 160)}"
+    about = f"{times}: {gist(text, 160)}"
     return [(run.id[:8], "dim"), f" {run.name} ", describe.outcome(run.outcome), about]

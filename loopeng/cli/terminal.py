@@ -1,5 +1,6 @@
 """All output goes through here, so that what a maker or a repository wrote stays text."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -45,6 +46,16 @@ def emit(*objects: object) -> None:
     plain = (one.model_dump(mode="json") if isinstance(one, BaseModel) else one for one in objects)
     sys.stdout.writelines(f"{json.dumps(one)}\n" for one in plain)
     sys.stdout.flush()
+
+
+def write_patch(patch: bytes) -> None:
+    """Writes the exact bytes to a file or a pipe, so that `git apply` can read them."""
+    if out.is_terminal:
+        sys.stdout.write(printable(patch.decode(errors="backslashreplace")))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    sys.stdout.write(patch.decode(errors="surrogateescape"))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Span]], if_empty: str = "") -> None:

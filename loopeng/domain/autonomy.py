@@ -46,6 +46,17 @@ def ceiling(loop: Loop, repo: Repo, override: Level | None = None) -> Level:
     return min(asked, Level.L2) if loop.allow.gate_edits else asked
 
 
+def ceiling_reason(loop: Loop, repo: Repo) -> str | None:
+    """Names each setting that keeps the loop at its ceiling. None if that is L3."""
+    limits = {
+        f"its file says `level: {loop.level}`": loop.level,
+        f"the fleet file says `max_level: {repo.max_level}`": repo.max_level,
+        "its file has `allow.gate_edits`": Level.L2 if loop.allow.gate_edits else Level.L3,
+    }
+    lowest = min(limits.values())
+    return " and ".join(why for why in limits if limits[why] is lowest is not Level.L3) or None
+
+
 def definition(loop: Loop) -> str:
     """Returns a hash of the keys that a score depends on. A new key's default does not alter it."""
     keys = {"maker", "gate", "guard", "allow", "services", "vars"}

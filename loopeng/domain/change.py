@@ -104,6 +104,11 @@ class Change:
     merged_as: str | None
     unread_lines: int | None  # its size, if it was merged without review
 
+    @property
+    def tip(self) -> str:
+        """The head of its branch, which is what a person reads and approves."""
+        return self.human_tip or self.head
+
 
 class Reason(StrEnum):
     """Why a change is revised or rebased. Each review, comment or head is handled once."""

@@ -161,6 +161,9 @@ class Intervention(StrEnum):
     OVERRIDE = "override"
 
 
+CORRECTIONS = frozenset({Intervention.REJECT, Intervention.AMEND, Intervention.REVERT})
+
+
 class Stage(StrEnum):
     """When a check ran."""
 

@@ -42,6 +42,13 @@ def one_line(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def gist(reason: str, limit: int) -> str:
+    """Returns a failure on one line: its start, and its end, where programs print the cause."""
+    line = " ".join(re.sub(r"[-=_*~!]{4,}", " ", reason).split())
+    head = limit // 3
+    return line if len(line) <= limit else f"{line[:head]} … {line[head + 3 - limit :]}"
+
+
 def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

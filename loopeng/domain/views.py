@@ -1,24 +1,17 @@
 """What `--json` prints, the API returns and the pages show. Keys are added, and never removed."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import Field
 from typing_extensions import TypeAliasType
 
+from loopeng.domain.approval import ApprovalState
 from loopeng.domain.change import ChangeState
 from loopeng.domain.evidence import ChangeEvidence
+from loopeng.domain.figures import Figures
 from loopeng.domain.health import Signal
-from loopeng.domain.run import CallState, Cause, Level, Outcome, Stage, State, Trigger
-from loopeng.domain.units import show_instant
-
-Instant = Annotated[datetime, PlainSerializer(show_instant)]
-
-
-class View(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, json_schema_serialization_defaults_required=True
-    )
+from loopeng.domain.run import FAILURES, CallState, Cause, Level, Outcome, Stage, State, Trigger
+from loopeng.domain.view import Instant, View
 
 
 class OfLoop(View):
@@ -113,6 +106,51 @@ class Confirmation(OfLoop):
     state: CallState
     asked_at: Instant
     result: str | None
+    decided_by: str | None
+    outcome: Outcome | None = Field(description="Of the run that asked for it.")
+    change: ChangeState | None = Field(description="The state of that run's change.")
+
+    @property
+    def warning(self) -> str | None:
+        """Says why a waiting call may no longer be wanted."""
+        if self.state is not CallState.WAITING:
+            return None
+        if self.change not in (None, ChangeState.OPEN, ChangeState.MERGED):
+            return f"the change of the run that asked for this call was {self.change}"
+        if self.outcome in {*FAILURES, Outcome.CANCELLED, Outcome.SKIPPED}:
+            return f"the run that asked for this call did not finish its work ({self.outcome})"
+        return None
+
+
+class Approval(Act):
+    """A request to merge a change. `why` is the reason for which it was not merged."""
+
+    commit: str | None
+    state: ApprovalState
+    step: str
+    is_unclaimed: bool = Field(description="It is in progress, and no process works on it now.")
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.is_unclaimed and self.state is not ApprovalState.QUEUED
+
+    @property
+    def statement(self) -> str:
+        which = f"{self.who}'s approval" + (f" of {self.commit[:12]}" if self.commit else "")
+        if self.is_interrupted:
+            return f"{which} was interrupted; a worker finishes it, or you can approve it again"
+        if not self.state.has_ended:
+            return f"{which} is in progress: {self.step or 'starting'}"
+        words = "failed" if self.state is ApprovalState.FAILED else f"was {self.state}"
+        return f"{which} {words}" + (f": {self.why}" if self.why else "")
+
+
+class Step(View):
+    at: Instant
+    what: str
+    commands: int
+    seconds: float | None = Field(description="Null while it lasts, and if its process died.")
+    output: str | None = Field(description="Of a command that is running, or was cut off.")
 
 
 class Run(OfLoop):
@@ -139,6 +177,7 @@ class Run(OfLoop):
     merged_as: str | None
     lost_leases: int
     change_id: str | None
+    head: str | None = Field(description="Of its change's branch, when that was last seen.")
     url: str | None
     cost_usd: float
 
@@ -152,6 +191,8 @@ class WholeRun(Run):
     interventions: list[Intervention] = []
     skills: list[dict[str, Any]] = []
     confirmations: list[Confirmation] = []
+    approvals: list[Approval] = []
+    steps: list[Step] = []
 
 
 class FlakyTest(OfLoop):
@@ -189,6 +230,7 @@ class Loop(OfLoop):
 
 class WaitingRun(Run):
     kind: Literal["change", "blocked"]
+    approval: Approval | None = Field(None, description="The latest of its change.")
 
 
 class WaitingCall(Confirmation):
@@ -215,6 +257,7 @@ class Evidence(OfLoop):
     level: Level | None
     earned: Level
     ceiling: Level | None
+    ceiling_reason: str | None = Field(description="The setting that keeps it below L3.")
     score: int
     needed: int
     clean: int
@@ -253,6 +296,7 @@ class LoopCost(OfLoop):
 
 class Digest(View):
     since: Instant
+    figures: Figures
     outcomes: dict[Outcome, int]
     merged: list[DecidedChange]
     unread: list[DecidedChange]
@@ -262,5 +306,5 @@ class Digest(View):
     reports: list[RunGroup]
     flaky: list[FlakyTest]
     waiting: dict[str, int]
-    cost_usd: float
+    cost_usd: float = Field(description="With dry runs, which `figures` leaves out.")
     costs: list[LoopCost]

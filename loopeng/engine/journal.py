@@ -1,6 +1,7 @@
 """The interface through which the engine records a run and reads its history."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from loopeng.agents.conversation import Recorder
@@ -9,11 +10,15 @@ from loopeng.domain.flaky import Flaky
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import CheckResult, Log, Rejection, Verdict
 from loopeng.engine.job import Candidate
+from loopeng.workspace.process import Output
 
 
 class Journal(Recorder, Protocol):
     def report_progress(self, what: str) -> None:
         """Reports the run's current step."""
+
+    def watching(self, output: Output) -> AbstractContextManager[None]:
+        """Shows the output of a command during a block."""
 
     def record_check(self, result: CheckResult) -> None:
         """Records a command that ran at the base."""

@@ -20,7 +20,7 @@ from loopeng.workspace.worktree import Worktree
 
 
 def checks_for(job: Job, worktree: Worktree, journal: Journal) -> Checks:
-    return Checks(job.loop, worktree, journal.report_progress, journal.record_log)
+    return Checks(job.loop, worktree, journal.report_progress, journal.record_log, journal.watching)
 
 
 def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Baseline:

@@ -26,7 +26,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     job = with_start(job, worktree, checks, baseline, journal)
     journal.record_skills(known := skills.load(loop.skills, worktree.base_tree))
     gate, checker = Gate(checks, baseline), checker_for(job, worktree, journal)
-    verifier = Verifier(job, worktree, baseline, gate, checker)
+    verifier = Verifier(job, worktree, baseline, gate, checker, journal.report_progress)
     if isinstance(start := verifier.verify_start(journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)

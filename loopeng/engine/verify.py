@@ -1,6 +1,7 @@
 """The verify phase: accepts or rejects a candidate, by the cheapest rule first."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from loopeng.agents.checker import LARGEST_RESULT, Checker
@@ -25,6 +26,7 @@ class Verifier:
     baseline: Baseline
     gate: Gate
     checker: Checker | None
+    report_progress: Callable[[str], None]
 
     def verify_start(self, journal: Journal) -> Accepted | str:
         """Verifies the result of `prepare` or a rebase as attempt 0, since it may need no maker.
@@ -65,6 +67,7 @@ class Verifier:
         if verdict.passed and self.checker:
             # At L1 the report is the result. From L2 up it is only what the maker claims.
             report = candidate.summary if self.job.level is Level.L1 else ""
+            self.report_progress("the checker is reading it")
             review = self.checker.review(whole_diff(self.worktree, candidate.commit), report)
             verdict = replace(verdict, checks=(*verdict.checks, review))
         return verdict.masked(self.worktree.secrets.mask)

@@ -1,5 +1,6 @@
 """Runs a loop's checks on a clean checkout of one commit."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from loopeng.gate.runners.hooks import Hooks, with_hooks
 from loopeng.gate.runners.listener import Listener, TooLarge
 from loopeng.gate.tracing import Trace, trace
 from loopeng.workspace import collect, cores
-from loopeng.workspace.environment import Environment, Environments, KeepLog
+from loopeng.workspace.environment import Environment, Environments, KeepLog, Watch
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.setup import Installer
 from loopeng.workspace.worktree import Worktree
@@ -27,11 +28,12 @@ class Checks:
         worktree: Worktree,
         report_progress: Callable[[str], None] = lambda _: None,
         keep_log: KeepLog = lambda _: None,
+        watch: Watch = contextlib.nullcontext,
     ) -> None:
         self._loop = loop
         self.gate = loop.gate
         self.worktree = worktree
-        self.environments = environments = Environments(loop, worktree, keep_log)
+        self.environments = environments = Environments(loop, worktree, keep_log, watch)
         self.installer = Installer(loop.setup, environments, worktree) if loop.setup else None
         self._report_progress = report_progress
         self._timeouts = {n: c.timeout.total_seconds() for n, c in loop.gate.items() if c.timeout}

@@ -19,6 +19,10 @@ class Stopping(Exception):
     """The process is shutting down. This is not a failure."""
 
 
+class HandBack(Exception):
+    """This worker gives its work back to the queue, for another to continue."""
+
+
 class FailureLog:
     """Logs once when some work starts to fail, and once when it succeeds again.
 

@@ -130,6 +130,7 @@ def save(
         retired=False,
         branch=source.base.branch,
         ceiling=autonomy.ceiling(loop, source.repo),
+        ceiling_reason=autonomy.ceiling_reason(loop, source.repo),
         checks=list(loop.gate),
         events=[wanted.model_dump(mode="json", exclude_none=True) for wanted in loop.events],
         after=list(loop.after),

@@ -1,6 +1,7 @@
 """What happened within a run: attempts, checks and transcripts."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypedDict, Unpack
 
 import sqlalchemy as sa
@@ -21,6 +22,15 @@ class AttemptRecord(NamedTuple):
     summary: str | None
     reflection: str | None
     memory_edit: Edit | None
+
+
+class Message(NamedTuple):
+    """A part of an attempt's transcript."""
+
+    run_id: str
+    attempt: int
+    role: str
+    text: str
 
 
 class Fields(TypedDict, total=False):
@@ -70,6 +80,16 @@ def failed_checks(db: sa.Connection, run_id: str) -> list[tuple[int, str]]:
     return [(number, name) for number, name in db.execute(query.filter_by(stage=Stage.ATTEMPT))]
 
 
+def checks_that_failed(db: sa.Connection, run_ids: Collection[str]) -> dict[str, set[str]]:
+    """Returns, by run, the checks that failed its last rejected attempt."""
+    query = sa.select(checks.c.run_id, checks.c.attempt, checks.c.name)
+    failed = query.filter_by(stage=Stage.ATTEMPT, passed=False).where(checks.c.run_id.in_(run_ids))
+    by_attempt = defaultdict[tuple[str, int], set[str]](set)
+    for run_id, number, name in db.execute(failed.order_by(checks.c.attempt)):
+        by_attempt[run_id, number].add(name)
+    return {run_id: names for (run_id, _), names in by_attempt.items()}
+
+
 def rejections(db: sa.Connection, run_id: str) -> list[Rejection]:
     query = sa.select(attempts.c.number, attempts.c.reason, attempts.c.reflection)
     of_makers = query.filter_by(run_id=run_id, passed=False).where(attempts.c.number > 0)
@@ -77,10 +97,8 @@ def rejections(db: sa.Connection, run_id: str) -> list[Rejection]:
     return [Rejection(row.number, row.reason, row.reflection or "") for row in rows]
 
 
-def add_messages(db: sa.Connection, run_id: str, lines: Iterable[tuple[int, str, str]]) -> None:
-    """Adds to the transcript. Each line is an attempt's number, a role and a text."""
-    rows = [{"run_id": run_id, "attempt": n, "role": role, "text": text} for n, role, text in lines]
-    db.execute(_ADD_MESSAGES, rows)
+def add_messages(db: sa.Connection, messages: Iterable[Message]) -> None:
+    db.execute(_ADD_MESSAGES, [message._asdict() for message in messages])
 
 
 def add_checks(

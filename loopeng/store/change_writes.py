@@ -43,10 +43,13 @@ def update(db: sa.Connection, before: Change, after: Change) -> None:
         db.execute(_if_open(before.id).values(values))
 
 
-def hold(db: sa.Connection, change_id: str, actor: Actor, time: timedelta) -> datetime | None:
-    """Reserves an open change for a merge. Returns when the hold ends, or None if it is taken."""
+def hold(db: sa.Connection, seen: Change, actor: Actor, time: timedelta) -> datetime | None:
+    """Reserves a change for a merge. Returns when the hold ends, or None if it is not as seen."""
     holder = {"merging_by": actor.name, "merging_by_person": actor.is_person}
-    free = _if_open(change_id).where(_is_not_held(db))
+    # There is one approval at a time, so a person's hold is from a process that lost its claim.
+    is_left_over = changes.c.merging_by_person if actor.is_person else sa.false()
+    same = _if_open(seen.id).filter_by(head=seen.head, human_tip=seen.human_tip)
+    free = same.where(_is_not_held(db) | is_left_over)
     held = free.values(**holder, merging_until=clock(db, time))
     until: datetime | None = db.scalar(held.returning(changes.c.merging_until))
     return until

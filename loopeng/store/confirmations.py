@@ -13,17 +13,26 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopeng.domain.fleet import McpServer
-from loopeng.domain.run import CallState
+from loopeng.domain.run import Actor, CallState
 from loopeng.domain.text import digest
 from loopeng.domain.views import Confirmation
 from loopeng.store import records
 from loopeng.store.database import clock, upsert
-from loopeng.store.tables import confirmations, loops, runs
+from loopeng.store.tables import changes, confirmations, loops, runs
 
 _ALL = (
-    records.select(Confirmation, confirmations, repo=loops.c.repo, loop=loops.c.name, run=runs.c.id)
+    records.select(
+        Confirmation,
+        confirmations,
+        repo=loops.c.repo,
+        loop=loops.c.name,
+        run=runs.c.id,
+        outcome=runs.c.outcome,
+        change=changes.c.state,
+    )
     .join_from(confirmations, runs)
     .join(loops, loops.c.id == runs.c.loop_id)
+    .outerjoin(changes, changes.c.run_id == runs.c.change_id)
     .order_by(confirmations.c.asked_at)
 )
 
@@ -44,12 +53,14 @@ def add(
     db.execute(insert.on_conflict_do_nothing())
 
 
-def advance(
-    db: sa.Connection, call_id: str, was: CallState, to: CallState, result: str | None = None
-) -> bool:
-    """Returns False if the call is no longer in the state `was`."""
-    call = sa.update(confirmations).filter_by(id=call_id, state=was)
-    return db.execute(call.values(state=to, result=result)).rowcount > 0
+def decide(db: sa.Connection, call_id: str, state: CallState, actor: Actor) -> bool:
+    """Returns False if the call is no longer waiting."""
+    call = sa.update(confirmations).filter_by(id=call_id, state=CallState.WAITING)
+    return db.execute(call.values(state=state, decided_by=actor.name)).rowcount > 0
+
+
+def set_result(db: sa.Connection, call_id: str, state: CallState, result: str) -> None:
+    db.execute(sa.update(confirmations).filter_by(id=call_id).values(state=state, result=result))
 
 
 def server_of(db: sa.Connection, call_id: str) -> McpServer:

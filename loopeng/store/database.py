@@ -99,6 +99,11 @@ def adding(db: sa.Connection, table: sa.Table, *columns: str) -> sa.Insert:
     return _adding(db.dialect.name, table, columns)
 
 
+def replacing(db: sa.Connection, table: sa.Table) -> sa.Insert:
+    """Returns an insert that replaces the row if it exists."""
+    return _replacing(db.dialect.name, table)
+
+
 def _has_no_connection(error: sa.exc.DBAPIError | sa.exc.TimeoutError) -> bool:
     """Whether the connection was lost, or could not be made. Waiting for the pool is neither."""
     if isinstance(error, sa.exc.TimeoutError):
@@ -116,6 +121,13 @@ def _adding(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> sa.Inser
     insert = _insert(dialect, table)
     sums = {name: table.c[name] + insert.excluded[name] for name in columns}
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
+
+
+@cache
+def _replacing(dialect: str, table: sa.Table) -> sa.Insert:
+    insert = _insert(dialect, table)
+    others = {one.key: insert.excluded[one.key] for one in table.c if not one.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
 
 
 def _parse(text: str) -> sa.URL:

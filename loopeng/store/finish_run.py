@@ -56,6 +56,7 @@ def finish(
         "is_success": ending.outcome.succeeded,
         "cost": sum((entry.amount for entry in usage), Decimal(0)),
         "attempts": sum(attempt.number > 0 for attempt in made),
+        "failed_checks": len(failed),
         "gate_failures": len({number for number, _ in failed if number}),
     }
     run = records.one(_Run, db.execute(_finishing(clock(db)), values))

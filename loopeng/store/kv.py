@@ -31,6 +31,12 @@ def put(db: sa.Connection, name: str, value: str = "") -> None:
     db.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
 
 
+def add(db: sa.Connection, name: str, value: str) -> bool:
+    """Returns False, and changes nothing, if the name has a value."""
+    insert = upsert(db, marks).values(name=name, at=clock(db), value=value)
+    return db.scalar(insert.on_conflict_do_nothing().returning(marks.c.name)) is not None
+
+
 def get(db: sa.Connection, name: str) -> Entry | None:
     row = db.execute(sa.select(marks.c.value, marks.c.at).filter_by(name=name)).first()
     return Entry(*row) if row else None
@@ -51,8 +57,8 @@ def newer_than(db: sa.Connection, prefix: str, age: timedelta) -> set[str]:
     return {name.removeprefix(prefix) for name in db.execute(query).scalars()}
 
 
-def remove(db: sa.Connection, name: str) -> None:
-    db.execute(sa.delete(marks).filter_by(name=name))
+def remove(db: sa.Connection, name: str) -> bool:
+    return db.execute(sa.delete(marks).filter_by(name=name)).rowcount > 0
 
 
 def remove_under(db: sa.Connection, prefix: str) -> None:

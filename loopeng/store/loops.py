@@ -29,6 +29,7 @@ class LoopRecord:
     # From its file.
     branch: str | None  # the base branch
     ceiling: Level | None  # the lower of the file's level and the fleet's
+    ceiling_reason: str | None  # the setting that gives that level, if it is below L3
     definition: str | None  # a hash of the keys that its score depends on
     events: list[dict[str, Any]]
     after: list[str]

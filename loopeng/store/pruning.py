@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from loopeng.domain.run import CallState
 from loopeng.store import tables
 from loopeng.store.database import clock
-from loopeng.store.tables import attempts, changes, checks, confirmations, runs, transcripts
+from loopeng.store.tables import attempts, changes, checks, confirmations, runs
 
 _IS_WAITING = confirmations.c.state == CallState.WAITING
 _BATCH = 500
@@ -15,9 +15,10 @@ _PRUNED = "[pruned]"
 
 
 def drop_transcripts(db: sa.Connection, older_than: timedelta) -> int:
-    """Deletes transcripts, checks' output and diffs. Returns the number of runs."""
+    """Deletes transcripts, steps, checks' output and diffs. Returns the number of runs."""
     old = _old(db, older_than, ~runs.c.pruned)
-    db.execute(sa.delete(transcripts).where(transcripts.c.run_id.in_(old)))
+    for table in (tables.transcripts, tables.steps, tables.diffs):
+        db.execute(sa.delete(table).where(table.c.run_id.in_(old)))
     db.execute(sa.update(checks).where(checks.c.run_id.in_(old)).values(output=_PRUNED, finding=""))
     of_old = sa.update(attempts).where(attempts.c.run_id.in_(old))
     db.execute(of_old.values(diff=None, memory_edit=None))

@@ -1,29 +1,33 @@
 """Recent runs and interventions, summed up for the pages and the digest."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from loopeng.domain.figures import Figures
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import excerpt
 from loopeng.domain.views import RunGroup
-from loopeng.store import records
+from loopeng.store import interventions, records
 from loopeng.store.runs import COUNTED
-from loopeng.store.tables import interventions, loops, runs
+from loopeng.store.tables import IN_FIGURES, loops, runs
 
+_IN_FIGURES = sa.text(f"({IN_FIGURES})")  # the same text as the partial index has
 _LONGEST_WAIT = timedelta(days=30)  # from queued to finished; this bound lets the index be used
 
 
 class CountedRun(NamedTuple):
     id: str
+    loop_id: int
     queued_at: datetime
+    finished_at: datetime
     outcome: Outcome
     succeeded: bool
     cost: Decimal
-    attempts: int
-    gate_failures: int
+    failed_checks: int
 
 
 class OutcomeSum(NamedTuple):
@@ -37,35 +41,35 @@ class OutcomeSum(NamedTuple):
     last_queued_at: datetime
 
 
-def runs_of(db: sa.Connection, loop_id: int, number: int) -> list[CountedRun]:
+def runs_of(db: sa.Connection, loop_ids: Collection[int], number: int) -> list[CountedRun]:
     """Returns a loop's latest successes and failures, oldest first."""
-    query = records.select(CountedRun, runs).where(runs.c.loop_id == loop_id, COUNTED)
-    latest = query.order_by(runs.c.queued_at.desc()).limit(number)
+    query = records.select(CountedRun, runs).where(runs.c.loop_id.in_(loop_ids), _IN_FIGURES)
+    latest = query.where(COUNTED).order_by(runs.c.finished_at.desc()).limit(number)
     return records.every(CountedRun, db.execute(latest))[::-1]
 
 
-def sums(db: sa.Connection, since: datetime) -> tuple[int, int, Decimal, int, int]:
-    """Returns the fleet's counted runs, successes, cost, attempts and gate failures."""
-    counts = sa.func.count(), sa.func.count().filter(runs.c.succeeded)
-    query = sa.select(*counts, *map(sa.func.sum, runs.c["cost", "attempts", "gate_failures"]))
-    found = db.execute(query.where(runs.c.queued_at >= since, COUNTED)).one()
-    return found[0], found[1], found[2] or Decimal(0), found[3] or 0, found[4] or 0
-
-
-def interventions_since(
-    db: sa.Connection, since: datetime, loop_id: int | None = None
-) -> dict[str, int]:
-    query = sa.select(interventions.c.kind, sa.func.count()).where(interventions.c.at >= since)
-    query = query.filter_by(loop_id=loop_id) if loop_id else query
-    return {row[0]: row[1] for row in db.execute(query.group_by(interventions.c.kind))}
+def figures(
+    db: sa.Connection, since: datetime | None, loop_ids: Collection[int] | None = None
+) -> Figures:
+    """Returns the figures of these loops, or of the fleet. With no `since`, of all kept runs."""
+    count, zero = sa.func.count(), sa.literal_column("0", sa.Integer)
+    query = sa.select(
+        count.filter(COUNTED).label("runs"),
+        count.filter(runs.c.succeeded).label("successes"),
+        count.filter(COUNTED | (runs.c.cost > zero)).label("costed_runs"),
+        sa.func.coalesce(sa.func.sum(runs.c.cost), zero).label("cost_usd"),
+        sa.func.coalesce(sa.func.sum(runs.c.failed_checks), zero).label("gate_failures"),
+    ).where(_IN_FIGURES, ~runs.c.dry_run, *_ended_since(since))
+    query = query if loop_ids is None else query.where(runs.c.loop_id.in_(loop_ids))
+    by_kind = interventions.by_kind(db, since, loop_ids)
+    return Figures(**db.execute(query).one()._asdict(), interventions=by_kind)
 
 
 def by_outcome(db: sa.Connection, since: datetime) -> list[OutcomeSum]:
     keys = loops.c.repo, loops.c.name, runs.c.loop_id, runs.c.dry_run, runs.c.outcome
-    figures = sa.func.count(), sa.func.sum(runs.c.cost), sa.func.max(runs.c.queued_at)
-    query = sa.select(*keys, *figures).join_from(runs, loops).group_by(*keys)
-    recent = query.where(runs.c.finished_at >= since, runs.c.queued_at >= since - _LONGEST_WAIT)
-    return [OutcomeSum(*row) for row in db.execute(recent)]
+    sums = sa.func.count(), sa.func.sum(runs.c.cost), sa.func.max(runs.c.queued_at)
+    query = sa.select(*keys, *sums).join_from(runs, loops).group_by(*keys)
+    return [OutcomeSum(*row) for row in db.execute(query.where(*_ended_since(since)))]
 
 
 def with_last_run(db: sa.Connection, group: OutcomeSum) -> RunGroup:
@@ -74,3 +78,7 @@ def with_last_run(db: sa.Connection, group: OutcomeSum) -> RunGroup:
     )
     run_id, reason, report = db.execute(query.limit(1)).one()
     return RunGroup(**group._asdict(), id=run_id, reason=reason, report=excerpt(report or "", 2000))
+
+
+def _ended_since(since: datetime | None) -> list[sa.ColumnElement[bool]]:
+    return [runs.c.finished_at >= since, runs.c.queued_at >= since - _LONGEST_WAIT] if since else []

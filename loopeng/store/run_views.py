@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -9,7 +10,8 @@ import sqlalchemy as sa
 from loopeng.domain import views
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import Outcome, State
-from loopeng.store import confirmations, records
+from loopeng.domain.view import View
+from loopeng.store import approvals, confirmations, records
 from loopeng.store.attempts import LOG_OF
 from loopeng.store.tables import (
     IS_OPEN,
@@ -20,10 +22,11 @@ from loopeng.store.tables import (
     loops,
     model_calls,
     runs,
+    steps,
     transcripts,
 )
 
-V = TypeVar("V", bound=views.View)
+V = TypeVar("V", bound=View)
 
 _COST = sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")).cast(sa.BigInteger)
 _COST_SO_FAR = sa.select(_COST).where(model_calls.c.run_id == runs.c.id).scalar_subquery()
@@ -36,6 +39,7 @@ _RUNS = (
         branch=changes.c.branch,
         change=changes.c.state,
         merged_as=changes.c.merged_as,
+        head=sa.func.coalesce(changes.c.human_tip, changes.c.head),
         url=sa.func.coalesce(changes.c.url, runs.c.url),
         cost_usd=sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_COST_SO_FAR),
     )
@@ -56,6 +60,22 @@ class Filter(NamedTuple):
     state: State | None = None
     outcome: Outcome | None = None
     change: ChangeState | None = None
+
+
+class Revision(NamedTuple):
+    """A run that made a change, or revised or rebased it, or tried to."""
+
+    id: str
+    queued_at: datetime
+    state: State
+    outcome: Outcome | None
+    commit: str | None
+    feedback: str | None  # what it had to fix
+
+
+def revisions_of(db: sa.Connection, change_id: str) -> list[Revision]:
+    query = records.select(Revision, runs).where(runs.c.change_id == change_id)
+    return records.every(Revision, db.execute(query.order_by(runs.c.queued_at)))
 
 
 def starting_with(db: sa.Connection, prefix: str) -> list[views.Run]:
@@ -106,6 +126,7 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
     ]
     outside_attempts = of_run(_CHECKS.where(checks.c.attempt.is_(None)), checks)
     acts = interventions.select().where(interventions.c.run_id.in_([run.id, run.change_id]))
+    asked = approvals.of_changes(db, [run.change_id]) if run.change_id else []
     return views.WholeRun(
         **dict(run),
         flags=made[-1].flags if made and made[-1].passed else [],
@@ -116,6 +137,8 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
         interventions=records.every(views.Intervention, db.execute(acts.order_by("id"))),
         skills=db.scalar(sa.select(runs.c.skills).filter_by(id=run.id)) or [],
         confirmations=confirmations.of_run(db, run.id),
+        approvals=[views.Approval(**vars(one)) for one in asked],
+        steps=records.every(views.Step, of_run(steps.select(), steps)),
     )
 
 

@@ -1,18 +1,20 @@
-"""The JSON API. The pages' forms call the same functions."""
+"""The JSON API."""
 
 from datetime import timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import Actor, Level, Outcome, State
-from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, View, Waiting, WholeRun
+from loopeng.domain.view import View
+from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, Waiting, WholeRun
 from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.service.operator import control, digest, inbox, levels, memory, review
+from loopeng.service.operator import control, digest, inbox, levels, memory, reading, review
 from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
 from loopeng.store.run_views import Filter
@@ -37,7 +39,11 @@ class Refusal(View):
     detail: str
 
 
-class Why(BaseModel):
+class Head(BaseModel):
+    commit: str | None = Field(None, description="Refuse unless this is the change's head.")
+
+
+class Why(Head):
     why: str
 
 
@@ -95,15 +101,23 @@ def show_run(service: Served, run: str) -> WholeRun:
     return queries.whole_run(service, run)
 
 
+@router.get("/runs/{run}/diff", response_class=PlainTextResponse)
+def show_diff(service: Served, run: str) -> PlainTextResponse:
+    """The whole diff of the run's change as it stands now. `Loopeng-Commit` names its head."""
+    whole = reading.whole_diff(service, run)
+    return PlainTextResponse(whole.patch, headers={"Loopeng-Commit": whole.diff.commit})
+
+
 @router.post("/runs/{run}/approve")
-def approve(service: Served, actor: Who, run: str) -> WholeRun:
+def approve(service: Served, actor: Who, run: str, body: Head | None = None) -> WholeRun:
     """Merges the change, or makes the call with that id. The answer may wait for the gate."""
-    return review.approve(service, run, actor, ProgressListener(), Deadline()).run
+    commit = body.commit if body else None
+    return review.approve(service, run, actor, ProgressListener(), Deadline(), commit).run
 
 
 @router.post("/runs/{run}/reject")
 def reject(service: Served, actor: Who, run: str, body: Why) -> WholeRun:
-    return review.reject(service, run, actor, body.why).run
+    return review.reject(service, run, actor, body.why, body.commit).run
 
 
 @router.post("/runs/{run}/cancel")

@@ -17,7 +17,7 @@ from loopeng.domain.text import storable
 from loopeng.service.context import Service
 from loopeng.service.triggers import events
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
-from loopeng.web import api, pages, rendering
+from loopeng.web import api, forms, pages, rendering
 from loopeng.web.access import Access
 from loopeng.web.metrics import Exporter, FleetCollector
 from loopeng.workspace.deadline import Deadline
@@ -35,11 +35,7 @@ def create_app(service: Service, token: str) -> FastAPI:
         title="loopeng", version=version("loopeng-service"), docs_url=None, redoc_url=None
     )
 
-    def operators() -> dict[str, str]:
-        with service.db.transaction(read_only=True) as db:
-            return service.fleet(db).operators
-
-    app.state.service, app.state.access = service, Access(token, operators)
+    app.state.service, app.state.access = service, Access(service, token)
     app.middleware("http")(_authenticate)
     for kind in (LoopengError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _response_for)
@@ -67,6 +63,7 @@ def create_app(service: Service, token: str) -> FastAPI:
 
     app.include_router(api.router)
     app.include_router(pages.router)
+    app.include_router(forms.router)
     return app
 
 
@@ -77,7 +74,7 @@ async def _authenticate(
     path: str = request.scope["path"]
     is_public, is_hook = path in _PUBLIC, path.startswith("/hooks/")
     largest = _LARGEST_HOOK if is_hook else _LARGEST_BODY
-    request.state.who = None
+    request.state.who = request.state.back = None
     try:
         request.state.who = None if is_public or is_hook else await run_in_threadpool(_who, request)
     except DatabaseError as error:
@@ -120,7 +117,7 @@ def _error(request: Request, status: int, reason: str) -> Response:
     if status == 401:
         back = rendering.address_of(request) if request.method == "GET" else "/"
         return rendering.page(request, "login", status, back=back)
-    return rendering.page(request, "error", status, reason=reason)
+    return rendering.page(request, "error", status, reason=reason, back=request.state.back)
 
 
 def _is_page(request: Request) -> bool:

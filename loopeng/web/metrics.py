@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import structlog
 from prometheus_client import Metric, generate_latest
@@ -96,7 +96,7 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status = fleet_status.of_fleet(self._service)
-        yield from _event_counters(status.loops)
+        yield from _event_counters(status)
         yield from _usage_counters(status.loops)
         yield from _histograms(status.loops)
         yield from _loop_gauges(status, [loop for loop in status.loops if loop.is_watched])
@@ -104,11 +104,15 @@ class FleetCollector(Collector):
         yield from _background_jobs(status)
 
 
-def _event_counters(loops: Loops) -> Iterator[Metric]:
+def _event_counters(status: FleetStatus) -> Iterator[Metric]:
+    loops = status.loops
+    of_no_loop = {
+        Subject.INTERVENTION: [(("", "", kind), n) for kind, n in status.interventions.items()]
+    }
     for subject, name, label, known, meaning in (
         (Subject.OUTCOME, "runs", "outcome", Outcome, "Finished runs."),
         (Subject.INTERVENTION, "interventions", "kind", Intervention, "Actions taken by people."),
-        (Subject.GATE_FAILURE, "gate_failures", "check", (), "Attempts that failed a check."),
+        (Subject.GATE_FAILURE, "gate_failures", "check", (), "Checks that failed an attempt."),
         (Subject.CHANGE, "changes", "fate", _RESULTS, "Decided changes, by result."),
     ):
         # Every known value starts at zero, so that its first event shows as an increase.
@@ -117,7 +121,7 @@ def _event_counters(loops: Loops) -> Iterator[Metric]:
             for loop in loops
             for value in dict.fromkeys([*(known or loop.record.checks), *loop.numbers[subject]])
         )
-        yield _counter(name, meaning, (*_LOOP, label), counts)
+        yield _counter(name, meaning, (*_LOOP, label), chain(counts, of_no_loop.get(subject, ())))
     for subject, name, meaning in (
         (Subject.LOST_LEASE, "lost_leases", "Times that a run's worker died or froze."),
         (Subject.UNREAD_LINES, "lines_merged_unread", "Lines merged without a person's review."),

@@ -1,36 +1,39 @@
-"""The pages, and the forms on them. Each form calls the API's function, and redirects to a page."""
+"""The pages. `forms.py` has their actions."""
 
-import re
-from collections.abc import Callable
+import contextlib
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, Header, Query, Request, Response
 
-from loopeng.domain.run import FAILURES, Level, Outcome
+from loopeng.domain.change import ChangeState
+from loopeng.domain.errors import NotFound
+from loopeng.domain.run import FAILURES, SUCCESSES, Outcome
+from loopeng.domain.views import WholeRun
 from loopeng.service import queries
-from loopeng.service.monitoring import figures, fleet_status
+from loopeng.service.changes import observe
+from loopeng.service.context import Service
+from loopeng.service.monitoring import alarm, figures, fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.service.operator import inbox, memory
+from loopeng.service.operator import inbox, memory, reading
 from loopeng.store.run_views import Filter
-from loopeng.web import api
-from loopeng.web.access import COOKIE, SESSION_SECONDS
-from loopeng.web.api import Hours, Served, Who
-from loopeng.web.rendering import page
+from loopeng.web import api, diff_view
+from loopeng.web.api import Hours, Served
+from loopeng.web.rendering import FROM_SCRIPT, page
+from loopeng.workspace.deadline import Deadline
 
 _ROWS = 50
-Field = Annotated[str, Form()]
+_WAIT_FOR_GIT_SECONDS = 0.25
+
+Number = Annotated[int, Query(ge=0, le=10**9)]
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def fleet(
-    request: Request, service: Served, find: str = "", skip: Annotated[int, Query(ge=0)] = 0
-) -> Response:
+def fleet(request: Request, service: Served, find: str = "", skip: Number = 0) -> Response:
     now = fleet_status.of_fleet(service)
     known = [loop for loop in now.loops if loop.is_listed]
-    found = sorted((loop for loop in known if find.lower() in loop.name.lower()), key=_worst_first)
+    found = sorted((loop for loop in known if _matches(loop, find)), key=_worst_first)
     shown = [(loop, figures.of_loop(service, loop)) for loop in found[skip : skip + _ROWS]]
     more = skip + _ROWS if found[skip + _ROWS :] else None
     listing = {"known": known, "shown": shown, "find": find, "more": more}
@@ -55,16 +58,39 @@ def loop(
         memory=None if found.record.retired else memory.read(service, name),
         evidence=None if found.record.retired else api.show_autonomy(service, name),
         flaky=queries.flaky_tests_of(service, found.record),
-        figures=figures.of_loop(service, found),
+        recent=figures.of_loop(service, found),
+        alarm=alarm.of_loop(service, found),
         runs=runs[:_ROWS],
         outcome=outcome,
         more=runs[_ROWS - 1].id if runs[_ROWS:] else None,
     )
 
 
-@router.get("/runs/{run}")
-def run(request: Request, service: Served, run: str) -> Response:
-    return page(request, "run", run=queries.whole_run(service, run))
+@router.get("/runs/{key}")
+def run(
+    request: Request, service: Served, key: str, loopeng_shown: Annotated[str, Header()] = ""
+) -> Response:
+    """An open page sends the commit whose diff it shows. That diff is never replaced under it."""
+    found = queries.whole_run(service, key)
+    if not (found.change_id and found.outcome in SUCCESSES):
+        return page(request, "run", run=found, review=None)
+    if found.change is ChangeState.OPEN and FROM_SCRIPT not in request.headers:
+        found = _with_latest_head(service, found)
+    review = reading.review_of(service, str(found.change_id))
+    files = diff_view.files_of(service, review) if review.diff and not loopeng_shown else None
+    return page(request, "run", run=found, review=review, shown=loopeng_shown, files=files)
+
+
+@router.get("/runs/{key}/diff/{commit}/{number}")
+def file_of_diff(
+    request: Request, service: Served, key: str, commit: str, number: int, skip: Number = 0
+) -> Response:
+    change_id = reading.change_of(service, key).id
+    diff = reading.stored_diff(service, change_id, commit)
+    if number not in range(len(diff.files)):
+        raise NotFound(f"the diff has no file {number}")
+    file = diff_view.one_file(service, change_id, diff, number, skip)
+    return page(request, "file", change_id=change_id, file=file)
 
 
 @router.get("/inbox")
@@ -77,86 +103,23 @@ def digest(request: Request, service: Served, hours: Hours = 24) -> Response:
     return page(request, "digest", digest=api.show_digest(service, hours), hours=hours)
 
 
-@router.get("/login")
-def login_form(request: Request, token: str = "") -> Response:
-    """With a token, this is the link that `up` prints on a terminal."""
-    return login(request, token, "/") if token else page(request, "login", back="/")
+def _with_latest_head(service: Service, found: WholeRun) -> WholeRun:
+    """Looks for a push since the last poll. If git is slow, the open page learns of it later."""
+    change, briefly = reading.change_of(service, found.id), Deadline()
+    briefly.limit(_WAIT_FOR_GIT_SECONDS, TimeoutError())
+    with contextlib.suppress(TimeoutError):
+        if briefly.wait_for(lambda: observe.refresh_if_reachable(service, change)) != change:
+            return queries.whole_run(service, found.id)
+    return found
 
 
-@router.post("/login")
-def login(request: Request, token: Field = "", back: Field = "/") -> Response:
-    access = request.app.state.access
-    if not access.holder_of(given := token.encode(errors="replace")):
-        return page(request, "login", 401, back=back, is_wrong=True)
-    response = _redirect(back)
-    is_secure = (request.app.state.service.settings.url or str(request.url)).startswith("https:")
-    # Lax and not strict, so that a link in an alert opens its page.
-    session = access.new_session(given)
-    response.set_cookie(COOKIE, session, SESSION_SECONDS, httponly=True, secure=is_secure)
-    return response
-
-
-def _from_our_page(request: Request, key: Field = "", back: Field = "/") -> Response:
-    if not request.app.state.access.may_post(request, key):
-        raise HTTPException(403, "this form is not from one of these pages; reload, and try again")
-    return _redirect(back)
-
-
-Back = Annotated[Response, Depends(_from_our_page)]
-
-
-@router.post("/logout")
-def logout(back: Back) -> Response:
-    back.delete_cookie(COOKIE)
-    return back
-
-
-def _go_back(back: Back) -> Response:
-    return back
-
-
-# The forms with no fields of their own. The CSRF check comes first, and then the API's function.
-_FORMS: dict[str, Callable[..., object]] = {
-    "/runs/{run}/approve": api.approve,
-    "/runs/{run}/cancel": api.cancel,
-    "/loops/{name:path}/pause": api.pause,
-    "/loops/{name:path}/resume": api.resume,
-    "/pause": api.pause_all,
-    "/resume": api.resume_all,
-}
-for _path, _action in _FORMS.items():
-    router.post(_path, dependencies=[Depends(_from_our_page), Depends(_action)])(_go_back)
-
-
-@router.post("/runs/{run}/reject")
-def reject(service: Served, actor: Who, back: Back, run: str, why: Field = "") -> Response:
-    api.reject(service, actor, run, api.Why(why=why))
-    return back
-
-
-@router.post("/loops/{name:path}/trigger")
-def trigger(service: Served, _: Back, name: str) -> Response:
-    return _redirect(f"/runs/{api.trigger(service, name).id}")
-
-
-@router.post("/loops/{name:path}/promote")
-def promote(
-    service: Served, actor: Who, back: Back, name: str, level: Annotated[Level, Form()]
-) -> Response:
-    api.promote(service, actor, name, api.Promotion(level=level))
-    return back
-
-
-@router.post("/loops/{name:path}/demote")
-def demote(service: Served, actor: Who, back: Back, name: str) -> Response:
-    api.demote(service, actor, name, api.Demotion())
-    return back
+def _matches(loop: LoopStatus, search: str) -> bool:
+    """Whether each word is in what the fleet's page says about the loop."""
+    states = {"paused": loop.paused_by, "to review": loop.open_changes, "unhealthy": loop.unhealthy}
+    words = [loop.name, loop.owner, loop.record.level or "", *loop.unhealthy]
+    about = " ".join([*words, *(state for state in states if states[state])]).casefold()
+    return all(word in about for word in search.casefold().split())
 
 
 def _worst_first(loop: LoopStatus) -> tuple[int, bool, int]:
     return -len(loop.unhealthy), loop.record.last_outcome not in FAILURES, -len(loop.open_changes)
-
-
-def _redirect(address: str) -> Response:
-    """Redirects, but never to another site."""
-    return RedirectResponse(address if re.fullmatch(r"/(\w[!-~]*|\?[!-~]*)", address) else "/", 303)

@@ -16,9 +16,11 @@ from markupsafe import Markup
 from loopeng.domain.change import ChangeState
 from loopeng.domain.health import MEANINGS
 from loopeng.domain.run import FAILURES, SUCCESSES
-from loopeng.domain.text import count, one_line, printable
+from loopeng.domain.text import count, gist, one_line, printable
 from loopeng.domain.units import show_dollars, show_instant
+from loopeng.web import results
 
+FROM_SCRIPT = "loopeng-script"  # a header: the request is for a page that is already open
 _FOLDER = files("loopeng.web") / "templates"
 _STYLE, _SCRIPT = ((_FOLDER / name).read_text("utf-8") for name in ("style.css", "live.js"))
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -43,8 +45,12 @@ HEADERS = {
 def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     key = request.app.state.access.form_key(request) if request.state.who else None
     context: dict[str, object] = {"here": address_of(request), "key": key, "status": status}
+    context["result"] = result = None if FROM_SCRIPT in request.headers else results.read(request)
     text = _TEMPLATES.get_template(f"{template}.html").render(context | values)
-    return HTMLResponse(printable(text), status)
+    response = HTMLResponse(printable(text), status)
+    if result:
+        results.forget(response)
+    return response
 
 
 def address_of(request: Request) -> str:
@@ -63,6 +69,11 @@ def _when(when: datetime) -> Markup:
     words = f"{span} ago" if seconds >= 0 else f"in {span}"
     exact = show_instant(when)
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, words)
+
+
+def _instant(when: datetime) -> Markup:
+    words = f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return Markup('<time datetime="{}">{}</time>').format(show_instant(when), words)
 
 
 def _tone(word: str | None) -> str:
@@ -84,6 +95,9 @@ _TEMPLATES.filters |= {
     "counted": count,
     "json": partial(json.dumps, indent=2, ensure_ascii=False),
     "line": one_line,
+    "gist": gist,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+    "instant": _instant,
     "span": _span,
     "when": _when,
     "tone": _tone,

@@ -18,7 +18,7 @@ from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_duration
 from loopeng.workspace.egress.proxy import EgressProxy
 from loopeng.workspace.egress.upstream import workers_proxy_variables
-from loopeng.workspace.process import Finished
+from loopeng.workspace.process import KEPT_BYTES, Finished, Output
 from loopeng.workspace.sandbox.interface import Feature
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 from loopeng.workspace.sandbox.session import Session
@@ -26,6 +26,7 @@ from loopeng.workspace.secrets import read_secrets
 from loopeng.workspace.worktree import Worktree
 
 KeepLog = Callable[[Log], None]
+Watch = Callable[[Output], contextlib.AbstractContextManager[object]]  # around each command
 
 LOOPBACK_REMEDY = (
     "install bubblewrap, or give the worker's container loopeng's seccomp profile "
@@ -40,7 +41,12 @@ class Environment:
     """An open sandbox. Its commands share a loopback, /tmp and background processes."""
 
     def __init__(
-        self, session: Session, worktree: Worktree, env: dict[str, str], proxy: EgressProxy | None
+        self,
+        session: Session,
+        worktree: Worktree,
+        env: dict[str, str],
+        proxy: EgressProxy | None,
+        watch: Watch,
     ) -> None:
         self.session = session
         self.failed_service: CheckResult | None = None
@@ -48,14 +54,18 @@ class Environment:
         self._worktree = worktree
         self._env = env
         self._proxy = proxy
+        self._watch = watch
         self._services: dict[str, Finished] = {}  # the outputs of those started, which keep growing
         self._warnings: list[str] = []
 
     def run(self, command: str, env: Mapping[str, str] = {}, **options: Any) -> Finished:
         """Runs a command, and masks secrets in its output. For `options`, see `Session.run`."""
-        finished = self.session.run(command, {**self._env, **env}, **options)
+        live = Output(KEPT_BYTES)
+        live.mask = self._worktree.secrets.mask
+        with self._watch(live):
+            finished = self.session.run(command, {**self._env, **env}, live=live, **options)
         _raise_if_credential_rejected(self._proxy)
-        finished.stdout.mask = finished.stderr.mask = self._worktree.secrets.mask
+        finished.stdout.mask = finished.stderr.mask = live.mask
         return replace(finished, note=self.note)
 
     @property
@@ -140,10 +150,17 @@ class Environment:
 class Environments:
     """Opens the right environment for each kind of command."""
 
-    def __init__(self, loop: Loop, worktree: Worktree, keep_log: KeepLog = lambda _: None) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        worktree: Worktree,
+        keep_log: KeepLog = lambda _: None,
+        watch: Watch = contextlib.nullcontext,
+    ) -> None:
         self._loop = loop
         self._worktree = worktree
         self._keep_log = keep_log
+        self._watch = watch
         self.vars = {**loop.vars, **worktree.repo.vars}
         self.setup_network = network.for_setup(loop, worktree.repo)
         self.work_network = network.for_work(loop, worktree.repo)
@@ -219,7 +236,7 @@ class Environments:
                 variables |= proxy.variables(port.port, worktree.share_file)
             elif allowed is Direct.WORKERS:
                 variables = workers_proxy_variables(os.environ)[0] | variables
-            environment = Environment(session, worktree, variables | dict(env), proxy)
+            environment = Environment(session, worktree, variables | dict(env), proxy, self._watch)
             try:
                 yield environment
                 if port:

@@ -97,6 +97,9 @@ class Git:
         self.directory.mkdir(parents=True, exist_ok=True)
         self("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
 
+    def has(self, commit: str) -> bool:
+        return self.attempt("cat-file", "-e", commit).status == 0
+
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", older, newer).status == 0
 

@@ -4,12 +4,17 @@ import os
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from loopeng.workspace.git import Git, GitFailed, error_text
+from loopeng.domain.diff import PersonsCommit
+from loopeng.domain.inputs import Commit
+from loopeng.domain.text import one_line
+from loopeng.workspace.git import EMAIL, Git, GitFailed, error_text
 
 TRAILER = "Loopeng-Run"
 _MAX_COMMITS = 500
 _MAX_PATHS = 200
+_LAST_SECOND = 2**37  # a commit can have a later date than Python can
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,40 @@ def reverted_commits(git: Git, commit: str) -> set[str]:
 
 def author_of(git: Git, commit: str) -> str:
     return git.line("log", "-1", "--format=%an", commit)
+
+
+def merge_base(git: Git, one: str, other: str) -> str | None:
+    found = git.attempt("merge-base", one, other)
+    return found.stdout.text.strip() if found.status == 0 else None
+
+
+def commits_of_people(git: Git, tip: str, *known: str) -> tuple[PersonsCommit, ...]:
+    """Returns the commits of `tip` that none of `known` has, oldest first: the latest 500."""
+    form = "--format=%x00%x00%H%x00%ae%x00%an%x00%cn%x00%ct%x00>%s"
+    options = ("-z", "--name-only", "--no-renames", "--reverse", f"--max-count={_MAX_COMMITS}")
+    output = git("log", form, *options, tip, "--not", *known).decode(errors="backslashreplace")
+    found = []
+    for entry in re.split("\0\0+(?=[0-9a-f]{40,64}\0)", output)[1:]:
+        commit, email, author, committer, time, subject, *paths = entry.split("\0")
+        who = committer if email == EMAIL else author  # `git commit --amend` keeps the author
+        at = datetime.fromtimestamp(min(int(time or 0), _LAST_SECOND), UTC)
+        paths = [path.removeprefix("\n") for path in paths if path]
+        found.append(
+            PersonsCommit(id=commit, who=who, at=at, subject=subject[1:], paths=tuple(paths))
+        )
+    return tuple(found)
+
+
+def new_commits(git: Git, old: str, new: str) -> list[Commit]:
+    """Returns the first-parent commits from `old` to `new`, newest first: the latest 500."""
+    options = ("--first-parent", f"--max-count={_MAX_COMMITS}", "--format=%H%x00%an%x00%s")
+    # If the branch was rewritten, the mirror may no longer have `old`.
+    listed = (
+        git.attempt("log", "--ignore-missing", *options, new, f"^{old}") if old != new else None
+    )
+    lines = bytes(listed.stdout.data).decode(errors="replace").split("\n") if listed else ()
+    fields = (line.split("\0", 2) for line in lines if line)
+    return [Commit(id=id_, who=who, subject=one_line(subject)) for id_, who, subject in fields]
 
 
 def change_id_of(git: Git, commit: str) -> str:

@@ -14,7 +14,7 @@ from loopeng.domain.text import digest
 from loopeng.workspace import files
 from loopeng.workspace.git import succeeded
 from loopeng.workspace.mirror import Mirror, use_lock
-from loopeng.workspace.process import KEPT_BYTES
+from loopeng.workspace.process import KEPT_BYTES, Output
 from loopeng.workspace.tree import Edit, Tree, read_blobs
 
 # Git compares each deleted file with each new one. With more than this many of each, it finds
@@ -116,6 +116,12 @@ class Staging:
         command = (*self._as_text(), "diff-tree", "-p", "-U20", base, commit)
         patch = succeeded(self.git.attempt(*command, keep=largest))
         return None if patch.stdout.left_out else patch.stdout.text
+
+    def listed_patch(self, base: str, commit: str) -> Output:
+        """Returns git's raw list of the changed files, two NULs, and their patch as text."""
+        options = ("-r", "-z", "--raw", "-p", "--ignore-submodules=none", *_FIND_RENAMES)
+        command = (*self._as_text(), "diff-tree", *options, base, commit)
+        return succeeded(self.git.attempt(*command)).stdout
 
     def _as_text(self) -> tuple[str, str]:
         """Returns options that diff all files as text. Otherwise one NUL byte hides a file."""

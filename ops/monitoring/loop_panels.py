@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loopeng.domain import run
 from loopeng.domain.change import ChangeState
 from loopeng.domain.health import Signal
 from loopeng.domain.run import FAILURES, SUCCESSES, Intervention
@@ -28,10 +29,9 @@ _RESULT_COLOURS = {
     ChangeState.REVERTED: "red",
 }
 
-_CORRECTING = {Intervention.REJECT, Intervention.AMEND, Intervention.REVERT}
-_OTHER = set(Intervention) - _CORRECTING - {Intervention.APPROVE}
+_OTHER = set(Intervention) - run.CORRECTIONS - {Intervention.APPROVE}
 APPROVALS = m.INTERVENTIONS.where(f'kind="{Intervention.APPROVE}"')
-CORRECTIONS = m.INTERVENTIONS.where(one_of("kind", _CORRECTING))
+CORRECTIONS = m.INTERVENTIONS.where(one_of("kind", run.CORRECTIONS))
 OTHER_INTERVENTIONS = m.INTERVENTIONS.where(one_of("kind", _OTHER))
 
 

@@ -22,5 +22,6 @@ LoopName = Annotated[str, _LOOP]
 RepoName = Annotated[str | None, Option(metavar="PATH_OR_URL", help="Default: the current one.")]
 OneLoop = Annotated[str | None, Argument(metavar="REPO/NAME")]
 Why = Annotated[str, Option(metavar="TEXT", help="The reason. It is saved with your name.")]
+Commit = Annotated[str | None, Option(metavar="SHA", help="Refuse if the change has another head.")]
 All = Annotated[bool, Option("--all", help="The whole fleet.")]
 HOST, PORT = "127.0.0.1", 8787

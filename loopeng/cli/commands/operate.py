@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from loopeng.cli.commands.flags import All, Json, OneLoop, Run, Why
+from loopeng.cli.commands.flags import All, Commit, Json, OneLoop, Run, Why
 
 app = Typer()
 
@@ -35,12 +35,15 @@ def show(
     transcript: Annotated[
         bool, Option("--transcript", help="Add the whole transcript and all output of checks.")
     ] = False,
+    diff: Annotated[
+        bool, Option("--diff", help="Print only the whole diff of its change, as it stands now.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show a run: its attempts, checks, diff and cost."""
     from loopeng.cli import listings
 
-    listings.show(run, transcript, json)
+    listings.diff(run, json) if diff else listings.show(run, transcript, json)
 
 
 @app.command()
@@ -76,19 +79,19 @@ def digest(
 
 
 @app.command()
-def approve(run: Run, json: Json = False) -> None:
+def approve(run: Run, commit: Commit = None, json: Json = False) -> None:
     """Merge a run's change, gating it again if the base has moved; or allow a tool call."""
     from loopeng.cli import actions
 
-    actions.approve(run, json)
+    actions.approve(run, commit, json)
 
 
 @app.command()
-def reject(run: Run, why: Why, json: Json = False) -> None:
+def reject(run: Run, why: Why, commit: Commit = None, json: Json = False) -> None:
     """Close a run's change, or refuse a tool call."""
     from loopeng.cli import actions
 
-    actions.reject(run, why, json)
+    actions.reject(run, why, commit, json)
 
 
 @app.command()

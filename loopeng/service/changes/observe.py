@@ -1,5 +1,6 @@
 """Finds out from git and the forge what people have done with a change, and records it."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,17 +8,23 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from loopeng.domain.change import Change, ChangeState
+from loopeng.domain.diff import WholeDiff
+from loopeng.domain.errors import LoopengError, Unavailable
 from loopeng.domain.run import Actor
+from loopeng.domain.text import some
 from loopeng.forges.base import Comment, Pull, PullState, Review
 from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
 from loopeng.service.source import Source
-from loopeng.store import changes, deliveries, loops
+from loopeng.store import changes, deliveries, diffs, loops
 from loopeng.store.changes import MergedChange
-from loopeng.workspace import git_history
+from loopeng.workspace import git_history, review_diff
+from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git
+from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.staging import Staging, staging_for
 
+_LOOK_SECONDS = 60
 _UNKNOWN_PERSON = Actor("someone, with git")
 
 
@@ -30,6 +37,7 @@ class _Finding:
     merged_as: str = ""
     is_merged_on_forge: bool = False
     is_amended: bool = False
+    amended_by: Actor | None = None  # whose commits were on its branch
     conflicts: bool = False
 
 
@@ -37,17 +45,28 @@ def refresh(service: Service, change: Change, source: Source) -> Change:
     """Records what has happened to an open change, and returns the change as it then is."""
     pull = source.forge.pull(change.pull) if change.pull else None
     has_ended = pull is not None and pull.state is not PullState.OPEN
-    if has_ended or source.listing.tip(change.branch) != (change.human_tip or change.head):
+    if has_ended or source.listing.tip(change.branch) != change.tip:
         source = source.refetched()  # the listing may be older than the change or the forge's reply
-    elif source.base.commit == change.base_seen:
+    elif source.base.commit == change.base_seen and _has_diff(service, change):
         return change
     with staging_for(source.mirror, "") as staging:
         is_open = unpack(service, change, staging)
         found = _examine(change, source, staging, pull) if is_open else None
+        diff = _new_diff(service, change, found, source, staging) if found else None
     with service.db.transaction() as db:
         if found:
-            _record(service, db, change, found, source.base.commit)
+            _record(service, db, change, found, source.base.commit, diff)
         return changes.get(db, change.id)
+
+
+def refresh_if_reachable(service: Service, change: Change) -> Change:
+    """Works like `refresh`, but returns the change as it is if its repository does not answer."""
+    deadline = Deadline()
+    deadline.limit(_LOOK_SECONDS, Unavailable("the repository is slow"))
+    with contextlib.suppress(LoopengError):
+        source = Source.of_proposal(service, change.loop, change.proposal, deadline)
+        return refresh(service, change, source)
+    return change
 
 
 def unpack(service: Service, change: Change, staging: Staging) -> bool:
@@ -57,6 +76,12 @@ def unpack(service: Service, change: Change, staging: Staging) -> bool:
     if pack:
         staging.unpack(pack)
     return pack is not None
+
+
+def amender(git: Git, head: str, tip: str, base: str) -> Actor | None:
+    """Returns the people, as git names them, whose commits are on a change's branch."""
+    commits = git_history.commits_of_people(git, tip, head, base)
+    return Actor(some(list(dict.fromkeys(one.who for one in commits)))) if commits else None
 
 
 def find_reverts(service: Service, merged: Sequence[MergedChange], source: Source) -> None:
@@ -111,7 +136,30 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
 def _merged(found: _Finding, git: Git, start: str, head: str, commit: str) -> _Finding:
     is_fetched = git.is_ancestor(f"{commit}^", commit)  # not if it went into another branch
     is_amended = is_fetched and git_history.is_amended(git, start, head, commit)
-    return replace(found, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
+    found = replace(found, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
+    if not (is_amended and found.human_tip and git.has(found.human_tip)):
+        return found
+    # After a fast-forward, the commits before it are the branch's own.
+    before = start if commit == found.human_tip else f"{commit}^"
+    return replace(found, amended_by=amender(git, head, found.human_tip, before))
+
+
+def _has_diff(service: Service, change: Change) -> bool:
+    with service.db.transaction(read_only=True) as db:
+        return diffs.exists(db, change.id, change.tip)
+
+
+def _new_diff(
+    service: Service, seen: Change, found: _Finding, source: Source, staging: Staging
+) -> WholeDiff | None:
+    """Reads the diff of an open change's head, unless that is stored."""
+    change, git, target = replace(seen, human_tip=found.human_tip), staging.git, source.base.commit
+    if found.state is not ChangeState.OPEN or _has_diff(service, change) or not git.has(change.tip):
+        return None
+    base = git_history.merge_base(git, target, change.tip) or target
+    by_people = git_history.commits_of_people(git, change.tip, change.head, target)
+    secrets = Secrets.of_worker(source.repo.all_secrets)
+    return review_diff.read(staging, base, change.tip, secrets, by_people)
 
 
 def _last_comment(source: Source, pull: Pull, actor: Actor) -> str:
@@ -121,7 +169,14 @@ def _last_comment(source: Source, pull: Pull, actor: Actor) -> str:
     return own[-1][:2000] if own else "they gave no reason"
 
 
-def _record(service: Service, db: sa.Connection, seen: Change, found: _Finding, base: str) -> None:
+def _record(
+    service: Service,
+    db: sa.Connection,
+    seen: Change,
+    found: _Finding,
+    base: str,
+    diff: WholeDiff | None,
+) -> None:
     if found.state is ChangeState.MERGED:
         transitions.lock_for_merge(db, seen.loop_id, seen.loop)
     else:
@@ -133,10 +188,14 @@ def _record(service: Service, db: sa.Connection, seen: Change, found: _Finding, 
         return
     transitions.record_branches(db, change, base, found.human_tip, found.conflicts)
     change = changes.get(db, change.id)
+    if diff:
+        diffs.keep_only(db, change.id, change.head)
+        diffs.save(db, change.id, diff)
     if found.state is ChangeState.MERGED:
         # `merging_by` is set if loopeng made the merge, and has not recorded it yet.
         actor = change.merging_by or found.actor
-        transitions.record_merge(service, db, change, found.merged_as, actor, found.is_amended)
+        amended_by = (found.amended_by or actor) if found.is_amended else None
+        transitions.record_merge(service, db, change, found.merged_as, actor, amended_by)
         if change.pull and not found.is_merged_on_forge:
             comment = f"This is on the branch now, as {found.merged_as}."
             forge_outbox.withdraw(service, db, change, comment)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from loopeng.domain.change import Change, Proposal
+from loopeng.domain.change import Change, ChangeState, Proposal
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Actor, Ending, Outcome
@@ -59,6 +59,18 @@ def answer(run: WholeRun, ending: Ending, site: str | None) -> str:
 
 def closing(actor: Actor, why: str) -> str:
     return f"Closed by {inline(actor.name)}: {inline(why, 2000)}"
+
+
+def already_decided(change: Change) -> str:
+    return f"the change of run {change.id} is {decision(change)}"
+
+
+def decision(change: Change) -> str:
+    """Says what became of a change that is no longer open."""
+    if change.state is ChangeState.REVERTED:
+        return f"already merged by {change.decided_by}, and reverted"
+    by = "" if change.state is ChangeState.SUPERSEDED else f" by {change.decided_by}"
+    return f"already {change.state}{by}" + (f": {one_line(change.why)}" if change.why else "")
 
 
 def too_late(change: Change) -> str:

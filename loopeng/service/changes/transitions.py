@@ -27,6 +27,7 @@ from loopeng.service.triggers import items
 from loopeng.store import (
     change_writes,
     changes,
+    diffs,
     interventions,
     loops,
     memories,
@@ -52,7 +53,7 @@ def record_merge(
     change: Change,
     commit: str,
     actor: Actor,
-    is_amended: bool = False,
+    amended_by: Actor | None = None,
 ) -> None:
     """Records a merge that has happened, and queues the loops that run `after` this one."""
     followers = lock_for_merge(db, change.loop_id, change.loop)
@@ -64,8 +65,8 @@ def record_merge(
     if unread is not None:
         totals.add(db, change.loop_id, totals.Entry(totals.Subject.UNREAD_LINES, number=unread))
     else:
-        if is_amended:
-            _record_correction(service, db, change, Intervention.AMEND, actor)
+        if amended_by:
+            _record_correction(service, db, change, Intervention.AMEND, amended_by)
         interventions.record(db, change.id, Intervention.APPROVE, actor)
     if (item := runs.item_of(db, change.id)) and item.issue:  # the forge may be slow to close it
         suppressed_items.suppress(db, change.loop_id, item)
@@ -139,6 +140,7 @@ def record_delivery(
     change = _lock(db, claim.change_id)
     if change.state is ChangeState.OPEN:
         change_writes.revise(db, change.id, claim.run_id, delivery, at)
+        diffs.keep_only(db, change.id, delivery.proposal.commit)
         return True
     pushed = replace(change, head=delivery.proposal.commit)
     forge_outbox.withdraw(service, db, pushed, text.too_late(change))
@@ -188,8 +190,8 @@ def retry_revision(db: sa.Connection, change_id: str, claim: Claim, cause: Cause
 
 
 def hold_for_merge(db: sa.Connection, change: Change, actor: Actor) -> datetime | None:
-    """Keeps others from closing or merging it. Returns None if it is not open, or is held."""
-    return change_writes.hold(db, change.id, actor, MERGE_HOLD)
+    """Keeps others from closing or merging it. Returns None if it is held, or is not as seen."""
+    return change_writes.hold(db, change, actor, MERGE_HOLD)
 
 
 def release_hold(db: sa.Connection, change: Change, hold: datetime) -> None:

@@ -10,7 +10,17 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.health import Signal
 from loopeng.service.context import Service
 from loopeng.service.monitoring.health import IMMEDIATE
-from loopeng.store import changes, claims, kv, ledger, loops, signals, totals, workers
+from loopeng.store import (
+    changes,
+    claims,
+    interventions,
+    kv,
+    ledger,
+    loops,
+    signals,
+    totals,
+    workers,
+)
 from loopeng.store import fleet as fleets
 from loopeng.store.changes import OpenChange
 from loopeng.store.database import now
@@ -26,9 +36,10 @@ class LoopStatus:
     """One for each repository and name, so that the figures survive a change of address."""
 
     record: LoopRecord
+    ids: list[int] = field(default_factory=list)  # of every record with its name
     owner: str = ""
     is_watched: bool = False  # it is in the fleet, or there is no fleet
-    paused_by: str | None = None
+    fleet_paused_by: str | None = None
     unhealthy: set[Signal] = field(default_factory=set)
     open_changes: list[OpenChange] = field(default_factory=list)  # oldest first
     spent_today: Decimal = Decimal(0)
@@ -40,6 +51,10 @@ class LoopStatus:
     @property
     def name(self) -> str:
         return str(self.record.key)
+
+    @property
+    def paused_by(self) -> str | None:
+        return self.record.paused_by or self.fleet_paused_by
 
     @property
     def is_listed(self) -> bool:
@@ -68,6 +83,7 @@ class FleetStatus:
     last_tick: datetime | None
     paused_by: str | None
     jobs: list[JobStatus]
+    interventions: Counter[str]  # those about the whole fleet, by kind
 
     @property
     def lacks_beat(self) -> bool:
@@ -83,14 +99,17 @@ def of_fleet(service: Service) -> FleetStatus:
         active |= signals.immediate(db, at)
         queues, alive, spent = claims.startable(db), workers.alive(db), ledger.spent_now(db)
         beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
+        acts = interventions.of_fleet(db)
 
     by_name = {(row.repo, row.name): LoopStatus(row) for row in rows}
     by_id = {row.id: by_name[row.repo, row.name] for row in rows}
     pools: dict[str, PoolStatus] = defaultdict(PoolStatus)
+    for loop_id, loop in by_id.items():
+        loop.ids.append(loop_id)
     for loop in by_name.values():
         row = loop.record
         loop.is_watched = row.in_fleet or not has_fleet
-        loop.paused_by = row.paused_by or paused_by
+        loop.fleet_paused_by = paused_by
         loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
         loop.unhealthy = {signal for signal in Signal if (row.id, signal) in active}
         if row.in_fleet and (repo := fleet.repos.get(row.repo)):
@@ -111,4 +130,4 @@ def of_fleet(service: Service) -> FleetStatus:
     shared = {period: amount for (owner, period), amount in spent.items() if owner == ledger.FLEET}
     last_tick = beat.at if beat else None
     ordered = [by_name[name] for name in sorted(by_name)]
-    return FleetStatus(at, fleet, ordered, pools, shared, last_tick, paused_by, jobs)
+    return FleetStatus(at, fleet, ordered, pools, shared, last_tick, paused_by, jobs, acts)

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.run import Actor, Intervention, State
+from loopeng.domain.run import Actor, Intervention, Outcome, State
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.runs.lease import cancellation
@@ -17,12 +17,14 @@ def cancel(service: Service, run: str, actor: Actor) -> str:
     """Stops a run, and returns its id once it has ended."""
     with service.db.transaction() as db:
         run_id = queries.find_run(db, run).id
-        if runs.lock(db, run_id).state is State.FINISHED:
+        if (record := runs.lock(db, run_id)).state is State.FINISHED:
             outcome = queries.find_run(db, run_id).outcome
-            raise ActionRequired(f"run {run_id} has already ended, as {outcome}")
+            by = f" by {record.cancelled_by}" if outcome is Outcome.CANCELLED else ""
+            raise ActionRequired(f"run {run_id} has already ended, as {outcome}{by}")
         if deliveries.is_pending(db, run_id):
             raise ActionRequired(f"run {run_id} is being delivered; wait, then `loopeng reject` it")
-        runs.set_cancelled_by(db, run_id, actor)
+        who = record.cancelled_by or actor.name  # of two people at once, the first
+        runs.set_cancelled_by(db, run_id, Actor(who))
     # A live worker cleans up and ends the run itself. If none does, the run is ended here.
     until = time.monotonic() + _WAIT_SECONDS
     while True:
@@ -31,30 +33,34 @@ def cancel(service: Service, run: str, actor: Actor) -> str:
             if state is State.FINISHED:
                 return run_id
             if state is State.QUEUED or time.monotonic() >= until:
-                finish_run.finish(db, run_id, cancellation(actor.name).ending)
+                finish_run.finish(db, run_id, cancellation(who).ending)
         time.sleep(0.05)
 
 
-def pause(service: Service, name: str | None, actor: Actor) -> None:
-    """Pauses one loop, or with no name the whole fleet. Runs that have started continue."""
+def pause(service: Service, name: str | None, actor: Actor) -> str | None:
+    """Pauses one loop, or with no name the whole fleet. Runs that have started continue.
+
+    If it was paused already, returns who paused it.
+    """
     with service.db.transaction() as db:
         if name is None:
-            paused = [] if kv.fleet_paused_by(db) else loops.in_fleet(db)
-            kv.put(db, kv.PAUSED, actor.name)
-        else:
-            paused = queries.find_loop(db, name)
-            for loop in paused:
-                loops.update(db, loop, replace(loop, paused_by=actor.name))
-        for loop in paused:
-            if not loop.paused_by:
-                interventions.record_for_loop(db, loop.id, Intervention.PAUSE, actor)
+            if not kv.add(db, kv.PAUSED, actor.name):
+                return kv.fleet_paused_by(db)
+            interventions.record_for_fleet(db, Intervention.PAUSE, actor)
+            return None
+        found = [loops.lock(db, one.id) for one in queries.find_loop(db, name)]
+        for loop in (loop for loop in found if not loop.paused_by):
+            loops.update(db, loop, replace(loop, paused_by=actor.name))
+            interventions.record_for_loop(db, loop.id, Intervention.PAUSE, actor)
+        return found[-1].paused_by
 
 
-def resume(service: Service, name: str | None) -> None:
-    """Ends the pause of one loop, or of the fleet. Neither ends the other."""
+def resume(service: Service, name: str | None) -> bool:
+    """Ends the pause of one loop, or of the fleet. Returns False if that had none of its own."""
     with service.db.transaction() as db:
         if name is None:
-            kv.remove(db, kv.PAUSED)
-        else:
-            for loop in queries.find_loop(db, name):
-                loops.update(db, loop, replace(loop, paused_by=None))
+            return kv.remove(db, kv.PAUSED)
+        found = [loops.lock(db, one.id) for one in queries.find_loop(db, name)]
+        for loop in found:
+            loops.update(db, loop, replace(loop, paused_by=None))
+        return any(loop.paused_by for loop in found)

@@ -21,6 +21,7 @@ def digest(service: Service, period: timedelta) -> Digest:
         shown = (one for one in sums if one.outcome in {*FAILURES, Outcome.REPORTED})
         groups = [recent.with_last_run(db, group) for group in shown if not group.dry_run]
         demoted = [loop for loop in loops.every(db) if loop.demoted_at and loop.demoted_at >= since]
+        figures = recent.figures(db, since)
         flaky = flaky_tests.failed_since(db, since)
     outcomes, costs = Counter[Outcome](), defaultdict[tuple[str, str], Decimal](Decimal)
     for group in sums:
@@ -29,6 +30,7 @@ def digest(service: Service, period: timedelta) -> Digest:
     merged = [one for one in decided if one.change is ChangeState.MERGED]
     return Digest(
         since=since,
+        figures=figures,
         outcomes=+outcomes,
         merged=[one for one in merged if one.unread_lines is None],
         unread=[one for one in merged if one.unread_lines is not None],

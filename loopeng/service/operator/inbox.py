@@ -3,12 +3,12 @@
 from loopeng.domain import autonomy
 from loopeng.domain.health import Signal
 from loopeng.domain.run import Level, Outcome
-from loopeng.domain.views import Waiting, WaitingCall, WaitingLoop, WaitingRun
+from loopeng.domain.views import Approval, Waiting, WaitingCall, WaitingLoop, WaitingRun
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.store import confirmations, run_views
+from loopeng.store import approvals, confirmations, run_views
 from loopeng.store.run_views import Filter
 
 MAX_OF_A_KIND = 500
@@ -18,7 +18,12 @@ def waiting(service: Service) -> list[Waiting]:
     with service.db.transaction(read_only=True) as db:
         changes = run_views.awaiting_review(db, MAX_OF_A_KIND)
         calls = confirmations.waiting(db, MAX_OF_A_KIND)
-    found: list[Waiting] = [WaitingRun(kind="change", **dict(run)) for run in changes]
+        asked = approvals.of_changes(db, [str(run.change_id) for run in changes])
+    latest = {one.change_id: Approval(**vars(one)) for one in asked}
+    found: list[Waiting] = [
+        WaitingRun(kind="change", approval=latest.get(str(run.change_id)), **dict(run))
+        for run in changes
+    ]
     found += [WaitingCall(**dict(call)) for call in calls]
     loops = [loop for loop in fleet_status.of_fleet(service).loops if _needs_a_person(loop)]
     for status, loop in zip(loops, queries.loop_views(service, loops), strict=True):

@@ -44,7 +44,10 @@ def demote(service: Service, name: str, level: Level, actor: Actor, why: str) ->
     with service.db.transaction() as db:
         loop = loops.lock(db, queries.find_loop(db, name)[-1].id)
         if level >= loop.earned:
-            raise ActionRequired(f"{name} has earned only {loop.earned}, so {level} is no lower")
+            by = "".join(f"; {one.who} set that" for one in scores.level_changes(db, loop.id)[-1:])
+            raise ActionRequired(
+                f"{name} has earned only {loop.earned}, so {level} is no lower{by}"
+            )
         scores.set_level(db, loop, level, actor, why)
         return _evidence(db, loop.id)
 

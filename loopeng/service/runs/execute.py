@@ -15,12 +15,13 @@ from loopeng.engine import run as engine
 from loopeng.engine.job import Start
 from loopeng.engine.plan import list_flaky, list_items, look_for_work
 from loopeng.service.changes import forge_outbox, observe, text, transitions
+from loopeng.service.failures import HandBack
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs import deliver, pending
 from loopeng.service.runs.deliver import Delivered
 from loopeng.service.runs.finish import Finished, Result, finish
 from loopeng.service.runs.journal import RunJournal
-from loopeng.service.runs.lease import HandBack, Heartbeat, Lease
+from loopeng.service.runs.lease import Heartbeat, Lease
 from loopeng.service.runs.spec import ActiveRun, RunSpec, load_run
 from loopeng.store import changes, claims, deliveries, suppressed_items
 from loopeng.store.claims import Claim, LeaseLost
@@ -55,6 +56,7 @@ def execute_run(
         try:
             # 1. Do the work, unless an earlier claim got as far as saving a commit.
             if (result := _saved_delivery(lease)) is None:
+                lease.timeline.begin("fetching")
                 spec = load_spec(lease)
                 result = (work or _run_loop)(lease, spec, listener)
             # 2. Push a saved commit that has not arrived, after a rebase if it needs one.
@@ -64,6 +66,7 @@ def execute_run(
         except (LeaseLost, DatabaseError):
             raise
         except HandBack:
+            lease.timeline.end()
             try:
                 lease.write(lambda db: claims.hand_back(db, claim.run_id))
             except Halt as cancelled:

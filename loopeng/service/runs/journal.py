@@ -22,7 +22,7 @@ from loopeng.service.runs.budget_guard import BudgetGuard
 from loopeng.service.runs.lease import Lease
 from loopeng.store import attempts, baselines, confirmations, flaky_tests, runs
 from loopeng.store.database import DatabaseError
-from loopeng.workspace.process import KEPT_BYTES
+from loopeng.workspace.process import KEPT_BYTES, Output
 
 _LONGEST_MESSAGE = 2 * KEPT_BYTES
 _MAX_WAITING_CALLS = 20
@@ -45,7 +45,12 @@ class RunJournal:
         return f"attempt {self._attempt} of {self._loop.attempts}" if self._attempt else "the start"
 
     def report_progress(self, what: str) -> None:
-        self._listener.report_progress(f"{self._which if self._attempt else 'at the base'}: {what}")
+        step = f"{self._which if self._attempt else 'at the base'}: {what}"
+        self._lease.timeline.begin(step)
+        self._listener.report_progress(step)
+
+    def watching(self, output: Output) -> contextlib.AbstractContextManager[None]:
+        return self._lease.timeline.watching(output)
 
     def record_check(self, result: CheckResult) -> None:
         self._lease.defer(lambda db: attempts.add_checks(db, self._run, Stage.PLAN, [result]))
@@ -91,7 +96,8 @@ class RunJournal:
 
     def add_message(self, role: str, text: str) -> None:
         if kept := excerpt(text, _LONGEST_MESSAGE):
-            self._lease.defer_line((self._attempt, role, kept))
+            message = attempts.Message(self._run, self._attempt, role, kept)
+            self._lease.defer_row(attempts.add_messages, message)
 
     def record_memory_edit(self, edit: Edit) -> None:
         self._update(memory_edit=edit)

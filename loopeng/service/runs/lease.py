@@ -8,15 +8,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import lru_cache
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from loopeng.domain.run import Cause, Ending, Halt, Phase, Trigger
 from loopeng.service.context import Service
 from loopeng.service.failures import FailureLog
-from loopeng.store import attempts, claims, deliveries, finish_run
+from loopeng.service.timeline import Timeline
+from loopeng.store import claims, deliveries, finish_run, steps
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
@@ -28,10 +29,7 @@ _MAX_TRIES = 5  # of a write that fails although the database answers
 
 T = TypeVar("T")
 Write = Callable[[sa.Connection], object]
-
-
-class HandBack(Exception):
-    """This worker gives the run back to the queue, for another to continue."""
+WriteRows = Callable[[sa.Connection, list[T]], None]
 
 
 class Lease:
@@ -42,10 +40,11 @@ class Lease:
         self.claim = claim
         self.deadline = deadline
         self.cancelled: Halt | None = None
+        self.timeline = Timeline(claim.run_id, partial(self.defer_row, steps.save))
         self._heartbeat = heartbeat
         self._numbers = itertools.count(1)
         self._deferred: list[Write] = []
-        self._lines: list[tuple[int, str, str]] = []
+        self._rows: dict[WriteRows[Any], list[Any]] = {}
         self._timer: threading.Timer | None = None
         self._in_doubt: DatabaseError | None = None
         self._lock = threading.Lock()
@@ -68,7 +67,7 @@ class Lease:
             if self._in_doubt:
                 raise self._in_doubt
             result = self._write_with_retries(work, even_if_cancelled)
-            self._deferred, self._lines = [], []
+            self._deferred, self._rows = [], {}
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
@@ -78,6 +77,7 @@ class Lease:
         """Makes the last write. The heartbeat stops first, or it would see the run as lost."""
         self._heartbeat.release(self.claim)
         self.enter_phase(self._phase)
+        self.timeline.end()
         return self.write(work, even_if_cancelled=True)
 
     def check(self) -> None:
@@ -90,10 +90,10 @@ class Lease:
             self._deferred.append(write)
             self._flush_soon()
 
-    def defer_line(self, line: tuple[int, str, str]) -> None:
-        """Adds a line of the transcript. There are many, so they share one statement."""
+    def defer_row(self, write: WriteRows[T], row: T) -> None:
+        """Defers a row of a kind of which there are many. They share one call of `write`."""
         with self._lock:
-            self._lines.append(line)
+            self._rows.setdefault(write, []).append(row)
             self._flush_soon()
 
     def _flush_soon(self) -> None:
@@ -141,8 +141,8 @@ class Lease:
     def _write_deferred(self, db: sa.Connection) -> None:
         for write in self._deferred:
             write(db)
-        if self._lines:
-            attempts.add_messages(db, self.claim.run_id, self._lines)
+        for write_rows, rows in self._rows.items():
+            write_rows(db, rows)
 
 
 class Heartbeat:

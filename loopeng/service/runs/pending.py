@@ -15,15 +15,16 @@ from loopeng.domain.change import Proposal
 from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage, Verdict
 from loopeng.domain.text import count, one_line, some
 from loopeng.engine.job import Accepted, Job
-from loopeng.service.changes.merge import gate_again
+from loopeng.service.changes.regate import GateRecorder, gate_again
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.lease import Lease
 from loopeng.service.runs.spec import ActiveRun
 from loopeng.service.source import Source
-from loopeng.store import attempts, changes, deliveries, loops
+from loopeng.store import attempts, changes, deliveries, diffs, loops
 from loopeng.store.claims import Claim
 from loopeng.store.deliveries import Delivery
-from loopeng.workspace import git_history
+from loopeng.workspace import git_history, review_diff
+from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.staging import Staging
 
 
@@ -68,6 +69,7 @@ def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Deliver
         repo=job.repo,
         loop_file=run.spec.file,
     )
+    _save_diff(run.lease, proposal, staging)
     pack = staging.pack(base.commit, candidate.commit)
     return _with_flags(Delivery(proposal, _reason(job, accepted), pack), accepted.verdict)
 
@@ -115,11 +117,23 @@ def rebase(
     def record(results: Iterable[CheckResult | Log]) -> None:
         lease.defer(lambda db: attempts.add_checks(db, run_id, Stage.LANDING, results))
 
-    verdict = gate_again(lease.service, source, staging, run_id, proposal, record, listener)
+    def report_progress(what: str) -> None:
+        lease.timeline.begin(what)
+        listener.report_progress(what)
+
+    recorder = GateRecorder(run_id, record, report_progress, lease.timeline.watching)
+    verdict = gate_again(lease.service, source, staging, proposal, recorder)
     if not verdict.passed:
         raise Halt(Cause.GATE_FAILED, f"{moved}, and together with it {verdict.reason}")
+    _save_diff(lease, proposal, staging)
     rebased = _with_flags(Delivery(proposal, reason, staging.pack(base, commit)), verdict)
     return lease.write(lambda db: save(db, lease.claim, rebased, is_first=False))
+
+
+def _save_diff(lease: Lease, proposal: Proposal, staging: Staging) -> None:
+    secrets = Secrets.of_worker(proposal.repo.all_secrets)
+    diff = review_diff.read(staging, proposal.base, proposal.commit, secrets)
+    lease.defer(lambda db: diffs.save(db, lease.claim.change_id or lease.claim.run_id, diff))
 
 
 def _with_flags(delivery: Delivery, verdict: Verdict) -> Delivery:

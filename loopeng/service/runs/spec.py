@@ -1,5 +1,6 @@
 """What a run is asked to do, and all that is loaded for it before it starts."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 
 from loopeng.domain import autonomy
 from loopeng.domain.change import Change
+from loopeng.domain.inputs import Inputs, WhatChanged
 from loopeng.domain.loop import Loop, LoopFile
 from loopeng.domain.run import Level, LoopKey, RunKind, Trigger
 from loopeng.engine.job import Job
@@ -14,8 +16,12 @@ from loopeng.service.changes import text
 from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
-from loopeng.store import changes, flaky_tests, loops, memories, runs, scores
+from loopeng.store import changes, flaky_tests, inputs, loops, memories, runs, scores
+from loopeng.store.database import DatabaseError
+from loopeng.workspace import git_history
 from loopeng.workspace.sandbox.interface import Sandbox
+
+_NAMED_COMMITS = 5
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,30 @@ class ActiveRun:
 def load_run(lease: Lease, spec: RunSpec, journal: RunJournal) -> ActiveRun:
     """Records the run's level and base, and reads the loop's memory and its open change."""
     sandbox = lease.service.sandboxes.for_image(spec.source.repo.image)
+    if not lease.claim.dry_run:
+        _record_inputs(lease, spec)
     return lease.write(partial(_load, lease, spec, journal, sandbox))
+
+
+def _record_inputs(lease: Lease, spec: RunSpec) -> None:
+    """Records what has changed since the loop's last run, which explains a later alarm."""
+    claim, source = lease.claim, spec.source
+    current = Inputs.of(source.base.commit, spec.loop, source.repo, source.fleet)
+    with contextlib.suppress(DatabaseError):
+        with lease.service.db.transaction(read_only=True) as db:
+            last = inputs.last_of(db, claim.loop_id)
+        if current != last:
+            changed = _what_changed(last, current, source) if last else None
+            lease.defer(lambda db: inputs.save(db, claim.loop_id, claim.run_id, current, changed))
+
+
+def _what_changed(last: Inputs, current: Inputs, source: Source) -> WhatChanged:
+    commits = git_history.new_commits(source.mirror.git, last.base, current.base)
+    return WhatChanged(
+        settings=current.settings_changed_since(last),
+        commits=tuple(commits[:_NAMED_COMMITS]),
+        more_commits=len(commits[_NAMED_COMMITS:]),
+    )
 
 
 def _load(
@@ -71,7 +100,8 @@ def _load(
     is_outdated = (known.definition, known.ceiling) != (definition, spec.level)
     if is_outdated and claim.trigger is not Trigger.LOCAL:  # `sync_loops` has not seen it yet
         scores.redefine(db, known.id, definition)
-        loops.update(db, known, replace(known, ceiling=spec.level))
+        reason = autonomy.ceiling_reason(loop, source.repo)
+        loops.update(db, known, replace(known, ceiling=spec.level, ceiling_reason=reason))
         known = loops.get(db, known.id)
     is_known = known.definition == definition  # `loopeng run` may be trying out another file
     earned = known.earned if is_known else min(known.earned, Level.L2)

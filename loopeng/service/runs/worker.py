@@ -1,4 +1,4 @@
-"""The worker: claims queued runs and executes them. `queue/worker.py` wakes it."""
+"""The worker: claims queued runs and approvals, and executes them."""
 
 import contextlib
 import math
@@ -18,14 +18,16 @@ from loopeng.domain import autonomy
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import one_line
+from loopeng.service.changes import approving
+from loopeng.service.changes.approval_lease import ApprovalLease
 from loopeng.service.context import Service
-from loopeng.service.failures import FailureLog
+from loopeng.service.failures import FailureLog, HandBack
 from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.execute import execute_run
-from loopeng.service.runs.lease import HandBack, Heartbeat, Lease, reclaim_expired
+from loopeng.service.runs.lease import Heartbeat, Lease, reclaim_expired
 from loopeng.service.runs.spec import RunSpec
 from loopeng.service.source import Source
-from loopeng.store import claims, loops, workers
+from loopeng.store import approvals, claims, loops, workers
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.database import DatabaseError
 from loopeng.store.workers import WorkerStatus
@@ -66,6 +68,7 @@ class Worker:
             workers.report(db, status, _ALIVE_FOR)
             lost = reclaim_expired(db) if self._may_reclaim() else []
             waiting = sum(row.number for row in claims.startable(db) if row.pool == self.pool)
+            waiting += len(approvals.unclaimed_in(db, self.pool))
         for run_id in lost:
             log.warning("run taken back: its worker went silent", run=run_id)
         return 0 if self._stopping else min(waiting, self.slots - len(self._busy))
@@ -102,12 +105,20 @@ class Worker:
             time.sleep(0.05)
 
     def _run_next(self) -> bool:
+        lease = self.service.settings.lease
         with self._slot() as deadline:
             if deadline is None:
                 return False
             with self._claiming, self.service.db.transaction() as db:
-                claim = claims.take_next(db, self.pool, self.service.settings.lease)
+                # A person waits for an approval, so it goes before the runs.
+                approval = approvals.claim_next(db, self.pool, lease)
+                claim = None if approval else claims.take_next(db, self.pool, lease)
                 fleet = self.service.fleet(db)
+            if approval:
+                log.info("approval started", run=approval.run_id, who=approval.who)
+                held = ApprovalLease(self.service, approval, ProgressListener(), is_worker=True)
+                approving.execute(held, deadline)
+                return True
             if claim is None:
                 return False
             with structlog.contextvars.bound_contextvars(run=claim.run_id, loop=str(claim.loop)):

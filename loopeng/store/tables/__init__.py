@@ -5,10 +5,14 @@ Column names are released. Where one is unclear, `key` gives the name that the c
 
 from loopeng.store.tables.columns import metadata
 from loopeng.store.tables.of_changes import (
+    IN_PROGRESS,
     IS_OPEN,
+    approvals,
     changes,
     closed_diffs,
     deliveries,
+    diffs,
+    fleet_interventions,
     interventions,
 )
 from loopeng.store.tables.of_loops import (
@@ -24,18 +28,31 @@ from loopeng.store.tables.of_loops import (
     totals,
 )
 from loopeng.store.tables.of_runs import (
+    IN_FIGURES,
     attempts,
     checks,
     confirmations,
     model_calls,
     runs,
+    steps,
     transcripts,
 )
-from loopeng.store.tables.of_service import background_jobs, events, marks, notices, posts, workers
+from loopeng.store.tables.of_service import (
+    background_jobs,
+    events,
+    marks,
+    notices,
+    posts,
+    sessions,
+    workers,
+)
 
 __all__ = [
+    "IN_FIGURES",
+    "IN_PROGRESS",
     "IS_OPEN",
     "accounts",
+    "approvals",
     "attempts",
     "background_jobs",
     "baselines",
@@ -44,9 +61,11 @@ __all__ = [
     "closed_diffs",
     "confirmations",
     "deliveries",
+    "diffs",
     "events",
     "flaky_tests",
     "fleet",
+    "fleet_interventions",
     "interventions",
     "items",
     "loops",
@@ -58,7 +77,9 @@ __all__ = [
     "posts",
     "promotions",
     "runs",
+    "sessions",
     "signals",
+    "steps",
     "totals",
     "transcripts",
     "workers",

@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
+from loopeng.domain.approval import ApprovalState
 from loopeng.domain.change import ChangeState, Proposal
+from loopeng.domain.diff import Diff
 from loopeng.store.tables.columns import loop_id, only, required, run_id, serial_id, table
 from loopeng.store.types import Choice, Document, Instant, Text
 
@@ -57,6 +59,33 @@ changes = table(
     sa.Index("uq_changes_open", "loop_id", "branch", unique=True, **only("state = 'open'")),
 )
 
+diffs = table(
+    "diffs",
+    run_id(primary_key=True),  # the change's id
+    sa.Column("commit", Text, primary_key=True),
+    required("diff", Document(Diff)),
+    required("patch", sa.LargeBinary),
+)
+
+_IN_PROGRESS = "approvals.state IN ('queued', 'checking', 'merging')"
+
+# `Approval` in domain/approval.py explains the columns.
+approvals = table(
+    "approvals",
+    serial_id(),
+    run_id(index=True),
+    required("change_id", Text, index=True),
+    required("who", Text),
+    sa.Column("commit", Text),
+    required("at", Instant),
+    required("state", Choice(ApprovalState)),
+    required("claim", sa.Integer),
+    required("lease_until", Instant),
+    required("step", Text, default=""),
+    sa.Column("why", Text),
+    sa.Index("uq_approvals_in_progress", "change_id", unique=True, **only(_IN_PROGRESS)),
+)
+
 closed_diffs = table(
     "closed_diffs",
     loop_id(primary_key=True),
@@ -79,4 +108,16 @@ interventions = table(
     sa.Index(None, "loop_id", "at"),
 )
 
-IS_OPEN = changes.c.state == sa.literal_column("'open'")  # a literal, for the partial index
+fleet_interventions = table(
+    "fleet_interventions",
+    serial_id(),
+    required("kind", Text),
+    required("who", Text),
+    required("at", Instant),
+)
+
+# These are literals, so that the partial indexes are used.
+IS_OPEN = changes.c.state == sa.literal_column("'open'")
+IN_PROGRESS = approvals.c.state.in_(
+    [sa.literal_column(f"'{state}'") for state in ApprovalState if not state.has_ended]
+)

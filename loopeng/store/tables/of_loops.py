@@ -2,10 +2,11 @@
 
 import sqlalchemy as sa
 
+from loopeng.domain.inputs import Inputs
 from loopeng.domain.loop import DEFAULT_POOL
 from loopeng.domain.run import Level, Outcome
 from loopeng.store.tables.columns import loop_id, required, serial_id, table
-from loopeng.store.types import Choice, Exact, Instant, Serial, Text
+from loopeng.store.types import Choice, Document, Exact, Instant, Serial, Text
 
 _LEVEL_IN_FORCE = "CASE WHEN earned < ceiling THEN earned ELSE ceiling END"
 
@@ -28,6 +29,7 @@ loops = table(
     sa.Column("problem", Text),
     sa.Column("branch", Text),
     sa.Column("ceiling", Choice(Level)),
+    sa.Column("ceiling_reason", Text),
     required("earned", Choice(Level), default=Level.L2),
     sa.Column("level", Choice(Level), sa.Computed(_LEVEL_IN_FORCE, persisted=True)),
     required("score", sa.Integer, default=0),
@@ -53,6 +55,7 @@ loops = table(
     sa.Column("health_rests_until", Instant, key="health_due_at"),
     sa.Column("next_due", Instant, index=True),
     sa.Column("since", Text),
+    sa.Column("inputs", Document(Inputs)),  # of its last run
     sa.UniqueConstraint("repo", "name", "url"),
 )
 

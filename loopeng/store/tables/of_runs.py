@@ -5,11 +5,14 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from loopeng.domain.evidence import ChangeEvidence
+from loopeng.domain.inputs import WhatChanged
 from loopeng.domain.item import Item
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import Outcome, State, Trigger
 from loopeng.store.tables.columns import loop_id, only, required, run_id, serial_id, table
 from loopeng.store.types import Choice, Document, Exact, Instant, Text
+
+IN_FIGURES = "succeeded IS NOT NULL OR cost > 0 OR failed_checks > 0"
 
 runs = table(
     "runs",
@@ -47,10 +50,13 @@ runs = table(
     required("cost", Exact, default=Decimal(0)),  # set at its end
     required("attempts", sa.Integer, default=0),  # set at its end
     required("shut", sa.Integer, default=0, key="gate_failures"),  # attempts that failed a check
+    required("failed_checks", sa.Integer, server_default="0"),  # in all its attempts
+    sa.Column("what_changed", Document(WhatChanged)),  # since the loop's run before it
     required("pruned", sa.Boolean, default=False),
     sa.UniqueConstraint("loop_id", "scheduled_for"),  # one run for each scheduled time
     sa.Index(None, "loop_id", "queued_at"),
     sa.Index("ix_runs_counted", "loop_id", "queued_at", **only("succeeded IS NOT NULL")),
+    sa.Index("ix_runs_in_figures", "loop_id", "finished_at", **only(IN_FIGURES)),
     sa.Index("ix_runs_change_id", "change_id", **only("change_id IS NOT NULL")),
     # However long the history grows, claims and sweeps read only these two small indexes.
     sa.Index("ix_runs_queued", "loop_id", "rank", "queued_at", **only("state = 'queued'")),
@@ -98,6 +104,16 @@ transcripts = table(
     required("text", Text),
 )
 
+steps = table(
+    "steps",
+    run_id(primary_key=True),
+    sa.Column("at", Instant, primary_key=True),
+    required("what", Text),
+    required("commands", sa.Integer),
+    sa.Column("seconds", sa.Float),  # null until it ends
+    sa.Column("output", Text),  # of a command that is running, or was cut off
+)
+
 model_calls = table(
     "model_calls",
     serial_id(),
@@ -125,4 +141,5 @@ confirmations = table(
     required("state", Text, index=True),
     required("asked_at", Instant),
     sa.Column("result", Text),
+    sa.Column("decided_by", Text),
 )

@@ -51,6 +51,12 @@ background_jobs = table(
     required("failures", sa.BigInteger),
 )
 
+sessions = table(
+    "sessions",
+    sa.Column("key", Text, primary_key=True),
+    required("ends_at", Instant),
+)
+
 marks = table(
     "marks",
     sa.Column("name", Text, primary_key=True),

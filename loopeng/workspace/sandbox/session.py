@@ -93,10 +93,12 @@ class Session:
         keep_stderr_apart: bool = False,
         deadline: Deadline | None = None,
         on_output: Sink | None = None,
+        live: Output | None = None,
     ) -> Finished:
         """Runs a command. Its background processes may add to the output after this returns.
 
         The result keeps only the start and the end of the output. `on_output` gets all of it.
+        `live` gets standard error too, even if that is kept apart.
         """
         (deadline := deadline or self._deadline).check()
         if "\0" in "".join([command, *env.values()]):
@@ -104,18 +106,20 @@ class Session:
         shell = self._pid()
         began, stdout, stderr = time.monotonic(), Output(KEPT_BYTES), Output(KEPT_BYTES)
 
-        def keep(chunk: bytes) -> None:
-            stdout.add(chunk)
-            if on_output:
-                on_output(chunk)
+        def pipe_to(*sinks: Sink | None) -> str:
+            def add(chunk: bytes) -> None:
+                for sink in filter(None, (*sinks, live.add if live else None)):
+                    sink(chunk)
+
+            return shlex.quote(str(self._pipe(add)))
 
         variables = {"TMPDIR": str(self._launch.temporary), **env}
         request = _COMMAND.format(
             exports=shlex.join(f"{name}={value}" for name, value in variables.items()),
             command=shlex.quote(command),
             stdin=shlex.quote(str(self._input(stdin))),
-            stdout=shlex.quote(str(self._pipe(keep))),
-            stderr=shlex.quote(str(self._pipe(stderr.add))) if keep_stderr_apart else "&1",
+            stdout=pipe_to(stdout.add, on_output),
+            stderr=pipe_to(stderr.add) if keep_stderr_apart else "&1",
         )
         with self._watching:
             self._background = process_tree.children(shell) if shell else []
