@@ -1,10 +1,7 @@
 """GitHub's OpenAPI description and webhook examples, fetched once and never committed."""
 
 import json
-import os
 import re
-import subprocess
-import tarfile
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -12,7 +9,7 @@ from pathlib import Path
 from jsonschema import Draft4Validator, FormatChecker, validators
 
 from loopeng.domain.text import digest
-from tests.support.programs import TOOLS, need
+from tests.support.programs import TOOLS, npm_file
 
 DESCRIPTION = "@octokit/openapi@24.0.0", "package/generated/api.github.com.json"
 EXAMPLES = "@octokit/webhooks-examples@7.6.1", "package/api.github.com/index.json"
@@ -37,16 +34,11 @@ def operations(names):
 
 
 def _fetched(package, member, purpose, reduce):
-    npm = need("npm")
     kept = TOOLS / "github" / f"{digest(package, purpose)}.json"
     if not kept.exists():
         kept.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
-            env = os.environ | {"PATH": f"{npm.parent}:{os.environ['PATH']}"}
-            subprocess.check_output([npm, "pack", "--silent", package], cwd=folder, env=env)
-            with tarfile.open(next(Path(folder).glob("*.tgz")), "r|gz") as archive:
-                entry = next(entry for entry in archive if entry.name == member)
-                whole = json.load(archive.extractfile(entry))
+            whole = json.loads(npm_file(package, member).read_bytes())
             Path(folder, "reduced").write_text(json.dumps(reduce(whole)))
             Path(folder, "reduced").replace(kept)  # at once, as other test processes look too
     return json.loads(kept.read_text())

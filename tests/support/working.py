@@ -17,7 +17,7 @@ class Driver:
     def __init__(self, loopeng):
         self._loopeng = loopeng
         self.service = Service.open(may_create=True)
-        self._worker = Worker(self.service, 1, "default")
+        self.worker = Worker(self.service, 1, "default")
         self._seen = set()
 
     def poll(self):
@@ -33,7 +33,7 @@ class Driver:
 
     def run_queued(self):
         """Runs all that waits. Returns those that finished since the last call, oldest first."""
-        self._worker.run_waiting()
+        self.worker.run_waiting()
         every = reversed(self._loopeng.json("runs", "--limit", 100_000))
         new = [run for run in every if run["outcome"] and run["id"] not in self._seen]
         self._seen |= {run["id"] for run in new}

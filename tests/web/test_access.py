@@ -1,15 +1,16 @@
 import re
-import time
+from datetime import UTC, datetime
 
 import pytest
 from fastapi.testclient import TestClient
 
-from loopeng.web import access, api, pages
+from loopeng.store import tables
+from loopeng.web import access, api, forms, pages
 from loopeng.web.app import create_app
 
 
 def test_every_route_but_three_needs_the_token(stranger):
-    routes = [*api.router.routes, *pages.router.routes]
+    routes = [*api.router.routes, *pages.router.routes, *forms.router.routes]
     asked = {(method, route.path) for route in routes for method in route.methods}
     for method, path in asked | {("GET", "/openapi.json"), ("GET", "/nowhere")}:
         for wrong in ({}, {"Authorization": "Bearer the-toke"}, {"Authorization": b"Bearer \xff"}):
@@ -36,13 +37,14 @@ def test_a_browser_signs_in_once_and_a_form_from_elsewhere_does_nothing(
     assert scrape()("loopeng_loop_paused") == 1
 
 
-def test_a_session_ends(stranger, monkeypatch):
+def test_a_session_ends_with_its_time_or_its_token(stranger, driver):
     stranger.get("/login?token=the-token")
-    assert stranger.get("/").status_code == 200
-    later = time.time() + access.SESSION_SECONDS + 1
     cookie = {"Cookie": f"{access.COOKIE}={stranger.cookies[access.COOKIE]}"}
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert stranger.get("/", headers=cookie).status_code == 401
+    for token, status in (("the-token", 200), ("a-new-token", 401)):
+        replica = TestClient(create_app(driver.service, token))
+        assert replica.get("/", headers=cookie).status_code == status
+    driver.sql(tables.sessions.update().values(ends_at=datetime.now(UTC)))
+    assert stranger.get("/").status_code == 401
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from loopeng.service.runs.worker import Worker
-from loopeng.web import api, pages
+from loopeng.web import api, forms, pages
 from tests.support.repos import NEW_FIX
 
 
@@ -88,7 +88,7 @@ def test_a_huge_body_is_refused(client):
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from(
-        [(m, r.path) for r in (*api.router.routes, *pages.router.routes) for m in r.methods]
+        [(m, r.path) for part in (api, pages, forms) for r in part.router.routes for m in r.methods]
     ),
     st.sampled_from(["limit", "skip", "before", "after", "repo", "find", "token", "why", "back"]),
     st.sampled_from([b"\0", b"\xff", b"\xed\xa0\x80", b"9" * 30, b"%", b"shop/fix", b"'", b"-1"]),

@@ -25,6 +25,7 @@ from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
 from loopeng.service.triggers import items
 from loopeng.store import (
+    approvals,
     change_writes,
     changes,
     diffs,
@@ -219,6 +220,8 @@ def _end_unmerged(
 ) -> bool:
     if has_ended := change_writes.mark_unmerged(db, change.id, state, actor, why):
         _count(db, change, state, actor, why)
+        for approval in approvals.of_changes(db, [change.id])[-1:]:
+            approvals.withdraw(db, approval.id, f"the change was {state} by {actor.name}")
     return has_ended
 
 

@@ -1,0 +1,145 @@
+"""An approval names a commit, is stored, and is finished by whoever can."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from fastapi.testclient import TestClient
+
+from loopeng.store import pruning, tables
+from loopeng.store.database import clock
+from loopeng.web.app import create_app
+from loopeng.workspace import disk
+from tests.support.repos import ANSWER_IS_RIGHT
+from tests.support.waiting import eventually
+from tests.support.working import kinds
+
+
+@pytest.fixture
+def api(driver):
+    app = create_app(driver.service, "t")
+    return TestClient(app, "http://testserver/api/v1", headers={"Authorization": "Bearer t"})
+
+
+@pytest.fixture
+def slow(loopeng, repo, fleet, driver, tmp_path, monkeypatch):
+    """A change whose base has moved. Its gate then waits for the file `go`."""
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")
+    wait = f"until test -e {tmp_path}/go; do sleep 0.1; done"
+    repo.add_loop(gate={"tests": f"if test -e moved; then {wait}; fi; {ANSWER_IS_RIGHT}"})
+    loopeng.json("apply", fleet())
+    run = loopeng.run(expect="proposed")
+    repo.commit({"moved": ""})
+    return run
+
+
+def wait_for(loopeng, run, step):
+    def steps():
+        return [one["step"] for one in loopeng.show(run)["approvals"]]
+
+    eventually(lambda: any(step in one for one in steps()), about=steps)
+
+
+def test_a_decision_on_another_head_is_refused(each_database, loopeng, repo, api):
+    repo.add_loop()
+    run = loopeng.run(expect="proposed")
+    head, address = repo.commit_on(run["branch"], {"more": "mine\n"}), f"/runs/{run['id']}"
+    for verb, *why in (("approve",), ("reject", "--why", "no")):
+        refusal = loopeng(verb, run["id"], "--commit", run["commit"], *why).refusal(1)
+        assert f"its head is now {head[:12]}" in refusal
+        body = {"commit": run["commit"], "why": "no"}
+        assert api.post(f"{address}/{verb}", json=body).status_code == 409
+    diff = api.get(f"{address}/diff")
+    assert (diff.headers["Loopeng-Commit"], "+mine\n" in diff.text) == (head, True)
+    assert diff.text == loopeng("show", run["id"], "--diff").out
+    loopeng.json("approve", run["id"], "--commit", f" {head[:7].upper()}")
+    assert repo.tip() == head
+
+
+@pytest.mark.parametrize("commit", ["", "abc123", "main", "--all", "g" * 40])
+def test_a_commit_that_is_no_id_never_counts_as_none(loopeng, repo, api, commit):
+    repo.add_loop()
+    run = loopeng.run(expect="proposed")
+    assert "is not a commit" in loopeng("approve", run["id"], f"--commit={commit}").refusal(2)
+    assert api.post(f"/runs/{run['id']}/approve", json={"commit": commit}).status_code == 400
+    assert loopeng.show(run)["change"] == "open"
+
+
+def test_a_commit_that_is_pushed_during_the_gate_is_not_merged(slow, loopeng, repo, api, tmp_path):
+    with ThreadPoolExecutor() as person:
+        answer = person.submit(api.post, f"/runs/{slow['id']}/approve")
+        wait_for(loopeng, slow, "check `tests`")
+        late = repo.commit_on(slow["branch"], {"late": ""})
+        (tmp_path / "go").touch()
+    assert f"its head is now {late[:12]}" in answer.result().json()["detail"]
+    assert repo.read("main", "answer") == "wrong"
+
+
+def test_the_api_waits_while_a_worker_runs_the_gate(slow, loopeng, repo, api, driver, tmp_path):
+    (tmp_path / "go").touch()
+    driver.worker.sweep()
+    with ThreadPoolExecutor() as person:
+        answer = person.submit(api.post, f"/runs/{slow['id']}/approve")
+        wait_for(loopeng, slow, "waiting for a free worker")
+        assert (driver.worker.sweep(), answer.done()) == (1, False)
+        driver.worker.run_waiting()
+    assert (answer.result().json()["change"], repo.read("main", "answer")) == ("merged", "right")
+
+
+def test_the_caller_runs_the_gate_if_the_last_worker_leaves(slow, loopeng, api, driver, tmp_path):
+    (tmp_path / "go").touch()
+    driver.worker.sweep()
+    with ThreadPoolExecutor() as person:
+        answer = person.submit(api.post, f"/runs/{slow['id']}/approve")
+        wait_for(loopeng, slow, "waiting for a free worker")
+        driver.worker.sign_off()
+    assert answer.result().json()["change"] == "merged"
+
+
+def test_a_rejection_stops_an_approval_at_its_gate(slow, loopeng, repo, api):
+    with ThreadPoolExecutor() as person:
+        answer = person.submit(api.post, f"/runs/{slow['id']}/approve")
+        wait_for(loopeng, slow, "check `tests`")
+        loopeng.json("reject", slow["id"], "--why", "on second thought")
+    assert "already closed" in answer.result().json()["detail"]
+    assert (kinds(loopeng.show(slow)), repo.read("main", "answer")) == (["reject"], "wrong")
+
+
+def test_ctrl_c_withdraws_an_approval_and_a_killed_one_can_be_made_again(
+    slow, loopeng, driver, start, tmp_path
+):
+    command = start("approve", slow["id"])
+    wait_for(loopeng, slow, "check `tests`")
+    assert command.stop(signal.SIGINT).status == 1
+    assert [one["state"] for one in loopeng.show(slow)["approvals"]] == ["refused"]
+
+    driver.sql(tables.approvals.delete())
+    command = start("approve", slow["id"])
+    wait_for(loopeng, slow, "check `tests`")
+    command.stop(signal.SIGKILL)
+    with driver.service.db.transaction() as db:
+        db.execute(tables.approvals.update().values(lease_until=clock(db)))
+    assert "was interrupted" in loopeng("inbox").out
+    (tmp_path / "go").touch()
+    assert loopeng.json("approve", slow["id"])[0]["change"] == "merged"
+    disk.clear_abandoned(driver.service.home)
+
+
+def test_a_diff_outlives_pruning_while_its_change_is_open(loopeng, repo, fleet, driver):
+    repo.add_loop()
+    loopeng.json("apply", fleet())
+    [run] = driver.trigger()
+
+    def prune():
+        with driver.service.db.transaction() as db:
+            pruning.drop_transcripts(db, timedelta(0))
+
+    prune()
+    repo.path.rename(away := repo.path.with_name("away"))
+    assert "+right" in loopeng("show", run["id"], "--diff").out
+    away.rename(repo.path)
+    loopeng.json("approve", run["id"])
+    assert "+right" in loopeng("show", run["id"], "--diff").out
+    prune()
+    assert "pruned" in loopeng("show", run["id"], "--diff").err
