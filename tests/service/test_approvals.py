@@ -16,6 +16,11 @@ from tests.support.waiting import eventually
 from tests.support.working import kinds
 
 
+@pytest.fixture(autouse=True)
+def _no_sandbox(home, monkeypatch):
+    monkeypatch.setenv("LOOPENG_SANDBOX", "none")  # so that a gate can wait for a file of ours
+
+
 @pytest.fixture
 def api(driver):
     app = create_app(driver.service, "t")
@@ -23,11 +28,10 @@ def api(driver):
 
 
 @pytest.fixture
-def slow(loopeng, repo, fleet, driver, tmp_path, monkeypatch):
+def slow(loopeng, repo, fleet, driver, tmp_path):
     """A change whose base has moved. Its gate then waits for the file `go`."""
-    monkeypatch.setenv("LOOPENG_SANDBOX", "none")
     wait = f"until test -e {tmp_path}/go; do sleep 0.1; done"
-    repo.add_loop(gate={"tests": f"if test -e moved; then {wait}; fi; {ANSWER_IS_RIGHT}"})
+    repo.add_loop(gate={"tests": f"test ! -e moved || {wait}; {ANSWER_IS_RIGHT}"}, timeout="2m")
     loopeng.json("apply", fleet())
     run = loopeng.run(expect="proposed")
     repo.commit({"moved": ""})

@@ -108,7 +108,7 @@ class Text(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.text, self.tags = "", set()
-        self.feed(html)
+        self.feed(str(html))
 
     def handle_starttag(self, tag, _):
         self.tags.add(tag)
