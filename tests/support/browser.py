@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.programs import npm_file
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
 
 

@@ -47,6 +47,10 @@ class Driver:
         self._loopeng.json("trigger", name)
         return self.run_queued()
 
+    def cancel_running(self):
+        """Asks the running runs to stop, and does not wait. Any thread may call this."""
+        self.sql("UPDATE runs SET cancelled_by = 'dana' WHERE state = 'running'")
+
     def sql(self, statement):
         with self.service.db.transaction() as db:
             db.execute(sa.text(statement) if isinstance(statement, str) else statement)

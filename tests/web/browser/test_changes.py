@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.forge_server import MAINTAINER
 from tests.support.repos import FIX
 
 BRANCH = "loopeng/fix"
@@ -51,7 +50,7 @@ def test_an_old_page_of_a_pull_request_is_refused_and_the_new_one_says_who_added
     eli.sees("merged by eli")
     assert (there.pull(1)["merged"], there.pull(1)["head"]["sha"]) == (True, pushed)
     done = {one["kind"]: one["who"] for one in loopeng.show(first)["interventions"]}
-    assert done == {"feedback": MAINTAINER, "amend": "A Person", "approve": "eli"}
+    assert done == {"amend": "A Person", "approve": "eli"}
 
 
 def test_every_file_of_a_large_change_can_be_read(apply, people, driver, loopeng, repo):

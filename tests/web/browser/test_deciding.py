@@ -49,10 +49,10 @@ def test_an_old_approve_button_sends_no_mail(mails, people, driver, loopeng, mod
 
 
 def test_a_cancelled_runs_call_has_a_warning_and_a_failed_call_shows_its_error(
-    mails, people, driver, loopeng, model
+    mails, people, driver, model
 ):
     def cancel(_):
-        loopeng.json("cancel", loopeng.json("runs")[0]["id"])
+        driver.cancel_running()
         return bash("sleep 60")
 
     model.answers = [tool("tracker__send_mail", to="team"), cancel]

@@ -46,7 +46,7 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
         return billed(answer, 50_000, 0)  # $0.05
 
     def cancel(_):
-        loopeng.json("cancel", loopeng.json("runs")[0]["id"])
+        driver.cancel_running()
         return paid(bash("sleep 60"))
 
     def run(name, *answers):

@@ -52,7 +52,8 @@ def test_an_alarm_says_which_check_since_when_and_what_changed(apply, people, dr
     apply({"owner": "web-team"})
     driver.trigger("shop/link-check")
     repo.commit({"untidy": None})
-    driver.trigger("shop/link-check")
+    for _ in range(2):
+        driver.trigger("shop/link-check")
     changed = {".loopeng/loops/link-check.md": loop_text(**keys, timeout="9m"), "dead": ""}
     commit = repo.commit(changed, "Move the terms")
     first, *_ = [driver.trigger("shop/link-check")[0] for _ in range(7)]
@@ -112,7 +113,7 @@ def test_a_promotion_says_what_holds_it_and_a_demotion_asks_why(
     apply()
     driver.sql("UPDATE loops SET score = 30")
     dana, eli = people()
-    for name, why in {"modest": "`level`", "fix": "`max_level`"}.items():
+    for name, why in {"modest": "`level: L2`", "fix": "`max_level: L2`"}.items():
         dana.open(f"/loops/shop/{name}").press("Promote to L3")
         dana.sees("it still runs at L2, because", why, within="#result")
 
