@@ -44,7 +44,9 @@ def say(lease, db):
 
 def test_a_write_that_is_cut_off_is_made_again(lease):
     faults = [cut_off, cut_off]
-    lease.defer_line((1, "user", "deferred"))
+    lease.defer_row(
+        attempts.add_messages, attempts.Message(lease.claim.run_id, 1, "user", "deferred")
+    )
     assert lease.write(lambda db: (say(lease, db), faults and faults.pop()(db))[0]) == "result"
     assert (faults, transcript(lease)) == ([], ["deferred", "written"])
 
@@ -60,7 +62,9 @@ def test_a_write_whose_commit_got_no_answer_is_not_made_twice(lease, monkeypatch
             raise silences.pop()
 
     monkeypatch.setattr(lease.service.db, "transaction", unanswered)
-    lease.defer_line((1, "user", "deferred"))
+    lease.defer_row(
+        attempts.add_messages, attempts.Message(lease.claim.run_id, 1, "user", "deferred")
+    )
     assert lease.write(lambda db: say(lease, db)) == "result"
     assert (silences, transcript(lease)) == ([], ["deferred", "written"])
 

@@ -58,7 +58,9 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
     two_checks = {"lint": "test ! -e bad", "tests": ANSWER_IS_RIGHT}
     repo.add_loop("free", maker="touch bad", gate=two_checks, attempts=2)
     apply(models={"scripted": model.entry})
-    assert run("paid", cancel)["outcome"] == "cancelled"
+    cancelled = run("paid", cancel)
+    assert (cancelled["outcome"], cancelled["cost_usd"] > 0) == ("cancelled", True)
+    spent = cancelled["cost_usd"] + 6 * 0.05  # a call that is cut off costs its reservation
     assert run("paid", paid(bash("touch x")), paid(DONE))["outcome"] == "rejected"
     assert run("free")["outcome"] == "rejected"
     loopeng.json("cancel", loopeng.json("trigger", "shop/free")[0]["id"])
@@ -73,7 +75,7 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
     whole = from_metrics(value)
     assert (whole["runs"], whole["cost"], whole["interventions"]) == (
         "2 of 4 run",
-        "$0.35 in 5 run",
+        f"{show_dollars(spent)} in 5 run",
         "6",
     )
     assert from_metrics(value, loop="free")["gate failures"] == "4"
@@ -88,7 +90,7 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
 
     [digest] = loopeng.json("digest")
     figures = digest["figures"]
-    assert figures["cost_usd"] == digest["cost_usd"] == pytest.approx(0.35)
+    assert figures["cost_usd"] == digest["cost_usd"] == pytest.approx(spent)
     assert figures["gate_failures"] == value("loopeng_gate_failures_total")
     by_kind = {
         kind: value("loopeng_interventions_total", kind=kind) for kind in figures["interventions"]

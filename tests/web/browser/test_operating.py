@@ -120,7 +120,7 @@ def test_a_promotion_says_what_holds_it_and_a_demotion_asks_why(
     eli.open("/loops/shop/fix").press("Demote to L2")
     eli.sees("its score of 30 starts again from 0")
     eli.press("Demote it")  # with no reason, so nothing is sent
-    assert loopeng.json("autonomy", "shop/fix")[0]["score"] == 30
+    assert [loop["score"] for loop in loopeng.json("loops")] == [30, 30]
     eli.page.get_by_label("Why it is demoted").fill("it broke the build")
     eli.press("Demote it")
     eli.sees("Demoted shop/fix to L2", re.compile("by eli, .*: it broke the build"))
