@@ -28,7 +28,7 @@ chaos: .venv/ready
 	$(BIN)/python -m tests.chaos.storm $(ARGS)
 
 bench: .venv/ready
-	$(BIN)/python -m tests.support.programs initdb redis-server bwrap
+	$(BIN)/python -m tests.support.programs initdb redis-server bwrap chromium-headless-shell
 	$(BIN)/python -m tests.bench $(ARGS)
 
 # Public projects' suites, outside any sandbox, under bubblewrap and in the worker's container.

@@ -37,10 +37,10 @@ def gate_edits(
     for kind in (EditKind.SETTINGS, EditKind.CI):
         changed = [f"{p} {why}" for p, why in reasons.items() if layout.protected_kind(p) is kind]
         if changed:
-            why = f"protected files may not change: {some(changed, '; ')}"
+            why = f"it changed protected files: {some(changed, '; ')}"
             yield Refusal("protected", kind, why)
     if added := list(added_suppressions(edits, layout, protected.base.git.deadline)):
-        why = f"fix the cause, and add no suppression: {some(added, '; ')}"
+        why = f"it adds a suppression, which fixes no cause: {some(added, '; ')}"
         yield Refusal("suppressions", EditKind.SUPPRESSIONS, why)
 
 

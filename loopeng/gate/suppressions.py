@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import re2
@@ -126,13 +127,13 @@ def _spans(nodes: Sequence["Node"], types: tuple[str, ...]) -> list[range]:
 
 
 def _example(edit: Edit, offsets: Sequence[int]) -> str:
-    """Returns the first of these matches whose line is new, or else the last."""
-    after, old_lines = edit.after or b"", set((edit.before or b"").split(b"\n"))
-    lines, number, previous = after.split(b"\n"), 0, 0
-    for offset in offsets:
-        number += after.count(b"\n", previous, offset)
-        previous = offset
-        if lines[number] not in old_lines:
-            break
+    """Returns the first match on a new line, or else the first above another line than before."""
+    after, old = edit.after or b"", [*(edit.before or b"").split(b"\n"), b""]
+    lines, old_lines, old_pairs = [*after.split(b"\n"), b""], set(old), set(pairwise(old))
+    numbers = set(accumulate(after.count(b"\n", *between) for between in pairwise([0, *offsets])))
+    number = min(
+        sorted(numbers),
+        key=lambda n: (lines[n] in old_lines, (lines[n], lines[n + 1]) in old_pairs),
+    )
     text = lines[number][:1000].decode(errors="replace")
     return f"{edit.path}:{number + 1}: {one_line(text, 120)}"

@@ -19,7 +19,7 @@ def large_change(rig):
     rig.env["LOOPENG_TOKEN"] = "the-token"
     url = rig.start("web", "--port", 0).facts["url"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium"))
+        browser = playwright.chromium.launch(executable_path=need("chromium-headless-shell"))
         person = Person(browser, url, []).sign_in("the-token")
 
         def draw():

@@ -16,7 +16,7 @@ def adding(**tests):
 
 def test_a_change_states_what_it_fixed_and_which_new_tests_need_it(attempt, loopeng):
     tests = adding(sum="assert add(2, 2) == 4", zero="assert add(2, 0) == 2")
-    run = attempt(f"{FIX_CALC}; {tests}", PYTEST, "proposed")
+    run = attempt(f"{FIX_CALC}; {tests}", PYTEST, "proposed", confirm=None)
     assert run["evidence"] == {
         "fixed": [TEST_ADD],
         "flaky_checks": [],

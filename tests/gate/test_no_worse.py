@@ -26,7 +26,7 @@ def test_a_finding_may_move_and_none_may_be_added(attempt, loopeng, style):
     run = attempt(
         f"{FIX_CALC}; sed -i '1i# moved' calc.py", gate=checks, files=OLD, expect="proposed"
     )
-    assert run["evidence"]["repeats"] == {"tests": 3}
+    assert run["evidence"]["repeats"] == {"tests": 1}
     loopeng.json("reject", run["id"], "--why", "next")
 
     swaps = f"{FIX_CALC}; sed -i 's/import os/import re/' calc.py; : > other.py"

@@ -1,5 +1,7 @@
 """`confirm`, and the record of flaky tests."""
 
+from functools import partial
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -13,6 +15,11 @@ COMMENT = "echo '# a comment' >> calc.py"
 FAILS = {"only_if": {"fails": "tests"}}
 FIXED = {"calc.py": CALC.replace("a - b", "a + b")}
 LUCK = "tests.test_luck::test_luck"
+
+
+@pytest.fixture
+def attempt(attempt):
+    return partial(attempt, confirm=None)
 
 
 def flaky(loopeng):

@@ -80,3 +80,9 @@ def test_one_that_leaves_a_string_or_a_deleted_test_allows_none_in_source(candid
     before = BASE | {"b.py": "A = '# noqa'\n", "test_b.py": "import os  # noqa\n"}
     after = {"b.py": "", "test_b.py": None, "a.py": "import os\nimport re  # noqa\n"}
     assert candidate(before, after).refusals["suppressions"].endswith("a.py:2: import re # noqa")
+
+
+def test_the_example_is_the_new_skip_even_if_an_old_one_has_the_same_text(candidate):
+    before = f"def test_a(): pass\n{SKIP}\ndef test_b(): pass\n"
+    made = candidate({PY: before}, {PY: f"{SKIP}\n{before}"})
+    assert f"{PY}:1: " in made.refusals["suppressions"]

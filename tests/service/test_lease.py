@@ -38,7 +38,7 @@ def transcript(lease):
 
 
 def say(lease, db):
-    attempts.add_messages(db, lease.claim.run_id, [(1, "user", "written")])
+    attempts.add_messages(db, [attempts.Message(lease.claim.run_id, 1, "user", "written")])
     return "result"
 
 

@@ -48,7 +48,9 @@ def push(repo, files):
 def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, driver, repo):
     maker = f"test $LOOPENG_ATTEMPT = 1 || {FIX}; echo 'Thanks @maintainer, fixes #1'"
     there = host(
-        maker=maker, pull_request={"labels": "bot", "reviewers": MAINTAINER, "draft": True}
+        maker=maker,
+        confirm=None,
+        pull_request={"labels": "bot", "reviewers": MAINTAINER, "draft": True},
     )
     other = there.open_issue("Something else")
     [run] = driver.trigger()

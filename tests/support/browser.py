@@ -9,6 +9,7 @@ from tests.support.programs import npm_file
 
 expect.set_options(timeout=60_000)
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
+_RUN_AXE = "async (options) => (await axe.run(options)).violations"
 
 
 @cache
@@ -68,11 +69,13 @@ class Person:
     def check_page(self):
         """Fails if axe-core finds something serious, or the page is wider than a phone."""
         self.page.evaluate(_axe())
-        for scheme, width in (("dark", 390), ("light", 1280)):
+        # Only colours and scrolling depend on the scheme and the width.
+        rules = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
+        for scheme, width, options in (("dark", 390, {"runOnly": rules}), ("light", 1280, {})):
             self.page.emulate_media(color_scheme=scheme)
             self.page.set_viewport_size({"width": width, "height": 800})
             assert self.page.locator("html").evaluate("html => html.scrollWidth") == width
-            found = self.page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+            found = self.page.evaluate(_RUN_AXE, {"resultTypes": ["violations"], **options})
             serious = {
                 one["id"]: [[node["html"], node["failureSummary"]] for node in one["nodes"][:3]]
                 for one in found

@@ -30,7 +30,7 @@ PACKAGES = {
     "bc": Package("bc", None),
     "prometheus": Package("prometheus", None),
     "prometheus-alertmanager": Package("prometheus-alertmanager", None),
-    "chromium": Package("chromium", None),
+    "chromium-headless-shell": Package("chromium-headless-shell", None),
     "node": Package("nodejs", "nodejs"),
     "npm": Package("npm", "nodejs"),
     "cargo": Package("cargo", "rust"),

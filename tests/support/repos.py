@@ -14,11 +14,19 @@ NEW_FIX = f"{FIX}; echo $LOOPENG_RUN > which"  # a diff that was closed is not p
 ANSWER_IS_RIGHT = "grep -x right answer"
 
 
-def loop_text(task="Make the answer right.", **keys):
-    """An L2 loop that fixes `answer`, except for `keys`. A key set to None is left out."""
+def loop_text(task="Make the answer right.", confirm=1, **keys):
+    """An L2 loop that fixes `answer`, except for `keys`. A key set to None is left out.
+
+    To save time, a check that is only a command runs once. `confirm=None` leaves the default.
+    """
     front = {"level": "L2", "maker": FIX, "gate": {"tests": ANSWER_IS_RIGHT}, **keys}
     if isinstance(front["maker"], str):
         front["maker"] = {"command": front["maker"]}
+    if confirm and isinstance(front["gate"], dict):
+        front["gate"] = {
+            name: {"run": check, "confirm": confirm} if isinstance(check, str) else check
+            for name, check in front["gate"].items()
+        }
     lines = [f"{key}: {json.dumps(value)}" for key, value in front.items() if value is not None]
     return "\n".join(["---", *lines, "---", task, ""])
 

@@ -29,6 +29,7 @@ def test_each_attempt_and_gate_run_gets_empty_services_whose_logs_are_kept(
         services=REDIS,
         maker=f"{is_first} && redis-cli save && {FIX}",
         gate={"empty": is_first, "tests": ANSWER_IS_RIGHT},
+        confirm=None,
     )
     run = loopeng.run(expect="proposed")
     assert repo.changed(run["commit"]) == ["answer"]

@@ -15,7 +15,9 @@ def person(monkeypatch):
     monkeypatch.setenv("LOOPENG_TOKEN", "the-token")
     faults = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=need("chromium-headless-shell"), args=["--disable-gpu"]
+        )
         yield lambda url: Person(browser, url, faults)
     assert faults == []
 
@@ -40,6 +42,6 @@ def people(apply, person, start, replicas):
     def people():
         replicas.extend(start("web", "--port", 0, "--json") for _ in OPERATORS)
         pairs = zip(OPERATORS, replicas, strict=True)
-        return [person(web.started()["url"]).sign_in(f"{name}-token") for name, web in pairs]
+        return [person(web.started()["url"]).open(f"/login?token={n}-token") for n, web in pairs]
 
     return people

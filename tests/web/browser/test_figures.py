@@ -60,7 +60,7 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
     apply(models={"scripted": model.entry})
     cancelled = run("paid", cancel)
     assert (cancelled["outcome"], cancelled["cost_usd"] > 0) == ("cancelled", True)
-    spent = cancelled["cost_usd"] + 6 * 0.05  # a call that is cut off costs its reservation
+    spent = cancelled["cost_usd"] + 7 * 0.05  # with one reflection
     assert run("paid", paid(bash("touch x")), paid(DONE))["outcome"] == "rejected"
     assert run("free")["outcome"] == "rejected"
     loopeng.json("cancel", loopeng.json("trigger", "shop/free")[0]["id"])
