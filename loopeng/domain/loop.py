@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from enum import StrEnum
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal
@@ -14,14 +13,11 @@ from zoneinfo import available_timezones
 from pathspec import GitIgnoreSpec
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
-    PlainSerializer,
-    TypeAdapter,
-    ValidationError,
 )
 
 from loopeng.domain.document import Document, Place
+from loopeng.domain.edit_kinds import EditKinds
 from loopeng.domain.hosts import Host
 from loopeng.domain.item import as_branch
 from loopeng.domain.run import Level
@@ -40,7 +36,6 @@ from loopeng.domain.values import (
     Value,
     Variable,
     matching,
-    parsed,
 )
 from loopeng.domain.work_sources import EventFilter, Items
 
@@ -190,42 +185,6 @@ class Check(Section):
     def runs(self) -> int:
         """How often it must fail at the base to count as work, and must then pass."""
         return 1 if self.no_worse or self.improve else self.confirm or DEFAULT_CONFIRM
-
-
-class EditKind(StrEnum):
-    """A kind of edit that could weaken the gate. The narrowest is first."""
-
-    SNAPSHOTS = "snapshots"
-    SUPPRESSIONS = "suppressions"
-    TESTS = "tests"
-    SETTINGS = "settings"
-    CI = "ci"
-
-
-def _edit_kind(text: str) -> EditKind:
-    if (word := text.strip().lower()) not in list(EditKind):
-        guess = nearest(word, map(str, EditKind))
-        raise ValueError(f"{text!r} is not a kind of edit; the nearest is {guess}")
-    return EditKind(word)
-
-
-def _all_or_none(value: object) -> object:
-    try:
-        return tuple(EditKind) if TypeAdapter(bool).validate_python(value) else ()
-    except ValidationError:
-        return value
-
-
-def _as_written(kinds: tuple[EditKind, ...]) -> bool | list[EditKind]:
-    """A loop's score depends on this value, which must stay `true` if that is what it says."""
-    return set(kinds) == set(EditKind) or sorted(set(kinds))
-
-
-EditKinds = Annotated[
-    OneOrMany[Annotated[EditKind, parsed(_edit_kind)]],
-    BeforeValidator(_all_or_none, json_schema_input_type=bool | EditKind | list[EditKind]),
-    PlainSerializer(_as_written),
-]
 
 
 class Allow(Section):

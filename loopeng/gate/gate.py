@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopeng.domain.loop import EditKind
+from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.gate import evidence, rules
 from loopeng.gate.baseline import Baseline

@@ -5,8 +5,9 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
+from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.globs import Globs
-from loopeng.domain.loop import EditKind, Guard
+from loopeng.domain.loop import Guard
 
 LANGUAGES: dict[str, dict[str, Any]] = tomllib.loads(
     (files("loopeng.gate") / "layouts.toml").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import re2
 
-from loopeng.domain.loop import EditKind
+from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
 from loopeng.gate import assertions, comparison, manifests, runners

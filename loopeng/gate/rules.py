@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import re2
 
+from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.globs import Globs
-from loopeng.domain.loop import Allow, EditKind
+from loopeng.domain.loop import Allow
 from loopeng.domain.text import some
 from loopeng.domain.units import show_size
 from loopeng.gate.layout import Layout

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from loopeng.domain.loop import EditKind
+from loopeng.domain.edit_kinds import EditKind
 from loopeng.gate import manifests
 from loopeng.gate.inline import reader, rust, rust_modules
 from loopeng.gate.inline.outline import Outline, Unreadable
