@@ -17,6 +17,7 @@ from loopeng.service.operator import digest as digests
 from loopeng.service.operator import inbox, reading
 
 _MAX_LINES = 20
+_WAITING = {kind: f"{kind} loop" for kind in ("blocked", "invalid", "promotable")}
 
 
 def loops(as_json: bool) -> None:
@@ -125,7 +126,9 @@ def digest(since: str, as_json: bool) -> None:
     _section("Reported", (_last(run, run.report) for run in found.reports))
     _section("Flaky tests", map(_flaky, found.flaky))
     _section("Cost", ([f"{show_dollars(one.cost_usd):>9} ", one.name] for one in found.costs))
-    if waiting := ", ".join(f"{number} {kind}" for kind, number in found.waiting.items()):
+    if waiting := ", ".join(
+        count(number, _WAITING.get(kind, kind)) for kind, number in found.waiting.items()
+    ):
         say("\n", ("Waiting for you: ", "bold"), waiting, (" (`loopeng inbox`)", "dim"))
 
 

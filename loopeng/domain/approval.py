@@ -14,7 +14,9 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
+from loopeng.domain.diff import Diff
 from loopeng.domain.errors import Invalid
 from loopeng.domain.text import one_line
 
@@ -39,12 +41,20 @@ class Approval:
     change_id: str
     who: str
     commit: str | None  # or its start; if none was named, the head that was first seen
+    base: str | None  # of the diff that the person read, if that is known
     at: datetime
     state: ApprovalState
     claim: int  # every write by the process that has it must carry this
     step: str
     why: str | None
     is_unclaimed: bool  # it is queued, or its process has died
+
+
+class Reviewed(NamedTuple):
+    """What a person has read, and so what their decision is about."""
+
+    commit: str | None = None
+    base: str | None = None
 
 
 def parse_commit(text: str | None) -> str | None:
@@ -61,3 +71,11 @@ def why_outdated(commit: str | None, head: str) -> str | None:
     if commit is None or head.startswith(commit):
         return None
     return f"its head is now {head[:12]}, and not {commit[:12]}; read it again"
+
+
+def why_diff_differs(approval: Approval, diff: Diff | None) -> str | None:
+    """Says why the approved commit may now merge something else than what was read."""
+    if not (approval.commit and diff and diff.has_changed) or approval.base == diff.base:
+        return None
+    cause = "its diff has changed, because the target branch has taken some of its commits"
+    return f"{cause}; read it again, and approve it on its page or with no commit"

@@ -53,6 +53,13 @@ class Diff(Stored):
     files: tuple[FileDiff, ...]
     by_people: tuple[PersonsCommit, ...] = ()  # oldest first
     is_too_large: bool = False  # so its patch is empty
+    lacks_loops_commit: bool = False  # a person has rewritten the branch
+    # The same commit had another diff, before the target branch took some of its history.
+    has_changed: bool = False
+
+    @property
+    def version(self) -> str:
+        return f"{self.base}..{self.commit}"
 
     @property
     def added(self) -> int:

@@ -231,6 +231,7 @@ class Loop(OfLoop):
 class WaitingRun(Run):
     kind: Literal["change", "blocked"]
     approval: Approval | None = Field(None, description="The latest of its change.")
+    flags: list[str] = []
 
 
 class WaitingCall(Confirmation):

@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 import sqlalchemy as sa
 
-from loopeng.domain.approval import Approval, ApprovalState
+from loopeng.domain.approval import Approval, ApprovalState, Reviewed
 from loopeng.store import records
 from loopeng.store.database import clock, upsert
 from loopeng.store.tables import IN_PROGRESS, approvals, loops, runs, workers
@@ -14,16 +14,17 @@ from loopeng.store.tables import IN_PROGRESS, approvals, loops, runs, workers
 
 class Fields(TypedDict, total=False):
     commit: str
+    base: str | None
     state: ApprovalState
     step: str
     why: str
 
 
 def add(
-    db: sa.Connection, run_id: str, change_id: str, who: str, commit: str | None, lease: timedelta
+    db: sa.Connection, run_id: str, change_id: str, who: str, read: Reviewed, lease: timedelta
 ) -> Approval | None:
     """Adds one that the caller has claimed. Returns None if another is in progress."""
-    row = {"run_id": run_id, "change_id": change_id, "who": who, "commit": commit, "at": clock(db)}
+    row = {"run_id": run_id, "change_id": change_id, "who": who, "at": clock(db), **read._asdict()}
     claimed = {"state": ApprovalState.CHECKING, "claim": 1, "lease_until": clock(db, lease)}
     insert = upsert(db, approvals).values(row | claimed).on_conflict_do_nothing()
     added = db.scalar(insert.returning(approvals.c.id))

@@ -127,3 +127,11 @@ def _row(result: CheckResult | Log, stage: str) -> dict[str, object]:
         "seconds": result.seconds,
         "runs": result.runs,
     }
+
+
+def flags_of(db: sa.Connection, run_ids: Iterable[str]) -> dict[str, list[str]]:
+    """Returns the flags of each run's accepted attempt."""
+    query = sa.select(attempts.c.run_id, attempts.c.flags).where(attempts.c.passed)
+    return {
+        row.run_id: row.flags for row in db.execute(query.where(attempts.c.run_id.in_(run_ids)))
+    }

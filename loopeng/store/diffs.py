@@ -3,13 +3,13 @@
 import sqlalchemy as sa
 
 from loopeng.domain.diff import Diff, FileDiff, WholeDiff
-from loopeng.store.database import upsert
+from loopeng.store.database import replacing
 from loopeng.store.tables import diffs
 
 
 def save(db: sa.Connection, change_id: str, whole: WholeDiff) -> None:
     row = {"run_id": change_id, "commit": whole.diff.commit, **vars(whole)}
-    db.execute(upsert(db, diffs).on_conflict_do_nothing(), row)
+    db.execute(replacing(db, diffs), row)
 
 
 def keep_only(db: sa.Connection, change_id: str, *commits: str) -> None:

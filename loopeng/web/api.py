@@ -1,12 +1,13 @@
 """The JSON API."""
 
+import re
 from datetime import timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import Actor, Level, Outcome, State
@@ -41,6 +42,15 @@ class Refusal(View):
 
 class Head(BaseModel):
     commit: str | None = Field(None, description="Refuse unless this is the change's head.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_other_key_for_it(cls, body: object) -> object:
+        """Other keys are ignored, so a misspelt one would approve whatever the head is."""
+        for key, value in body.items() if isinstance(body, dict) else ():
+            if key not in cls.model_fields and re.fullmatch("[0-9a-fA-F]{7,64}", str(value)):
+                raise ValueError(f"{key!r} is not a key; name the head with `commit`")
+        return body
 
 
 class Why(Head):
@@ -194,9 +204,9 @@ def show_memory(service: Served, name: str) -> Memory:
 
 
 @router.post("/pause")
-def pause_all(service: Served, actor: Who) -> dict[str, bool]:
-    control.pause(service, None, actor)
-    return {"paused": True}
+def pause_all(service: Served, actor: Who) -> dict[str, bool | str]:
+    """`paused_by` names someone else if they had paused it already."""
+    return {"paused": True, "paused_by": control.pause(service, None, actor) or actor.name}
 
 
 @router.post("/resume")

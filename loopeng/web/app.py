@@ -116,7 +116,9 @@ def _error(request: Request, status: int, reason: str) -> Response:
         return JSONResponse({"detail": storable(reason)}, status)
     if status == 401:
         back = rendering.address_of(request) if request.method == "GET" else "/"
-        return rendering.page(request, "login", status, back=back)
+        return rendering.page(
+            request, "login", status, back=back, was_action=request.method != "GET"
+        )
     return rendering.page(request, "error", status, reason=reason, back=request.state.back)
 
 

@@ -73,9 +73,12 @@ def logout(request: Request, _: Reply) -> Response:
 
 
 @router.post("/runs/{run}/approve")
-def approve(service: Served, actor: Who, reply: Reply, run: str, commit: Field = "") -> Response:
+def approve(
+    service: Served, actor: Who, reply: Reply, run: str, commit: Field = "", base: Field = ""
+) -> Response:
     def decide() -> review.Decided:
-        return review.approve(service, run, actor, ProgressListener(), Deadline(), commit or None)
+        shown = commit or None, base or None
+        return review.approve(service, run, actor, ProgressListener(), Deadline(), *shown)
 
     patience = Deadline()
     if commit:  # a call is not stored while its server starts, so its page has to wait

@@ -70,7 +70,7 @@ def loop(
 def run(
     request: Request, service: Served, key: str, loopeng_shown: Annotated[str, Header()] = ""
 ) -> Response:
-    """An open page sends the commit whose diff it shows. That diff is never replaced under it."""
+    """An open page sends the version of the diff that it shows. That is never replaced under it."""
     found = queries.whole_run(service, key)
     if not (found.change_id and found.outcome in SUCCESSES):
         return page(request, "run", run=found, review=None)

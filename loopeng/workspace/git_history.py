@@ -99,7 +99,14 @@ def merge_base(git: Git, one: str, other: str) -> str | None:
 def commits_of_people(git: Git, tip: str, *known: str) -> tuple[PersonsCommit, ...]:
     """Returns the commits of `tip` that none of `known` has, oldest first: the latest 500."""
     form = "--format=%x00%x00%H%x00%ae%x00%an%x00%cn%x00%ct%x00>%s"
-    options = ("-z", "--name-only", "--no-renames", "--reverse", f"--max-count={_MAX_COMMITS}")
+    options: tuple[str, ...] = (
+        "-z",
+        "--name-only",
+        "--no-renames",
+        "--reverse",
+        f"--max-count={_MAX_COMMITS}",
+    )
+    options += ("-c",)  # for a merge, the files that differ from every parent
     output = git("log", form, *options, tip, "--not", *known).decode(errors="backslashreplace")
     found = []
     for entry in re.split("\0\0+(?=[0-9a-f]{40,64}\0)", output)[1:]:

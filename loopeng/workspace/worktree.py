@@ -57,6 +57,7 @@ class Worktree:
             "TERM": "dumb",
             # Python would use a stale .pyc if an edit kept the size and was in the same second.
             "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",  # so that its output can be followed
             **variables,
             "LOOPENG_ITEM": str(self._item),
         }

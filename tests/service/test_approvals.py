@@ -11,7 +11,7 @@ from loopeng.store import pruning, tables
 from loopeng.store.database import clock
 from loopeng.web.app import create_app
 from loopeng.workspace import disk
-from tests.support.repos import ANSWER_IS_RIGHT
+from tests.support.repos import ANSWER_IS_RIGHT, FIX
 from tests.support.waiting import eventually
 from tests.support.working import kinds
 
@@ -68,6 +68,64 @@ def test_a_commit_that_is_no_id_never_counts_as_none(loopeng, repo, api, commit)
     assert "is not a commit" in loopeng("approve", run["id"], f"--commit={commit}").refusal(2)
     assert api.post(f"/runs/{run['id']}/approve", json={"commit": commit}).status_code == 400
     assert loopeng.show(run)["change"] == "open"
+
+
+def test_a_commit_under_a_misspelt_key_approves_nothing(loopeng, repo, api):
+    repo.add_loop()
+    run = loopeng.run(expect="proposed")
+    assert api.post(f"/runs/{run['id']}/approve", json={"sha": "a" * 40}).status_code == 422
+    assert api.post(f"/runs/{run['id']}/approve", json={"note": "fine"}).status_code == 200
+
+
+def test_a_diff_that_changes_under_the_same_head_has_to_be_read_again(loopeng, repo, api):
+    repo.add_loop()
+    run = loopeng.run(expect="proposed")
+    feature = repo.commit_on("feature", {"feature": "new\n"})
+    repo.git("switch", "--quiet", run["branch"])
+    repo.git("merge", "--quiet", "--no-edit", "feature")
+    head = repo.commit({"feature": None})
+    repo.git("switch", "--quiet", "main")
+    page = f"http://testserver/runs/{run['id']}"
+    [before] = loopeng.json("show", run["id"], "--diff")
+    repo.git("merge", "--quiet", "feature")
+
+    assert "its diff has changed" in loopeng("approve", run["id"], "--commit", head).refusal(1)
+    open_page = api.get(page, headers={"Loopeng-Shown": f"{before['base']}..{head}"}).text
+    assert ("Its diff has changed" in open_page, "Approve and" in open_page) == (True, False)
+    assert api.post(f"{page}/approve", data={"commit": head, "base": before["base"]}).is_error
+    assert ("-new" in before["diff"], "-new" in api.get(f"/runs/{run['id']}/diff").text) == (
+        False,
+        True,
+    )
+    assert f'name="base" value="{feature}"' in api.get(page).text
+    api.post(f"{page}/approve", data={"commit": head, "base": feature})
+    eventually(lambda: loopeng.show(run)["change"] == "merged")
+
+
+def test_the_page_follows_what_a_person_does_to_the_branch(loopeng, repo, api, driver):
+    repo.add_loop()
+    run = loopeng.run(expect="proposed")
+
+    def page():
+        driver.poll()
+        return api.get(f"http://testserver/runs/{run['id']}").text
+
+    repo.commit({"answer": "neither\n"})
+    assert "It conflicts with" in page()
+    repo.git("switch", "--quiet", run["branch"])
+    repo.git("merge", "--quiet", "--no-commit", "-s", "ours", "main")
+    repo.commit({"extra": "in the merge\n"})
+    repo.git("switch", "--quiet", "main")
+    assert ("It conflicts with" in page(), "edited by A Person" in page()) == (False, True)
+    repo.git("branch", "--force", run["branch"], repo.commit_on("other", {"other": "work\n"}))
+    assert "no longer has the loop" in page()
+
+
+def test_the_inbox_shows_a_flag_and_leaves_the_decision_to_the_diff(loopeng, repo, api):
+    repo.add_loop(maker=f"{FIX}; echo 'a  # noqa' > a.py", allow={"gate_edits": True})
+    loopeng.run(expect="proposed")
+    inbox = api.get("http://testserver/inbox").text
+    assert ("Flag: it adds a suppression" in inbox, "Approve and" in inbox) == (True, False)
 
 
 def test_a_commit_that_is_pushed_during_the_gate_is_not_merged(slow, loopeng, repo, api, tmp_path):

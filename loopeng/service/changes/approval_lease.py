@@ -67,10 +67,10 @@ class ApprovalLease:
         self.timeline.begin(f"approval: {step}")
         self._listener.report_progress(step)
 
-    def pin(self, commit: str) -> None:
+    def pin(self, commit: str, base: str | None) -> None:
         """Records the commit that is approved, so that no later try merges another."""
-        self.write(commit=commit)
-        self.approval = replace(self.approval, commit=commit)
+        self.write(commit=commit, base=base)
+        self.approval = replace(self.approval, commit=commit, base=base)
 
     def check_may_gate(self) -> None:
         if not self._is_worker:

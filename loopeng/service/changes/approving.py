@@ -8,7 +8,7 @@ import time
 
 import structlog
 
-from loopeng.domain.approval import Approval, ApprovalState
+from loopeng.domain.approval import Approval, ApprovalState, Reviewed
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.run import Actor, Halt
@@ -31,7 +31,7 @@ _WAIT_FOR_OTHER_SECONDS = 3  # so that of two people at once, the second can be 
 
 
 def request(
-    service: Service, run_id: str, change_id: str, actor: Actor, commit: str | None
+    service: Service, run_id: str, change_id: str, actor: Actor, read: Reviewed
 ) -> Approval:
     """Stores an approval, claimed by the caller. Raises if another is in progress or has merged."""
     until, lease = time.monotonic() + _WAIT_FOR_OTHER_SECONDS, service.settings.lease
@@ -41,7 +41,7 @@ def request(
             for other in others:
                 if not approvals.has_worker(db, other.id):
                     approvals.withdraw(db, other.id, "it was interrupted", if_unclaimed=True)
-            added = approvals.add(db, run_id, change_id, actor.name, commit, lease)
+            added = approvals.add(db, run_id, change_id, actor.name, read, lease)
             # Read last, because another approval may have merged it since this one began.
             if (change := changes.get(db, change_id)).state is not ChangeState.OPEN:
                 raise ActionRequired(text.already_decided(change))

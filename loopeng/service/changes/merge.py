@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from loopeng.domain.approval import ApprovalState, why_outdated
+from loopeng.domain.approval import ApprovalState, why_diff_differs, why_outdated
 from loopeng.domain.change import Change, ChangeState, Proposal
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import (
@@ -22,7 +22,7 @@ from loopeng.service.changes.approval_lease import ApprovalLease
 from loopeng.service.changes.regate import GateRecorder, gate_again
 from loopeng.service.context import Service
 from loopeng.service.source import Source
-from loopeng.store import attempts, changes
+from loopeng.store import attempts, changes, diffs
 from loopeng.store.database import now
 from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
@@ -91,7 +91,11 @@ def _gate_and_merge(lease: ApprovalLease, change: Change, source: Source, stagin
         raise ActionRequired(why)
     if fetched != tip:
         raise _not_yet(change)
-    lease.pin(tip)
+    with service.db.transaction(read_only=True) as db:
+        diff = diffs.find(db, change.id, tip)
+    if why := why_diff_differs(lease.approval, diff):
+        raise ActionRequired(why)
+    lease.pin(tip, diff.base if diff else None)
     merged = _combine(staging, base.commit, tip, change)
     if merged != head:
         lease.check_may_gate()

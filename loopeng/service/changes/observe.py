@@ -123,14 +123,15 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
         if merge := git_history.find_merge_commit(git, start, work, base, change.id):
             if pull and not merge.is_certain:  # the forge would know if this pull request did it
                 return replace(superseded, why=f"{change.target} has it already")
-            merged = _merged(found, git, start, change.head, merge.commit)
-            return merged if work == (fetched or change.head) else replace(merged, human_tip=None)
+            ended = _merged(found, git, start, change.head, merge.commit)
+            return ended if work == (fetched or change.head) else replace(ended, human_tip=None)
     if pull and pull.state is PullState.CLOSED:
         why = _last_comment(source, pull, on_forge.actor)
         return replace(on_forge, state=ChangeState.CLOSED, why=why)
     if tip is None and pull is None:
         return replace(found, state=ChangeState.CLOSED, why="its branch was deleted")
-    return replace(found, conflicts=bool(git_history.merge(git, base, change.head).conflicts))
+    merged = git_history.merge(git, base, fetched or change.head)
+    return replace(found, conflicts=bool(merged.conflicts))
 
 
 def _merged(found: _Finding, git: Git, start: str, head: str, commit: str) -> _Finding:
@@ -152,14 +153,21 @@ def _has_diff(service: Service, change: Change) -> bool:
 def _new_diff(
     service: Service, seen: Change, found: _Finding, source: Source, staging: Staging
 ) -> WholeDiff | None:
-    """Reads the diff of an open change's head, unless that is stored."""
+    """Reads the diff of an open change's head, unless the stored one is still right."""
     change, git, target = replace(seen, human_tip=found.human_tip), staging.git, source.base.commit
-    if found.state is not ChangeState.OPEN or _has_diff(service, change) or not git.has(change.tip):
+    if found.state is not ChangeState.OPEN or not git.has(change.tip):
         return None
     base = git_history.merge_base(git, target, change.tip) or target
+    with service.db.transaction(read_only=True) as db:
+        stored = diffs.find(db, change.id, change.tip)
+    if stored and stored.base == base:
+        return None
     by_people = git_history.commits_of_people(git, change.tip, change.head, target)
     secrets = Secrets.of_worker(source.repo.all_secrets)
-    return review_diff.read(staging, base, change.tip, secrets, by_people)
+    whole = review_diff.read(staging, base, change.tip, secrets, by_people)
+    is_rewritten = not git.is_ancestor(change.head, change.tip)
+    facts = {"has_changed": bool(stored), "lacks_loops_commit": is_rewritten}
+    return replace(whole, diff=whole.diff.model_copy(update=facts))
 
 
 def _last_comment(source: Source, pull: Pull, actor: Actor) -> str:

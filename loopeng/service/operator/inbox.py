@@ -8,7 +8,7 @@ from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.store import approvals, confirmations, run_views
+from loopeng.store import approvals, attempts, confirmations, run_views
 from loopeng.store.run_views import Filter
 
 MAX_OF_A_KIND = 500
@@ -19,9 +19,15 @@ def waiting(service: Service) -> list[Waiting]:
         changes = run_views.awaiting_review(db, MAX_OF_A_KIND)
         calls = confirmations.waiting(db, MAX_OF_A_KIND)
         asked = approvals.of_changes(db, [str(run.change_id) for run in changes])
+        flags = attempts.flags_of(db, [run.id for run in changes])
     latest = {one.change_id: Approval(**vars(one)) for one in asked}
     found: list[Waiting] = [
-        WaitingRun(kind="change", approval=latest.get(str(run.change_id)), **dict(run))
+        WaitingRun(
+            kind="change",
+            approval=latest.get(str(run.change_id)),
+            flags=flags.get(run.id, []),
+            **dict(run),
+        )
         for run in changes
     ]
     found += [WaitingCall(**dict(call)) for call in calls]

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from loopeng.domain.approval import ApprovalState, parse_commit, why_outdated
+from loopeng.domain.approval import ApprovalState, Reviewed, parse_commit, why_outdated
 from loopeng.domain.change import Change, ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError, Unavailable
 from loopeng.domain.run import Actor
@@ -35,14 +35,18 @@ def approve(
     listener: ProgressListener,
     deadline: Deadline,
     commit: str | None = None,
+    base: str | None = None,
 ) -> Decided:
-    """Merges a change, or makes a call. With `commit`, it merges that head or does nothing."""
+    """Merges a change, or makes a call. With `commit`, it merges that head or does nothing.
+
+    A page also names the `base` of the diff that it showed.
+    """
     commit = parse_commit(commit)
     if not commit and (call := calls.find(service, key, _LEAVES_ONLY_CALLS)):
         calls.make(service, call, actor, deadline)
         return _decided_call(service, call)
     run_id, change = _open_change(service, key)
-    own = approving.request(service, run_id, change.id, actor, commit)
+    own = approving.request(service, run_id, change.id, actor, Reviewed(commit, parse_commit(base)))
     if (
         ended := approving.complete(service, own, listener, deadline)
     ).state is ApprovalState.MERGED:

@@ -77,6 +77,7 @@ approvals = table(
     required("change_id", Text, index=True),
     required("who", Text),
     sa.Column("commit", Text),
+    sa.Column("base", Text),
     required("at", Instant),
     required("state", Choice(ApprovalState)),
     required("claim", sa.Integer),

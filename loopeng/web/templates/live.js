@@ -51,7 +51,7 @@ async function refresh() {
   if (!main.dataset.live) return;
   try {
     if (document.hidden) return;
-    const shown = document.querySelector("[data-commit]")?.dataset.commit;
+    const shown = document.querySelector("[data-version]")?.dataset.version;
     const { status, page } = await load(location.href, shown && { "Loopeng-Shown": shown });
     if (status !== 200) return warn({ 401: "signed-out", 404: "gone" }[status] ?? "no-answer");
     update(main, page.querySelector("main"));
@@ -82,6 +82,12 @@ function watchForMore() {
   for (const link of document.querySelectorAll("details[open] a.more")) inView.observe(link);
 }
 
+// A double click sends a form once.
+let sentAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.timeStamp - sentAt < 1000) event.preventDefault();
+  sentAt = event.timeStamp;
+});
 document.addEventListener("toggle", watchForMore, true);
 document.addEventListener("click", (event) => {
   const target = event.target.closest("a[href^='#file-']")?.hash;

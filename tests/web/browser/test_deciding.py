@@ -124,6 +124,7 @@ def test_a_slow_approval_runs_on_a_worker_and_outlives_each_process(
         one.sees("dana", "gating again", within="#approval")
         one.sees("still checking")
         expect(one.button(APPROVE)).to_have_count(0)
+        expect(one.button("Reject")).to_be_visible()
     eli.check_page()
     assert "dana is merging it" in loopeng("approve", run["id"]).refusal(1)
 

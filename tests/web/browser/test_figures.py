@@ -84,7 +84,7 @@ def test_the_pages_the_digest_and_the_metrics_agree(apply, people, driver, loope
     for name in ("paid", "free"):
         wanted = from_metrics(value, loop=name)
         row = dana.page.locator("tr", has_text=f"shop/{name}").locator(".number").all_inner_texts()
-        columns = ("rate", "per run", "approvals", "corrections", "gate failures")
+        columns = ("rate", "per run", "interventions", "corrections", "gate failures")
         assert row == [wanted[key] for key in columns]
         check_tiles(eli, f"/loops/shop/{name}", wanted)
 

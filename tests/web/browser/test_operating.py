@@ -8,13 +8,18 @@ from playwright.sync_api import expect
 
 from loopeng.service.monitoring import health
 from loopeng.web.access import COOKIE
+from tests.support import projects
 from tests.support.repos import loop_text
 
 LONG_NAME = "check-every-link-of-the-customer-handbook-and-of-the-supplier-portal"[:60]
 
 
-def test_output_is_shown_live_and_kept_after_a_cancel(apply, people, driver, loopeng, repo):
-    repo.add_loop(maker="for n in $(seq 600); do echo tick $n; sleep 1; done")
+def test_output_is_shown_live_and_kept_after_a_cancel(
+    apply, people, driver, loopeng, repo, monkeypatch
+):
+    ticks = 'import time\nfor n in range(600): print("tick", n); time.sleep(1)'
+    monkeypatch.setenv("PATH", projects.BIN, prepend=":")
+    repo.add_loop(maker=f"python -c '{ticks}'")
     apply()
     dana, eli = people()
     dana.open("/loops/shop/fix").press("Run now")
@@ -23,7 +28,7 @@ def test_output_is_shown_live_and_kept_after_a_cancel(apply, people, driver, loo
     with ThreadPoolExecutor() as worker:
         worker.submit(driver.worker.run_waiting)
         try:
-            dana.sees("live output", "tick 1", "tick 3")
+            dana.sees("Live output", "tick 1", "tick 3")
             dana.sees("in progress", within="#timeline")
             eli.open(run).stop_updates().press("Cancel")
             dana.press("Cancel")
@@ -34,7 +39,7 @@ def test_output_is_shown_live_and_kept_after_a_cancel(apply, people, driver, loo
             loopeng("cancel", run["id"])
     eli.press("Cancel the run")
     eli.sees("cancelled by dana")
-    eli.open(run).sees("output until it was cut off", "tick 3")
+    eli.open(run).sees("Output until it was cut off", "tick 3")
     assert "tick 3" in loopeng("show", run["id"]).out
 
 
@@ -140,6 +145,9 @@ def test_signing_out_ends_the_session_on_every_replica(apply, people):
     dana.press("Sign out")
     eli.sees("You are signed out", within=".warnings")
     assert (status(dana), status(eli)) == (401, 401)
+    eli.press("Pause all")
+    eli.press("Pause the fleet")
+    eli.sees("You were signed out, so nothing was done")
 
 
 def test_a_long_name_fits_a_phone_and_one_run_reads_well(apply, people, driver, repo):

@@ -60,6 +60,7 @@ def _add_for_reviews() -> None:
         sa.Column("change_id", sa.Text(), nullable=False),
         sa.Column("who", sa.Text(), nullable=False),
         sa.Column("commit", sa.Text()),
+        sa.Column("base", sa.Text()),
         sa.Column("at", _INSTANT, nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("claim", sa.Integer(), nullable=False),
