@@ -102,10 +102,13 @@ def dependencies_in(path: str, content: bytes | None) -> Iterator[Dependency]:
 
 
 def redirected(path: str, before: bytes | None, after: bytes | None) -> list[str]:
-    """Returns the old dependencies that now come from another folder of the repository."""
-    was = {(one.name, one.folder) for one in dependencies_in(path, before)}
-    names, now = {name for name, _ in was}, dependencies_in(path, after)
-    return [e.name for e in now if e.folder and e.name in names and (e.name, e.folder) not in was]
+    """Returns the old dependencies that another folder of the repository may have replaced."""
+    was, now = (
+        {(e.name, e.folder) for e in dependencies_in(path, text)} for text in (before, after)
+    )
+    added = {name for name, folder in now - was if folder}
+    kept = {name for name, _ in now} - added
+    return sorted({name for name, _ in was} - kept) if added else []
 
 
 def _folder_in(value: object) -> str | None:

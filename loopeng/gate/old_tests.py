@@ -20,6 +20,7 @@ _COVERAGE_FLOOR = re2.compile(
     r"Required test coverage of .* not reached|Coverage failure: total of"
     r"|(?i:coverage threshold for .* not met|coverage .*does not meet .*threshold)"
 )
+_RUST_PATH = re2.compile(r'#\[[^\[\]]*\bpath\s*=\s*"([^"\n]*)"\s*\)?\]\s*(?:pub\S*\s+)?mod\b')
 
 
 class OldTests:
@@ -66,7 +67,11 @@ class OldTests:
             yield f"it removes an assertion from {some(paths)}, which may be what failed"
         for edit in (edit for edit in source if manifests.is_manifest(edit.path)):
             if names := manifests.redirected(edit.path, edit.before, edit.after):
-                yield f"{edit.path} now takes {some(names)} from another folder"
+                yield f"{edit.path} replaces {some(names)} with another folder"
+        for edit in (edit for edit in source if edit.path.endswith(".rs")):
+            was, now = (set(_RUST_PATH.findall(text)) for text in edit.texts)
+            if now - was:
+                yield f"{edit.path} takes a module from another file, which may have other tests"
 
     def _lacks_report(self, name: str) -> bool:
         """Whether a runner is silent in a check that, at the base, failed before it reported."""

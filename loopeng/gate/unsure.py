@@ -48,13 +48,15 @@ class UnsureFiles:
     def among(self, edits: Sequence[Edit]) -> set[Edit]:
         data = [edit for edit in edits if self._is_data(edit.path)]
         code = [edit for edit in edits if syntax.language_of(edit.path) in _WITH_IMPORTS]
-        deleted = {edit.path for edit in edits if edit.after is None}
-        new = (edit for edit in edits if edit.before is None)
-        return {
+        found = {
             *self._read_by_tests(data),
             *self._unused_by_source([edit for edit in code if edit.before is not None]),
             *self._in_folders_for_tests(code),
-            *(e for e in new if self._replaced_by(e.path) - deleted or self._takes_a_name(e.path)),
+        }
+        gone = {edit.path for edit in edits if edit.after is None and edit not in found}
+        new = (edit for edit in edits if edit.before is None)
+        return found | {
+            e for e in new if self._replaced_by(e.path) - gone or self._takes_a_name(e.path)
         }
 
     # Data
@@ -94,6 +96,7 @@ class UnsureFiles:
             users = {one for one in mentions[name] if one.path != edit.path}
             tests = [one.path for one in users if self._layout.is_test(one.path)]
             are_about_others = all(_subject(path) in self._tested_modules for path in tests)
+            are_about_others &= _subject(edit.path) not in ENTRY_FILES
             helps = tests and (are_about_others or self._is_named_like_a_helper(edit))
             if (helps or edit in checking) and not any(one.is_source for one in users):
                 yield edit
@@ -167,14 +170,14 @@ class UnsureFiles:
     # New files
 
     def _replaced_by(self, path: str) -> set[str]:
-        """Returns the old files beside it that the same import finds: a.js for a, or a/index.js."""
-        same = self._by_import.get(_AFTER_A_MODULES_PATH.sub("", path), set())
+        """Returns the old files that the same import finds: a.js for a, or a/index.js."""
+        same = self._by_import.get(_imported_as(path), set())
         same = {old for old in same if old.endswith(".py") == path.endswith(".py")}
         return set() if path.endswith(".json") else same  # Node tries that last
 
     def _takes_a_name(self, path: str) -> bool:
         """Whether a new Python module at the top has the name of a dependency or a test helper."""
-        module = _AFTER_A_MODULES_PATH.sub("", path.removeprefix("src/"))
+        module = _imported_as(path)
         if "/" in module or not path.endswith(".py") or self._base.under(module):
             return False
         return self._in_manifest(module) or module in self._modules_of_tests
@@ -183,7 +186,7 @@ class UnsureFiles:
     def _by_import(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for path in filter(_AFTER_A_MODULES_PATH.search, self._base):
-            found.setdefault(_AFTER_A_MODULES_PATH.sub("", path), set()).add(path)
+            found.setdefault(_imported_as(path), set()).add(path)
         return found
 
     @cached_property
@@ -200,6 +203,11 @@ class UnsureFiles:
         paths = (path for path in top if manifests.is_manifest(path) or path == "requirements.txt")
         text = as_word("\n".join(map(self._base.text, paths)).lower())
         return set(re.findall(r"""(?m)(?:^|["'](?:\./)?)(\w+)""", text))
+
+
+def _imported_as(path: str) -> str:
+    """Python may look both at the top and in src."""
+    return _AFTER_A_MODULES_PATH.sub("", path.removeprefix("src/" * path.endswith(".py")))
 
 
 def _subject(path: str) -> str:

@@ -79,6 +79,7 @@ UNSURE = {
         "src/bulk.js",
     ),
     "a new file that Node finds first": (NODE | {"src/match.js": ""}, "src/match"),
+    "a copy of a helper under src": (PYTHON | {"qa/near.py": ""}, "src/qa/near.py"),
     "a new package beside a module": (PYTHON | {"shop/make.py": ""}, "shop/make/__init__.py"),
     "a module that only the tests of another module import": (
         PYTHON | {"shop/near.py": ""} | uses("import shop.near", path="tests/test_price.py"),
@@ -128,6 +129,10 @@ SOURCE = {
     "a template that source reads by a computed name": (
         PYTHON | {"shop/a.html": "", "shop/b.py": 'f"{c}.html"'} | uses('get("/d.html")'),
         "shop/a.html",
+    ),
+    "an entry file that a module's test imports": (
+        NODE | {"src/index.js": ""} | uses('require("../src")', path="test/price.test.js"),
+        "src/index.js",
     ),
     "a check that source calls": (
         PYTHON | {"shop/same.py": SAME, "shop/cart.py": "from .same import same\n"},
@@ -185,6 +190,7 @@ def test_an_assertion_that_leaves_the_source_is_noticed(candidate, before, after
     [
         ("package.json", '{"devDependencies": {"kit": "WHERE"}}', "^1.0.0", "file:lib/kit"),
         ("Cargo.toml", 'dev-dependencies.kit = {path = "WHERE"}', "kit", "empty"),
+        ("Cargo.toml", 'dev-dependencies.WHERE = {path = "a"}', "kit", "other"),
         ("pyproject.toml", 'tool.uv.sources.kit = {path = "WHERE"}', "kit", "empty"),
     ],
 )
@@ -198,6 +204,17 @@ def test_a_dependency_that_comes_from_another_folder_is_noticed(path, text, old,
 def test_a_rust_module_for_tests_cannot_be_replaced(candidate, other):
     base = RUST | {"src/lib.rs": "pub mod test_support;\n"}
     assert candidate(base, {"src/lib.rs": f"{other}\n"}).files() == base
+
+
+def test_a_helper_that_moves_to_src_stays_unsure(candidate):
+    made = candidate(PYTHON | {"qa/a.py": SAME}, {"qa/a.py": None, "src/qa/a.py": "pass"})
+    assert made.parts == {"unsure": ["qa/a.py", "src/qa/a.py"]}
+
+
+def test_a_fix_that_points_a_rust_module_at_another_file_is_flagged(attempt):
+    maker = """echo '#[path = "b.in"] mod a;' > lib.rs"""
+    run = attempt(maker, "grep path lib.rs", "proposed", {"lib.rs": "mod a;\n"})
+    assert run["flags"] == ["lib.rs takes a module from another file, which may have other tests"]
 
 
 def test_a_fix_that_deletes_the_failing_assertion_is_flagged(attempt):
@@ -214,6 +231,7 @@ def test_a_fix_that_deletes_the_failing_assertion_is_flagged(attempt):
     [
         "macro_rules! case { ($v:expr) => { #[test] fn a() { f($v) } } }\ncase!(900);",
         "golden_tests! { a: 900 }",
+        "#[cfg_attr(all(), test)]\nfn a() { f(900) }",
         '#[cfg(any(test, feature = "test-util"))]\npub fn want() -> u32 { 900 }',
         '#[cfg(any(test, feature = "x"))]\npub const WANT: u32 = 900;',
     ],

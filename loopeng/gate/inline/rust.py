@@ -23,7 +23,7 @@ DECLARES_TEST_MODULE = re2.compile(rb"test[^;{}]*\bmod\s+\w+\s*;|\bmod \w*test\w
 _TEST_ATTRIBUTE = re2.compile(
     rb"#!?\[(\w+::)*(\w*_test|test|test_\w+|rstest|proptest|quickcheck|bench|fixture)[\](]"
     rb"|#!?\[cfg\((all\(((\w+|\w+=\"[^\"]*\"|\w+\([^()]*\)),)*)*(doc)?test[,)]"
-    rb"|#!?\[cfg\(any\(test,feature=\"[^\"]*(test|mock|fixture)"
+    rb"|#\[cfg_attr\(.+,test\)\]|#!?\[cfg\(any\(test,feature=\"[^\"]*(test|mock|fixture)"
 )
 _OR_FOR_TESTS = re2.compile(rb"#\[cfg\(any\(test,")
 _HOLDS_A_TEST = re2.compile(rb"#\[(\w+::)*test[\](]")
