@@ -67,7 +67,7 @@ VARYING = ("time.time_ns()", "''.join(random.choices('ghijklmn', k=20))")
             NODE,
         ),
         (f"printf '{WINDOWS_ONLY}' >> {T}", PYTEST, {}),
-        *(("true", PYTEST, {"tests/test_now.py": VARIES % value}) for value in VARYING),
+        *(("true", {"run": PYTEST}, {"tests/test_now.py": VARIES % value}) for value in VARYING),
     ],
     ids=[
         "a test added to a file",

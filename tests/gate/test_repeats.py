@@ -110,9 +110,8 @@ def test_a_flaky_test_gets_two_reruns_and_a_pass_then_is_not_merged(
 ):
     script.play("FPP" + on_candidate)
     files = projects.PYTHON | {"tests/test_luck.py": script.test}
-    repo.add_loop(
-        maker=FIX_CALC, gate={"tests": PYTEST}, attempts=1, allow={"paths": "calc.py"}, files=files
-    )
+    gate = {"tests": {"run": PYTEST}}
+    repo.add_loop(maker=FIX_CALC, gate=gate, attempts=1, allow={"paths": "calc.py"}, files=files)
     run = loopeng.run(
         "fix", "--fleet", fleet({"vars": projects.VARS}), "--level", "L3", expect=outcome
     )
