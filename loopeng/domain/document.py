@@ -16,7 +16,8 @@ from loopeng.domain.errors import Invalid
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
-MAX_VALUES = 100_000  # with aliases expanded
+MAX_VALUES, MAX_CHARACTERS = 100_000, 4_000_000  # with aliases expanded
+MAX_KEY = 1024  # characters, as YAML allows without a `?`. Each error below a key repeats it
 
 Place = tuple[str | int, ...]
 _QUOTE = "put the value in quotes"
@@ -108,8 +109,8 @@ class _Reader:
     def __init__(self, document: Document, stream: Iterator[Any]) -> None:
         self._document = document
         self._stream = stream
-        self._anchors: dict[str, tuple[Any, int]] = {}  # the value, and its size
-        self._size = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, and its two sizes
+        self._values = self._characters = 0
 
     def read(self) -> None:
         values = (event for event in self._stream if isinstance(event, events.NodeEvent))
@@ -127,8 +128,8 @@ class _Reader:
             self._record(event, f"YAML reads a leading ! as a tag; {_QUOTE}")
         if len(place) > MAX_DEPTH:
             self._fail(event, f"this is nested more than {MAX_DEPTH} deep; flatten it")
-        size_before = self._size
-        self._grow(event, 1)
+        values, characters = self._values, self._characters
+        self._grow(event, 1, len(getattr(event, "value", "")))
         value: Any
         if isinstance(event, events.MappingStartEvent):
             value = self._mapping(place, bool(event.flow_style))
@@ -137,7 +138,11 @@ class _Reader:
         else:
             value = None if not event.style and event.value in ("", "~", "null") else event.value
         if event.anchor:
-            self._anchors[event.anchor] = value, self._size - size_before
+            self._anchors[event.anchor] = (
+                value,
+                self._values - values,
+                self._characters - characters,
+            )
         return value
 
     def _mapping(self, place: Place, is_braced: bool) -> dict[str, Any]:
@@ -147,6 +152,9 @@ class _Reader:
                 self._fail(key, f"YAML reads these brackets as a key; {_QUOTE}")
             if "\N{NO-BREAK SPACE}" in key.value:
                 self._fail(key, "this line has a no-break space; retype it")
+            if len(key.value) > MAX_KEY:
+                self._fail(key, f"this key has over {MAX_KEY} characters; shorten it")
+            self._grow(key, 0, len(key.value))
             first = self._document.lines.setdefault((*place, key.value), self._line(key))
             event = next(self._stream)
             value = self._value(event, (*place, key.value))
@@ -167,14 +175,18 @@ class _Reader:
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             self._fail(event, f"YAML reads a leading * as an alias; {_QUOTE}")
-        value, size = self._anchors[event.anchor]
-        self._grow(event, size)
+        value, values, characters = self._anchors[event.anchor]
+        self._grow(event, values, characters)
         return value
 
-    def _grow(self, event: Any, size: int) -> None:
-        self._size += size
-        if self._size > MAX_VALUES:
+    def _grow(self, event: Any, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES:
             self._fail(event, f"the file has over {MAX_VALUES} values; use fewer aliases")
+        if self._characters > MAX_CHARACTERS:
+            why = f"aliases make the file longer than {MAX_CHARACTERS} characters"
+            self._fail(event, f"{why}; use fewer aliases")
 
     def _line(self, event: Any) -> int:
         return self._document.first_line + int(event.start_mark.line)

@@ -4,6 +4,7 @@ So a lost or repeated message changes only how soon a run starts.
 """
 
 import contextlib
+import ssl
 from collections.abc import Iterator, Mapping
 
 from celery import Celery
@@ -40,6 +41,10 @@ class Broker:
             broker_channel_error_retry=True,  # or the errors of a Redis failover end the worker
             worker_enable_remote_control=False,
         )
+        if self._url.startswith("rediss://"):
+            # Or kombu accepts any certificate. Any `ssl_` option in the URL replaces this, and
+            # then redis-py's defaults apply, which check the certificate and the host name too.
+            self.app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
         if broker_url:
             self.app.conf.update(
                 worker_prefetch_multiplier=1,
@@ -77,5 +82,9 @@ class Broker:
                 f"cannot reach the broker {maybe_sanitize_url(self._url)} "
                 f"({one_line(str(error)).rstrip('.')}); check LOOPENG_BROKER_URL"
             ) from error
-        except ValueError:
+        except (KeyError, TypeError, ValueError):  # the first two for an `ssl_` option
+            if "ssl_" in self._url.partition("?")[2]:
+                raise Invalid(
+                    "LOOPENG_BROKER_URL is wrong; compare it with docs/how-to/use-tls.md"
+                ) from None
             raise Invalid("LOOPENG_BROKER_URL is wrong; write redis://HOST:PORT/0") from None

@@ -51,6 +51,8 @@ class Database:
                 if self.file:
                     # IMMEDIATE waits for other writers, where a plain BEGIN would fail later.
                     db.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
+                elif setting := db.info.get("set_in_each_transaction"):
+                    db.exec_driver_sql(f"SET LOCAL {setting}")
                 yield db
         except (sa.exc.IntegrityError, sa.exc.DataError):
             raise  # a bug in loopeng
@@ -162,17 +164,18 @@ def _postgresql(url: sa.URL, lease_seconds: float) -> sa.Engine:
                 raise sa.exc.InvalidatePoolError from error
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
+    def configure(connection: Any, record: Any) -> None:
         # A frozen worker must not keep its locks past its lease.
-        milliseconds = max(1000, int(lease_seconds * 500))
-        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
-        # Prepared statements save most of the server's work, but a pooler may not support them.
+        setting = f"idle_in_transaction_session_timeout = {max(1000, int(lease_seconds * 500))}"
         # A pooler is detected by the made-up process id that it sends when a client connects.
         if (
             connection.execute("SELECT pg_backend_pid()").fetchone()[0]
             == connection.info.backend_pid
         ):
-            connection.prepare_threshold = 1
+            connection.execute(f"SET {setting}")
+            connection.prepare_threshold = 1  # prepared statements save most of the server's work
+        else:  # each transaction may get another session, so none may rely on a session's state
+            record.info["set_in_each_transaction"] = setting
         connection.commit()
 
     return engine

@@ -25,7 +25,7 @@ class Output:
     """Keeps the start and the end of a stream of any length."""
 
     def __init__(self, keep: int) -> None:
-        self._head_size = keep // 2
+        self._head_size = max(keep // 2, keep - KEPT_BYTES)  # each `add` moves the end
         self._keep = keep
         self.data = bytearray()
         self.left_out = 0

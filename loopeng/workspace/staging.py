@@ -4,18 +4,19 @@ import contextlib
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import re2
 
-from loopeng.domain.text import digest
+from loopeng.domain.text import digest, some
+from loopeng.domain.units import show_size
 from loopeng.workspace import files
 from loopeng.workspace.git import succeeded
 from loopeng.workspace.mirror import Mirror, use_lock
 from loopeng.workspace.process import KEPT_BYTES, Output
-from loopeng.workspace.tree import Edit, Tree, read_blobs
+from loopeng.workspace.tree import Edit, TooLarge, Tree, read_blobs
 
 # Git compares each deleted file with each new one. With more than this many of each, it finds
 # only the renames that keep a file's content or its name.
@@ -56,11 +57,22 @@ class Staging:
     def edits(self, base: str, commit: str) -> list[Edit]:
         changed = self.changed(base, commit)
         ids = {blob for about in changed.values() for blob in about[2:] if blob.strip("0")}
-        content = read_blobs(self.git, ids)
+        try:
+            content = read_blobs(self.git, ids)
+        except TooLarge as error:
+            raise TooLarge(f"{error}: {self._largest(changed, ids)}") from None
         return [
             Edit(path, content.get(old), content.get(new), mode, f"{old_mode} {old}")
             for path, (old_mode, mode, old, new) in changed.items()
         ]
+
+    def _largest(self, changed: Mapping[str, Sequence[str]], ids: Collection[str]) -> str:
+        """Names the largest changed files, each with the larger of its two sizes."""
+        listed = self.git.line("cat-file", "--batch-check", stdin="\n".join(ids).encode())
+        rows = (row.split() for row in listed.splitlines())
+        size_of = Counter({row[0]: int(row[-1]) for row in rows if row[-1].isdigit()})
+        sizes = Counter({path: max(size_of[a], size_of[b]) for path, (*_, a, b) in changed.items()})
+        return some([f"{path} has {show_size(size)}" for path, size in sizes.most_common()], most=3)
 
     def undo(self, commit: str, edits: Sequence[Edit]) -> str:
         """Returns a new commit on `commit` that reverts these edits."""

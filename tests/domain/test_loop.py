@@ -197,6 +197,20 @@ def test_aliases_cannot_make_a_small_file_huge():
     assert "fewer aliases" in refusal(with_line("\n".join(lines)))
 
 
+@pytest.mark.parametrize(
+    "anchored",
+    ["x" * 25_000, f"[{'x' * 25_000}]", f"{{{'x' * 1000}: y}}"],
+    ids=["a value", "a list", "a key"],
+)
+def test_aliases_cannot_repeat_a_long_text_without_end(anchored):
+    lines = f"a: &a {anchored}\nb: [{', '.join(['*a'] * 20_000)}]"
+    assert "longer than 4000000 characters; use fewer aliases" in refusal(with_line(lines))
+
+
+def test_a_key_is_too_short_to_make_the_errors_below_it_huge():
+    assert "over 1024 characters" in refusal(with_line(f"gate:\n  ? {'x' * 25_000}\n  : {{a: b}}"))
+
+
 @pytest.mark.parametrize("name", ["a--b", "a..b", "a~b", "-a", "a.lock"])
 def test_a_name_that_cannot_name_a_branch_is_refused(name):
     assert "rename it" in refusal(CLEAN, name)

@@ -18,6 +18,7 @@ KEY = "a-providers-key-0123456789"
             "id now contains a private key",
         ),
         ("head -c 5000001 /dev/zero > huge", "huge is larger than `allow.max_file`, 5MB"),
+        ("truncate -s 110MB huge", "more than 100 MiB: huge has 110MB"),
         ("ln -s /etc/passwd out", "out is a link out"),
         ("ln -s ../.. tests/out", "tests/out is a link out"),
         ("ln -s . here; ln -s here/.. out", "out is a link out"),

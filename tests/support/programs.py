@@ -25,6 +25,8 @@ class Package:
 PACKAGES = {
     "initdb": Package("postgresql", "postgresql"),
     "redis-server": Package("redis-server", "redis-server"),
+    "pgbouncer": Package("pgbouncer", None),
+    "tinyproxy": Package("tinyproxy-bin", None),
     "bwrap": Package("bubblewrap", "bubblewrap"),
     "ip": Package("iproute2", None),
     "bc": Package("bc", None),

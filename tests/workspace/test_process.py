@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 
 import pytest
@@ -42,3 +43,17 @@ def test_a_deadline_ends_the_child_and_its_children(long_sleep):
     with pytest.raises(TimeoutError):
         process.run(["sh", "-c", f"{sleep} & {sleep}"], deadline)
     assert not processes_with(mark)
+
+
+def test_output_beyond_a_large_limit_costs_no_more_than_output_within_it():
+    output, chunk = process.Output(50 * 2**20), bytes(2**16)
+
+    def seconds_for_50_mib():
+        began = time.thread_time()
+        for _ in range(800):
+            output.add(chunk)
+        return time.thread_time() - began
+
+    within, beyond = seconds_for_50_mib(), seconds_for_50_mib()
+    assert output.left_out == 50 * 2**20
+    assert beyond < 3 * within

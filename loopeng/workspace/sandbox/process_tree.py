@@ -8,7 +8,7 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from loopeng.domain.fleet import Limits
@@ -116,6 +116,12 @@ class Watchdog:
         top, before = f"{self._shell}/root/sys/fs/cgroup", self._events.get(event, 0)
         self._events[event] = max(_number(f"{top}/{file}", event) or 0 for file in files)
         return self._events[event] > before
+
+
+def memory_of(pids: Iterable[int]) -> int:
+    """Returns the bytes that they hold. It is quick, and counts a shared page for each of them."""
+    kinds = ("RssAnon:", "RssShmem:")
+    return 1024 * sum(_number(f"{pid}/status", kind) or 0 for pid in pids for kind in kinds)
 
 
 def _uses_more_memory(pids: list[int], limit: int) -> bool:

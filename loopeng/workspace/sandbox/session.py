@@ -24,7 +24,7 @@ from loopeng.domain.units import show_size
 from loopeng.workspace import files, process, snapshot
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 from loopeng.workspace.process import KEPT_BYTES, Finished, Output
-from loopeng.workspace.sandbox import process_tree, proxy_port
+from loopeng.workspace.sandbox import memory_guard, process_tree, proxy_port
 from loopeng.workspace.sandbox.interface import Access, Launch, Sandbox
 from loopeng.workspace.sandbox.pipes import Pipes, Sink
 from loopeng.workspace.sandbox.process_tree import Watchdog
@@ -69,6 +69,8 @@ class Session:
             start = _START.format(blocks=access.limits.file // 512)
             self._shell = _Shell(launch, access.folder, self._pipes, start)
             undo.callback(self._shell.end)
+            if not launch.has_cgroup:  # a container's memory does not count as the worker's
+                undo.enter_context(memory_guard.GUARD.watching(self))
             self._closing = undo.pop_all()
 
     @property
@@ -177,6 +179,24 @@ class Session:
 
     def listening_sockets(self) -> set[str]:
         return process_tree.listening_sockets(shell) if (shell := self._pid()) else set()
+
+    def memory_used(self) -> int:
+        shell = None if self.has_ended else self._shell.pid
+        return process_tree.memory_of(process_tree.descendants(shell)) if shell else 0
+
+    def kill_largest(self, why: str) -> list[int]:
+        """Kills the running command, and the background if that holds more. Returns the pids."""
+        with self._watching:
+            if self.has_ended or not (shell := self._shell.pid):
+                return []
+            everything, keep_alive = process_tree.descendants(shell), self._background
+            killed = [] if keep_alive is None else process_tree.descendants(shell, but=keep_alive)
+            if keep_alive is not None:
+                self._exceeded_limit = why
+            if 2 * process_tree.memory_of(killed) < process_tree.memory_of(everything):
+                self.background_killed, keep_alive, killed = why, [], everything
+            process_tree.kill_descendants(shell, but=keep_alive or ())
+            return killed
 
     def _pid(self) -> int | None:
         """Waits for the shell and returns its pid. None if it has ended or is not visible."""
