@@ -27,7 +27,7 @@ from tests.support.repos import PERSON
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
 PAGES += (ROOT / "ops/runbooks").iterdir()
 # Their YAML is for Helm and Prometheus.
-OTHER_TOOLS = ("deploy.md", "scale.md", "set-up-monitoring.md", "use-tls.md")
+OTHER_TOOLS = ("deploy.md", "scale.md", "set-up-monitoring.md", "use-tls.md", "fit-the-chart.md")
 
 
 def blocks(language, pages=PAGES):

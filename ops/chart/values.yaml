@@ -18,6 +18,64 @@ env: {}
 # The public URL of the web pages.
 url: http://localhost:8787
 
+# For every object and every pod.
+labels: {}
+annotations: {}
+
+# The account of loopeng's pods. They never get its token for Kubernetes' API.
+serviceAccount:
+  # The job `migrate` then gets an account of its own, NAME-migrate, with the same annotations.
+  create: false
+  # Without `create`, an account that exists. Empty means the namespace's default.
+  name: ""
+  annotations: {}
+
+# For the pods of migrate, beat, web and the workers. Each of those parts takes the same keys:
+# its lists are added to these, its maps are merged with these, and its names replace these.
+# `prometheus` and `grafana` take the keys too, and get nothing from here.
+pods:
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  runtimeClassName: ""
+  # Like secrets.env. Set it in one part to keep a Secret from the others.
+  envSecrets: []
+  # As in a pod: {name: HTTPS_PROXY, valueFrom: ...}. These replace those of `env`.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # A part may also have its own serviceAccountName.
+
+# For the web pages, at the host of `url`.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # The Secret with the host's certificate.
+  tlsSecret: ""
+
+# Both need the Prometheus Operator. `labels` are those by which your Prometheus selects them.
+serviceMonitor: {enabled: false, labels: {}}
+prometheusRule: {enabled: false, labels: {}}
+
+# One for web, and one for each pool. maxUnavailable is a number of pods, or a percentage.
+podDisruptionBudget: {enabled: false, maxUnavailable: 1}
+
+# Denies all traffic but DNS, the release's own, and this.
+networkPolicy:
+  enabled: false
+  # Peers that may connect to web and Grafana, such as the Ingress controller.
+  users: []
+  # Peers that may connect to web and Prometheus: your own Prometheus, or KEDA.
+  monitoring: []
+  # Whether the pods may connect to public addresses.
+  internet: true
+  # Required: egress rules for PostgreSQL and Redis, and any other private address that is needed.
+  egress: []
+
 # The fleet file, applied at each install and upgrade.
 fleet:
   repos: {}
@@ -53,12 +111,9 @@ worker:
   # Needs KEDA. It replaces `replicas` with enough workers for the runs that are busy or could start.
   autoscaling:
     enabled: false
+    # 0 lets an idle pool stop all of its workers.
     min: 1
     max: 10
-  # Like secrets.env, but only for workers.
-  envSecrets: []
-  nodeSelector: {}
-  tolerations: []
 
 # A pool may replace any value of `worker`, and `image`:
 #   c: {image: registry.example/loopeng-c:0.1.0, slots: 4, autoscaling: {enabled: true}}
@@ -97,6 +152,8 @@ grafana:
   enabled: true
   # Grafana's public URL.
   url: http://localhost:3000
+  # Like `ingress`, at the host of that URL.
+  ingress: {enabled: false, className: "", annotations: {}, tlsSecret: ""}
   image: docker.io/grafana/grafana:12.1.1
   # Kubernetes refuses a change to this after the first install.
   storage: {size: 1Gi, className: ""}

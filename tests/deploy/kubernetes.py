@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -45,6 +46,26 @@ class Helm:
         _, err = helm.communicate()
         assert helm.returncode != 0
         return err
+
+
+def pod(workload):
+    return workload["spec"]["template"]["spec"]
+
+
+def container(workload):
+    [only] = pod(workload)["containers"]
+    return only
+
+
+def promtool(*args):
+    done = subprocess.run([need("promtool"), *args], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def documented_values(name):
+    """The values of all the YAML blocks of a how-to guide."""
+    blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / "docs/how-to" / name).read_text())
+    return YAML(typ="safe").load("".join(blocks))
 
 
 class Etcd(Server):
@@ -107,7 +128,8 @@ class ApiServer(Server):
         """Every error and warning that creating it would bring."""
         group = "api" if manifest["apiVersion"] == "v1" else "apis"
         where = manifest["metadata"].get("namespace", "strict")
-        path = f"/{group}/{manifest['apiVersion']}/namespaces/{where}/{manifest['kind'].lower()}s"
+        plural = (manifest["kind"].lower() + "s").replace("sss", "sses").replace("cys", "cies")
+        path = f"/{group}/{manifest['apiVersion']}/namespaces/{where}/{plural}"
         answer = self.call("POST", path, manifest, dryRun="All", fieldValidation="Strict")
         return [*answer.headers.get_list("Warning"), *([] if answer.is_success else [answer.text])]
 
@@ -121,11 +143,14 @@ class ApiServer(Server):
         ).raise_for_status()
 
     def prepare(self):
-        """Adds KEDA's stand-in, and the namespace `strict`, which warns of any privilege."""
+        """Adds the operators' stand-ins, and the namespace `strict`, which warns of privileges."""
         labels = {"pod-security.kubernetes.io/warn": "restricted"}
         namespace = {"metadata": {"name": "strict", "labels": labels}}
         self.call("POST", "/api/v1/namespaces", namespace).raise_for_status()
-        keda = YAML(typ="safe").load(Path(__file__).with_name("scaled-object.yml"))
         definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-        self.call("POST", definitions, keda).raise_for_status()
-        eventually(lambda: self.call("GET", "/apis/keda.sh/v1alpha1/scaledobjects").is_success)
+        paths = []
+        for one in YAML(typ="safe").load_all(Path(__file__).with_name("custom-resources.yml")):
+            self.call("POST", definitions, one).raise_for_status()
+            plural, _, group = one["metadata"]["name"].partition(".")
+            paths.append(f"/apis/{group}/{one['spec']['versions'][0]['name']}/{plural}")
+        eventually(lambda: all(self.call("GET", path).is_success for path in paths))

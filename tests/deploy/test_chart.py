@@ -1,6 +1,5 @@
 import contextlib
 import json
-import subprocess
 import tomllib
 
 import httpx
@@ -8,9 +7,18 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.deploy.compose import PROFILE
-from tests.deploy.kubernetes import CHART, IMAGE, ApiServer, Etcd, Helm
+from tests.deploy.kubernetes import (
+    CHART,
+    IMAGE,
+    ApiServer,
+    Etcd,
+    container,
+    documented_values,
+    pod,
+    promtool,
+)
 from tests.support.metrics import Scrape
-from tests.support.programs import ROOT, need
+from tests.support.programs import ROOT
 from tests.support.repos import loop_text
 from tests.support.waiting import eventually
 
@@ -37,11 +45,7 @@ EVERYTHING = {
     },
     "grafana": {"storage": {"className": "fast"}},
 }
-
-
-@pytest.fixture
-def helm(tmp_path):
-    return Helm(tmp_path)
+FITTED = documented_values("fit-the-chart.md")
 
 
 @pytest.fixture(scope="module")
@@ -51,19 +55,10 @@ def api():
         yield server
 
 
-def pod(workload):
-    return workload["spec"]["template"]["spec"]
-
-
-def container(workload):
-    [only] = pod(workload)["containers"]
-    return only
-
-
 @pytest.mark.parametrize(
     ("release", "values"),
-    [("loopeng", {}), ("a" * 53, EVERYTHING)],
-    ids=["as it comes", "with everything set and the longest name"],
+    [("loopeng", {}), ("a" * 53, EVERYTHING), ("a" * 53, FITTED)],
+    ids=["as it comes", "with everything set and the longest name", "as the guide fits it"],
 )
 def test_kubernetes_accepts_every_object_at_its_strictest(api, helm, release, values):
     objects = helm.render(release, **values)
@@ -89,6 +84,8 @@ def test_kubernetes_catches_a_misspelt_field_and_a_privilege(api, helm):
 def test_an_install_and_an_upgrade_touch_no_worker_until_the_migration_is_done(api, helm):
     helm.server = api
     job = "/apis/batch/v1/namespaces/default/jobs/loopeng-migrate"
+    accounts = "/api/v1/namespaces/default/serviceaccounts"
+    policies = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
 
     def workers():
         names = api.names("/apis/apps/v1/namespaces/default/deployments")
@@ -102,6 +99,8 @@ def test_an_install_and_an_upgrade_touch_no_worker_until_the_migration_is_done(a
         fleet = api.call("GET", "/api/v1/namespaces/default/configmaps/loopeng-fleet").json()
         assert fleet["data"].keys() == {"fleet.yml", *values.get("loopFiles", ())}
         assert workers() == before
+        if account := pod(api.call("GET", job).json()).get("serviceAccountName"):
+            assert account in api.names(accounts) & api.names(policies)
         api.complete(job)
         _, complaints = running.communicate()
         assert running.returncode == 0, complaints
@@ -112,6 +111,9 @@ def test_an_install_and_an_upgrade_touch_no_worker_until_the_migration_is_done(a
     assert workers() == {"default", "c"}
     installers = api.names("/apis/apps/v1/namespaces/kube-system/daemonsets")
     assert installers == {"loopeng-seccomp-default"}
+    deploy(**FITTED | {"grafana": FITTED["grafana"] | EVERYTHING["grafana"]})
+    assert api.names(accounts) == {"loopeng"}
+    assert "loopeng-migrate" not in api.names(policies)  # it would outlive `enabled: false`
 
 
 def profiles(objects):
@@ -164,8 +166,7 @@ def test_the_installer_writes_the_profile_where_the_kubelet_looks_for_it(helm, h
 
 
 def test_the_documented_values_install_the_profile(helm):
-    page = (ROOT / "docs/how-to/deploy.md").read_text()
-    values = YAML(typ="safe").load(page.partition("# values.yaml\n")[2].partition("```")[0])
+    values = documented_values("deploy.md")
     assert profiles(helm.render(**values))["worker-default"]["type"] == "Localhost"
 
 
@@ -196,6 +197,13 @@ def test_a_pool_replaces_only_what_it_names(helm):
         ({"seccomp": {"install": True, "localhostProfile": "ours.json"}}, "not both"),
         ({"seccomp": {"localhostProfile": "/var/lib/ours.json"}}, "localhostProfile"),
         ({"prometheus": {"enabled": False}}, "prometheus.url"),
+        ({"web": {"afinity": {}}}, "afinity"),
+        ({"pods": {"extraEnv": [{"name": "LOOPENG_TOKEN", "value": "x"}]}}, "extraEnv"),
+        ({"ingress": {"enabled": True}}, "takes its host from url"),
+        ({"ingress": {"enabled": True}, "url": "https://a.example/loops"}, "with no path"),
+        ({"networkPolicy": {"enabled": True}}, "networkPolicy.egress"),
+        (FITTED | {"networkPolicy": FITTED["networkPolicy"] | {"users": []}}, ".users"),
+        (FITTED | {"networkPolicy": FITTED["networkPolicy"] | {"monitoring": []}}, ".monitoring"),
     ],
 )
 def test_wrong_values_are_refused_by_name(helm, values, named):
@@ -235,11 +243,6 @@ def test_grafana_gets_the_same_files_and_variables_as_under_compose(helm, compos
     assert {each["name"] for each in container(grafana)["env"]} == composed["environment"].keys()
 
 
-def promtool(*args):
-    done = subprocess.run([need("promtool"), *args], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_prometheus_is_set_to_find_every_web_replica(helm, tmp_path):
     objects = helm.render(**EVERYTHING)
     for path, text in mounted(objects, objects["StatefulSet/loopeng-prometheus"]).items():
@@ -267,7 +270,7 @@ def test_the_autoscaler_counts_a_pools_busy_and_waiting_runs_once(helm, tmp_path
         ]
         for replica in ("one", "two")
     ]
-    workers = "ceil({query} / {threshold})".format(**trigger["metadata"])
+    workers = "ceil(({query}) / {threshold})".format(**trigger["metadata"])
     expected = {"expr": workers, "eval_time": "0m", "exp_samples": [{"value": 3}]}
     test = {"interval": "1m", "input_series": series, "promql_expr_test": [expected]}
     (tmp_path / "test.yml").write_text(json.dumps({"tests": [test]}))
@@ -316,4 +319,6 @@ def test_the_charts_own_commands_and_variables_get_a_run_through(helm, host, rep
     assert metric("loopeng_worker_slots", pool="c") == 3
     for name in ("loopeng_queue_depth", "loopeng_worker_slots_busy"):  # what the autoscaler adds
         assert metric(name, pool="c") is not None
+    polled = 'loopeng_background_job_last_success_timestamp_seconds{name="poll_repos"}'
+    assert polled in httpx.get(f"{url}/metrics", timeout=60).text  # what wakes a pool from zero
     assert worker.stop() == 0

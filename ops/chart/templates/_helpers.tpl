@@ -12,14 +12,73 @@ app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
 {{- define "loopeng.labels" -}}
-{{ include "loopeng.selector" . }}
-app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- $own := include "loopeng.selector" . | fromYaml }}
+{{- $_ := set $own "app.kubernetes.io/version" (first .).Chart.AppVersion }}
+{{- $_ := set $own "app.kubernetes.io/managed-by" (first .).Release.Service }}
+{{- merge $own ((first .).Values.labels | default dict) | toYaml }}
 {{- end }}
 
-{{/* Settings common to all pods. Takes (list $ UID). */}}
+{{/* An object's annotations. Takes (list $ MAP...). Each map overrides those before it. */}}
+{{- define "loopeng.annotations" -}}
+{{- $all := dict }}
+{{- range prepend (rest .) (first .).Values.annotations }}
+{{- $all = mergeOverwrite $all (. | default dict) }}
+{{- end }}
+{{- with $all -}}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The annotations of an object that exists only while the job `migrate` runs. */}}
+{{- define "loopeng.forMigration" -}}
+helm.sh/hook: pre-install,pre-upgrade
+helm.sh/hook-weight: "-1"
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{/* More items for a list that has some already. */}}
+{{- define "loopeng.items" -}}
+{{ with . }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). Empty for the namespace's default account. */}}
+{{- define "loopeng.serviceAccount" -}}
+{{- $account := (first .).Values.serviceAccount | default dict }}
+{{- if $account.create -}}
+{{ $account.name | default (include "loopeng.name" (first .)) }}{{ if eq (last .) "migrate" }}-migrate{{ end }}
+{{- else -}}
+{{ $account.name | default "" }}
+{{- end }}
+{{- end }}
+
+{{/* A part's values on top of `pods`, as YAML. Takes (list $ VALUES COMPONENT). */}}
+{{- define "loopeng.part" -}}
+{{- $shared := (first .).Values.pods | default dict }}
+{{- $own := index . 1 }}
+{{- $part := mustMergeOverwrite (dict "serviceAccountName" (include "loopeng.serviceAccount" .)) (deepCopy $shared) $own }}
+{{- range list "tolerations" "envSecrets" "extraEnv" "extraVolumes" "extraVolumeMounts" }}
+{{- $_ := set $part . (concat (get $shared . | default list) (get $own . | default list)) }}
+{{- end }}
+{{- toYaml $part }}
+{{- end }}
+
+{{/* Takes (list $ PART COMPONENT), and optionally a map of more annotations. */}}
+{{- define "loopeng.podMetadata" -}}
+{{- $part := index . 1 }}
+{{- $component := list (first .) (index . 2) }}
+{{- $selector := include "loopeng.selector" $component | fromYaml -}}
+labels: {{- merge $selector ($part.podLabels | default dict) (include "loopeng.labels" $component | fromYaml) | toYaml | nindent 2 }}
+{{ include "loopeng.annotations" (concat (list (first .) $part.podAnnotations) (slice . 3)) }}
+{{- end }}
+
+{{/* Settings common to all pods. Takes (list $ PART UID). */}}
 {{- define "loopeng.pod" -}}
 automountServiceAccountToken: false
+{{- range $key, $value := pick (index . 1) "serviceAccountName" "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
 {{- /* Service links would add variables named LOOPENG_*. */}}
 enableServiceLinks: false
 securityContext:
@@ -66,6 +125,16 @@ securityContext:
 valueFrom: {secretKeyRef: {name: {{ (first .).Values.secrets.service | quote }}, key: {{ last . }}}}
 {{- end }}
 
+{{/* Takes a list of the names of Secrets. */}}
+{{- define "loopeng.envFrom" -}}
+{{- with . -}}
+envFrom:
+  {{- range . }}
+  - secretRef: {name: {{ quote . }}}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Settings common to loopeng's containers. Takes `root` and `part`, the part's values;
      `token` or `fleet` for a container that needs one; and `sandboxes` for one that runs a loop's
      commands. */}}
@@ -90,15 +159,22 @@ env:
   - {name: LOOPENG_HOME, value: /var/lib/loopeng}
   - {name: LOOPENG_URL, value: {{ quote $values.url }}}
   - {name: LOOPENG_CACHE_GB, value: {{ .part.cacheGB | default $values.worker.cacheGB | quote }}}
+  {{- /* Kubernetes refuses to apply a name twice, so only the last entry for each is kept. */}}
+  {{- $last := dict }}
+  {{- range .part.extraEnv }}
+  {{- $_ := set $last .name . }}
+  {{- end }}
   {{- range $name, $value := $values.env }}
+  {{- if not (hasKey $last $name) }}
   - {name: {{ quote $name }}, value: {{ quote $value }}}
   {{- end }}
-{{- with concat ($values.secrets.env | default list) (.part.envSecrets | default list) }}
-envFrom:
-  {{- range . }}
-  - secretRef: {name: {{ quote . }}}
   {{- end }}
-{{- end }}
+  {{- range uniq (.part.extraEnv | default list) }}
+  {{- if deepEqual . (get $last .name) }}
+  - {{ toJson . }}
+  {{- end }}
+  {{- end }}
+{{ include "loopeng.envFrom" (concat ($values.secrets.env | default list) (.part.envSecrets | default list)) }}
 volumeMounts:
   - {name: home, mountPath: /var/lib/loopeng}
   - {name: tmp, mountPath: /tmp}
@@ -108,6 +184,7 @@ volumeMounts:
   {{- if .fleet }}
   - {name: fleet, mountPath: /fleet, readOnly: true}
   {{- end }}
+  {{- include "loopeng.items" .part.extraVolumeMounts | nindent 2 }}
 {{- end }}
 
 {{/* The volumes of loopeng.container. Takes `root` and `part`. */}}
@@ -122,6 +199,7 @@ volumeMounts:
 - name: git
   secret: {secretName: {{ quote . }}, defaultMode: 288} # r--r-----
 {{- end }}
+{{ include "loopeng.items" .part.extraVolumes }}
 {{- end }}
 
 {{/* Takes `beat` or `worker`. The file is touched even while the database is down, so an outage

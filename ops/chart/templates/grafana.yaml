@@ -16,6 +16,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}-provisioning
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 data: {{- toYaml $provisioning | nindent 2 }}
 ---
 apiVersion: v1
@@ -23,6 +24,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}-dashboards
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 data: {{- (.Files.Glob "files/dashboards/*.json").AsConfig | nindent 2 }}
 ---
 apiVersion: apps/v1
@@ -30,6 +32,7 @@ kind: StatefulSet
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   serviceName: {{ $name }}
   # Otherwise a pod that cannot start would block the upgrade that fixes it.
@@ -37,13 +40,11 @@ spec:
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
-      annotations:
-        # Grafana looks for changed dashboards by itself, but reads these only when it starts.
-        checksum/provisioning: {{ toYaml $provisioning | sha256sum | quote }}
+    {{- /* Grafana looks for changed dashboards by itself, but reads these only when it starts. */}}
+    {{- $checksum := dict "checksum/provisioning" (toYaml $provisioning | sha256sum) }}
+    metadata: {{- include "loopeng.podMetadata" (list . .Values.grafana "grafana" $checksum) | nindent 6 }}
     spec:
-      {{- include "loopeng.pod" (list . 472) | nindent 6 }}
+      {{- include "loopeng.pod" (list . .Values.grafana 472) | nindent 6 }}
       containers:
         - name: grafana
           image: {{ quote .Values.grafana.image }}
@@ -57,6 +58,8 @@ spec:
             - {name: GF_SERVER_ROOT_URL, value: {{ quote .Values.grafana.url }}}
             - {name: PROMETHEUS_URL, value: {{ include "loopeng.prometheusUrl" . | quote }}}
             - {name: LOOPENG_URL, value: {{ trimSuffix "/" .Values.url | quote }}}
+            {{- include "loopeng.items" .Values.grafana.extraEnv | nindent 12 }}
+          {{- include "loopeng.envFrom" .Values.grafana.envSecrets | nindent 10 }}
           ports:
             - {name: http, containerPort: 3000}
           startupProbe:
@@ -74,6 +77,7 @@ spec:
             - {name: dashboards, mountPath: /var/lib/grafana/dashboards, readOnly: true}
             - {name: provisioning, mountPath: /etc/grafana/provisioning, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- include "loopeng.items" .Values.grafana.extraVolumeMounts | nindent 12 }}
       volumes:
         - name: dashboards
           configMap: {name: {{ $name }}-dashboards}
@@ -83,6 +87,7 @@ spec:
             items: {{- toYaml $items | nindent 14 }}
         - name: tmp
           emptyDir: {sizeLimit: 1Gi}
+        {{- include "loopeng.items" .Values.grafana.extraVolumes | nindent 8 }}
   {{- include "loopeng.claim" .Values.grafana.storage | nindent 2 }}
 ---
 apiVersion: v1
@@ -90,6 +95,7 @@ kind: Service
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   selector: {{- $selector | nindent 4 }}
   ports:

@@ -1,16 +1,16 @@
 {{- $name := include "loopeng.name" . }}
 {{- $labels := include "loopeng.labels" (list . "migrate") }}
-{{- $migrate := dict "root" . "part" .Values.migrate "fleet" true -}}
+{{- /* The job is kept until the next one, because its log names the loops that did not load. */}}
+{{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation" }}
+{{- $values := include "loopeng.part" (list . .Values.migrate "migrate") | fromYaml }}
+{{- $migrate := dict "root" . "part" $values "fleet" true -}}
 # A hook, because the job that reads it runs before Helm creates the other resources.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ $name }}-fleet
   labels: {{- $labels | nindent 4 }}
-  annotations:
-    helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-weight: "-1"
-    helm.sh/hook-delete-policy: before-hook-creation
+  {{- include "loopeng.annotations" (list . $hook (dict "helm.sh/hook-weight" "-1")) | nindent 2 }}
 data:
   fleet.yml: {{ toYaml .Values.fleet | quote }}
   {{- range $file, $text := .Values.loopFiles }}
@@ -22,17 +22,13 @@ kind: Job
 metadata:
   name: {{ $name }}-migrate
   labels: {{- $labels | nindent 4 }}
-  annotations:
-    helm.sh/hook: pre-install,pre-upgrade
-    # The job is kept until the next one, because its log names the loops that did not load.
-    helm.sh/hook-delete-policy: before-hook-creation
+  {{- include "loopeng.annotations" (list . $hook) | nindent 2 }}
 spec:
   backoffLimit: 3
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
+    metadata: {{- include "loopeng.podMetadata" (list . $values "migrate") | nindent 6 }}
     spec:
-      {{- include "loopeng.pod" (list . 10001) | nindent 6 }}
+      {{- include "loopeng.pod" (list . $values 10001) | nindent 6 }}
       restartPolicy: Never
       containers:
         - name: migrate

@@ -14,6 +14,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 data: {{- toYaml $files | nindent 2 }}
 ---
 apiVersion: apps/v1
@@ -21,6 +22,7 @@ kind: StatefulSet
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   serviceName: {{ $name }}
   # Otherwise a pod that cannot start would block the upgrade that fixes it.
@@ -28,12 +30,10 @@ spec:
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
-      annotations:
-        checksum/config: {{ toYaml $files | sha256sum | quote }}
+    {{- $checksum := dict "checksum/config" (toYaml $files | sha256sum) }}
+    metadata: {{- include "loopeng.podMetadata" (list . .Values.prometheus "prometheus" $checksum) | nindent 6 }}
     spec:
-      {{- include "loopeng.pod" (list . 65534) | nindent 6 }}
+      {{- include "loopeng.pod" (list . .Values.prometheus 65534) | nindent 6 }}
       containers:
         - name: prometheus
           image: {{ quote .Values.prometheus.image }}
@@ -43,6 +43,10 @@ spec:
             - --storage.tsdb.retention.time={{ .Values.prometheus.retention }}
           resources: {{- toYaml .Values.prometheus.resources | nindent 12 }}
           {{- include "loopeng.unprivileged" . | nindent 10 }}
+          {{- with .Values.prometheus.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- include "loopeng.envFrom" .Values.prometheus.envSecrets | nindent 10 }}
           ports:
             - {name: http, containerPort: 9090}
           livenessProbe:
@@ -55,9 +59,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/prometheus, readOnly: true}
             - {name: data, mountPath: /prometheus}
+            {{- include "loopeng.items" .Values.prometheus.extraVolumeMounts | nindent 12 }}
       volumes:
         - name: config
           configMap: {name: {{ $name }}}
+        {{- include "loopeng.items" .Values.prometheus.extraVolumes | nindent 8 }}
   {{- include "loopeng.claim" .Values.prometheus.storage | nindent 2 }}
 ---
 apiVersion: v1
@@ -65,6 +71,7 @@ kind: Service
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   selector: {{- $selector | nindent 4 }}
   ports:

@@ -9,6 +9,7 @@ metadata:
   name: {{ include "loopeng.name" . }}-seccomp-{{ .Release.Namespace }}
   namespace: {{ quote $installer.namespace }}
   labels: {{- include "loopeng.labels" $component | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   selector:
     matchLabels:

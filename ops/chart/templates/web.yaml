@@ -1,21 +1,22 @@
 {{- $name := include "loopeng.name" . }}
 {{- $labels := include "loopeng.labels" (list . "web") }}
 {{- $selector := include "loopeng.selector" (list . "web") }}
-{{- $web := dict "root" . "part" .Values.web "token" true "sandboxes" true -}}
+{{- $values := include "loopeng.part" (list . .Values.web "web") | fromYaml }}
+{{- $web := dict "root" . "part" $values "token" true "sandboxes" true -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ $name }}-web
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   replicas: {{ .Values.web.replicas }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
+    metadata: {{- include "loopeng.podMetadata" (list . $values "web") | nindent 6 }}
     spec:
-      {{- include "loopeng.pod" (list . 10001) | nindent 6 }}
+      {{- include "loopeng.pod" (list . $values 10001) | nindent 6 }}
       containers:
         - name: web
           args: [loopeng, web, --json, --host, 0.0.0.0, --port, "8787"]
@@ -40,6 +41,7 @@ kind: Service
 metadata:
   name: {{ $name }}-web
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   selector: {{- $selector | nindent 4 }}
   ports:
@@ -51,6 +53,7 @@ kind: Service
 metadata:
   name: {{ $name }}-metrics
   labels: {{- $labels | nindent 4 }}
+  {{- include "loopeng.annotations" (list $) | nindent 2 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
