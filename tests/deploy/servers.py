@@ -1,8 +1,13 @@
 """Real servers as a company runs them: with TLS, behind a pooler, or behind an HTTP proxy."""
 
+import contextlib
+import select
 import shutil
 import socket
+import socketserver
+import ssl
 import subprocess
+import threading
 
 import psycopg
 
@@ -92,3 +97,31 @@ class Tinyproxy(Server):
     @property
     def log(self):
         return (self.folder / "log").read_text()
+
+
+@contextlib.contextmanager
+def behind_tls(address, certificate):
+    """Yields the `host:port` at which the plain server at `address` answers over TLS."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    host, _, port = address.rpartition(":")
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with (
+                contextlib.suppress(OSError),
+                context.wrap_socket(self.request, server_side=True) as client,
+                socket.create_connection((host, int(port))) as server,
+            ):
+                other = {client: server, server: client}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    other[ready].sendall(data)
+                client.unwrap()
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as front:
+        front.daemon_threads = True
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        try:
+            yield f"localhost:{front.server_address[1]}"
+        finally:
+            front.shutdown()

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -129,8 +130,9 @@ def test_the_prometheus_rule_is_the_generated_file_with_links_to_the_pages(fitte
     Path("rules.yml").write_text(text)
     promtool("check", "rules", "rules.yml")
     assert "loopeng_url" not in text
-    as_shipped = text.replace("`https://loops.example`", ".ExternalLabels.loopeng_url")
-    assert json.loads(as_shipped) == YAML(typ="safe").load(CHART / "files/rules.yml")
+    shipped = json.dumps(YAML(typ="safe").load(CHART / "files/rules.yml"))
+    linked = re.sub(r"[$.\w]+\.loopeng_url", "`https://loops.example`", shipped)
+    assert json.loads(text) == json.loads(linked)
 
 
 def test_web_and_each_pool_have_a_disruption_budget_of_their_own(fitted):

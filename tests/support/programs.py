@@ -27,6 +27,7 @@ PACKAGES = {
     "redis-server": Package("redis-server", "redis-server"),
     "pgbouncer": Package("pgbouncer", None),
     "tinyproxy": Package("tinyproxy-bin", None),
+    "sqlite3": Package("sqlite3", "sqlite"),
     "bwrap": Package("bubblewrap", "bubblewrap"),
     "ip": Package("iproute2", None),
     "bc": Package("bc", None),
