@@ -162,7 +162,8 @@ class Checks:
             report = listener.report(xml.documents, result.passed, worktree.tree)
         except TooLarge as error:
             return replace(result, passed=False, finding=str(error))
-        result = replace(result, findings=findings.counts if check.no_worse else None)
+        if check.no_worse:
+            result = replace(result, findings=findings.counts(bool(report and report.tests)))
         result = replace(result, test_count=listener.totals.count)
         if report:
             finding = "" if result.passed else worktree.secrets.mask(report.finding)

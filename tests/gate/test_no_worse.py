@@ -35,6 +35,17 @@ def test_a_finding_may_move_and_none_may_be_added(attempt, loopeng, style):
     assert "`re` imported but unused" in reason
 
 
+def test_source_that_a_linter_quotes_beside_an_old_finding_is_no_finding(attempt):
+    maker = f"""{FIX_CALC}; sed -i '1a URL = "http://example.com:8080"' calc.py"""
+    attempt(maker, gate=gate(), files=OLD, expect="proposed")
+
+
+def test_a_refactoring_may_change_the_stack_of_a_known_failure(attempt):
+    files = {"calc.py": CALC.replace("a - b", "a + c")}
+    maker = "sed -i 's/def add(a, b)/def add(a, b): return _add(a, b)\\ndef _add(a, b)/' calc.py"
+    attempt(maker, tolerant(PYTEST), "proposed", files)
+
+
 def test_a_finding_in_the_middle_of_long_output_counts(attempt):
     noise = "yes chatter | head -50000"
     checks = gate(f"{noise}; ruff check --select F .; {noise}; exit 1")
@@ -95,11 +106,11 @@ def test_a_new_finding_of_the_two_together_stops_the_merge(attempt, loopeng, rep
     assert "x.py: both" in loopeng("approve", run["id"]).err
 
 
-def read(text):
+def read(text, has_named_tests=False):
     findings = Findings("/work/tree")
     for line in text.splitlines():
         findings.read(line)
-    return findings.counts
+    return findings.counts(has_named_tests)
 
 
 @pytest.mark.parametrize(
@@ -131,10 +142,32 @@ def test_findings_are_read_as_the_usual_tools_print_them(output, finding):
         "on 127.0.0.1:5432",
         "tests/test_a.py ..  [50%]",
         "make: *** [Makefile:3: lint] Error 1",
+        "12 | rows = table[self.first:10]",
+        "  > 3 │ connect('db.local:5432')",
+        "4 + point = geo.at(1,2)",
+        "help: Remove it\n  |\n1 | import os\n  - a = b.c(1,2)\n  - d = e.f(3,4)",
     ],
 )
 def test_other_output_is_no_finding(line):
     assert read(line) == {}
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "calc.py:4: in add",
+        "calc.py:4: ",
+        '  File "/work/tree/calc.py", line 4, in add',
+        "    at add (src/calc.js:4:9)",
+        " \u276f add src/calc.ts:4:9",
+        "    TestContext.<anonymous> (file:///work/tree/a.test.js:4:3)",
+        "             at ./src/lib.rs:4:9",
+        "\t/work/tree/calc.go:4 +0x1d",
+    ],
+)
+def test_a_stack_frame_is_a_finding_only_if_tests_have_no_names(frame):
+    assert len(read(frame)) == 1
+    assert read(f"{frame}\n  - a.py:1: bad", has_named_tests=True) == {"a.py: bad": 1}
 
 
 @given(
