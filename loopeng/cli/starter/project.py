@@ -64,6 +64,14 @@ class Project:
         """Returns one command for all languages. `role` is the name of a `Toolchain` field."""
         return self._joined(getattr(toolchain, role) for toolchain in self.toolchains)
 
+    def separate_checks(self, role: str) -> dict[str, str | None]:
+        """Returns one named check for each language, so that a failure of one stops no other."""
+        found = {one.program: run for one in self.toolchains if (run := getattr(one, role))}
+        return {
+            role if len(found) == 1 else f"{role}-{program}": self._joined([run])
+            for program, run in found.items()
+        }
+
     @property
     def checks(self) -> dict[str, str]:
         return {name: command for name in CHECKS if (command := self.command(name))}

@@ -21,6 +21,7 @@ from tests.support.repos import ANSWER_IS_RIGHT, FIX
 from tests.support.working import outcomes
 
 SHELL = Toolchain("sh", "true", tests=ANSWER_IS_RIGHT, types="! grep -Hn any *.ts")
+TWO_LANGUAGES = (SHELL, Toolchain("bash", "true", types="! grep -Hn Any *.py"))
 GREEN = {"answer": "right\n"}
 RIGHT = CALC.replace("a - b", "a + b")
 PROJECT = """\
@@ -79,12 +80,12 @@ def project(repo, monkeypatch):
 @pytest.fixture
 def add(loopeng, repo):
     def add(name, files=None, toolchain=SHELL):
-        """With no `toolchain`, `init` finds it."""
+        """With no `toolchain`, `init` finds it. A tuple is a project in several languages."""
         repo.commit(files)
         if toolchain:
-            file = ENTRIES[name].render(
-                Project(Folder.of_checkout(repo.path), "", (toolchain,)), "scripted"
-            )
+            toolchains = toolchain if isinstance(toolchain, tuple) else (toolchain,)
+            found = Project(Folder.of_checkout(repo.path), "", toolchains)
+            file = ENTRIES[name].render(found, "scripted")
             repo.write({file.path: file.text})
         else:
             loopeng.json("init", name, *(["--model=scripted"] * (ENTRIES[name].model != "none")))
@@ -236,6 +237,19 @@ def test_the_type_ratchet_accepts_only_fewer_errors_than_before(run):
     answers = [bash("echo >> a.ts"), DONE, DONE, bash("sed -i 1s/any/number/ a.ts"), DONE]
     done = run("type-ratchet", answers, GREEN | {"a.ts": "let a: any\nlet b: any\n"})
     assert "must be lower than the base's 2" in done["attempts"][0]["reason"]
+
+
+def test_a_ratchet_counts_the_findings_of_every_language(run):
+    files = GREEN | {"a.ts": "let a: any\n", "b.py": "a: Any\nb: Any\n"}
+    done = run("type-ratchet", [bash("sed -i s/any/number/ a.ts"), DONE], files, TWO_LANGUAGES)
+    assert [one["output"].strip() for one in done["checks"] if one["name"] == "findings"] == ["3"]
+
+
+def test_old_findings_in_one_language_hide_no_new_one_in_another(run):
+    files = {"answer": "wrong\n", "a.ts": "let a: any\n", "b.py": "a: int\n"}
+    answers = [bash(f"{FIX}; echo 'b: Any' >> b.py"), DONE, DONE, bash(FIX), DONE]
+    done = run("fix-tests", answers, files, TWO_LANGUAGES)
+    assert "`types-bash` failed" in done["attempts"][0]["reason"]
 
 
 def test_raise_coverage_refuses_a_test_that_asserts_nothing_and_takes_one_that_can_fail(
