@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from loopeng.agents.provider import Message, Provider, Reply, RequestFailed, ToolCall
 from loopeng.domain.budget import Bill, CallEstimate, Grant
+from loopeng.domain.faults import CallEnd, CallResult
 from loopeng.domain.run import Halt, Outcome
 from loopeng.domain.text import excerpt, storable
 from loopeng.workspace.deadline import Deadline
@@ -34,7 +35,7 @@ class Recorder(Protocol):
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
         """Reserves the call's cost and returns its id. Halts the run if it is over budget."""
 
-    def settle(self, call: int, bill: Bill | None) -> None:
+    def settle(self, call: int, bill: Bill | None, result: CallResult) -> None:
         """Replaces a reservation with the actual cost. With no bill, all of it stays spent."""
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
@@ -86,8 +87,7 @@ class Conversation:
         try:
             return retry(request, RequestFailed, pause, self.deadline.sleep)
         except RequestFailed as failure:
-            model = self.provider.model
-            raise ContextFull if failure.too_long else failure.as_error(model) from None
+            raise ContextFull if failure.too_long else failure.as_error(self.provider) from None
 
     def _pause_after(
         self, if_error: Iterator[float], if_busy: Iterator[float], failure: RequestFailed
@@ -111,9 +111,10 @@ class Conversation:
         try:
             reply = self.deadline.wait_for(partial(self.provider.request, *question))
         except RequestFailed as failure:
-            self.records.settle(call, None if failure.may_be_billed else Bill(Decimal(0)))
+            bill = None if failure.may_be_billed else Bill(Decimal(0))
+            self.records.settle(call, bill, failure.result)
             raise
-        self.records.settle(call, reply.bill)
+        self.records.settle(call, reply.bill, CallEnd.ANSWERED)
         return reply
 
     def _reserve(self, reply_limit: int) -> tuple[int, Grant]:

@@ -13,9 +13,11 @@ from decimal import ROUND_CEILING, Decimal
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from loopeng.domain.budget import NANODOLLAR, Bill, CallEstimate, Rates
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
+from loopeng.domain.faults import CallEnd, CallResult, Fault, Party, Trouble
 from loopeng.domain.fleet import ModelEntry, Price
 from loopeng.domain.text import one_line, storable
 from loopeng.workspace.secrets import Secrets
@@ -82,6 +84,8 @@ class Provider:
         self.entry = entry = models.get(name, ModelEntry())
         self.model = entry.model or name
         self.vendor = _vendor(self.model)
+        server = urlsplit(entry.api_base or "").netloc.rpartition("@")[2]
+        self.name = f"{self.vendor}@{server}" if server else self.vendor  # a label of the metrics
         listed: dict[str, Any] = {}
         with contextlib.suppress(Exception):  # the error for an unlisted model varies by provider
             listed = dict(litellm().get_model_info(self.model))
@@ -94,7 +98,11 @@ class Provider:
 
     def estimate(self, role: str, tokens: int, reply_limit: int) -> CallEstimate:
         """Returns the worst case for a call with this many input tokens."""
-        return CallEstimate(self.model, role, self.prices.max_rates(tokens), tokens, reply_limit)
+        rates = self.prices.max_rates(tokens)
+        return CallEstimate(self.model, role, rates, tokens, reply_limit, self.name)
+
+    def fault(self, trouble: Trouble) -> Fault:
+        return Fault(Party.PROVIDER, trouble, self.name, self.model)
 
     def request(
         self, messages: list[Message], tools: Sequence[Message], max_tokens: int, must_call: bool
@@ -137,16 +145,20 @@ class Provider:
         """Returns the API key, or None to let LiteLLM read the vendor's usual variable."""
         if variable := self.entry.key:
             if not os.environ.get(variable):
-                raise ActionRequired(f"the model {self.model!r} needs a key; set {variable}")
+                raise self._needs_key(variable)
             return os.environ[variable]
         # Third-party servers also use these two APIs, and must not get the vendor's key.
         return NO_KEY if self.entry.api_base and self.vendor in ("openai", "anthropic") else None
+
+    def _needs_key(self, variable: str) -> ActionRequired:
+        message = f"the model {self.model!r} needs a key; set {variable}"
+        return ActionRequired(message, self.fault(Trouble.NO_KEY))
 
     def _endpoint(self) -> dict[str, Any]:
         missing = litellm().validate_environment(self.model)["missing_keys"]
         keys = [name for name in missing if name.endswith("_API_KEY")]
         if keys and not (self.key or self.entry.api_base):
-            raise ActionRequired(f"the model {self.model!r} needs a key; set {' or '.join(keys)}")
+            raise self._needs_key(" or ".join(keys))
         options = {
             "client": _anthropic_client() if self.vendor == "anthropic" else None,
             "api_base": self.entry.api_base,
@@ -259,12 +271,23 @@ class RequestFailed(Exception):
         """Whether it may have cost money. After a timeout or a crash the model may have run."""
         return self.is_transient and self.status is not None and not self.is_busy
 
-    def as_error(self, model: str) -> LoopengError:
-        """Returns the error to raise when there will be no more retries."""
+    @property
+    def result(self) -> CallResult:
         if self.is_transient:
-            return Unavailable(f"cannot reach the model {model!r} ({self}); check its endpoint")
+            return {408: Trouble.SILENT, 429: Trouble.LIMITED}.get(self.status or 0, Trouble.DOWN)
+        if self.status == 402 or _NO_CREDIT.search(str(self)):
+            return Trouble.NO_CREDIT
+        return Trouble.DENIED if self.status in (401, 403) else CallEnd.INVALID
+
+    def as_error(self, provider: Provider) -> LoopengError:
+        """Returns the error to raise when there will be no more retries."""
+        model, result = provider.model, self.result
+        fault = provider.fault(result) if isinstance(result, Trouble) else None
+        if self.is_transient:
+            message = f"cannot reach the model {model!r} ({self}); check its endpoint"
+            return Unavailable(message, fault)
         remedy = "check its name, key and account"
-        return ActionRequired(f"the model {model!r} refused ({self}); {remedy}")
+        return ActionRequired(f"the model {model!r} refused ({self}); {remedy}", fault)
 
 
 def _explain(error: Exception) -> RequestFailed:

@@ -14,6 +14,7 @@ from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, Whol
 _BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
 _BRIEF_WIDTH = 300
 _FACTS = {"item", "trigger", "scheduled_for", "started_at", "finished_at", "level", "sandbox"}
+_FACTS |= {"worker", "fault"}
 _FACTS |= {"base", "base_branch", "commit", "branch", "change", "head", "merged_as", "url"}
 _SHOWN_DIFF = 4000  # characters; `show` has the rest
 
@@ -43,7 +44,8 @@ def ending(run: WholeRun) -> None:
     if run.outcome is Outcome.REPORTED and run.report:
         diff = (run.attempts[-1].diff if run.attempts else None) or ""
         say((run.report.removesuffix(diff) + excerpt(diff, _SHOWN_DIFF)).rstrip(), "\n")
-    headline, _, rest = (run.reason or "").partition("\n")
+    kept = f"{run.waiting_on}, so its commit is kept for a day" if run.waiting_on else ""
+    headline, _, rest = (run.reason or kept).partition("\n")
     say(outcome(run.outcome or run.state), f" {name_with_item(run)}: ", headline)
     if rest.strip() and run.outcome is not Outcome.REJECTED:  # rejections were printed already
         say(indented(brief(rest)))
@@ -72,6 +74,8 @@ def next_steps(runs: Sequence[WholeRun], blocking_change: str | None) -> None:
         steps = {"loopeng inbox": "see what waits for you", "loopeng show RUN": "see one run"}
     elif run.change == ChangeState.OPEN:
         steps |= _decisions(run.id, run.head)
+    elif run.waiting_on:
+        steps["loopeng run LOOP"] = "deliver the commit, unless a worker does that first"
     elif blocking_change:
         steps = _decisions(blocking_change)
     elif run.outcome is Outcome.SKIPPED:
@@ -99,11 +103,7 @@ def whole(run: WholeRun, in_full: bool) -> None:
     if run.reason:
         say(brief(run.reason))
     _flags(run)
-    if run.commit and run.head not in (None, run.commit):
-        later = "its change has commits that this run did not make; `--diff` shows it as it is now"
-        say(("note: ", "yellow"), later)
-    for approval in run.approvals[-1:] if run.change == ChangeState.OPEN else ():
-        say(("note: ", "yellow"), brief(approval.statement))
+    _notes(run)
     say()
     for key, value in run.model_dump(mode="json", include=_FACTS).items():
         _fact(key, value)
@@ -127,6 +127,16 @@ def whole(run: WholeRun, in_full: bool) -> None:
     _timeline(run, in_full)
     if run.change == ChangeState.OPEN:
         _list_steps(_decisions(run.id, run.commit))  # the commit whose diff was printed
+
+
+def _notes(run: WholeRun) -> None:
+    if run.waiting_on and run.waiting_since:
+        say(f"{run.waiting_on.as_wait}, since {show_instant(run.waiting_since)}.")
+    if run.commit and run.head not in (None, run.commit):
+        later = "its change has commits that this run did not make; `--diff` shows it as it is now"
+        say(("note: ", "yellow"), later)
+    for approval in run.approvals[-1:] if run.change == ChangeState.OPEN else ():
+        say(("note: ", "yellow"), brief(approval.statement))
 
 
 def confirmation(call: Confirmation) -> None:

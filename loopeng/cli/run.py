@@ -28,7 +28,7 @@ def run(
         blocking = queries.blocking_change(service, last) if is_blocked else None
         describe.next_steps(finished, blocking)
     if deadline.has_passed or any(
-        run.outcome in {*FAILURES, Outcome.CANCELLED} for run in finished
+        run.outcome in {*FAILURES, Outcome.CANCELLED, None} for run in finished
     ):
         raise typer.Exit(1)
 

@@ -28,6 +28,7 @@ from loopeng.service.runs.worker import Worker
 log = structlog.get_logger()
 
 _SHUTDOWN_SECONDS = 3
+_PATIENCE_SECONDS = 5  # for the repositories, before `up` serves
 _JOBS = "upkeep"  # the released name of the background jobs, in `started`
 
 
@@ -67,7 +68,11 @@ class Host:
         self._facts |= {"slots": slots, "pool": pool}
         process.raise_limit_on_open_files()
         worker = Worker(service, slots, pool)
-        self._parts |= {"worker": CeleryWorker(worker, broker), _JOBS: BackgroundJobs(service)}
+        self._facts["name"] = worker.name
+        self._parts |= {
+            "worker": CeleryWorker(worker, broker),
+            _JOBS: BackgroundJobs(service, worker),
+        }
         self._draining = worker, grace
         self._liveness_files.append(service.home / "worker.alive")
 
@@ -75,7 +80,7 @@ class Host:
         from loopeng.web.server import WebServer
 
         self._parts["web"] = server = WebServer(service, host, port)
-        self._parts.setdefault(_JOBS, BackgroundJobs(service, only_disk=True))  # approvals fetch
+        self._parts.setdefault(_JOBS, BackgroundJobs(service, None))  # approvals fetch
         self._facts["url"] = server.url
         if server.token_file:
             self._facts["token_file"] = str(server.token_file)
@@ -152,14 +157,15 @@ def everything(
     host.add_beat(service, broker)
     host.add_worker(service, broker, slots, DEFAULT_POOL, grace)
     host.add_web(service, address, port)
-    stop = host.deadline
-    result = loop_sync.apply(service, fleet, stop) if fleet else loop_sync.refresh(service, stop)
-    if fleet is None:  # `apply` records each as a loop that does not load, which is logged below
-        for name, problem in result.unread.items():
-            log.warning("does not load", what=name, problem=str(problem))
+    result = loop_sync.SyncResult()
+    if fleet:
+        result = loop_sync.apply(service, fleet, host.deadline, _PATIENCE_SECONDS)
+    else:
+        loop_sync.refresh_soon(service)
     for warning in result.warnings:
         log.warning(warning)
-    _warn_of_loops_that_will_not_run(service)
+    if not result.late:
+        _warn_of_loops_that_will_not_run(service)
     host.serve()
 
 

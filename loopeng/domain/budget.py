@@ -42,6 +42,7 @@ class CallEstimate:
     rates: Rates
     input_tokens: int
     output_tokens: int
+    provider: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,13 @@ baseline, and the signal would clear with nothing fixed.
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from statistics import fmean, variance
 from typing import NamedTuple
+
+from loopeng.domain.faults import Fault
 
 
 class Signal(StrEnum):
@@ -24,18 +27,23 @@ class Signal(StrEnum):
     BLOCKED = "blocked"
     OVERDUE = "overdue"
     INVALID = "invalid"
+    STUCK = "stuck"
+    SLOW = "slow"
+    FLAKY = "flaky"
+    UNREACHABLE = "unreachable"
 
 
-MEANINGS = {
-    Signal.BROKEN: "its latest runs all failed",
-    Signal.DEGRADED: "it fails more often than it used to",
-    Signal.COSTLY: "a run costs twice what it used to",
-    Signal.GATE: "more of its attempts fail the gate than before",
-    Signal.CORRECTIONS: "people correct more of its changes than they used to",
-    Signal.BLOCKED: "its last run needs a person",
-    Signal.OVERDUE: "a scheduled run is 15 minutes late",
-    Signal.INVALID: "its file does not load, or its repository cannot be read",
-}
+@dataclass(frozen=True)
+class Finding:
+    """What is known about an active signal, or about a wider incident."""
+
+    cause: str = ""  # a `Cause` or a `Trouble`
+    figure: float | None = None  # see docs/reference/metrics.md
+    usual: float | None = None  # the share of bad observations before
+    out_of: int = 0
+    check: str = ""  # the one that fails most
+    fault: Fault | None = None
+    why: str = ""  # an error message, which never goes into a label
 
 
 class Span(NamedTuple):
@@ -49,7 +57,7 @@ class Span(NamedTuple):
 
 
 class Series(NamedTuple):
-    """Observations, oldest first. A value is 1 for bad and 0 for good, or it is a cost."""
+    """Observations, oldest first. A value is 1 for bad and 0 for good, or a cost or a time."""
 
     times: Sequence[datetime]
     values: Sequence[float]
@@ -59,6 +67,9 @@ class Series(NamedTuple):
 
 
 LATE = timedelta(minutes=15)
+STUCK_AFTER, STUCK_FIRINGS = timedelta(minutes=10), 3  # whichever comes first
+FLAKY_FOR = timedelta(days=7)  # after a flaky test's last failure
+SHORTEST_RUN_SECONDS = 1  # `slow` takes a shorter run for this long
 BASELINE = Span(60, timedelta(days=14))
 # Each window, with the rise in the failure rate and the z-score at which it fires. The first finds
 # a slow decline. The second finds a sudden one in a busy loop, without waiting three days.
@@ -70,8 +81,7 @@ Baseline = Sequence[float]  # failures and runs; or for costs, runs and the logs
 
 def broken(runs: Series, now: datetime, frozen: Baseline | None) -> Baseline | None:
     """Fires if more of the latest runs failed in a row than chance explains."""
-    total = len(runs.values)
-    streak = next((n for n in range(total) if not runs.values[-1 - n]), total)
+    total, streak = len(runs.values), _streak(runs)
     if streak < 3:
         return None
     baseline = frozen or _failures(runs.before(total - streak))
@@ -97,7 +107,7 @@ def degraded(series: Series, now: datetime, frozen: Baseline | None) -> Baseline
 
 
 def costly(costs: Series, now: datetime, frozen: Baseline | None) -> Baseline | None:
-    """Fires if the geometric mean cost of the latest paid runs has doubled, beyond chance."""
+    """Fires if the geometric mean of the latest costs, or times, has doubled beyond chance."""
     start = len(costs.values) - FEWEST
     if start < (0 if frozen else 2):  # a variance needs two values
         return None
@@ -110,6 +120,24 @@ def costly(costs: Series, now: datetime, frozen: Baseline | None) -> Baseline | 
     pooled = ((size - 1) * spread + (FEWEST - 1) * variance(latest)) / (size + FEWEST - 2)
     noise = math.sqrt(pooled * (1 / size + 1 / FEWEST))
     return frozen if rise >= math.log(2) - 1e-9 and rise >= 3 * noise else None
+
+
+def measure(signal: Signal, series: Series, now: datetime, baseline: Baseline) -> Finding:
+    """Returns the figures of a signal that one of the rules above has raised."""
+    if signal is Signal.BROKEN:
+        return Finding(figure=_streak(series))
+    if signal in (Signal.COSTLY, Signal.SLOW):
+        latest = fmean(map(math.log, series.values[-FEWEST:]))
+        return Finding(figure=math.exp(latest - baseline[1]))
+    total = len(series.values)
+    starts = (window.start(series.times, total, now) for window, *_ in WINDOWS)
+    share = max(fmean(series.values[start:]) for start in starts)
+    return Finding(figure=share, usual=baseline[0] / baseline[1] if baseline[1] else None)
+
+
+def _streak(runs: Series) -> int:
+    total = len(runs.values)
+    return next((n for n in range(total) if not runs.values[-1 - n]), total)
 
 
 def _failures(values: Sequence[float]) -> tuple[float, float]:

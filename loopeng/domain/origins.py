@@ -88,6 +88,12 @@ def origin_for(url: str, repo: Repo, fleet: Fleet) -> Origin:
     return Origin(url, is_trusted=False, hosts=repo.hosts or ())
 
 
+def host_of(url: str) -> str:
+    """Returns the host of a repository, with a port that is not the usual one of HTTP(S)."""
+    host = identity[0] if (identity := _identity(url)) else ""
+    return host.removesuffix(":") or "local"
+
+
 def _with_own_token(url: str, repo: Repo) -> Origin:
     """A repository's token is sent only to the server that the repository is on."""
     if repo.forge and is_http(url) and url.split("/")[:3] == repo.url.split("/")[:3]:

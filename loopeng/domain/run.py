@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 from typing import Self
 
 from loopeng.domain.evidence import ChangeEvidence
+from loopeng.domain.faults import Fault, Party
 from loopeng.domain.text import excerpt
 
 NOT_RUNNABLE = (126, 127)  # the shell's statuses for a command that it could not start
@@ -208,10 +209,23 @@ class Ending:
     reason: str
     report: str | None = None
     handled: bool = False  # the work at this base is done, so it is the next run's LOOPENG_SINCE
+    fault: Fault | None = None  # None unless it failed through no fault of the loop
 
     @property
     def outcome(self) -> Outcome:
         return self.cause.outcome
+
+    @property
+    def party(self) -> Party | None:
+        """Whose fault it is. None if the run did not fail."""
+        if self.outcome not in FAILURES:
+            return None
+        return self.fault.party if self.fault else Party.LOOP
+
+    @property
+    def is_repositorys_error(self) -> bool:
+        """Whether its repository did not answer, so that a later try may work."""
+        return self.cause is Cause.UNAVAILABLE and self.party is Party.REPOSITORY
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,13 @@ def show_duration(duration: timedelta) -> str:
     return f"{seconds / size:.12g}{_UNITS[size][0]}"
 
 
+def show_span(seconds: float) -> str:
+    """Returns a measured time, rounded."""
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
+    return f"{seconds / size:.{1 if seconds < 10 else 0}f} {unit}"
+
+
 def parse_dollars(text: str) -> Decimal:
     amount = re.fullmatch(r"\$? *((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)", text.strip())
     if not amount or Decimal(amount[1]) > MAX_DOLLARS:
@@ -67,3 +74,8 @@ def last_number(text: str) -> Decimal | None:
     """The last number in a tool's output: 12, -3.5, 1,204 or 87%, but not the 8 of utf-8."""
     found = re.findall(_NUMBER, re.sub(r"\x1b\[[\d;]*m", "", text))
     return Decimal(found[-1].replace(",", "")) if found else None
+
+
+def show_free_space(size: int) -> str:
+    """Returns a measured size, rounded."""
+    return show_size(round(size, -8 if size >= 10**9 else -5))

@@ -8,10 +8,12 @@ from typing_extensions import TypeAliasType
 from loopeng.domain.approval import ApprovalState
 from loopeng.domain.change import ChangeState
 from loopeng.domain.evidence import ChangeEvidence
+from loopeng.domain.faults import Fault, Party, Trouble
 from loopeng.domain.figures import Figures
 from loopeng.domain.health import Signal
 from loopeng.domain.run import FAILURES, CallState, Cause, Level, Outcome, Stage, State, Trigger
 from loopeng.domain.view import Instant, View
+from loopeng.domain.worker import WorkerState
 
 
 class OfLoop(View):
@@ -180,6 +182,10 @@ class Run(OfLoop):
     head: str | None = Field(description="Of its change's branch, when that was last seen.")
     url: str | None
     cost_usd: float
+    worker: str | None = Field(description="The last to claim it. Null for `loopeng run`.")
+    fault: Party | None = Field(description="Whose fault it is that it failed.")
+    waiting_on: Fault | None = Field(description="The model or the repository that it waits for.")
+    waiting_since: Instant | None
 
 
 class WholeRun(Run):
@@ -226,6 +232,19 @@ class Loop(OfLoop):
     spent_today_usd: float
     spent_month_usd: float
     forecast_month_usd: float
+
+
+class Worker(View):
+    name: str
+    pool: str
+    version: str
+    slots: int
+    busy: int
+    disk_free_bytes: int
+    state: WorkerState
+    trouble: Trouble | None
+    problem: str | None = Field(description="Why its own check fails.")
+    cordoned_by: str | None
 
 
 class WaitingRun(Run):

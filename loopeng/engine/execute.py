@@ -11,6 +11,7 @@ from loopeng.domain.text import one_line
 from loopeng.engine.job import Candidate, Job
 from loopeng.engine.journal import Journal
 from loopeng.gate.checks import Checks, blocked_at_base
+from loopeng.workspace import space
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.git import GitFailed
 from loopeng.workspace.service_files import ServiceFiles
@@ -41,6 +42,7 @@ def execute(
             service_files.restore()
         commit = worktree.commit(message, start.parents if start else None)
     except (GitFailed, ReadOnly, OSError) as error:
+        space.check(worktree.staging.mirror.home, str(error))
         raise GaveUp(f"the maker's files cannot be committed: {one_line(str(error))}") from None
     return replace(candidate_of(commit, result, worktree), note=note)
 

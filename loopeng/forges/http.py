@@ -14,6 +14,7 @@ import httpx
 from pydantic import TypeAdapter, ValidationError
 
 from loopeng.domain.errors import ActionRequired, Unavailable
+from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.text import digest, one_line
 from loopeng.forges.payloads import Json, Payload, at, loads
 from loopeng.workspace.deadline import Deadline
@@ -44,7 +45,7 @@ class RequestRefused(ActionRequired):
     """The forge understood the request, and refused it."""
 
     def __init__(self, message: str, status: int, reason: str) -> None:
-        super().__init__(message)
+        super().__init__(message, Fault.of_repository(Trouble.DENIED) if status == 401 else None)
         self.status, self.reason = status, reason
 
 
@@ -53,8 +54,8 @@ class OutcomeUnknown(Unavailable):
 
 
 class _Retryable(Unavailable):
-    def __init__(self, message: str, wait: float) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, fault: Fault, wait: float) -> None:
+        super().__init__(message, fault)
         self.wait = wait
 
 
@@ -168,23 +169,25 @@ class Api:
         except httpx.RequestError as error:
             why, wait = str(error) or type(error).__name__, 0.0
             arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            trouble = Trouble.SILENT if isinstance(error, httpx.TimeoutException) else Trouble.DOWN
         else:
             if reply.is_success:
                 return reply
             status, reason = reply.status_code, _reason(reply, token)
             why, wait = f"{status} {reason}".strip(), _requested_wait(reply)
             arrived = not _is_rate_limit(reply)
+            trouble = Trouble.DOWN if arrived else Trouble.LIMITED
             if arrived and status < 500 and status != 408:
                 message = f"{self.root} refused {call} ({why}){self._remedy(status)}"
                 raise RequestRefused(message, status, reason)
         if wait > LONGEST_WAIT:
             _limited_until[account] = time.monotonic() + min(wait, _LONGEST_LIMIT)
             raise self._rate_limited(wait)
-        message = f"{self.root} did not answer {call} ({why})"
+        message, fault = f"{self.root} did not answer {call} ({why})", Fault.of_repository(trouble)
         if arrived and once:
             self._deadline.sleep(wait)
-            raise OutcomeUnknown(message)
-        raise _Retryable(message, wait)
+            raise OutcomeUnknown(message, fault)
+        raise _Retryable(message, fault, wait)
 
     def _parse(self, reply: httpx.Response, shape: type[T], field: str | None = None) -> T:
         try:
@@ -209,7 +212,8 @@ class Api:
         return f"{request.method} {path}"
 
     def _rate_limited(self, seconds: float) -> Unavailable:
-        return Unavailable(f"{self.root} limits {self.token_name} for {seconds:.0f} seconds more")
+        message = f"{self.root} limits {self.token_name} for {seconds:.0f} seconds more"
+        return Unavailable(message, Fault.of_repository(Trouble.LIMITED))
 
     def _remedy(self, status: int) -> str:
         if status < 400:

@@ -14,6 +14,7 @@ from loopeng.domain.loop import BRANCHES
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import error_text
+from loopeng.workspace.mirror import fault_of
 from loopeng.workspace.staging import Staging
 
 
@@ -76,7 +77,7 @@ class Remote:
         rejected = [line for line in pushed.stdout.text.splitlines() if line.startswith("!")]
         why = rejected[0].partition("] (")[2].removesuffix(")") if rejected else error_text(pushed)
         if not rejected and not re.search(r"(?i)denied|permission|authenticat|\b40[13]\b", why):
-            raise Unavailable(f"the push to {url} was interrupted ({why})")
+            raise Unavailable(f"the push to {url} was interrupted ({why})", fault_of(pushed))
         if why.startswith(("Working directory", "Could not update working tree")):
             remedy = "commit or stash them, and try again"
             raise DirtyCheckout(f"{url} has uncommitted changes; {remedy}")

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import secrets
 from functools import cached_property
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import Actor
 from loopeng.service.settings import Settings
 from loopeng.store import fleet as fleets
-from loopeng.store import migrations
+from loopeng.store import kv, migrations
 from loopeng.store.database import Database
 from loopeng.workspace import files
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.choice import Sandboxes
+from loopeng.workspace.self_check import SelfCheck
 
 
 class Service:
@@ -58,6 +60,11 @@ class Service:
                 migrations.upgrade(db)
         return True
 
+    def check_writable(self) -> None:
+        """Raises if the database is read-only, or has no room for a page of new data."""
+        with self.db.transaction() as db:
+            kv.put(db, kv.WRITE_TEST, secrets.token_hex(4096))
+
     @cached_property
     def home(self) -> Path:
         self.settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,6 +79,10 @@ class Service:
     @cached_property
     def sandboxes(self) -> Sandboxes:
         return Sandboxes(self.settings.sandbox, self.home)
+
+    @cached_property
+    def self_check(self) -> SelfCheck:
+        return SelfCheck(self.home, self.sandboxes)
 
 
 def current_user() -> Actor:

@@ -1,32 +1,39 @@
 """Keeps the `loops` table in step with the fleet file and the repositories' loop files."""
 
-from collections.abc import Container, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 import sqlalchemy as sa
+import structlog
 
 from loopeng.domain import autonomy, hosts
 from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
+from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
+from loopeng.domain.incidents import WHOLE_REPOSITORY
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
+from loopeng.service.failures import Stopping
+from loopeng.service.slots import Slot, Slots
 from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers import events
-from loopeng.store import claims, finish_run, kv, loops, scores
+from loopeng.store import claims, finish_run, kv, loops, outages, scores
 from loopeng.store import fleet as fleets
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.mirror import Listing
+
+log = structlog.get_logger()
 
 _FETCHES_AT_ONCE = 8
-# A repository that cannot be read is stored as a loop of this name that does not load, so that the
-# usual alert fires.
-_WHOLE_REPOSITORY = "*"
 
 
 @dataclass
@@ -37,6 +44,12 @@ class SyncResult:
     read: dict[str, Source] = field(default_factory=dict)
     unread: dict[str, LoopengError] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # repositories that have left the fleet
+    late: list[str] = field(default_factory=list)  # those that have not answered yet
+
+    def add(self, source: Source) -> None:
+        found = {name: _load(source, name) for name in source.loop_names()}
+        self.loops |= {LoopKey(source.name, name, source.repo.url): found[name] for name in found}
+        self.read[source.name] = source
 
     @property
     def problems(self) -> Mapping[str, LoopengError]:
@@ -50,6 +63,8 @@ class SyncResult:
                 f"this fleet replaces the last, so the loops of {some(self.dropped)} stop; "
                 "list all repositories in one file"
             )
+        if self.late:
+            yield f"the loops of {some(self.late)} load later, once git has answered"
         for key, loop in self.loops.items():
             if not isinstance(loop, Invalid):
                 yield from (f"{key}: {text}" for text in warnings_for(loop, self.read[key.repo]))
@@ -73,51 +88,92 @@ def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
         yield "issues need a `forge` in the fleet file"
 
 
-def apply(service: Service, fleet: Fleet, deadline: Deadline) -> SyncResult:
-    result = _read_repos(service, fleet, deadline, {})
+def apply(
+    service: Service, fleet: Fleet, deadline: Deadline, patience: float | None = None
+) -> SyncResult:
+    """Stores the fleet. A repository that takes over `patience` seconds is left to the poller."""
+    result = _read_repos(service, fleet, deadline, patience)
     with service.db.transaction() as db:
         result.dropped = sorted(service.fleet(db).repos.keys() - fleet.repos.keys())
         fleets.replace(db, fleet)
         kv.remove_under(db, kv.LOOPS_READ)
-        _record(db, fleet, result, may_fail_once=())
+        _record(db, fleet, result, loops.in_fleet(db))
+        outages.end(db, outages.every(db).keys() & {*result.read, *result.dropped})
+        for name, problem in result.unread.items():
+            if problem.fault and problem.fault.party is Party.REPOSITORY:
+                outages.record(db, name, problem.fault.trouble, str(problem), is_certain=True)
+        for name in result.late:
+            events.poll_soon(db, name, fleet.repos[name].url)
     return result
 
 
-def refresh(service: Service, deadline: Deadline) -> SyncResult:
-    """Reads the loop files that were added, changed or removed since the last time."""
+def refresh(service: Service, name: str, url: str, listing: Listing, deadline: Deadline) -> None:
+    """Reads a repository's loop files, unless they were last read at this commit."""
     with service.db.transaction(read_only=True) as db:
         version, fleet = fleets.version(db), service.fleet(db)
-        known = kv.values_under(db, kv.LOOPS_READ)
-    result = _read_repos(service, fleet, deadline, known)
-    if result.read or result.unread:
-        with service.db.transaction() as db:
-            if fleets.lock_if_current(db, version):
-                _record(db, fleet, result, may_fail_once=known)
-    return result
+        known = kv.get(db, kv.LOOPS_READ + name)
+    if (repo := fleet.repo_at(name, url)) and not (known and known.value == listing.base.commit):
+        result = SyncResult()
+        result.add(Source.fetch(service, fleet, name, repo, deadline, listing))
+        _record_one(service, version, fleet, name, result)
+
+
+def refresh_soon(service: Service) -> None:
+    with service.db.transaction() as db:
+        kv.remove_under(db, kv.POLL_TURN)
+
+
+def mark_unread(service: Service, name: str, problem: LoopengError) -> None:
+    with service.db.transaction(read_only=True) as db:
+        version, fleet = fleets.version(db), service.fleet(db)
+    if name in fleet.repos:
+        _record_one(service, version, fleet, name, SyncResult(unread={name: problem}))
+
+
+def _record_one(
+    service: Service, version: int, fleet: Fleet, name: str, result: SyncResult
+) -> None:
+    with service.db.transaction() as db:
+        if not fleets.lock_if_current(db, version):
+            return
+        known = loops.in_fleet(db, name)
+        _record(db, fleet, result, known)
+    logged = {one.name for one in known if one.problem}
+    for what, problem in result.problems.items():
+        if (what.removeprefix(f"{name}/") if result.read else WHOLE_REPOSITORY) not in logged:
+            log.warning("does not load", what=what, problem=str(problem))
 
 
 def _read_repos(
-    service: Service, fleet: Fleet, deadline: Deadline, known: Mapping[str, str]
+    service: Service, fleet: Fleet, deadline: Deadline, patience: float | None
 ) -> SyncResult:
-    """Reads each repository's loops, unless it is still at its `known` commit."""
-    result = SyncResult()
+    slots, waiting = Slots(_FETCHES_AT_ONCE), Deadline(within=deadline)
+    found: dict[str, Future[Source]] = {name: Future() for name in fleet.repos}
 
-    def read(name: str) -> None:
-        repo = fleet.repos[name]
-        mirror = mirror_of(service, repo, deadline)
+    def fetch(name: str, slot: Slot) -> None:
         try:
-            listing = mirror.list_refs(repo.branch)
-            if listing.base.commit != known.get(name):
-                source = Source(name, repo, fleet, mirror, listing, mirror.fetch(listing))
-                for loop in source.loop_names():
-                    result.loops[LoopKey(name, loop, repo.url)] = _load(source, loop)
-                result.read[name] = source
+            repo = fleet.repos[name]
+            with slot.lent():
+                listing = mirror_of(service, repo, deadline).list_refs(repo.branch)
+            found[name].set_result(Source.fetch(service, fleet, name, repo, deadline, listing))
+        except TimeoutError:
+            raise Stopping from None
+        except Exception as error:
+            found[name].set_exception(error)
+
+    if patience is not None:
+        waiting.limit(patience, TimeoutError())
+    with contextlib.suppress(TimeoutError):
+        for name in found:
+            slots.start(partial(fetch, name), waiting)
+        waiting.wait_for(partial(wait, found.values()))
+    deadline.check()
+    result = SyncResult(late=[name for name, future in found.items() if not future.done()])
+    for name in (name for name in found if name not in result.late):
+        try:
+            result.add(found[name].result())
         except LoopengError as problem:
             result.unread[name] = problem
-
-    with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
-        list(pool.map(read, fleet.repos))
-    deadline.check()
     return result
 
 
@@ -152,10 +208,10 @@ def _load(source: Source, name: str) -> Loop | Invalid:
 
 
 def _record(
-    db: sa.Connection, fleet: Fleet, result: SyncResult, may_fail_once: Container[str]
+    db: sa.Connection, fleet: Fleet, result: SyncResult, records: Sequence[LoopRecord]
 ) -> None:
     not_read = fleet.repos.keys() - result.read.keys()  # these keep the loops that they had
-    known = {(one.repo, one.name): one for one in loops.in_fleet(db)}
+    known = {(one.repo, one.name): one for one in records}
     loops.lock_several(db, [one.id for one in known.values() if one.repo not in not_read])
     for name, record in known.items():
         if (repo := fleet.repos.get(record.repo)) and repo.url != record.url:
@@ -163,8 +219,7 @@ def _record(
     found: dict[LoopKey, Loop | LoopengError] = dict(result.loops)
     for repo_name, problem in result.unread.items():
         kv.remove(db, kv.LOOPS_READ + repo_name)
-        if repo_name not in may_fail_once:
-            found[LoopKey(repo_name, _WHOLE_REPOSITORY, fleet.repos[repo_name].url)] = problem
+        found[LoopKey(repo_name, WHOLE_REPOSITORY, fleet.repos[repo_name].url)] = problem
     instant = now(db)
     for key, loop in found.items():
         name = key.repo, key.name

@@ -18,6 +18,7 @@ from loopeng.service.context import Service
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher
 from loopeng.workspace.mirror import Base, Listing, Mirror
+from loopeng.workspace.mirror_repair import MirrorDamaged
 from loopeng.workspace.tree import Tree
 
 
@@ -32,22 +33,42 @@ class Source:
 
     @classmethod
     def fetch(
-        cls, service: Service, fleet: Fleet, name: str, repo: Repo, deadline: Deadline
+        cls,
+        service: Service,
+        fleet: Fleet,
+        name: str,
+        repo: Repo,
+        deadline: Deadline,
+        listing: Listing | None = None,
     ) -> "Source":
+        """Asks the remote for its refs, unless the caller has just done that."""
         mirror = mirror_of(service, repo, deadline)
-        listing = mirror.list_refs(repo.branch)
-        return cls(name, repo, fleet, mirror, listing, mirror.fetch(listing))
+
+        def fetch() -> "Source":
+            refs = listing or mirror.list_refs(repo.branch)
+            return cls(name, repo, fleet, mirror, refs, mirror.fetch(refs))
+
+        try:
+            return fetch()
+        except MirrorDamaged:  # it has been dropped, and this makes it again
+            return fetch()
 
     @classmethod
     def of_proposal(
-        cls, service: Service, loop: LoopKey, proposal: Proposal, deadline: Deadline
+        cls,
+        service: Service,
+        loop: LoopKey,
+        proposal: Proposal,
+        deadline: Deadline,
+        listing: Listing | None = None,
     ) -> "Source":
         """Fetches a proposal's target branch, with the fleet's current entry if it has one."""
         with service.db.transaction(read_only=True) as db:
             fleet = service.fleet(db)
         repo = fleet.repo_at(loop.repo, loop.url) or proposal.repo
         repo = repo.model_copy(update={"branch": proposal.target})
-        return cls.fetch(service, fleet, loop.repo, repo, deadline)
+        listing = listing and listing.of_branch(proposal.target)
+        return cls.fetch(service, fleet, loop.repo, repo, deadline, listing)
 
     def refetched(self) -> "Source":
         listing = self.mirror.list_refs(self.repo.branch)

@@ -10,6 +10,7 @@ from loopeng.domain.approval import Approval, ApprovalState, Reviewed
 from loopeng.store import records
 from loopeng.store.database import clock, upsert
 from loopeng.store.tables import IN_PROGRESS, approvals, loops, runs, workers
+from loopeng.store.workers import TAKES_WORK
 
 
 class Fields(TypedDict, total=False):
@@ -47,8 +48,9 @@ def unclaimed_in(db: sa.Connection, pool: str) -> list[int]:
 
 
 def has_worker(db: sa.Connection, approval_id: int) -> bool:
-    """Whether its loop is in the fleet, and the loop's pool has a live worker."""
-    is_served = sa.exists().where(workers.c.pool == loops.c.pool, workers.c.alive_until > clock(db))
+    """Whether its loop is in the fleet, and the loop's pool has a worker that takes work."""
+    is_alive = workers.c.alive_until > clock(db)
+    is_served = sa.exists().where(workers.c.pool == loops.c.pool, is_alive, TAKES_WORK)
     return bool(db.scalar(_with_loops().where(approvals.c.id == approval_id, is_served)))
 
 

@@ -21,6 +21,12 @@ def find(db: sa.Connection, loop_id: int, key: str) -> Verdict | None:
     return None if saved is None else Verdict(_CHECKS.validate_python(json.loads(saved)))
 
 
+def forget_if_failing(db: sa.Connection, loop_id: int) -> None:
+    saved = db.scalar(sa.select(baselines.c.checks).filter_by(loop_id=loop_id))
+    if saved and not Verdict(_CHECKS.validate_python(json.loads(saved))).passed:
+        db.execute(sa.delete(baselines).filter_by(loop_id=loop_id))
+
+
 def save(db: sa.Connection, loop_id: int, key: str, verdict: Verdict) -> None:
     values = {"key": key, "checks": json.dumps([asdict(check) for check in verdict.checks])}
     insert = upsert(db, baselines).values(loop_id=loop_id, **values)

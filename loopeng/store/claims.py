@@ -4,6 +4,9 @@
        ▲                 │
        └─────────────────┘ handed back, or the lease expired
 
+A postponed run waits for its repository. It stays `running` with no holder, so that it keeps its
+place under `concurrency`, and its lease expires when the next try is due.
+
 Each claim has a number, and each write for the run first checks that number under a row lock. This
 is called fencing. Taking a run back changes its state, and the next claim changes its number. So a
 frozen worker that wakes up can no longer write.
@@ -20,6 +23,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from loopeng.domain.faults import Fault, Party
 from loopeng.domain.item import Item
 from loopeng.domain.run import Level, LoopKey, State, Trigger
 from loopeng.store import kv, records, tables, totals
@@ -81,11 +85,14 @@ class Claim:
     item: Item | None
     change_id: str | None  # of the change that it is to revise
     feedback: str | None
+    worker_faults: int = 0
+    postponed_since: datetime | None = None
+    waiting_on: Fault | None = None  # what it was postponed for
 
     @property
     def is_abandoned(self) -> bool:
         """Whether its command died. What it pushed is recorded, and nothing more is pushed."""
-        return self.trigger is Trigger.LOCAL and self.number > 1
+        return self.trigger is Trigger.LOCAL and self.number > 1 and not self.postponed_since
 
 
 class Backlog(NamedTuple):
@@ -96,34 +103,47 @@ class Backlog(NamedTuple):
     since: datetime
 
 
-def take_next(db: sa.Connection, pool: str, lease: timedelta) -> Claim | None:
+def take_next(db: sa.Connection, pool: str, lease: timedelta, worker: str) -> Claim | None:
     """Claims the oldest run of the loop that was served longest ago, so that no loop starves."""
     # The first select may miss another worker's claim. The second cannot: the loop is locked.
     if (loop := records.first(LoopRecord, db.execute(_NEXT_LOOP, {"pool": pool}))) is None:
         return None
     run_id = db.execute(_NEXT_RUN, {"loop": loop.id}).scalar()
-    return take(db, loop, run_id, lease) if run_id else None
+    return take(db, loop, run_id, lease, worker) if run_id else None
 
 
-def take_undelivered(db: sa.Connection, url: str, lease: timedelta) -> Claim | None:
-    """Claims a run of that repository whose `loopeng run` died during its delivery."""
+def take_undelivered(
+    db: sa.Connection, url: str, lease: timedelta, run_id: str | None = None
+) -> Claim | None:
+    """Claims a `loopeng run` of that repository that was postponed, or died while delivering."""
     query = records.select(LoopRecord, loops).add_columns(runs.c.id).join_from(loops, runs)
-    query = query.where(loops.c.url == url, is_in(State.QUEUED), runs.c.trigger == Trigger.LOCAL)
+    is_free = is_in(State.QUEUED) | (is_in(State.RUNNING) & runs.c.is_postponed)
+    has_commit = runs.c.id.in_(sa.select(tables.deliveries.c.run_id))
+    query = query.where(loops.c.url == url, is_free, runs.c.trigger == Trigger.LOCAL)
+    query = query.where(runs.c.id == run_id if run_id else has_commit)
     row = db.execute(query.limit(1).with_for_update(key_share=True, skip_locked=True)).first()
     return take(db, LoopRecord(*row[:-1]), row[-1], lease) if row else None
 
 
-def take(db: sa.Connection, loop: LoopRecord, run_id: str, lease: timedelta) -> Claim:
+def take(
+    db: sa.Connection, loop: LoopRecord, run_id: str, lease: timedelta, worker: str | None = None
+) -> Claim:
     """Claims a run. The caller has locked the loop, and has checked that the run may start."""
     taking, serving = _taking(clock(db), clock(db, lease))
-    number, *about = db.execute(taking, {"run": run_id}).one()
+    number, *about = db.execute(taking, {"run": run_id, "worker": worker}).one()
     db.execute(serving, {"loop": loop.id})
     return Claim(run_id, number, loop.id, loop.key, loop.since, *about)
 
 
-def hold(db: sa.Connection, claim: Claim, write: int) -> tuple[str | None, datetime]:
-    """Checks the claim and locks the run. Returns who has cancelled it, and the time."""
+def hold(
+    db: sa.Connection, claim: Claim, write: int, waiting_on: Fault | None, is_same_wait: bool
+) -> tuple[str | None, datetime]:
+    """Checks the claim and locks the run. Returns who has cancelled it, and the time.
+
+    It also saves what the run waits for, which would otherwise cost each model call two statements.
+    """
     given = {"run": claim.run_id, "number": claim.number, "last_write": write}
+    given |= {"waiting_on": waiting_on, "waits": bool(waiting_on), "is_same": is_same_wait}
     if held := db.execute(_holding(clock(db)), given).first():
         return held[0], held[1]
     raise LeaseLost
@@ -146,7 +166,22 @@ def renew(db: sa.Connection, held: Collection[Claim], lease: timedelta) -> None:
     db.execute(sa.update(runs).where(_under(held)).values(lease_until=clock(db, lease)))
 
 
-def hand_back(db: sa.Connection, run_id: str) -> None:
+def hand_back(db: sa.Connection, run_id: str, is_workers_fault: bool = False) -> None:
+    queued = sa.update(runs).filter_by(id=run_id).values(state=State.QUEUED, lease_until=None)
+    counted = queued.values(worker_faults=runs.c.worker_faults + int(is_workers_fault))
+    db.execute(counted.values(waiting_on=None, waiting_since=None))
+
+
+def postpone(db: sa.Connection, run_id: str, fault: Fault, pause: timedelta) -> None:
+    """Ends the claim. Its number changes, so that the heartbeat cannot renew it."""
+    since = sa.func.coalesce(runs.c.postponed_since, clock(db))
+    run = sa.update(runs).filter_by(id=run_id).values(claim=runs.c.claim + 1)
+    run = run.values(worker_faults=runs.c.worker_faults + int(fault.party is Party.WORKER))
+    run = run.values(is_postponed=True, postponed_since=since, lease_until=clock(db, pause))
+    db.execute(run.values(waiting_on=fault, waiting_since=since))
+
+
+def queue_postponed(db: sa.Connection, run_id: str) -> None:
     db.execute(sa.update(runs).filter_by(id=run_id).values(state=State.QUEUED, lease_until=None))
 
 
@@ -199,7 +234,10 @@ def _under(held: Collection[Claim]) -> sa.ColumnElement[bool]:
 @lru_cache(maxsize=1)
 def _holding(time: sa.ColumnElement[datetime]) -> sa.Update:
     own = {"id": sa.bindparam("run"), "claim": sa.bindparam("number"), "state": State.RUNNING}
-    return sa.update(runs).filter_by(**own).returning(runs.c.cancelled_by, time)
+    earlier = sa.case((sa.bindparam("is_same", type_=sa.Boolean), runs.c.waiting_since))
+    since = sa.case((sa.bindparam("waits", type_=sa.Boolean), sa.func.coalesce(earlier, time)))
+    held = sa.update(runs).filter_by(**own).values(waiting_since=since)
+    return held.returning(runs.c.cancelled_by, time)
 
 
 @lru_cache(maxsize=1)
@@ -210,7 +248,8 @@ def _taking(
         sa.update(runs)
         .filter_by(id=sa.bindparam("run"))
         .values(state=State.RUNNING, claim=runs.c.claim + 1, lease_until=until, last_write=0)
-        .values(started_at=sa.func.coalesce(runs.c.started_at, time))
+        .values(started_at=sa.func.coalesce(runs.c.started_at, time), is_postponed=False)
         .returning(*runs.c["claim", "trigger", "dry_run", "whole_item", "change_id", "feedback"])
+        .returning(*runs.c["worker_faults", "postponed_since", "waiting_on"])
     )
     return taking, sa.update(loops).filter_by(id=sa.bindparam("loop")).values(served_at=time)

@@ -25,7 +25,8 @@ def save_pending(db: sa.Connection, run_id: str, loop_id: int, delivery: Deliver
     proposal = delivery.proposal
     owner = {"run_id": run_id, "loop_id": loop_id, "branch": proposal.branch}
     db.execute(_ADD, owner | vars(delivery))
-    db.execute(_UPDATE_RUN, {"run": run_id, "commit": proposal.commit, "base": proposal.base})
+    saved = {"commit": proposal.commit, "base": proposal.base, "postponed_since": None}
+    db.execute(_UPDATE_RUN, {"run": run_id, **saved})
 
 
 def abandon(db: sa.Connection, run_id: str) -> None:

@@ -9,29 +9,39 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from loopeng.domain.faults import CallEnd, Party, Trouble
 from loopeng.domain.memory import Edit, Memory
-from loopeng.domain.run import Actor, Ending, Intervention, Outcome, Phase, State
+from loopeng.domain.run import Actor, Ending, Intervention, Outcome, Phase, State, Trigger
 from loopeng.domain.text import excerpt, one_line
 from loopeng.domain.units import show_dollars
-from loopeng.store import attempts, deliveries, interventions, loops, memories, records, totals
+from loopeng.store import (
+    attempts,
+    deliveries,
+    interventions,
+    ledger,
+    loops,
+    memories,
+    provider_faults,
+    records,
+    tables,
+    totals,
+)
 from loopeng.store.attempts import AttemptRecord
 from loopeng.store.database import clock
-from loopeng.store.tables import model_calls, runs
+from loopeng.store.ledger import CallRecord
+from loopeng.store.tables import runs
 from loopeng.store.totals import Entry, Subject
 
 _BATCH = 5000
 _NO_EDIT = Edit(before=Memory(), after=Memory())
-_USAGE = (
-    sa.select(model_calls.c.role + " " + model_calls.c.model, sa.func.sum(model_calls.c.cost))
-    .add_columns(*map(sa.func.sum, model_calls.c["input_tokens", "output_tokens"]))
-    .where(model_calls.c.run_id == sa.bindparam("run"))
-    .group_by(model_calls.c.role, model_calls.c.model)
-)
+_ONE_MORE = sa.bindparam("is_cut_off", type_=sa.Boolean), tables.loops.c.repo_faults + 1
+_WITH_RESULT = loops.UPDATE.values(repo_faults=sa.case(_ONE_MORE, else_=0))
 
 
 class _Run(NamedTuple):
     id: str
     loop_id: int
+    trigger: Trigger
     item: str | None
     cost: Decimal
     attempts: int
@@ -50,11 +60,11 @@ def finish(
     for attempt in (attempt for attempt in made if attempt.passed is None):
         attempts.update(db, run_id, attempt.number, passed=False, reason=ending.reason)
     failed = [] if all(one.passed for one in made) else attempts.failed_checks(db, run_id)
-    usage = list(_usage(db, run_id)) if made else []
+    calls = ledger.calls_of(db, run_id) if made else []
     values = _columns(ending) | {
         "run": run_id,
         "is_success": ending.outcome.succeeded,
-        "cost": sum((entry.amount for entry in usage), Decimal(0)),
+        "cost": sum((call.cost for call in calls), Decimal(0)),
         "attempts": sum(attempt.number > 0 for attempt in made),
         "failed_checks": len(failed),
         "gate_failures": len({number for number, _ in failed if number}),
@@ -63,10 +73,11 @@ def finish(
     if run.commit:
         deliveries.delete(db, run_id)
     if not run.dry_run:
-        _update_loop(db, run, ending)
+        _update_loop(db, run, ending, calls)
         _update_memory(db, run, ending, made)
         by_check = Counter(name for _, name in failed)
         failures = (Entry(Subject.GATE_FAILURE, name, times) for name, times in by_check.items())
+        usage = _usage(calls, ending)
         totals.add(db, run.loop_id, *_totals(run, ending.outcome, seconds or {}), *failures, *usage)
     if ending.outcome is Outcome.CANCELLED and run.cancelled_by:
         interventions.record(db, run_id, Intervention.CANCEL, Actor(run.cancelled_by))
@@ -83,7 +94,8 @@ def finish_unstarted(db: sa.Connection, loop_id: int, ids: Sequence[str], ending
 
 
 def _columns(ending: Ending) -> dict[str, object]:
-    return {name: getattr(ending, name) for name in ("outcome", "cause", "reason", "report")}
+    own = {name: getattr(ending, name) for name in ("outcome", "cause", "reason", "report")}
+    return own | {"fault": ending.party, "waiting_on": None, "waiting_since": None}
 
 
 @lru_cache(maxsize=1)
@@ -93,14 +105,23 @@ def _finishing(time: sa.ColumnElement[datetime]) -> sa.Update:
         sa.update(runs)
         .where(runs.c.id == sa.bindparam("run"), runs.c.state != State.FINISHED)
         .values(state=State.FINISHED, finished_at=time, lease_until=None, succeeded=succeeded)
+        .values(is_postponed=False)
         .returning(*runs.c[_Run._fields])
     )
 
 
-def _usage(db: sa.Connection, run_id: str) -> Iterator[Entry]:
-    for role_and_model, cost, sent, received in db.execute(_USAGE, {"run": run_id}):
-        yield Entry(Subject.INPUT_TOKENS, role_and_model, sent or 0, cost)
-        yield Entry(Subject.OUTPUT_TOKENS, role_and_model, received or 0)
+def _usage(calls: Sequence[CallRecord], ending: Ending) -> Iterator[Entry]:
+    is_providers = ending.fault and ending.fault.party is Party.PROVIDER
+    for call in calls:
+        by_model, provider = f"{call.role} {call.model}", call.provider
+        yield Entry(Subject.INPUT_TOKENS, by_model, call.input_tokens or 0, call.cost)
+        yield Entry(Subject.OUTPUT_TOKENS, by_model, call.output_tokens or 0)
+        if provider and call.result == CallEnd.ANSWERED:
+            yield totals.observation(Subject.CALL_SECONDS, Decimal(call.seconds or 0), provider)
+        elif provider and call.result not in (None, CallEnd.CUT_OFF):
+            yield Entry(Subject.CALL_ERROR, f"{call.result} {provider}")
+        elif provider and is_providers:
+            yield Entry(Subject.CALL_ERROR, f"{Trouble.SILENT} {provider}")
 
 
 def _totals(run: _Run, outcome: Outcome, seconds: Mapping[Phase, float]) -> Iterator[Entry]:
@@ -118,14 +139,24 @@ def _totals(run: _Run, outcome: Outcome, seconds: Mapping[Phase, float]) -> Iter
         yield Entry(Subject.PHASE, phase, amount=Decimal(spent))
 
 
-def _update_loop(db: sa.Connection, run: _Run, ending: Ending) -> None:
+def _update_loop(db: sa.Connection, run: _Run, ending: Ending, calls: Sequence[CallRecord]) -> None:
+    # What fails for a person's own `loopeng run` may work for the workers.
+    fault = None if run.trigger is Trigger.LOCAL else ending.fault
     values: dict[str, object] = {"since": run.base} if ending.handled and not run.item else {}
-    if ending.outcome not in (Outcome.SKIPPED, Outcome.CANCELLED):
-        values["last_outcome"] = ending.outcome
+    if has_result := ending.outcome not in (Outcome.SKIPPED, Outcome.CANCELLED):
+        values |= {"last_outcome": ending.outcome, "last_cause": ending.cause, "last_fault": fault}
+        values["is_cut_off"] = bool(fault) and ending.is_repositorys_error
     if ending.outcome.succeeded is not None:
         values |= {"last_run_at": run.finished_at, "health_is_stale": True}
     if values:
-        db.execute(loops.UPDATE, {"loop": run.loop_id, **values})
+        db.execute(_WITH_RESULT if has_result else loops.UPDATE, {"loop": run.loop_id, **values})
+    if has_result:
+        answered = {
+            (str(one.provider), one.model) for one in calls if one.result == CallEnd.ANSWERED
+        }
+        provider_faults.clear(db, run.loop_id, answered)
+    if fault and fault.party is Party.PROVIDER:
+        provider_faults.add(db, run.loop_id, fault)
 
 
 def _update_memory(db: sa.Connection, run: _Run, ending: Ending, made: list[AttemptRecord]) -> None:

@@ -10,7 +10,9 @@ from loopeng.store.tables import marks
 
 BEAT = "beat"  # its time is beat's last tick
 PAUSED = "paused"  # its value is who paused the fleet
-# Prefixes, each followed by a repository or a job.
+WRITE_TEST = "write test"
+# Prefixes, each followed by a repository, a job or a worker.
+CORDON = "cordon "  # its value is who cordoned it
 LOOPS_READ = "read "  # the commit at which its loop files were read
 POLLED_HEAD = "polled head "  # the commit up to which its pushes were polled
 POLLED_UNTIL = "polled until "  # the time up to which its forge was polled
@@ -51,10 +53,9 @@ def values_under(db: sa.Connection, prefix: str) -> dict[str, str]:
     return {row.name.removeprefix(prefix): row.value for row in rows}
 
 
-def newer_than(db: sa.Connection, prefix: str, age: timedelta) -> set[str]:
-    is_new = marks.c.at > clock(db, -age)
-    query = sa.select(marks.c.name).where(marks.c.name.startswith(prefix), is_new)
-    return {name.removeprefix(prefix) for name in db.execute(query).scalars()}
+def times_under(db: sa.Connection, prefix: str) -> dict[str, datetime]:
+    rows = db.execute(sa.select(*marks.c["name", "at"]).where(marks.c.name.startswith(prefix)))
+    return {name.removeprefix(prefix): at for name, at in rows}
 
 
 def remove(db: sa.Connection, name: str) -> bool:

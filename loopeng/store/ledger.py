@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from loopeng.domain.budget import Bill, CallEstimate, Period
+from loopeng.domain.faults import CallResult
 from loopeng.domain.run import State
+from loopeng.store import records
 from loopeng.store.database import adding, now
 from loopeng.store.runs import is_in
 from loopeng.store.tables import accounts, model_calls, runs
@@ -33,6 +36,24 @@ class Payer:
     at: datetime  # a call is settled against the day on which it was made
 
 
+class CallRecord(NamedTuple):
+    role: str
+    model: str
+    provider: str | None
+    result: str | None  # None if the run ended first
+    seconds: float | None
+    cost: Decimal
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+_CALLS = records.select(CallRecord, model_calls).where(model_calls.c.run_id == sa.bindparam("run"))
+
+
+def calls_of(db: sa.Connection, run_id: str) -> list[CallRecord]:
+    return records.every(CallRecord, db.execute(_CALLS, {"run": run_id}))
+
+
 def charge(db: sa.Connection, payer: Payer, amount: Decimal) -> dict[Period, Decimal]:
     """Returns each account's new total. The accounts stay locked until the transaction ends."""
     keys = _accounts(payer.loop_id, payer.at)
@@ -45,15 +66,19 @@ def add_call(
     db: sa.Connection, payer: Payer, attempt: int, ask: CallEstimate, reserved: Decimal
 ) -> int:
     about = {"run_id": payer.run_id, "at": payer.at, "model": ask.model, "role": ask.role}
+    about |= {"provider": ask.provider, "attempt": attempt}
     held = {"reserved": reserved, "cost": reserved, "awaited_by": payer.claim}
-    call: int = db.execute(_NEW_CALL, {**about, **held, "attempt": attempt}).scalar_one()
+    call: int = db.execute(_NEW_CALL, about | held).scalar_one()
     return call
 
 
-def settle(db: sa.Connection, call: int, bill: Bill | None) -> None:
+def settle(
+    db: sa.Connection, call: int, bill: Bill | None, result: CallResult, seconds: float
+) -> None:
     """Records a call's real cost. The caller charges the difference to the accounts."""
     known = {"settled": True, **vars(bill)} if bill else {}
-    db.execute(_SETTLE, {"call": call, "awaited_by": None, **known})
+    ended = {"awaited_by": None, "result": result, "seconds": seconds}
+    db.execute(_SETTLE, {"call": call, **ended, **known})
 
 
 def has_open_reservation(db: sa.Connection, payer: Payer, period: Period) -> bool:

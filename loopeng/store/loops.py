@@ -98,8 +98,9 @@ def every(db: sa.Connection) -> list[LoopRecord]:
     return _read(db, _ALL.order_by(loops.c.in_fleet, loops.c.id))
 
 
-def in_fleet(db: sa.Connection) -> list[LoopRecord]:
-    return _read(db, _ALL.where(loops.c.in_fleet).order_by(loops.c.id))
+def in_fleet(db: sa.Connection, repo: str | None = None) -> list[LoopRecord]:
+    query = _ALL.where(loops.c.in_fleet).order_by(loops.c.id)
+    return _read(db, query.filter_by(repo=repo) if repo else query)
 
 
 def of_repo(db: sa.Connection, repo: str, url: str) -> list[LoopRecord]:

@@ -25,6 +25,7 @@ class RunRecord:
     change_id: str | None
     lost_leases: int
     cancelled_by: str | None
+    is_postponed: bool
 
     @property
     def is_unstarted(self) -> bool:

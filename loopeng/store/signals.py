@@ -1,55 +1,44 @@
-"""The active health signals, and the history that they are computed from."""
+"""The health signals that need a history, and that history. It leaves out others' faults."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from loopeng.domain.change import ChangeState
-from loopeng.domain.health import BASELINE, LATE, WINDOWS, Baseline, Series, Signal
-from loopeng.domain.run import Intervention, Outcome, State, Trigger
-from loopeng.store import kv
-from loopeng.store.database import clock
-from loopeng.store.runs import COUNTED, is_in
+from loopeng.domain.faults import Party
+from loopeng.domain.health import (
+    BASELINE,
+    FEWEST,
+    SHORTEST_RUN_SECONDS,
+    WINDOWS,
+    Baseline,
+    Finding,
+    Series,
+    Signal,
+)
+from loopeng.domain.run import Intervention
+from loopeng.store.database import clock, replacing
+from loopeng.store.runs import COUNTED
 from loopeng.store.tables import changes, interventions, loops, runs, signals
 
 
-def active(db: sa.Connection, loop_id: int | None = None) -> dict[tuple[int, Signal], Baseline]:
-    query = sa.select(signals) if loop_id is None else sa.select(signals).filter_by(loop_id=loop_id)
-    return {(row.loop_id, Signal(row.signal)): row.baseline for row in db.execute(query)}
+class Active(NamedTuple):
+    baseline: Baseline
+    finding: Finding | None
 
 
-def turn_on(db: sa.Connection, loop_id: int, signal: Signal, baseline: Baseline) -> None:
-    db.execute(sa.insert(signals).values(loop_id=loop_id, signal=signal, baseline=list(baseline)))
+def active(db: sa.Connection, loop_id: int) -> dict[Signal, Active]:
+    rows = db.execute(sa.select(signals).filter_by(loop_id=loop_id))
+    return {Signal(row.signal): Active(row.baseline, row.finding) for row in rows}
 
 
-def turn_off(db: sa.Connection, loop_id: int, signal: Signal) -> None:
-    db.execute(sa.delete(signals).filter_by(loop_id=loop_id, signal=signal))
-
-
-def immediate(db: sa.Connection, now: datetime) -> set[tuple[int, Signal]]:
-    """Returns the signals computed from current rows. They stay accurate when no worker runs."""
-    not_taken = sa.select(runs.c.loop_id).where(
-        is_in(State.QUEUED),
-        runs.c.started_at.is_(None),
-        runs.c.trigger == Trigger.SCHEDULE,
-        runs.c.queued_at <= now - LATE,
-    )
-    is_late = (loops.c.next_due <= now - LATE) | loops.c.id.in_(not_taken)
-    is_paused = loops.c.paused_by.is_not(None) | kv.IS_PAUSED
-    conditions = {
-        Signal.BLOCKED: loops.c.last_outcome == Outcome.BLOCKED,
-        Signal.INVALID: loops.c.problem.is_not(None),
-        Signal.OVERDUE: is_late & ~is_paused,
-    }
-    is_any = sa.or_(*conditions.values())
-    query = sa.select(loops.c.id, *conditions.values()).where(~loops.c.retired, is_any)
-    return {
-        (loop_id, signal)
-        for loop_id, *truths in db.execute(query)
-        for signal, is_active in zip(conditions, truths, strict=True)
-        if is_active
-    }
+def save(db: sa.Connection, loop_id: int, signal: Signal, state: Active | None) -> None:
+    if state:
+        row = {"baseline": list(state.baseline), "finding": state.finding}
+        db.execute(replacing(db, signals), {"loop_id": loop_id, "signal": signal, **row})
+    else:
+        db.execute(sa.delete(signals).filter_by(loop_id=loop_id, signal=signal))
 
 
 def stale_loops(db: sa.Connection) -> list[int]:
@@ -84,6 +73,21 @@ def costs(db: sa.Connection, loop_id: int, now: datetime) -> Series:
     return _series([(at, float(cost)) for at, cost in _latest(db, query, runs.c.queued_at, now)])
 
 
+def durations(db: sa.Connection, loop_id: int, now: datetime) -> Series:
+    """Leaves out a run that was claimed again, since it also waited in between."""
+    query = _counted(loop_id, runs.c.started_at, runs.c.finished_at).where(runs.c.claim == 1)
+    rows = _latest(db, query, runs.c.queued_at, now)
+    seconds = ((at, (ended - began).total_seconds()) for at, began, ended in rows)
+    return _series([(at, max(took, SHORTEST_RUN_SECONDS)) for at, took in seconds])
+
+
+def latest_causes(db: sa.Connection, loop_id: int) -> dict[str, str | None]:
+    """Returns why each of the latest runs failed, by its id. None is a success."""
+    cause = sa.case((~runs.c.succeeded, runs.c.cause))
+    query = _counted(loop_id, runs.c.id, cause).order_by(runs.c.queued_at.desc()).limit(FEWEST)
+    return {run_id: why for _, run_id, why in db.execute(query)}
+
+
 def corrections(db: sa.Connection, loop_id: int, now: datetime) -> Series:
     """Returns whether a person had to close, amend or revert each change that was decided."""
     corrected = sa.exists().where(
@@ -96,9 +100,10 @@ def corrections(db: sa.Connection, loop_id: int, now: datetime) -> Series:
     return _series([(at, bad) for at, bad in _latest(db, decided, changes.c.decided_at, now)])
 
 
-def _counted(loop_id: int, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
+def _counted(loop_id: int, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     query = sa.select(runs.c.queued_at, *columns)
-    return query.where(runs.c.loop_id == loop_id, COUNTED)
+    is_own = runs.c.fault.is_(None) | (runs.c.fault == Party.LOOP)
+    return query.where(runs.c.loop_id == loop_id, COUNTED, is_own)
 
 
 def _latest(

@@ -5,6 +5,7 @@ The metrics read only these, so they survive restarts and never scan history.
 
 from decimal import Decimal
 from enum import StrEnum
+from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -28,6 +29,8 @@ class Subject(StrEnum):
     UNREAD_LINES = "unread_lines"  # merged without review
     INPUT_TOKENS = "input_tokens"  # "ROLE MODEL"; dollars, for both directions
     OUTPUT_TOKENS = "output_tokens"  # "ROLE MODEL"
+    CALL_SECONDS = "call_seconds"  # "BUCKET PROVIDER"; seconds, of the calls that were answered
+    CALL_ERROR = "call_error"  # "CAUSE PROVIDER"
 
 
 def _bounds(*numbers: float) -> tuple[str, ...]:
@@ -39,6 +42,7 @@ BOUNDS = {
     Subject.COST: _bounds(0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10),
     Subject.DURATION: _bounds(1, 10, 60, 300, 900, 1800),
     Subject.ATTEMPTS: _bounds(1, 2, 3, 5),
+    Subject.CALL_SECONDS: _bounds(0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320),
 }
 
 
@@ -49,13 +53,17 @@ class Entry(NamedTuple):
     amount: Decimal = Decimal(0)
 
 
-def observation(subject: Subject, amount: Decimal) -> Entry:
+def observation(subject: Subject, amount: Decimal, *of: str) -> Entry:
     bound = next(bound for bound in BOUNDS[subject] if amount <= Decimal(bound))
-    return Entry(subject, bound, amount=amount)
+    return Entry(subject, " ".join([bound, *of]), amount=amount)
 
 
 def add(db: sa.Connection, loop_id: int, *entries: Entry) -> None:
-    rows = [{"loop_id": loop_id, **entry._asdict()} for entry in sorted(entries)]
+    rows = []
+    for (subject, label), group in groupby(sorted(entries), key=lambda entry: entry[:2]):
+        numbers, amounts = zip(*(entry[2:] for entry in group), strict=True)
+        row = Entry(subject, label, sum(numbers), sum(amounts, Decimal(0)))
+        rows.append({"loop_id": loop_id, **row._asdict()})
     db.execute(adding(db, totals, "number", "amount"), rows)
 
 

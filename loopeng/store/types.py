@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Decimal
 from enum import StrEnum
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from loopeng.domain.schema import Stored
 from loopeng.domain.text import storable
@@ -51,6 +53,24 @@ class Document(sa.TypeDecorator[Stored]):
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Stored | None:
         return None if value is None else self.model.from_json(value)
+
+
+class Record(sa.TypeDecorator[Any]):
+    """A dataclass, stored as JSON text. Keys that it does not have are ignored."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, record: type) -> None:
+        super().__init__()
+        self.record = record
+        self._adapter: TypeAdapter[Any] = TypeAdapter(record)
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
 
 
 class Exact(sa.TypeDecorator[Decimal]):

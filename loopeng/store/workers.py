@@ -1,20 +1,17 @@
-"""The live workers and the status of their background jobs. Only the metrics and pages read it."""
+"""The live workers, and the status of their background jobs."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from loopeng.store import records
+from loopeng.domain.worker import WorkerReport, WorkerStatus
+from loopeng.store import kv, records
 from loopeng.store.database import clock, upsert
-from loopeng.store.tables import background_jobs, workers
+from loopeng.store.tables import background_jobs, marks, workers
 
-
-class WorkerStatus(NamedTuple):
-    name: str
-    pool: str
-    slots: int
-    busy: int
+_CORDON = sa.select(marks.c.value).where(marks.c.name == kv.CORDON + workers.c.name)
+TAKES_WORK = workers.c.trouble.is_(None) & ~_CORDON.exists()
 
 
 class JobStatus(NamedTuple):
@@ -24,8 +21,8 @@ class JobStatus(NamedTuple):
     failures: int
 
 
-def report(db: sa.Connection, worker: WorkerStatus, valid_for: timedelta) -> None:
-    values = worker._asdict() | {"alive_until": clock(db, valid_for)}
+def report(db: sa.Connection, worker: WorkerReport, valid_for: timedelta) -> None:
+    values = vars(worker) | {"alive_until": clock(db, valid_for)}
     insert = upsert(db, workers).values(values)
     db.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
 
@@ -39,7 +36,8 @@ def delete_dead(db: sa.Connection) -> None:
 
 
 def alive(db: sa.Connection) -> list[WorkerStatus]:
-    query = records.select(WorkerStatus, workers).where(workers.c.alive_until >= clock(db))
+    query = records.select(WorkerStatus, workers, cordoned_by=_CORDON.scalar_subquery())
+    query = query.where(workers.c.alive_until >= clock(db)).order_by("pool", "name")
     return records.every(WorkerStatus, db.execute(query))
 
 

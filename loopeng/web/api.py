@@ -12,10 +12,19 @@ from pydantic import BaseModel, Field, model_validator
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import Actor, Level, Outcome, State
 from loopeng.domain.view import View
-from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, Waiting, WholeRun
+from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, Waiting, WholeRun, Worker
 from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.service.operator import control, digest, inbox, levels, memory, reading, review
+from loopeng.service.operator import (
+    control,
+    digest,
+    inbox,
+    levels,
+    memory,
+    reading,
+    review,
+    workers,
+)
 from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
 from loopeng.store.run_views import Filter
@@ -34,6 +43,10 @@ class Loops(View):
 
 class Inbox(View):
     inbox: list[Waiting]
+
+
+class Workers(View):
+    workers: list[Worker]
 
 
 class Refusal(View):
@@ -213,6 +226,23 @@ def pause_all(service: Served, actor: Who) -> dict[str, bool | str]:
 def resume_all(service: Served) -> dict[str, bool]:
     control.resume(service, None)
     return {"paused": False}
+
+
+@router.get("/workers")
+def list_workers(service: Served) -> Workers:
+    """Those that are running, sorted by pool and name."""
+    return Workers(workers=workers.every(service))
+
+
+@router.post("/workers/{name}/cordon")
+def cordon(service: Served, actor: Who, name: str) -> Worker:
+    return workers.cordon(service, name, actor)
+
+
+@router.post("/workers/{name}/uncordon")
+def uncordon(service: Served, name: str) -> Worker | None:
+    """Null if the worker is not running."""
+    return workers.uncordon(service, name)
 
 
 @router.get("/inbox")

@@ -19,13 +19,14 @@ from loopeng.service.triggers import events
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.web import api, forms, pages, rendering
 from loopeng.web.access import Access
-from loopeng.web.metrics import Exporter, FleetCollector
+from loopeng.web.metrics.collector import FleetCollector
+from loopeng.web.metrics.exporter import Exporter
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
 
 PING_SECONDS = 5
-_PUBLIC = ("/metrics", "/healthz", "/login")
+_PUBLIC = ("/metrics", "/healthz", "/readyz", "/login")
 _LARGEST_BODY, _LARGEST_HOOK = 64 * 1024, 1024 * 1024
 _STATUSES = {events.Unsigned: 401, NotFound: 404, Invalid: 400, Unavailable: 503, LoopengError: 409}
 
@@ -50,10 +51,11 @@ def create_app(service: Service, token: str) -> FastAPI:
 
     @app.get("/healthz", include_in_schema=False)
     def health() -> dict[str, str]:
-        deadline = Deadline()  # a frozen database neither answers nor closes the connection
-        deadline.limit(PING_SECONDS, DatabaseUnavailable("the database does not answer"))
-        deadline.wait_for(service.db.ping)
-        return {"status": "ok"}
+        return _in_time(service.db.ping)
+
+    @app.get("/readyz", include_in_schema=False)
+    def readiness() -> dict[str, str]:
+        return _in_time(service.check_writable)
 
     @app.post("/hooks/{repo:path}", include_in_schema=False, status_code=202)
     async def hook(request: Request, repo: str) -> dict[str, int]:
@@ -65,6 +67,13 @@ def create_app(service: Service, token: str) -> FastAPI:
     app.include_router(pages.router)
     app.include_router(forms.router)
     return app
+
+
+def _in_time(check: Callable[[], None]) -> dict[str, str]:
+    deadline = Deadline()  # a frozen database neither answers nor closes the connection
+    deadline.limit(PING_SECONDS, DatabaseUnavailable("the database does not answer"))
+    deadline.wait_for(check)
+    return {"status": "ok"}
 
 
 async def _authenticate(
@@ -106,7 +115,8 @@ def _response_for(request: Request, error: Exception) -> Response:
     if isinstance(error, DatabaseError):
         log.warning("request failed", why=str(error))
         # Some routes are public, so the answer does not say where the database is.
-        return _error(request, 503, "the database does not answer")
+        is_away = isinstance(error, DatabaseUnavailable)
+        return _error(request, 503, f"the database {'does not answer' if is_away else 'fails'}")
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return _error(request, status, str(error))
 

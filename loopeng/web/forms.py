@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from loopeng.domain.run import CallState, Level
 from loopeng.domain.views import Evidence
 from loopeng.service import queries
-from loopeng.service.operator import control, levels, review
+from loopeng.service.operator import control, levels, review, workers
 from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
 from loopeng.web import results
@@ -161,6 +161,19 @@ def promote(
 def demote(service: Served, actor: Who, reply: Reply, name: str, why: Field = "") -> Response:
     levels.demote(service, name, Level.L2, actor, why)
     return reply(f"Demoted {name} to L2. Its score starts again from 0.")
+
+
+@router.post("/workers/{name}/cordon")
+def cordon(service: Served, actor: Who, reply: Reply, name: str) -> Response:
+    if (by := workers.cordon(service, name, actor).cordoned_by) != actor.name:
+        return reply(f"Nothing to do: {name} is already cordoned by {by}.", "warn")
+    return reply(f"Cordoned {name}. It finishes its runs, and claims no more.")
+
+
+@router.post("/workers/{name}/uncordon")
+def uncordon(service: Served, reply: Reply, name: str) -> Response:
+    worker = workers.uncordon(service, name)
+    return reply(f"Uncordoned {name}. It is {worker.state if worker else 'not running'}.")
 
 
 def _paused(reply: _Reply, what: str, earlier: str | None) -> Response:

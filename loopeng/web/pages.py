@@ -98,6 +98,11 @@ def waiting(request: Request, service: Served) -> Response:
     return page(request, "inbox", waiting=inbox.waiting(service))
 
 
+@router.get("/workers")
+def workers(request: Request, service: Served) -> Response:
+    return page(request, "workers", now=fleet_status.of_fleet(service))
+
+
 @router.get("/digest")
 def digest(request: Request, service: Served, hours: Hours = 24) -> Response:
     return page(request, "digest", digest=api.show_digest(service, hours), hours=hours)

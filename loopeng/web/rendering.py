@@ -13,17 +13,16 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from loopeng.domain import incident_text
 from loopeng.domain.change import ChangeState
-from loopeng.domain.health import MEANINGS
 from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, gist, one_line, printable
-from loopeng.domain.units import show_dollars, show_instant
+from loopeng.domain.units import show_dollars, show_free_space, show_instant, show_span
 from loopeng.web import results
 
 FROM_SCRIPT = "loopeng-script"  # a header: the request is for a page that is already open
 _FOLDER = files("loopeng.web") / "templates"
 _STYLE, _SCRIPT = ((_FOLDER / name).read_text("utf-8") for name in ("style.css", "live.js"))
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def _hash(text: str) -> str:
@@ -58,14 +57,9 @@ def address_of(request: Request) -> str:
     return quote(request.scope["path"], errors="replace") + (f"?{query}" if query else "")
 
 
-def _span(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
-    return f"{seconds / size:.{1 if seconds < 10 else 0}f} {unit}"
-
-
 def _when(when: datetime) -> Markup:
     seconds = (datetime.now(UTC) - when).total_seconds()
-    span = _span(max(1, round(abs(seconds)))).replace(".0", "")
+    span = show_span(max(1, round(abs(seconds)))).replace(".0", "")
     words = f"{span} ago" if seconds >= 0 else f"in {span}"
     exact = show_instant(when)
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, words)
@@ -89,7 +83,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "meanings": MEANINGS}
+_TEMPLATES.globals |= {
+    "style": Markup(_STYLE),
+    "script": Markup(_SCRIPT),
+    "alerts": incident_text.SIGNAL_ALERTS,
+    "explain": incident_text.of_signal,
+}
 _TEMPLATES.filters |= {
     "dollars": show_dollars,
     "counted": count,
@@ -98,7 +97,11 @@ _TEMPLATES.filters |= {
     "gist": gist,
     "sentence": lambda text: text[:1].upper() + text[1:],
     "instant": _instant,
-    "span": _span,
+    "span": show_span,
+    "size": show_free_space,
+    "told": incident_text.of_incident,
+    "page": incident_text.page_of,
+    "runbook": incident_text.alert_of,
     "when": _when,
     "tone": _tone,
 }

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopeng.workspace import files, process
+from loopeng.workspace import files, mirror_repair, process, space
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git
 from loopeng.workspace.mirror import fetch_lock, use_lock
@@ -23,7 +23,10 @@ def clear_abandoned(home: Path) -> None:
 
 
 def shrink(home: Path, limit: int, deadline: Deadline) -> int:
-    """Removes the least recently used caches, down to `limit` bytes. Returns the size left."""
+    """Removes the least recently used caches while they pass `limit`, or the disk is low.
+
+    Returns the size that is left.
+    """
     kept = {}
     for path in (*home.glob("mirrors/*"), *home.glob("lfs/*"), *home.glob("setups/*")):
         with contextlib.suppress(FileNotFoundError):
@@ -31,10 +34,8 @@ def shrink(home: Path, limit: int, deadline: Deadline) -> int:
     total = sum(size for _, size in kept.values())
     for path in sorted(kept, key=kept.__getitem__):
         with _if_unused(path) as unused:
-            if unused and total > limit:
-                # Move it first, so that a half-removed cache is never used.
-                (home / "work").mkdir(exist_ok=True)
-                files.remove(path.rename(home / "work" / f"dropped-{time.time_ns()}"))
+            if unused and (total > limit or space.is_low(home)):
+                mirror_repair.drop(path, home)
                 total -= kept[path][1]
             elif unused and path.parent.name == "mirrors":
                 Git(path, deadline).attempt("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

@@ -16,6 +16,7 @@ from loopeng.domain.network import Direct, Network
 from loopeng.domain.run import CheckResult, Log
 from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_duration
+from loopeng.workspace import space
 from loopeng.workspace.egress.proxy import EgressProxy
 from loopeng.workspace.egress.upstream import workers_proxy_variables
 from loopeng.workspace.process import KEPT_BYTES, Finished, Output
@@ -64,7 +65,7 @@ class Environment:
         live.mask = self._worktree.secrets.mask
         with self._watch(live):
             finished = self.session.run(command, {**self._env, **env}, live=live, **options)
-        _raise_if_credential_rejected(self._proxy)
+        self._raise_if_not_its_fault(finished, has_failed=finished.status != 0)
         finished.stdout.mask = finished.stderr.mask = live.mask
         return replace(finished, note=self.note)
 
@@ -87,8 +88,8 @@ class Environment:
         for name, service in wanted.items():
             began = time.monotonic()
             if error := self._start_service(name, service):
-                _raise_if_credential_rejected(self._proxy)
                 started, seconds = self._services[name], time.monotonic() - began
+                self._raise_if_not_its_fault(started, has_failed=True)
                 log, status = started.stdout.text, _exit_status(started) or None
                 finding = f"{error}. Its log:\n{log}" if log.strip() else f"{error}, with no output"
                 failure = CheckResult(
@@ -103,6 +104,12 @@ class Environment:
         if refusals := self._refusals():
             texts["refused hosts"] = "\n".join(refusals)
         return [Log(name, self._worktree.secrets.mask(text)) for name, text in texts.items()]
+
+    def _raise_if_not_its_fault(self, finished: Finished, has_failed: bool) -> None:
+        _raise_if_credential_rejected(self._proxy)
+        if has_failed:
+            output = finished.stdout.text + finished.stderr.text
+            space.check(self._worktree.staging.mirror.home, output)
 
     def _start_service(self, name: str, service: Service) -> str | None:
         """Starts one service and waits until it is ready. Returns the error, if there is one."""

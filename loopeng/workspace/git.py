@@ -1,5 +1,6 @@
 """Runs git. Every git command of the service goes through this module."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,7 @@ from loopeng.workspace.deadline import Deadline
 NAME, EMAIL = "loopeng", "loopeng@localhost"
 MAX_OUTPUT = 100 * 1024 * 1024
 _REMOTE_SECONDS = 600
+SILENT_SECONDS = 20  # a git server that is busy sends a keep-alive every five seconds
 
 # Unset these: if a git hook starts loopeng, they point at the hook's repository.
 _INHERITED = (
@@ -40,6 +42,7 @@ _NOT_CREDENTIALS = ("PATH", "GIT_EXEC_PATH", "SSL_CERT_FILE", "GIT_SSL_CAINFO", 
 
 Argument = str | Path
 Login = Callable[[], Mapping[str, str]]  # returns the variables that give git a forge's token
+Guard = Callable[[process.Finished, bool], None]  # gets each failure, and if it was unexpected
 
 
 class GitFailed(LoopengError):
@@ -51,10 +54,14 @@ class Git:
     directory: Path
     deadline: Deadline = field(compare=False)
     login: Login = field(default=dict, compare=False)
+    guard: Guard = field(default=lambda _failed, _unexpected: None, compare=False)
 
     def __call__(self, *args: Argument, stdin: bytes = b"", **env: str) -> bytes:
         """Returns the whole output of a command that must succeed."""
-        finished = succeeded(self.attempt(*args, stdin=stdin, keep=MAX_OUTPUT, **env))
+        finished = self.attempt(*args, stdin=stdin, keep=MAX_OUTPUT, **env)
+        if finished.status != 0:
+            self.guard(finished, True)
+        succeeded(finished)
         if finished.stdout.left_out:
             raise GitFailed(f"git gave more than {MAX_OUTPUT >> 20} MiB")
         return bytes(finished.stdout.data)
@@ -70,12 +77,12 @@ class Git:
         self, *args: Argument, stdin: bytes = b"", keep: int = MAX_OUTPUT, **env: str
     ) -> process.Finished:
         """Runs a command that may fail, without the operator's git config."""
-        return self._run(args, _NO_SETTINGS | env, stdin, keep, None)
+        return self._run(args, _NO_SETTINGS | env, stdin, keep, False)
 
     def with_operator_settings(self, *args: Argument) -> process.Finished:
         """Runs git with the operator's credentials and proxies. Never use it on a maker's files."""
         env = {"GIT_TERMINAL_PROMPT": "0", **self.login()}
-        return self._run((*_NO_MAINTENANCE, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS)
+        return self._run((*_NO_MAINTENANCE, *args), env, b"", MAX_OUTPUT, True)
 
     def anonymously(self, proxy: str, *args: Argument) -> process.Finished:
         """Runs git over HTTP(S) through `proxy`, with none of the operator's config or secrets."""
@@ -85,7 +92,7 @@ class Git:
         if authorities := env.get("SSL_CERT_FILE"):
             env.setdefault("GIT_SSL_CAINFO", authorities)
         options = (*_NO_MAINTENANCE, "-c", f"http.proxy={proxy}")
-        return self._run((*options, *args), env, b"", MAX_OUTPUT, _REMOTE_SECONDS, os.environ)
+        return self._run((*options, *args), env, b"", MAX_OUTPUT, True, os.environ)
 
     def settings(self, *source: Argument) -> dict[str, str]:
         """Returns the keys of a file in git's config format. Empty if it cannot be read."""
@@ -109,7 +116,7 @@ class Git:
         env: Mapping[str, str],
         stdin: bytes,
         keep: int,
-        timeout: float | None,
+        is_remote: bool,
         hidden: Iterable[str] = _INHERITED,
     ) -> process.Finished:
         self.deadline.check()
@@ -124,7 +131,12 @@ class Git:
                 as_process=True,
                 start_new_session=True,
             )
-            return process.supervise(handle.proc, self.deadline, timeout, keep)
+            silence = SILENT_SECONDS if is_remote else math.inf
+            timeout = _REMOTE_SECONDS if is_remote else None
+            finished = process.supervise(handle.proc, self.deadline, timeout, keep, silence)
+        if finished.status:
+            self.guard(finished, False)
+        return finished
 
 
 @cache
@@ -155,7 +167,7 @@ def split_records(output: bytes | bytearray) -> list[str]:
 def error_text(finished: process.Finished) -> str:
     """Returns git's error message on one line, without its hints."""
     if finished.status is None:
-        return "no answer in time"
+        return f"no answer after {finished.seconds:.0f} seconds"
     lines = [line for line in finished.stderr.text.splitlines() if not line.startswith("hint:")]
     text = "\n".join(lines).replace(":\n\n", ": ").partition("\n\n")[0]
     return one_line(text.replace("fatal: ", "").replace("error: ", "")).rstrip(".")

@@ -1,6 +1,9 @@
 """A worker's bare copy of a repository. It has base branches and tags, but never a candidate."""
 
+import contextlib
 import os
+import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,15 +11,25 @@ from pathlib import Path
 
 from loopeng.domain import document, loop
 from loopeng.domain.errors import Invalid, LoopengError, Unavailable
+from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.fleet import is_path
 from loopeng.domain.text import digest
 from loopeng.workspace import files, git_history
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git, Login, error_text
+from loopeng.workspace.mirror_repair import MirrorGuard
 from loopeng.workspace.process import Finished
 from loopeng.workspace.tree import read_blobs
 
 _SHA1_DIGITS = 40
+_MANY_REFS = 200  # other than branches and tags, such as those of pull requests
+_DEFAULT_BRANCH_SECONDS = 600
+_MISSING = Fault.of_repository(Trouble.MISSING)
+_TROUBLES = {
+    Trouble.LIMITED: r"error: 429|rate limit",
+    Trouble.DENIED: r"could not read (username|password)|authenticat|denied|error: 40[13]",
+    Trouble.MISSING: r"not found|does not (appear to be a git|exist)|error: 404",
+}
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,15 @@ class Listing:
     """The refs that the remote repository had at one moment."""
 
     base: Base
-    refs: Mapping[str, str]  # the tags, and the loops' branches
+    refs: Mapping[str, str]  # the branches and the tags
 
     def tip(self, branch: str) -> str | None:
         return self.refs.get(f"refs/heads/{branch}")
+
+    def of_branch(self, branch: str | None) -> "Listing | None":
+        """Returns the same refs with that branch as the base. None if there is no such branch."""
+        tip = self.tip(branch) if branch else None
+        return Listing(Base(tip, branch), self.refs) if tip else None
 
 
 class Mirror:
@@ -49,7 +67,7 @@ class Mirror:
         self.home = home
         self.url = url
         self.path = home / "mirrors" / f"{digest(url, *key)}.git"
-        self.git = Git(self.path, deadline, login)
+        self.git = Git(self.path, deadline, login, MirrorGuard(home, self.path, deadline))
 
     def without_deadline(self) -> "Mirror":
         """Returns the same mirror for work that must finish even after the run is stopped."""
@@ -58,16 +76,18 @@ class Mirror:
     def list_refs(self, branch: str | None) -> Listing:
         """Asks the remote for the commit of `branch`, or of its default branch. No fetch."""
         ref = f"refs/heads/{branch}" if branch else "HEAD"
-        refs = self._list(ref, "refs/tags/*", f"refs/heads/{loop.BRANCHES}*")
+        refs = self._list("--heads", "--tags") if branch else self._list_with_default_branch()
         if ref not in refs:
             raise Invalid(
                 f"{self.url} has no branch {branch!r}; restore it, or fix `branch` in the fleet "
                 "file and reject any change that was made for it"
                 if branch
-                else f"{self.url} has no commit on its default branch; commit something first"
+                else f"{self.url} has no commit on its default branch; commit something first",
+                _MISSING,
             )
         if len(refs[ref]) != _SHA1_DIGITS:
-            raise Invalid(f"{self.url} names its commits by SHA-256; use a repository with SHA-1")
+            remedy = "use a repository with SHA-1"
+            raise Invalid(f"{self.url} names its commits by SHA-256; {remedy}", _MISSING)
         named = refs.get(f"symbolic {ref}", "").removeprefix("refs/heads/")
         return Listing(Base(refs[ref], named or branch), refs)
 
@@ -94,7 +114,7 @@ class Mirror:
 
     def tip(self, branch: str) -> str | None:
         """Returns the remote's current commit of `branch`, or None if it has no such branch."""
-        return self._list(f"refs/heads/{branch}").get(f"refs/heads/{branch}")
+        return self._list("--heads").get(f"refs/heads/{branch}")
 
     def tree_of(self, commit: str) -> str:
         return _tree_of(self.git, commit)
@@ -138,24 +158,46 @@ class Mirror:
     def call_remote(self, git: Git, *args: str) -> str:
         """Returns the output of a git command that contacts the remote repository."""
         finished = git.with_operator_settings(*args)
+        if finished.status and args[0] == "fetch":  # it also reads and writes local objects
+            git.guard(finished, True)
         if finished.status != 0:
             raise self.unreachable(finished)
         return os.fsdecode(bytes(finished.stdout.data))
 
     def unreachable(self, finished: Finished) -> LoopengError:
-        if is_path(self.url) and "does not appear to be a git" in finished.stderr.text:
-            if top := next((up for up in Path(self.url).parents if (up / ".git").exists()), None):
+        url = self.url
+        if is_path(url) and "does not appear to be a git" in finished.stderr.text:
+            problem = f"{url} is not a git repository; fix the path, or run `git init`"
+            if top := next((up for up in Path(url).parents if (up / ".git").exists()), None):
                 remedy = "use that, and limit a loop to the subfolder with `allow.paths`"
-                return Invalid(f"{self.url} is only a folder of the repository {top}; {remedy}")
-            return Invalid(f"{self.url} is not a git repository; fix the path, or run `git init`")
-        if is_path(self.url) and any(Path(self.url).glob(".git/objects/pack/*.promisor")):
-            return Invalid(f"{self.url} is a partial clone; use its origin, or a full clone")
-        return Unavailable(
-            f"cannot reach {self.url} ({error_text(finished)}); check its address and credentials"
-        )
+                problem = f"{url} is only a folder of the repository {top}; {remedy}"
+            return Invalid(problem, _MISSING)
+        if is_path(url) and any(Path(url).glob(".git/objects/pack/*.promisor")):
+            return Invalid(f"{url} is a partial clone; use its origin, or a full clone", _MISSING)
+        problem = f"cannot reach {url} ({error_text(finished)}); check its address and credentials"
+        return Unavailable(problem, fault_of(finished))
 
-    def _list(self, *wanted: str) -> dict[str, str]:
-        listed = self.call_remote(self.git, "ls-remote", "--symref", "--", self.url, *wanted)
+    def _list_with_default_branch(self) -> dict[str, str]:
+        """Git learns the default branch only by listing every ref, and there may be thousands.
+
+        So if there are many, the default branch is remembered for ten minutes.
+        """
+        saved = self.home / "locks" / f"{self.path.name}.head"
+        if saved.exists() and 0 <= time.time() - saved.stat().st_mtime < _DEFAULT_BRANCH_SECONDS:
+            refs, default = self._list("--heads", "--tags"), os.fsdecode(saved.read_bytes())
+            if default in refs:
+                return refs | {"HEAD": refs[default], "symbolic HEAD": default}
+        every, wanted = self._list(), ("HEAD", "symbolic HEAD", "refs/heads/", "refs/tags/")
+        refs = {name: to for name, to in every.items() if name.startswith(wanted)}
+        if len(every) - len(refs) > _MANY_REFS:
+            with contextlib.suppress(OSError):  # it only saves time
+                saved.parent.mkdir(parents=True, exist_ok=True)
+                saved.write_bytes(os.fsencode(refs.get("symbolic HEAD", "")))
+        return refs
+
+    def _list(self, *kinds: str) -> dict[str, str]:
+        """Git sends `--heads` and `--tags` to the server. It would apply a pattern only here."""
+        listed = self.call_remote(self.git, "ls-remote", "--symref", *kinds, "--", self.url)
         refs = {}
         for line in listed.split("\n")[:-1]:
             value, name = line.split("\t")
@@ -168,6 +210,14 @@ class Mirror:
         files.remove(*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock"))
         if not (self.path / "objects/info").exists():
             self.git.init_bare()
+
+
+def fault_of(failed: Finished) -> Fault:
+    """Returns what is wrong with the remote of a git command that failed."""
+    if failed.status is None:
+        return Fault.of_repository(Trouble.SILENT)
+    found = (one for one, signs in _TROUBLES.items() if re.search(signs, error_text(failed), re.I))
+    return Fault.of_repository(next(found, Trouble.DOWN))
 
 
 def fetch_lock(mirror: Path) -> Path:

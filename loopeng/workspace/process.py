@@ -1,6 +1,7 @@
 """Runs child processes with limits on time and output, and leaves none of them running."""
 
 import contextlib
+import math
 import os
 import selectors
 import signal
@@ -19,6 +20,7 @@ from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 KEPT_BYTES = 64 * 1024
 _DRAIN_SECONDS = 0.5
 _GRACE_SECONDS = 30
+_LOOK_SECONDS = 2
 
 
 class Output:
@@ -57,6 +59,31 @@ class Finished:
         passed, timed_out = self.status == 0, self.status is None
         result = CheckResult(name, passed, self.stdout.text, self.status, timed_out, self.seconds)
         return result.with_note("" if passed else self.note)
+
+
+class _Activity:
+    """Watches how many bytes a process and its descendants have read and written."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._bytes = pid, 0
+        self._looked = self._moved = time.monotonic()
+
+    def seconds_silent(self) -> float:
+        if (now := time.monotonic()) - self._looked >= _LOOK_SECONDS:
+            before, self._bytes, self._looked = self._bytes, self._count(), now
+            self._moved = self._moved if self._bytes == before else now
+        return self._looked - self._moved
+
+    def _count(self) -> int:
+        import psutil  # slow to load, and most commands end before it is needed
+
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            top = psutil.Process(self._pid)
+            for one in (top, *top.children(recursive=True)):
+                counted = one.io_counters()
+                total += counted.read_chars + counted.write_chars
+        return total
 
 
 @contextlib.contextmanager
@@ -98,9 +125,13 @@ def supervise(
     deadline: Deadline,
     timeout: float | None,
     keep: int = KEPT_BYTES,
+    silence: float = math.inf,
 ) -> Finished:
-    """Waits for a child that is a session leader, then kills whatever it left running."""
-    started = time.monotonic()
+    """Waits for a child that is a session leader, then kills whatever it left running.
+
+    It also times out after `silence` seconds in which its processes have moved no data.
+    """
+    started, activity = time.monotonic(), _Activity(child.pid)
     stdout, stderr = Output(keep), Output(KEPT_BYTES)
     with child, selectors.PollSelector() as pipes:
         for pipe, output in ((child.stdout, stdout), (child.stderr, stderr)):
@@ -111,6 +142,8 @@ def supervise(
             while (status := child.poll()) is None:
                 deadline.check()
                 if timeout is not None and time.monotonic() - started >= timeout:
+                    break
+                if silence < math.inf and activity.seconds_silent() >= silence:
                     break
                 if pipes.get_map():
                     _read(pipes)

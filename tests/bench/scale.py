@@ -83,7 +83,7 @@ def _with_history(rig, number):
 
     def claim():
         with rig.service.db.transaction() as db:
-            assert claims.take_next(db, "default", timedelta(minutes=1))
+            assert claims.take_next(db, "default", timedelta(minutes=1), "w")
             db.rollback()
 
     return (

@@ -126,3 +126,41 @@ def test_a_window_counts_only_when_it_is_full():
 )
 def test_costly_takes_twice_the_cost_beyond_chance(before, latest, is_costly):
     assert bool(health.costly(*nightly(before + latest))) == is_costly
+
+
+def slow_alarms(runs_a_day, days, spread, factor=lambda day: 1, seed=1):
+    """The times of the alarms, for log-normal durations whose mean varies by day."""
+    chance, step, durations = random.Random(seed), DAY / runs_a_day, Series([], [])
+    frozen, since, alarms = None, None, []
+    for day in range(days):
+        mean = chance.gauss(math.log(300 * factor(day)), 0.15)
+        for _ in range(runs_a_day):
+            durations.times.append(now := START + step * len(durations.times))
+            durations.values.append(chance.lognormvariate(mean, spread))
+            frozen = health.costly(durations, now, frozen)
+            since = frozen and (since or now)
+            is_new = not alarms or now - alarms[-1] > max(3 * DAY, 10 * step)
+            if since and is_new and now < since + PENDING <= now + step:
+                alarms.append(now)
+    return alarms
+
+
+@pytest.mark.parametrize(
+    ("runs_a_day", "years", "spread", "a_year"),
+    [
+        (1, 5, 1, 0.2),
+        pytest.param(1, 100, 0.5, 0.05, marks=pytest.mark.slow),
+        pytest.param(1, 100, 1, 0.2, marks=pytest.mark.slow),
+        pytest.param(24, 5, 0.5, 3, marks=pytest.mark.slow),
+        pytest.param(24, 5, 1, 15, marks=pytest.mark.slow),
+    ],
+)
+def test_slow_has_few_false_alarms(runs_a_day, years, spread, a_year):
+    assert len(slow_alarms(runs_a_day, years * 365, spread)) <= at_most(a_year * years)
+
+
+def test_a_nightly_loop_that_takes_three_times_as_long_is_seen_in_six_runs():
+    firsts = [
+        slow_alarms(1, 90, 0.5, lambda day: 1 + 2 * (day >= 70), seed)[0] for seed in range(21)
+    ]
+    assert statistics.median((first - START).days - 69 for first in firsts) == 6

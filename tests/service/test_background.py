@@ -13,6 +13,7 @@ from loopeng.service.background.jobs import BackgroundJobs, Job, JobRunner
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.service.monitoring import health, notify
+from loopeng.service.runs.worker import Worker
 from loopeng.service.settings import Settings
 from loopeng.store import retry_queues, signals, tables
 from loopeng.store.database import DatabaseError, DatabaseUnavailable, clock
@@ -45,7 +46,7 @@ def raising(*errors):
 
 
 def test_every_job_reports_its_success(service, scrape):
-    background, began = BackgroundJobs(service), time.time()
+    background, began = BackgroundJobs(service, Worker(service, 1, "default")), time.time()
     thread = threading.Thread(target=background.serve)
     thread.start()
     try:
@@ -100,7 +101,11 @@ def test_tables_that_the_database_refuses_are_an_error_and_not_an_outage(postgre
     execute(admin, f"REVOKE ALL ON notices, posts FROM {role}")
     url = postgres.replace("//loopeng@", f"//{role}@")
     limited = Service.open(Settings.read({"LOOPENG_DATABASE_URL": url}))
-    sending = [job for job in BackgroundJobs(limited).jobs if job.name.startswith("send_")]
+    sending = [
+        job
+        for job in BackgroundJobs(limited, Worker(limited, 1, "default")).jobs
+        if job.name.startswith("send_")
+    ]
     with capture_logs() as logs:
         for job in sending:
             JobRunner(limited, job).run_if_due()

@@ -27,7 +27,7 @@ def queue(service, loopeng, repo, fleet):
 def take(service):
     def take(pool="default", lease=MINUTE):
         with service.db.transaction() as db:
-            return claims.take_next(db, pool, lease)
+            return claims.take_next(db, pool, lease, "w")
 
     return take
 
@@ -70,7 +70,7 @@ def test_an_old_claim_writes_nothing_and_the_third_lost_lease_is_an_error(
         held.append(take(lease=-MINUTE))
         for old in held[:-1]:
             with pytest.raises(claims.LeaseLost), service.db.transaction() as db:
-                claims.hold(db, old, 1)
+                claims.hold(db, old, 1, None, False)
         with service.db.transaction() as db:
             assert reclaim_expired(db) == [run["id"]]
     assert (loopeng.show(run)["outcome"], take()) == ("error", None)

@@ -1,36 +1,26 @@
 """Signals from real rows, and the notices that they send through the real Apprise."""
 
-import json
+import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
 
-from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.run import Cause, CheckResult, Ending, Stage, Trigger
 from loopeng.service.monitoring import health, notify
 from loopeng.service.runs.worker import Worker
 from loopeng.store import attempts, finish_run, loops, runs, tables
-from tests.support.models import failure
+from tests.support.listener import listening
 from tests.support.repos import NEW_FIX
-
-
-class Listener:
-    def __init__(self):
-        self.titles, self.status = [], 202
-
-    def __call__(self, message):
-        self.titles += [message["title"]] if self.status == 202 else []
-        self.last = json.dumps(message)
-        return failure(self.status)
 
 
 @pytest.fixture
 def listener(service, loopeng, repo, fleet, monkeypatch):
     repo.add_loop(schedule="@yearly", maker=f"{NEW_FIX}; echo @everyone")
-    with scripted_model(heard := Listener()) as url:  # any server that takes JSON works
-        monkeypatch.setenv("TEAM_CHAT", url.replace("http:", "json:"))
+    with listening() as heard:
+        monkeypatch.setenv("TEAM_CHAT", heard.address)
         loopeng.json("apply", fleet({"owner": "payments"}, notify=["TEAM_CHAT"]))
         yield heard
 
@@ -40,7 +30,7 @@ def after(service, listener, scrape):
     """Ends some runs, a day apart, and returns the signals that are then active."""
     times = (datetime.now(UTC) - timedelta(days=900 - n) for n in range(900))
 
-    def after(number=0, outcome="reported", cost=0, failures=0):
+    def after(number=0, outcome="reported", cost=0, failures=0, seconds=1):
         for _ in range(number):
             with service.db.transaction() as db:
                 run = runs.queue(db, loops.in_fleet(db)[0].id, Trigger.MANUAL)
@@ -53,11 +43,13 @@ def after(service, listener, scrape):
                 finish_run.finish(
                     db, run, Ending(next(c for c in Cause if c.outcome == outcome), "so")
                 )
-                db.execute(tables.runs.update().filter_by(id=run).values(cost=Decimal(cost)))
+                began = datetime.now(UTC) - timedelta(seconds=seconds)
+                facts = {"cost": Decimal(cost), "claim": 1, "started_at": began}
+                db.execute(tables.runs.update().filter_by(id=run).values(facts))
             health.update_signals(service)
         health.update_signals(service)
         notify.send_waiting(service)
-        return {s.labels["signal"] for s in scrape().samples if "signal" in s.labels and s.value}
+        return scrape().signals()
 
     return after
 
@@ -85,6 +77,27 @@ def test_costlier_runs_and_more_gate_failures_are_signals_of_their_own(after):
     assert after(20, cost=1) == after(10, cost="1.5") == set()
     assert after(10, cost=4) == {"costly"}
     assert after(10, cost=1, failures=2) == {"gate"}
+
+
+def test_runs_that_take_twice_as_long_are_slow_and_the_notice_gives_the_figure(after, listener):
+    assert after(20, seconds=60) == after(10, seconds=90) == set()
+    assert after(10, seconds=300) == {"slow"}
+    assert listener.titles == ["shop/fix is unhealthy (slow)"]
+    assert re.match(r"shop/fix: a run takes 2\.\d times as long as it used to", listener.bodies[0])
+
+
+def test_a_notice_has_the_cause_the_check_and_both_links(after, listener, service, scrape):
+    service.settings = replace(service.settings, url="https://loops.example")
+    after(20)
+    after(3, "rejected", failures=1)
+    assert listener.bodies[0].splitlines() == [
+        "shop/fix: its last 3 runs failed: no attempt passed the gate (the check `t`).",
+        "https://loops.example/loops/shop/fix",
+        "What to do: https://loops.example/runbooks/LoopengLoopBroken",
+    ]
+    after(2, "rejected")
+    labels = {"signal": "broken", "cause": "gate_failed", "check": "t"}
+    assert scrape()("loopeng_loop_signal_figure", **labels) == 5
 
 
 def test_changes_that_people_keep_closing_are_a_signal(after, loopeng):

@@ -42,7 +42,7 @@ def test_cancel_ends_a_running_run_and_its_processes(loopeng, repo, worker, long
 def test_cancel_needs_no_live_worker(service, loopeng, worker):
     runs = loopeng.json("trigger", "shop/fix", "shop/fix")
     with service.db.transaction() as db:
-        claims.take_next(db, "default", timedelta(hours=1))
+        claims.take_next(db, "default", timedelta(hours=1), "w")
     assert [loopeng.json("cancel", run["id"])[0]["outcome"] for run in runs] == ["cancelled"] * 2
 
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from loopeng.service.context import Service
 from loopeng.service.runs.lease import Heartbeat, Lease
+from loopeng.service.slots import Slot
 from loopeng.store import attempts, claims, tables
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.workspace.deadline import Deadline
@@ -22,8 +23,8 @@ def lease(postgres, loopeng, repo, fleet):
         loopeng.json(*command)
     service = Service.open()
     with service.db.transaction() as db:
-        claim = claims.take_next(db, "default", timedelta(minutes=1))
-    yield Lease(Heartbeat(service), claim, Deadline())
+        claim = claims.take_next(db, "default", timedelta(minutes=1), "w")
+    yield Lease(Heartbeat(service), claim, Slot(Deadline()))
     service.db.close()
 
 
@@ -77,9 +78,9 @@ def test_a_write_that_always_fails_is_left_to_recovery(lease):
 
 def test_a_run_that_has_ended_is_not_taken_for_lost(lease):
     heartbeat, deadline = Heartbeat(lease.service), Deadline()
-    with heartbeat.holding(lease.claim, deadline) as held:
+    with heartbeat.holding(lease.claim, Slot(deadline)) as held:
         held.end(lambda db: claims.hand_back(db, lease.claim.run_id))
-        with heartbeat.holding(replace(lease.claim, number=7), stale := Deadline()):
+        with heartbeat.holding(replace(lease.claim, number=7), Slot(stale := Deadline())):
             eventually(lambda: stale.has_passed)
     assert not deadline.has_passed
 
@@ -93,7 +94,8 @@ def test_the_heartbeat_survives_an_unexpected_error(lease, monkeypatch):
         return real(db, held)
 
     monkeypatch.setattr(claims, "still_held", fail_once)
-    with Heartbeat(lease.service).holding(replace(lease.claim, number=7), stale := Deadline()):
+    slot = Slot(stale := Deadline())
+    with Heartbeat(lease.service).holding(replace(lease.claim, number=7), slot):
         eventually(lambda: stale.has_passed)
     assert errors == []
 

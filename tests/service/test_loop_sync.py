@@ -1,5 +1,3 @@
-from loopeng.service import loop_sync
-from loopeng.workspace.deadline import Deadline
 from tests.support.repos import Repository, loop_text
 
 
@@ -30,26 +28,26 @@ def test_a_broken_loop_is_named_and_stops_no_other(service, loopeng, repo, fleet
     assert "does not load" in loopeng("trigger", "shop/never").refusal(2)
 
 
-def test_loop_files_are_read_again(service, loopeng, repo, fleet):
+def test_loop_files_are_read_again(service, driver, loopeng, repo, fleet):
     repo.add_loop("old")
     loopeng.json("apply", fleet())
     repo.add_loop("new", files={".loopeng/loops/old.md": None})
-    loop_sync.refresh(service, Deadline())
+    driver.poll_and_record()
     assert names(loopeng.json("loops")) == ["shop/new"]
 
 
 def test_a_repository_that_stays_out_of_reach_keeps_its_loops_and_is_flagged(
-    service, loopeng, repo, fleet, tmp_path, scrape
+    service, driver, loopeng, repo, fleet, tmp_path, scrape
 ):
     repo.add_loop()
     loopeng.json("apply", fleet())
     (repo.path / ".git").rename(tmp_path / "away")
     for flagged in (0, 1):
-        assert list(loop_sync.refresh(service, Deadline()).problems) == ["shop"]
+        driver.poll_and_record()
         assert scrape()("loopeng_loop_unhealthy", repo="shop", signal="invalid") == flagged
     assert names(loopeng.json("loops")) == ["shop/*", "shop/fix"]
     (tmp_path / "away").rename(repo.path / ".git")
-    loop_sync.refresh(service, Deadline())
+    driver.poll_and_record()
     assert names(loopeng.json("loops")) == ["shop/fix"]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from loopeng.forges import http as api
 from loopeng.service.changes import forge_outbox
-from loopeng.service.runs import deliver, faults
+from loopeng.service.runs import faults
 from loopeng.store.retry_queues import MAX_TRIES
 from tests.support.forge_server import DROP, MAINTAINER, VISITOR, Reply
 from tests.support.repos import FIX, NEW_FIX
@@ -21,7 +21,6 @@ L3 = {"level": "L3", "allow": {"paths": ["answer", "heard"]}, "maker": REVISES}
 @pytest.fixture
 def host(loopeng, repo, fleet, driver, github, monkeypatch):
     monkeypatch.setattr(api, "PAUSES", (0, 0))
-    monkeypatch.setattr(deliver, "_PAUSES", (0.01,))
     driver.service.settings = replace(driver.service.settings, url="https://loops.example")
 
     def host(**keys):

@@ -37,6 +37,6 @@ if __name__ == "__main__":
     armed = Path(sys.argv.pop(1))
     faults.reach = lambda point: _reach(armed, point)
     if (armed / "unfenced").exists():
-        claims.hold = lambda db, claim, _: (runs.lock(db, claim.run_id).cancelled_by, now(db))
+        claims.hold = lambda db, claim, *_: (runs.lock(db, claim.run_id).cancelled_by, now(db))
         claims.still_held = lambda db, held: dict.fromkeys(held)
     main()

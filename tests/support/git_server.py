@@ -8,17 +8,30 @@ import subprocess
 import threading
 
 LOGIN = "bot:the-git-password"
+SILENT = "silent"
 
 
 @contextlib.contextmanager
-def serving_git(folder, login=LOGIN):
+def serving_git(folder, login=LOGIN, troubles=None):
     """Yields the `host:port` at which the repositories in `folder` are served.
 
-    With no `login` they are public.
+    With no `login` they are public. `troubles` is read at each request. It maps a part of a path
+    or a query to a status, or to SILENT, which keeps the connection open while the entry is there.
     """
+    troubles, has_ended = {} if troubles is None else troubles, threading.Event()
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        def trouble(self):
+            return next((one for part, one in list(troubles.items()) if part in self.path), None)
+
         def do_GET(self):
+            while self.trouble() == SILENT and not has_ended.wait(0.1):
+                pass
+            if status := self.trouble():
+                self.wfile.write(
+                    f"HTTP/1.0 {status} No\r\nWWW-Authenticate: Basic\r\n\r\n".encode()
+                )
+                return
             wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
             if wanted and self.headers["Authorization"] != wanted:
                 self.wfile.write(b"HTTP/1.0 401 No\r\nWWW-Authenticate: Basic\r\n\r\n")
@@ -41,9 +54,16 @@ def serving_git(folder, login=LOGIN):
 
         do_POST = do_GET
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(http.server.ThreadingHTTPServer):
+        request_queue_size = 256
+
+        def handle_error(self, *_):
+            """A client has given up."""
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
         finally:
+            has_ended.set()
             server.shutdown()

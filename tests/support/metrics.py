@@ -13,3 +13,11 @@ class Scrape:
             s.value for s in self.samples if s.name == name and labels.items() <= s.labels.items()
         ]
         return sum(values) if values else None
+
+    def signals(self, **labels):
+        """The signals that are active for any loop with these labels."""
+        return {
+            s.labels["signal"]
+            for s in self.samples
+            if s.name == "loopeng_loop_unhealthy" and s.value and labels.items() <= s.labels.items()
+        }

@@ -6,7 +6,8 @@ import pytest
 from prometheus_client.core import GaugeMetricFamily
 from structlog.testing import capture_logs
 
-from loopeng.web import app, metrics
+from loopeng.web import app
+from loopeng.web.metrics import exporter
 from tests.support.metrics import Scrape
 from tests.support.models import DONE, bash
 from tests.support.repos import FIX
@@ -50,7 +51,7 @@ def test_special_characters_in_a_label_are_escaped(loopeng, repo, fleet, scrape)
 @pytest.fixture
 def large(monkeypatch):
     """Makes every fleet count as large."""
-    monkeypatch.setattr(metrics, "LARGE_LINES", 0)
+    monkeypatch.setattr(exporter, "LARGE_LINES", 0)
 
 
 @pytest.mark.parametrize("path", ["/healthz", "/metrics"])
@@ -90,7 +91,7 @@ class Renderings:
         self.count, self.now, self.error = 0, 0, None
         self.started, self.may_finish = threading.Event(), threading.Event()
         self.may_finish.set()
-        self.exporter = metrics.Exporter(self, clock=lambda: self.now)
+        self.exporter = exporter.Exporter(self, clock=lambda: self.now)
 
     def collect(self):
         self.count += 1
@@ -136,7 +137,7 @@ def test_the_last_rendering_is_served_while_only_one_more_is_made(renderings):
 
 def test_an_old_rendering_is_not_served(renderings):
     renderings.scrape()
-    renderings.now += metrics.MAX_AGE_SECONDS
+    renderings.now += exporter.MAX_AGE_SECONDS
     assert renderings.scrape() == 1
     renderings.now += 1
     assert renderings.scrape() == 2

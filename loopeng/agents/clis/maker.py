@@ -109,7 +109,7 @@ class CliMaker(ModelMaker):
             )
         failure = meter.failure
         if failure and (not meter.answers or (finished.status and failure.is_transient)):
-            raise failure.as_error(self._provider.model)
+            raise failure.as_error(self._provider)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
         exited = f"{self._agent} exited {finished.status}"

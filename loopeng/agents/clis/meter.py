@@ -12,6 +12,7 @@ from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmet
 from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider, RequestFailed, litellm
 from loopeng.domain.budget import Bill
+from loopeng.domain.faults import CallEnd
 from loopeng.domain.run import GaveUp
 from loopeng.domain.text import storable
 
@@ -76,7 +77,7 @@ class Meter:
         call = Call(number, request, _outline(request, self._api.CONVERSATION))
         with self._lock:
             if self._is_closed:
-                self._records.settle(number, _FREE)
+                self._records.settle(number, _FREE, CallEnd.CUT_OFF)
                 raise ConnectionAbortedError
             self._open[number] = call
         return call
@@ -94,7 +95,8 @@ class Meter:
             if not bill and failure and not failure.may_be_billed:
                 bill = _FREE
                 self._turns -= failure.is_transient  # a call that can be retried uses no turn
-            self._records.settle(call.id, bill)
+            ended = CallEnd.CUT_OFF if self._is_closed else CallEnd.ANSWERED
+            self._records.settle(call.id, bill, failure.result if failure else ended)
             self.add_message("assistant", "".join(call.parsed.words).strip())
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure

@@ -74,7 +74,8 @@ class Upstream:
             raise RequestFailed(f"no connection: {one_line(str(error))}", None) from None
         except httpx.HTTPError as error:
             why = self.mask(one_line(str(error) or type(error).__name__))
-            raise RequestFailed(f"the connection broke: {why}", 502) from None
+            status = 408 if isinstance(error, httpx.TimeoutException) else 502
+            raise RequestFailed(f"the connection broke: {why}", status) from None
 
     def failure(self, response: httpx.Response) -> RequestFailed:
         detail = one_line(self.mask(response.text)) or f"status {response.status_code}"
@@ -91,6 +92,7 @@ class Proxy:
     ) -> None:
         self.url = f"http://127.0.0.1:{port.port}"
         self.token = f"loopeng-{secrets.token_hex(24)}"
+        self._provider = provider
         self._api = api
         self._upstream = Upstream(provider, api)
         self._meter = meter
@@ -151,7 +153,7 @@ class Proxy:
             failure = self._upstream.failure(response)
         self._meter.end(call, failure)
         if failure and not failure.is_transient and failure.status not in _INVALID_REQUEST:
-            raise failure.as_error(self._api.model)
+            raise failure.as_error(self._provider)
         handler.reply(response.status_code, body, headers)
 
     def _parse_event(self, call: Call, data: bytes) -> bytes:

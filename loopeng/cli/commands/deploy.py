@@ -76,7 +76,7 @@ def worker(
 
 @app.command()
 def web(host: Host = HOST, port: Port = PORT, json: Json = False) -> None:
-    """Serve the pages, the API, /metrics and /healthz."""
+    """Serve the pages, the API, /metrics, /healthz and /readyz."""
     from loopeng.cli import serve
 
     serve.web(host, port, json)

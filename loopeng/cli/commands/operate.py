@@ -9,6 +9,8 @@ from loopeng.cli.commands.flags import All, Commit, Json, OneLoop, Run, Why
 
 app = Typer()
 
+WorkerName = Annotated[str, Argument(metavar="NAME", help="As `workers` lists it.")]
+
 
 @app.command()
 def loops(json: Json = False) -> None:
@@ -126,6 +128,30 @@ def resume(loop: OneLoop = None, everything: All = False, json: Json = False) ->
     from loopeng.cli import actions
 
     actions.resume(loop, everything, json)
+
+
+@app.command()
+def workers(json: Json = False) -> None:
+    """List the workers that are running."""
+    from loopeng.cli import workers
+
+    workers.show(json)
+
+
+@app.command()
+def cordon(name: WorkerName, json: Json = False) -> None:
+    """Let a worker finish its runs, and claim no more."""
+    from loopeng.cli import workers
+
+    workers.cordon(name, json)
+
+
+@app.command()
+def uncordon(name: WorkerName, json: Json = False) -> None:
+    """Let a cordoned worker claim runs again."""
+    from loopeng.cli import workers
+
+    workers.uncordon(name, json)
 
 
 @app.command()

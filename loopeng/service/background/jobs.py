@@ -7,18 +7,21 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
-from loopeng.service import loop_sync
 from loopeng.service.background.repo_poller import RepoPoller
 from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
 from loopeng.service.failures import FailureLog, Stopping
 from loopeng.service.monitoring import health, notify
+from loopeng.service.runs.worker import Worker
+from loopeng.service.slots import Slot, Slots
+from loopeng.service.triggers import clock
 from loopeng.service.triggers.events import process_events
 from loopeng.store import kv, pruning, retry_queues, workers
-from loopeng.workspace import disk
+from loopeng.workspace import disk, space
 from loopeng.workspace.deadline import Deadline
 
 log = structlog.get_logger()
@@ -33,25 +36,36 @@ class Job:
     seconds: float  # between runs
     work: Callable[[], object]
     is_shared: bool = False  # one worker does it for the whole fleet
+    may_overlap: bool = False  # if it hangs on one remote, it is started again for the others
 
 
 class BackgroundJobs:
-    def __init__(self, service: Service, only_disk: bool = False) -> None:
+    def __init__(self, service: Service, worker: Worker | None) -> None:
+        """A process with no worker only looks after its own disk."""
         self._service = service
         self._deadline = deadline = Deadline()
-        self._problems: dict[str, str] = {}
         self.jobs = [
             Job("clear_worktrees", 5, lambda: disk.clear_abandoned(service.home)),
             Job("limit_disk", 600, self._limit_disk),
+            Job("free_low_disk", 10, self._free_low_disk),
         ]
-        if not only_disk:
+        if worker:
+            watched, others = (RepoPoller(service, deadline, kind) for kind in (True, False))
             self.jobs += [
-                Job("process_events", 1, lambda: process_events(service, deadline)),
-                Job("poll_repos", 1, RepoPoller(service, deadline).start_due),
+                Job(
+                    "process_events", 1, lambda: process_events(service, deadline), may_overlap=True
+                ),
+                Job("poll_repos", 1, partial(_poll, worker, watched)),
+                Job("sync_loops", 2, partial(_poll, worker, others)),
+                Job("repair_clock", 2, lambda: clock.repair_if_set_back(service)),
                 Job("send_notices", 2, lambda: notify.send_waiting(service)),
-                Job("send_forge_posts", 2, lambda: forge_outbox.send_waiting(service)),
+                Job(
+                    "send_forge_posts",
+                    2,
+                    lambda: forge_outbox.send_waiting(service),
+                    may_overlap=True,
+                ),
                 Job("assess_health", 2, lambda: health.update_signals(service), is_shared=True),
-                Job("sync_loops", 60, self._sync_loops, is_shared=True),
                 Job("score_changes", 600, lambda: transitions.score_clean(service), is_shared=True),
                 Job("prune", 3600, lambda: prune(service, deadline), is_shared=True),
             ]
@@ -73,17 +87,23 @@ class BackgroundJobs:
     def _repeat(self, job: Job) -> None:
         runner = JobRunner(self._service, job)
         pause = min(job.seconds, _TURN_CHECK_SECONDS) if job.is_shared else job.seconds
+        threads = Slots(1)
+
+        def run_lent(slot: Slot) -> None:
+            slot.lend()
+            runner.run_if_due()
+
         with contextlib.suppress(Stopping):
             while True:
-                runner.run_if_due()
+                if job.may_overlap:
+                    threads.start(run_lent, self._deadline)
+                else:
+                    runner.run_if_due()
                 self._deadline.sleep(pause, 0.5)
 
-    def _sync_loops(self) -> None:
-        found = loop_sync.refresh(self._service, self._deadline).problems
-        problems = {name: str(problem) for name, problem in found.items()}
-        for name, problem in problems.items() - self._problems.items():
-            log.warning("does not load", what=name, problem=problem)
-        self._problems = problems
+    def _free_low_disk(self) -> None:
+        if space.is_low(self._service.home):
+            self._limit_disk()
 
     def _limit_disk(self) -> None:
         limit = self._service.settings.cache_bytes
@@ -120,6 +140,12 @@ class JobRunner:
         with self._turn_log.catching(), self._service.db.transaction() as db:
             return kv.take_turn(db, name, period)
         return False
+
+
+def _poll(worker: Worker, poller: RepoPoller) -> None:
+    """What fails on a sick or cordoned worker would say nothing about a repository."""
+    if worker.takes_work:
+        poller.start_due()
 
 
 def prune(service: Service, deadline: Deadline) -> None:

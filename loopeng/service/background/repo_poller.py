@@ -1,46 +1,147 @@
-"""Polls each repository that has a change to watch, or a loop that waits for events."""
+"""Polls each repository for changed loop files, for events, and for what became of its changes.
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import timedelta
-from functools import cache
+It also decides when a repository is unreachable, and when it is back.
+"""
 
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from typing import NamedTuple
+
+from loopeng.domain.errors import LoopengError
+from loopeng.domain.faults import Party
+from loopeng.domain.fleet import Repo
+from loopeng.service import loop_sync
 from loopeng.service.changes import reconcile
 from loopeng.service.context import Service
 from loopeng.service.failures import FailureLog
+from loopeng.service.slots import Slot, Slots
+from loopeng.service.source import mirror_of
 from loopeng.service.triggers import events
-from loopeng.store import changes, kv, loops
+from loopeng.store import changes, kv, loops, outages
+from loopeng.store.database import now
 from loopeng.workspace.deadline import Deadline
 
-EVERY = timedelta(seconds=25)
-_THREADS = 8
+EVERY = timedelta(seconds=25)  # a repository with a change to watch, or a loop that has `events`
+OTHERS_EVERY = timedelta(seconds=50)
+_AT_ONCE = 8
+_BATCH = 200
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Place(NamedTuple):
+    name: str
+    url: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.url}"
 
 
 class RepoPoller:
-    """Uses a pool of threads, so that a slow repository delays no other. Workers take turns."""
+    """Polls either the watched repositories or the others. Workers take turns.
 
-    def __init__(self, service: Service, deadline: Deadline) -> None:
+    A repository that is failing uses separate threads, so it delays no other.
+    """
+
+    def __init__(self, service: Service, deadline: Deadline, of_watched: bool) -> None:
         self._service = service
         self._deadline = deadline
-        self._threads = ThreadPoolExecutor(_THREADS, "poll")
-        self._busy: dict[tuple[str, str], Future[None]] = {}  # by name and address
+        self._of_watched = of_watched
+        self._slots, self._slots_of_failing = Slots(_AT_ONCE), Slots(_AT_ONCE)
+        self._busy: dict[Place, threading.Thread] = {}
         self._log_of = cache(FailureLog)
 
     def start_due(self) -> None:
-        self._busy = {repo: one for repo, one in self._busy.items() if not one.done()}
+        self._busy = {place: one for place, one in self._busy.items() if one.is_alive()}
         with self._service.db.transaction(read_only=True) as db:
-            repos, recent = self._service.fleet(db).repos, kv.newer_than(db, kv.POLL_TURN, EVERY)
+            repos, failing = self._service.fleet(db).repos, outages.every(db)
+            polled, instant = kv.times_under(db, kv.POLL_TURN), now(db)
             listening = loops.repos_with_events(db) & repos.keys()
-            wanted = changes.repos_to_watch(db) | {(name, repos[name].url) for name in listening}
-        due = [repo for repo in wanted - self._busy.keys() if " ".join(repo) not in recent]
-        for repo in due[: 4 * _THREADS - len(self._busy)]:
-            self._busy[repo] = self._threads.submit(self._poll, *repo)
+            watched = changes.repos_to_watch(db) | {(name, repos[name].url) for name in listening}
+        others = {(name, repo.url) for name, repo in repos.items()} - watched
+        places = {Place(*one) for one in (watched if self._of_watched else others)}
+        last = {place: polled.get(str(place), _NEVER) for place in places - self._busy.keys()}
+        usual = EVERY if self._of_watched else OTHERS_EVERY
+        pauses = {one: failing[one.name].pause if one.name in failing else usual for one in last}
+        due = sorted(
+            (one for one in last if instant - last[one] >= pauses[one]), key=last.__getitem__
+        )
+        for place in [one for one in due if one.name not in failing][:_BATCH]:
+            self._start(place, pauses[place], self._slots)
+        for place in [one for one in due if one.name in failing][: self._slots_of_failing.free]:
+            self._start(place, pauses[place], self._slots_of_failing)
 
-    def _poll(self, name: str, url: str) -> None:
-        is_our_turn = False
-        with self._log_of("scheduling polls").catching(), self._service.db.transaction() as db:
-            is_our_turn = kv.take_turn(db, f"{kv.POLL_TURN}{name} {url}", EVERY)
-        if is_our_turn:
-            with self._log_of(f"checking the changes of {name}").catching():
-                reconcile.for_worker(self._service, name, url, self._deadline)
-            with self._log_of(f"polling {name}").catching():
-                events.poll(self._service, name, self._deadline)
+    def poll(self, place: Place, slot: Slot) -> None:
+        with self._service.db.transaction(read_only=True) as db:
+            repo = self._service.fleet(db).repo_at(*place)
+        if repo:
+            self._poll_fleets(place, repo, slot)
+        else:  # it has a change that `loopeng run` made
+            slot.lend()
+            work = partial(reconcile.for_worker, self._service, *place, None, self._deadline)
+            self._try(f"checking the changes of {place.name}", work)
+
+    def _start(self, place: Place, pause: timedelta, slots: Slots) -> None:
+        def poll_if_our_turn(slot: Slot) -> None:
+            with self._log_of("scheduling polls").catching():
+                with self._service.db.transaction() as db:
+                    is_our_turn = kv.take_turn(db, f"{kv.POLL_TURN}{place}", pause)
+                if is_our_turn:
+                    self.poll(place, slot)
+
+        self._busy[place] = slots.start(poll_if_our_turn, self._deadline)
+
+    def _poll_fleets(self, place: Place, repo: Repo, slot: Slot) -> None:
+        service, deadline, name, listing = self._service, self._deadline, place.name, None
+
+        def read() -> None:
+            nonlocal listing
+            with slot.lent():
+                listing = mirror_of(service, repo, deadline).list_refs(repo.branch)
+            loop_sync.refresh(service, *place, listing, deadline)
+
+        if (unread := self._try(f"reading {name}", read)) or not listing:
+            self._record_failure(name, unread, is_unread=True)
+            return
+        errors = []
+        if self._of_watched:
+            find_events = partial(events.poll, service, name, listing, deadline)
+            check_changes = partial(reconcile.for_worker, service, *place, listing, deadline)
+            errors.append(self._try(f"checking the changes of {name}", check_changes))
+            errors.append(self._try(f"polling {name}", find_events))
+        if failure := next(filter(_is_repositorys, errors), None):
+            self._record_failure(name, failure, is_unread=False)
+        else:
+            self._record_success(name)
+
+    def _try(self, what: str, work: Callable[[], None]) -> LoopengError | None:
+        """Logs any failure, and returns one that is not a bug."""
+        failure = None
+        with self._log_of(what).catching():
+            try:
+                work()
+            except LoopengError as error:
+                failure = error
+                raise
+        return failure
+
+    def _record_failure(self, name: str, error: LoopengError | None, is_unread: bool) -> None:
+        if not (error and error.fault and _is_repositorys(error)):
+            return
+        with self._service.db.transaction() as db:
+            is_new = is_unread and not kv.get(db, kv.LOOPS_READ + name)
+            outage = outages.record(db, name, error.fault.trouble, str(error), is_certain=is_new)
+        if is_unread and outage.is_confirmed:
+            loop_sync.mark_unread(self._service, name, error)
+
+    def _record_success(self, name: str) -> None:
+        with self._service.db.transaction(read_only=True) as db:
+            was_failing = outages.exists(db, name)
+        if was_failing:
+            with self._service.db.transaction() as db:
+                outages.end(db, [name])
+
+
+def _is_repositorys(error: LoopengError | None) -> bool:
+    return bool(error and error.fault and error.fault.party is Party.REPOSITORY)

@@ -28,6 +28,7 @@ from loopeng.service.source import Source
 from loopeng.store import changes, kv, loops, runs
 from loopeng.store.database import now
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.mirror import Listing
 
 _MAX_CI_LOGS = 3
 
@@ -44,9 +45,11 @@ class Revision:
         return transitions.queue_revision(db, self.change, self.reasons, self.feedback, trigger)
 
 
-def for_worker(service: Service, repo: str, url: str, deadline: Deadline) -> None:
+def for_worker(
+    service: Service, repo: str, url: str, listing: Listing | None, deadline: Deadline
+) -> None:
     """Reconciles, and queues the fleet's revisions. `loopeng run` revises the other loops."""
-    revisions, errors = reconcile_repo(service, repo, url, deadline)
+    revisions, errors = reconcile_repo(service, repo, url, deadline, listing)
     for revision in revisions:
         with service.db.transaction() as db:
             if loops.get(db, revision.change.loop_id).in_fleet:
@@ -56,7 +59,7 @@ def for_worker(service: Service, repo: str, url: str, deadline: Deadline) -> Non
 
 
 def reconcile_repo(
-    service: Service, repo: str, url: str, deadline: Deadline
+    service: Service, repo: str, url: str, deadline: Deadline, listing: Listing | None = None
 ) -> tuple[list[Revision], list[LoopengError]]:
     """Returns the revisions to run, and the errors. An error with one change stops no other."""
     with service.db.transaction(read_only=True) as db:
@@ -66,7 +69,7 @@ def reconcile_repo(
     revisions, errors = [], []
     for target, sample in (by_target | {change.target: change for change in opened}).items():
         try:
-            source = Source.of_proposal(service, sample.loop, sample.proposal, deadline)
+            source = Source.of_proposal(service, sample.loop, sample.proposal, deadline, listing)
             for change in (change for change in opened if change.target == target):
                 try:
                     revisions.append(_reconcile(service, change, source))

@@ -1,15 +1,18 @@
 """The fleet's current status, for the metrics, the pages and `loops`. It reads no history."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 
 from loopeng.domain.budget import Period
 from loopeng.domain.fleet import Fleet
-from loopeng.domain.health import Signal
+from loopeng.domain.health import Finding, Signal
+from loopeng.domain.incidents import Facts, Incident, Scope
+from loopeng.domain.worker import WorkerState, WorkerStatus
 from loopeng.service.context import Service
-from loopeng.service.monitoring.health import IMMEDIATE
+from loopeng.service.monitoring import incidents
 from loopeng.store import (
     changes,
     claims,
@@ -17,7 +20,6 @@ from loopeng.store import (
     kv,
     ledger,
     loops,
-    signals,
     totals,
     workers,
 )
@@ -27,8 +29,6 @@ from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
 from loopeng.store.totals import Subject
 from loopeng.store.workers import JobStatus
-
-_BEAT_TIMEOUT = timedelta(seconds=30)
 
 
 @dataclass
@@ -40,7 +40,8 @@ class LoopStatus:
     owner: str = ""
     is_watched: bool = False  # it is in the fleet, or there is no fleet
     fleet_paused_by: str | None = None
-    unhealthy: set[Signal] = field(default_factory=set)
+    findings: dict[Signal, Finding] = field(default_factory=dict)  # of its active signals
+    covered: set[Signal] = field(default_factory=set)  # a wider incident explains these
     open_changes: list[OpenChange] = field(default_factory=list)  # oldest first
     spent_today: Decimal = Decimal(0)
     numbers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -51,6 +52,10 @@ class LoopStatus:
     @property
     def name(self) -> str:
         return str(self.record.key)
+
+    @property
+    def unhealthy(self) -> set[Signal]:
+        return set(self.findings)
 
     @property
     def paused_by(self) -> str | None:
@@ -69,6 +74,7 @@ class PoolStatus:
     waiting: int = 0
     oldest_wait: float = 0
     workers: int = 0
+    ready: int = 0  # the workers that take runs
     slots: int = 0
     busy: int = 0
 
@@ -84,20 +90,17 @@ class FleetStatus:
     paused_by: str | None
     jobs: list[JobStatus]
     interventions: Counter[str]  # those about the whole fleet, by kind
-
-    @property
-    def lacks_beat(self) -> bool:
-        is_needed = any(loop.record.next_due for loop in self.loops)
-        return is_needed and not (self.last_tick and self.at - self.last_tick < _BEAT_TIMEOUT)
+    workers: Sequence[WorkerStatus]
+    incidents: list[Incident]  # those that are wider than one loop, and that no other explains
+    lacks_beat: bool
 
 
 def of_fleet(service: Service) -> FleetStatus:
     with service.db.transaction(read_only=True) as db:
         at, fleet, has_fleet = now(db), service.fleet(db), fleets.version(db) > 0
         rows, counted, opened = loops.every(db), totals.of_all_loops(db), changes.all_open(db)
-        active = {key for key in signals.active(db) if key[1] not in IMMEDIATE}
-        active |= signals.immediate(db, at)
-        queues, alive, spent = claims.startable(db), workers.alive(db), ledger.spent_now(db)
+        facts = incidents.facts_of(db, fleet, at)
+        queues, spent = claims.startable(db), ledger.spent_now(db)
         beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
         acts = interventions.of_fleet(db)
 
@@ -111,10 +114,11 @@ def of_fleet(service: Service) -> FleetStatus:
         loop.is_watched = row.in_fleet or not has_fleet
         loop.fleet_paused_by = paused_by
         loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
-        loop.unhealthy = {signal for signal in Signal if (row.id, signal) in active}
         if row.in_fleet and (repo := fleet.repos.get(row.repo)):
             loop.owner = repo.owner or ""
             pools.setdefault(row.pool, PoolStatus())
+    found = incidents.in_fleet(facts)
+    _add_signals({loop.record.id: loop for loop in by_name.values()}, facts, found)
     for loop_id, subject, label, number, amount in counted:
         by_id[loop_id].numbers[subject][label] += number
         by_id[loop_id].amounts[subject][label] += float(amount)
@@ -123,11 +127,24 @@ def of_fleet(service: Service) -> FleetStatus:
     for queue in queues:
         pools[queue.pool].waiting = queue.number
         pools[queue.pool].oldest_wait = max(0, (at - queue.since).total_seconds())
-    for worker in alive:
+    for worker in facts.workers:
+        pools[worker.pool].ready += worker.state is WorkerState.READY
         pools[worker.pool].workers += 1
         pools[worker.pool].slots += worker.slots
         pools[worker.pool].busy += worker.busy
     shared = {period: amount for (owner, period), amount in spent.items() if owner == ledger.FLEET}
     last_tick = beat.at if beat else None
     ordered = [by_name[name] for name in sorted(by_name)]
-    return FleetStatus(at, fleet, ordered, pools, shared, last_tick, paused_by, jobs, acts)
+    wide = [one for one in found if one.scope is not Scope.LOOP and not one.is_covered]
+    about = last_tick, paused_by, jobs, acts, facts.workers, wide, facts.lacks_beat
+    return FleetStatus(at, fleet, ordered, pools, shared, *about)
+
+
+def _add_signals(by_id: Mapping[int, LoopStatus], facts: Facts, found: Sequence[Incident]) -> None:
+    covered = {
+        symptom for one in found if one.signal and one.is_covered for symptom in one.symptoms
+    }
+    for symptom in facts.symptoms:
+        if loop := by_id.get(symptom.loop_id):
+            loop.findings[symptom.signal] = symptom.finding
+            loop.covered |= {symptom.signal} if symptom in covered else set()

@@ -9,21 +9,28 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
+from loopeng.domain import incident_text
 from loopeng.domain.errors import ActionRequired, Unavailable
-from loopeng.domain.health import MEANINGS, Signal
+from loopeng.domain.incidents import Incident, Scope
 from loopeng.domain.run import LoopKey
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
 
 
-def health_changed(
-    service: Service, db: sa.Connection, loop: LoopKey, signal: Signal, is_active: bool
-) -> None:
-    state = "is unhealthy" if is_active else "has recovered"
-    body = MEANINGS[signal] if is_active else f"the signal {signal} is no longer active"
-    where = _link(service, f"/loops/{loop}") or "`loopeng runs` shows its latest runs."
-    _add(service, db, f"{loop} {state} ({signal})", f"{loop}: {body}.\n{where}")
+def incident_began(service: Service, db: sa.Connection, incident: Incident) -> None:
+    command = "workers" if incident.scope in (Scope.WORKER, Scope.POOL) else "loops"
+    lines = [
+        f"{incident_text.of_incident(incident)}.",
+        _link(service, incident_text.page_of(incident)) or f"`loopeng {command}` shows it.",
+    ]
+    if runbook := _link(service, f"/runbooks/{incident_text.alert_of(incident)}"):
+        lines.append(f"What to do: {runbook}")
+    _add(service, db, incident_text.titles_of(incident)[0], "\n".join(lines))
+
+
+def incident_ended(service: Service, db: sa.Connection, title: str) -> None:
+    _add(service, db, title, f"{title}. Nothing needs to be done.")
 
 
 def change_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str) -> None:

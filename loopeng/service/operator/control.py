@@ -21,7 +21,9 @@ def cancel(service: Service, run: str, actor: Actor) -> str:
             outcome = queries.find_run(db, run_id).outcome
             by = f" by {record.cancelled_by}" if outcome is Outcome.CANCELLED else ""
             raise ActionRequired(f"run {run_id} has already ended, as {outcome}{by}")
-        if deliveries.is_pending(db, run_id):
+        delivery = deliveries.pending(db, run_id)
+        # A push that got no answer may have arrived. If it was to merge, it has to be recorded.
+        if delivery and (delivery.proposal.lands or not record.is_postponed):
             raise ActionRequired(f"run {run_id} is being delivered; wait, then `loopeng reject` it")
         who = record.cancelled_by or actor.name  # of two people at once, the first
         runs.set_cancelled_by(db, run_id, Actor(who))

@@ -1,7 +1,8 @@
 """Reserves money against every budget at once, before a model is called."""
 
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 
 from loopeng.domain import budget
 from loopeng.domain.budget import Bill, CallEstimate, Grant, Period
+from loopeng.domain.faults import CallEnd, CallResult, Fault, Party, Trouble
 from loopeng.domain.fleet import FleetBudget
 from loopeng.domain.loop import Budget
 from loopeng.domain.run import Cause, Halt
@@ -24,6 +26,8 @@ class _Reservation:
     call: int
     payer: ledger.Payer
     grant: Grant
+    silence: Fault  # what is wrong if the call is never answered
+    began: float = field(default_factory=time.monotonic)
 
 
 class BudgetGuard:
@@ -42,26 +46,41 @@ class BudgetGuard:
 
     def reserve(self, ask: CallEstimate, attempt: int) -> tuple[int, Grant]:
         """Reserves a call's worst case. If other calls hold the money, waits for them to settle."""
+        silence = Fault(Party.PROVIDER, Trouble.SILENT, ask.provider, ask.model)
         while True:
             with self._lock:
-                if held := self._lease.write(partial(self._try, ask, attempt)):
+                self._lease.wait_for(silence)
+                if held := self._lease.write(partial(self._try, ask, attempt, silence)):
                     self._open[held.call] = held
                     self._spent += held.grant.amount
                     return held.call, held.grant
+                self._restart_wait()
             self._lease.deadline.sleep(_WAIT_SECONDS)
 
-    def settle(self, call: int, bill: Bill | None) -> Decimal:
+    def settle(self, call: int, bill: Bill | None, result: CallResult) -> Decimal:
         """Replaces a reservation with the real cost. Returns what the run has cost so far."""
         with self._lock:
             held = self._open.pop(call)
             difference = bill.cost - held.grant.amount if bill else Decimal(0)
             self._spent += difference
-            self._lease.defer(lambda db: ledger.settle(db, call, bill))
+            if isinstance(result, Trouble):
+                self._lease.wait_for(replace(held.silence, trouble=result))
+            elif result is not CallEnd.CUT_OFF:
+                self._restart_wait()
+            seconds = time.monotonic() - held.began
+            self._lease.defer(lambda db: ledger.settle(db, call, bill, result, seconds))
             if difference:
                 self._lease.defer(lambda db: ledger.charge(db, held.payer, difference))
             return self._spent
 
-    def _try(self, ask: CallEstimate, attempt: int, db: sa.Connection) -> _Reservation | None:
+    def _restart_wait(self) -> None:
+        self._lease.stop_waiting()
+        for other in list(self._open.values())[:1]:
+            self._lease.wait_for(other.silence)
+
+    def _try(
+        self, ask: CallEstimate, attempt: int, silence: Fault, db: sa.Connection
+    ) -> _Reservation | None:
         claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
         payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
         # Charging the worst case locks the accounts, and usually that amount is granted.
@@ -76,7 +95,8 @@ class BudgetGuard:
             if grant is None:
                 raise self._refusal(ask, tightest, spent[tightest])
             ledger.charge(db, payer, grant.amount - worst)
-        return _Reservation(ledger.add_call(db, payer, attempt, ask, grant.amount), payer, grant)
+        call = ledger.add_call(db, payer, attempt, ask, grant.amount)
+        return _Reservation(call, payer, grant, silence)
 
     def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
         shared = Cause.SHARED_BUDGET if self._spent else Cause.NO_BUDGET

@@ -1,7 +1,5 @@
 """Pushes a run's commit: to a branch, with a pull request if there is a forge, or at L3 to main."""
 
-import itertools
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -19,15 +17,12 @@ from loopeng.service.runs.faults import Point
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
 from loopeng.store import changes, runs
-from loopeng.store.database import DatabaseError
 from loopeng.store.deliveries import Delivery
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Mirror
-from loopeng.workspace.retry import retry
 from loopeng.workspace.staging import Staging, staging_for
 
-_PAUSES = (0.1, 2, 8)  # seconds between tries, so that a short outage loses no paid work
-_MAX_REBASES = 5
+_MAX_REBASES, _MAX_PUSHES = 5, 3
 
 T = TypeVar("T")
 
@@ -62,14 +57,16 @@ def deliver(
     `tip` is where its branch was when the run began.
     """
     faults.reach(Point.GATED)
+    lease.wait_for_repository()
     saved = lease.write(lambda db: pending.save(db, lease.claim, delivery, is_first=True))
     faults.reach(Point.STORED)
     return _push(lease, saved, staging, tip) or saved
 
 
 def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Delivered:
-    """Finishes the delivery of a run whose target branch has moved, or whose process died."""
+    """Finishes the delivery of a run that was postponed or lost, or whose target branch moved."""
     for rebases in range(_MAX_REBASES + 1):
+        lease.wait_for_repository()
         proposal = delivery.proposal
         source = Source.of_proposal(lease.service, lease.claim.loop, proposal, lease.deadline)
         with staging_for(source.mirror, proposal.loop_file.name) as staging:
@@ -82,6 +79,8 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
                 return Delivered(delivery, _open_pull(lease, delivery, may_exist=True))
             if lease.claim.is_abandoned:
                 raise Halt(Cause.WORKER_LOST, "its `loopeng run` died before the push")
+            if lease.claim.change_id and not tip:  # it was merged or closed meanwhile
+                raise pending.skip_for_decided_change()
             if _lands_by_push(delivery) and base != proposal.base:
                 if rebases == _MAX_REBASES:
                     why = f"{proposal.target} keeps moving"
@@ -90,7 +89,9 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
                     why = "the loop's file has changed"
                     delivery = pending.require_review(lease, delivery, why)
                 else:
+                    lease.stop_waiting()
                     delivery = pending.rebase(lease, delivery, source, staging, listener)
+                    lease.wait_for_repository()
             if delivered := _push(lease, delivery, staging, tip):
                 return delivered
     target = delivery.proposal.target
@@ -123,26 +124,23 @@ def _push(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -
     if _lands_by_push(delivery):
         target = str(proposal.target)
         try:
-            if not _retry(lease, lambda: remote.land(target, proposal.commit, proposal.base)):
+            if not remote.land(target, proposal.commit, proposal.base):
                 return None
             faults.reach(Point.PUSHED)
             return Delivered(delivery, has_landed=True)
         except DirtyCheckout as why:
             delivery = pending.require_review(lease, delivery, str(why))
-    mirror, tries = staging.mirror.without_deadline(), itertools.count()
-
-    def push_branch() -> None:
-        is_retry = next(tries)
-        if proposal.repo.has_api:
-            _close_earlier_pulls(lease, proposal.branch)
-        expected = mirror.tip(proposal.branch) if is_retry else tip
-        check_replaceable(lease, mirror, proposal.branch, expected, proposal.base)
-        if not remote.propose(proposal.branch, proposal.commit, expected):
-            raise Unavailable(f"{proposal.branch} keeps moving; merge or delete it")
-
-    _retry(lease, push_branch)
-    faults.reach(Point.PUSHED)
-    return Delivered(delivery, _open_pull(lease, delivery))
+    mirror = staging.mirror.without_deadline()
+    if proposal.repo.has_api:
+        _close_earlier_pulls(lease, proposal.branch)
+    for _ in range(_MAX_PUSHES):
+        check_replaceable(lease, mirror, proposal.branch, tip, proposal.base)
+        if remote.propose(proposal.branch, proposal.commit, tip):
+            faults.reach(Point.PUSHED)
+            return Delivered(delivery, _open_pull(lease, delivery))
+        lease.check()  # stops here if another worker has recovered the run meanwhile
+        tip = mirror.tip(proposal.branch)
+    raise Unavailable(f"{proposal.branch} keeps moving; merge or delete it")
 
 
 def _close_earlier_pulls(lease: Lease, branch: str) -> None:
@@ -157,30 +155,16 @@ def _open_pull(lease: Lease, delivery: Delivery, may_exist: bool = False) -> Pul
     if claim.change_id or not proposal.repo.has_api:
         return None
     forge = forge_for(proposal.repo.url, proposal.repo.forge, _LeaseChecking(lease))
-    known = _retry(lease, lambda: forge.latest_pull(proposal.branch)) if may_exist else None
+    known = forge.latest_pull(proposal.branch) if may_exist else None
     if known and known.state is not PullState.OPEN and known.head == proposal.commit:
         return known
     run, options = queries.whole_run(service, claim.run_id), proposal.loop_file.parse().pull_request
     body = text.pull_request(run, proposal, delivery.reason, claim.item, service.settings.url)
     about = proposal.branch, str(proposal.target), proposal.title, body
-    pull = _retry(lease, lambda: forge.open_pull(*about, **dict(options)))
+    pull = forge.open_pull(*about, **dict(options))
     faults.reach(Point.OPENED)
     return pull
 
 
 def _lands_by_push(delivery: Delivery) -> bool:
     return delivery.proposal.lands and not delivery.proposal.repo.has_api
-
-
-def _retry(lease: Lease, call: Callable[[], T]) -> T:
-    """Retries a call to the remote. The lease has its own retries for the database."""
-    pauses = iter(_PAUSES)
-
-    def pause_after(error: Unavailable) -> float | None:
-        return None if isinstance(error, DatabaseError) else next(pauses, None)
-
-    def sleep(seconds: float) -> None:
-        time.sleep(seconds)
-        lease.check()  # stops here if another worker has recovered the run meanwhile
-
-    return retry(call, Unavailable, pause_after, sleep)

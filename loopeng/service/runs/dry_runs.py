@@ -12,6 +12,7 @@ from loopeng.service.runs.execute import execute_run
 from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
 from loopeng.service.runs.spec import RunSpec
+from loopeng.service.slots import Slot
 from loopeng.store import claims, ledger, loops, runs
 from loopeng.workspace.deadline import Deadline
 
@@ -77,7 +78,7 @@ def dry_run(
         return Ending(ending.cause, f"{what}: {ending.reason}")
 
     heartbeat = command_heartbeat(service)
-    execute_run(heartbeat, claim, deadline, lambda _: spec, ProgressListener(), measure)
+    execute_run(heartbeat, claim, Slot(deadline), lambda _: spec, ProgressListener(), measure)
     if isinstance(result := results[0], Exception):
         raise result
     with service.db.transaction(read_only=True) as db:

@@ -1,15 +1,17 @@
 """Executes a claimed run. The worker, `loopeng run` and dry runs all call `execute_run`."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
-import structlog
+import sqlalchemy as sa
 
 from loopeng.domain.change import Change, ChangeState
-from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
+from loopeng.domain.errors import Invalid, Unavailable
+from loopeng.domain.faults import Party
 from loopeng.domain.item import Item
 from loopeng.domain.run import Cause, Ending, Halt, Outcome, Phase, RunKind
-from loopeng.domain.text import one_line, some
+from loopeng.domain.text import some
 from loopeng.domain.units import show_duration
 from loopeng.engine import run as engine
 from loopeng.engine.job import Start
@@ -17,22 +19,21 @@ from loopeng.engine.plan import list_flaky, list_items, look_for_work
 from loopeng.service.changes import forge_outbox, observe, text, transitions
 from loopeng.service.failures import HandBack
 from loopeng.service.progress import ProgressListener
-from loopeng.service.runs import deliver, pending
+from loopeng.service.runs import deliver, pending, recovery
 from loopeng.service.runs.deliver import Delivered
 from loopeng.service.runs.finish import Finished, Result, finish
 from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Heartbeat, Lease
+from loopeng.service.runs.recovery import Interrupted
 from loopeng.service.runs.spec import ActiveRun, RunSpec, load_run
+from loopeng.service.slots import Slot
+from loopeng.service.triggers import events
 from loopeng.store import changes, claims, deliveries, suppressed_items
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.database import DatabaseError
 from loopeng.store.deliveries import Delivery
 from loopeng.workspace import git_history
-from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.staging import Staging, staging_for
-
-log = structlog.get_logger()
 
 Work = Callable[[Lease, RunSpec, ProgressListener], Result | Delivery]
 
@@ -40,19 +41,19 @@ Work = Callable[[Lease, RunSpec, ProgressListener], Result | Delivery]
 def execute_run(
     heartbeat: Heartbeat,
     claim: Claim,
-    deadline: Deadline,
+    slot: Slot,
     load_spec: Callable[[Lease], RunSpec],
     listener: ProgressListener,
     work: Work | None = None,
-) -> Finished | None:
-    """Takes a run from its claim to its finish. Returns None if it was handed back to the queue.
+) -> Finished | Interrupted:
+    """Takes a run from its claim to its finish, unless it has to go on later or elsewhere.
 
     `eval` and `drill` pass their own `work`. If the lease or the database is lost, this raises,
     and the run is recovered when its lease expires.
     """
-    with heartbeat.holding(claim, deadline) as lease:
+    with heartbeat.holding(claim, slot) as lease:
         spec = None
-        result: Result | Delivery | None
+        result: Result | Delivery | Interrupted | None
         try:
             # 1. Do the work, unless an earlier claim got as far as saving a commit.
             if (result := _saved_delivery(lease)) is None:
@@ -66,24 +67,31 @@ def execute_run(
         except (LeaseLost, DatabaseError):
             raise
         except HandBack:
-            lease.timeline.end()
-            try:
-                lease.write(lambda db: claims.hand_back(db, claim.run_id))
-            except Halt as cancelled:
-                result = cancelled.ending
-            else:
-                return None
+            result = Interrupted()
         except Exception as error:
-            ending = _ending_for(error)
-            secrets = Secrets.of_worker(spec.source.repo.all_secrets if spec else ())
-            result = replace(ending, reason=secrets.mask(ending.reason))
+            result = recovery.ending_for(error, lease, spec)
         # 3. Record the outcome and its effects in one transaction.
-        finished = lease.end(lambda db: finish(db, lease, spec, result))
+        ended = lease.end(lambda db: _end(db, lease, spec, result))
     # 4. Tell the forge. A post that fails stays in the retry queue.
-    if finished.has_post:
+    if isinstance(ended, Finished) and ended.has_post:
+        slot.lend()
         for problem in forge_outbox.send_waiting(lease.service, claim.run_id):
             listener.warn(f"the forge has not been told yet: {problem}")
-    return finished
+    return ended
+
+
+def _end(
+    db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result | Interrupted
+) -> Finished | Interrupted:
+    if isinstance(result, Interrupted) and lease.cancelled:
+        result = lease.cancelled.ending
+    elif isinstance(result, Interrupted):
+        claims.hand_back(db, lease.claim.run_id)
+    elif isinstance(result, Ending) and result.fault:
+        if result.fault.party is Party.REPOSITORY:  # a poll tells whether it is unreachable
+            events.poll_soon(db, lease.claim.loop.repo, lease.claim.loop.url)
+        result = recovery.continue_later(db, lease, result)
+    return result if isinstance(result, Interrupted) else finish(db, lease, spec, result)
 
 
 def _saved_delivery(lease: Lease) -> Delivery | None:
@@ -96,29 +104,17 @@ def _saved_delivery(lease: Lease) -> Delivery | None:
     return delivery
 
 
-def _ending_for(error: Exception) -> Ending:
-    match error:
-        case Halt():
-            return error.ending
-        case Invalid():
-            return Ending(Cause.INVALID, str(error))
-        case ActionRequired():
-            return Ending(Cause.ACTION_REQUIRED, str(error))
-        case LoopengError() | OSError():
-            return Ending(Cause.UNAVAILABLE, str(error))
-    log.error("a bug in loopeng", exc_info=error)
-    return Ending(Cause.INTERNAL, f"a bug in loopeng: {one_line(repr(error))}")
-
-
 def _run_loop(lease: Lease, spec: RunSpec, listener: ProgressListener) -> Result | Delivery:
     """Runs the loop. Returns a `Delivery` if the target branch moved before the push."""
     late = f"the run passed its `timeout` of {show_duration(spec.loop.timeout)}"
     lease.deadline.limit(spec.loop.timeout.total_seconds(), Halt(Cause.TIMEOUT, late))
+    lease.wait_for_repository()
     run = load_run(lease, spec, RunJournal(lease, spec.loop, spec.source.fleet, listener))
     if run.kind is RunKind.LIST:
         return _list_items(run)
     _check_issue(run)
     run = _check_branch(run)
+    lease.stop_waiting()
     with staging_for(spec.source.mirror, spec.loop.name) as staging:
         return _with_change(run, run.change, staging) if run.change else _make(run, staging)
 
@@ -132,7 +128,8 @@ def _make(run: ActiveRun, staging: Staging) -> Ending | Delivered | Delivery:
     if run.only_reports:
         return pending.report_of(run, accepted)
     if run.change:  # it may have been merged or closed during the revision
-        observe.refresh(lease.service, run.change, source.refetched())
+        with contextlib.suppress(Unavailable):  # the commit is saved all the same
+            observe.refresh(lease.service, run.change, source.refetched())
     delivery = pending.delivery_of(run, accepted, staging)
     return deliver.deliver(lease, delivery, staging, source.listing.tip(run.branch))
 
@@ -162,6 +159,7 @@ def _list_items(run: ActiveRun) -> list[Item]:
         raise Invalid("`items.issues` needs a `forge` for this repository in the fleet file")
     found = []
     if job.loop.only_if or (items and not items.issues):
+        run.lease.stop_waiting()
         with staging_for(source.mirror, job.loop.name) as staging:
             worktree = job.worktree(staging, run.sandbox)
             look_for_work(job, worktree, run.journal)
@@ -169,6 +167,7 @@ def _list_items(run: ActiveRun) -> list[Item]:
                 found = list_items(items.run, job, worktree, run.journal)
             elif items and items.flaky:
                 found = list_flaky(items.flaky, job, worktree, run.journal)
+    run.lease.wait_for_repository()
     if items and items.issues:
         issues = sorted(source.forge.issues(items.issues.label), key=lambda issue: issue.number)
         found = list(map(Item.of_issue, issues))

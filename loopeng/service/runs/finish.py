@@ -18,7 +18,8 @@ from loopeng.service.runs.deliver import Delivered
 from loopeng.service.runs.lease import Lease
 from loopeng.service.runs.spec import RunSpec
 from loopeng.service.triggers import items
-from loopeng.store import changes, finish_run, loops, run_views, runs, suppressed_items
+from loopeng.store import baselines, changes, finish_run, loops, run_views, runs, suppressed_items
+from loopeng.store.claims import Claim
 
 Result = Ending | Delivered | list[Item]
 
@@ -50,10 +51,7 @@ def finish(db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result
         transitions.record_merge(lease.service, db, change, change.head, LOOPENG)
     if claim.dry_run:
         return Finished(ending, due)
-    if claim.change_id and ending.outcome in (Outcome.SKIPPED, Outcome.ERROR):
-        transitions.retry_revision(db, claim.change_id, claim, ending.cause)
-    if claim.item and claim.item.id and not claim.change_id:
-        _count_for_item(db, claim.loop_id, claim.item, ending)
+    _prepare_later_runs(db, claim, ending)
     is_issue_report = bool(spec and spec.loop.report and ending.outcome is Outcome.REPORTED)
     if repo and repo.has_api and (post := _post(db, lease, repo, ending, is_issue_report)):
         forge_outbox.add(db, claim.run_id, post)
@@ -84,11 +82,20 @@ def _dispatch(db: sa.Connection, lease: Lease, listed: list[Item]) -> tuple[Endi
     return items.dispatch(db, claim, listed)
 
 
+def _prepare_later_runs(db: sa.Connection, claim: Claim, ending: Ending) -> None:
+    if ending.party:  # a short fault of the machine may have made the base fail
+        baselines.forget_if_failing(db, claim.loop_id)
+    if claim.change_id and (ending.fault or ending.outcome in (Outcome.SKIPPED, Outcome.ERROR)):
+        transitions.retry_revision(db, claim.change_id, claim, ending.cause)
+    if claim.item and claim.item.id and not claim.change_id:
+        _count_for_item(db, claim.loop_id, claim.item, ending)
+
+
 def _count_for_item(db: sa.Connection, loop_id: int, item: Item, ending: Ending) -> None:
     is_answered = item.issue and ending.outcome is Outcome.REPORTED
     if is_answered or ending.cause is Cause.AGENT_ASKED:
         suppressed_items.suppress(db, loop_id, item)
-    elif ending.outcome in MAKERS_FAILURES:
+    elif ending.outcome in MAKERS_FAILURES and not ending.fault:
         suppressed_items.count_failure(db, loop_id, item)
 
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from loopeng.agents.skills import Skill
 from loopeng.domain.budget import Bill, CallEstimate, Grant
+from loopeng.domain.faults import CallResult
 from loopeng.domain.flaky import Flaky
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
@@ -45,6 +46,7 @@ class RunJournal:
         return f"attempt {self._attempt} of {self._loop.attempts}" if self._attempt else "the start"
 
     def report_progress(self, what: str) -> None:
+        self._lease.stop_waiting()
         step = f"{self._which if self._attempt else 'at the base'}: {what}"
         self._lease.timeline.begin(step)
         self._listener.report_progress(step)
@@ -121,8 +123,8 @@ class RunJournal:
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
         return self._budget.reserve(ask, self._attempt)
 
-    def settle(self, call: int, bill: Bill | None) -> None:
-        self._listener.report_cost(self._budget.settle(call, bill))
+    def settle(self, call: int, bill: Bill | None, result: CallResult) -> None:
+        self._listener.report_cost(self._budget.settle(call, bill, result))
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         """Saves a tool call for a person to approve. Returns what the model is told."""

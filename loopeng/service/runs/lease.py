@@ -9,13 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
+from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.run import Cause, Ending, Halt, Phase, Trigger
 from loopeng.service.context import Service
 from loopeng.service.failures import FailureLog
+from loopeng.service.slots import Slot
 from loopeng.service.timeline import Timeline
 from loopeng.store import claims, deliveries, finish_run, steps
 from loopeng.store.claims import Claim, LeaseLost
@@ -32,13 +34,28 @@ Write = Callable[[sa.Connection], object]
 WriteRows = Callable[[sa.Connection, list[T]], None]
 
 
+class Wait(NamedTuple):
+    """A run's wait for a model or for its repository. The fault is how that has answered so far."""
+
+    fault: Fault
+    began: float
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+
 class Lease:
     now: datetime  # the database's time, within a write
 
-    def __init__(self, heartbeat: "Heartbeat", claim: Claim, deadline: Deadline) -> None:
+    def __init__(self, heartbeat: "Heartbeat", claim: Claim, slot: Slot) -> None:
         self.service = heartbeat.service
         self.claim = claim
-        self.deadline = deadline
+        self.slot = slot
+        self.deadline = slot.deadline
+        # Each write saves it. A postponed run continues the wait that is saved already.
+        self.wait = Wait(claim.waiting_on, -math.inf) if claim.waiting_on else None
+        self._saved_wait = self.wait
         self.cancelled: Halt | None = None
         self.timeline = Timeline(claim.run_id, partial(self.defer_row, steps.save))
         self._heartbeat = heartbeat
@@ -55,6 +72,30 @@ class Lease:
         began, self._phase_began = self._phase_began, time.monotonic()
         self.seconds[self._phase] += self._phase_began - began
         self._phase = phase
+
+    def wait_for(self, fault: Fault) -> None:
+        """Starts a wait, unless it is a new try of the one that is under way."""
+        wait = self.wait
+        if not (wait and wait.fault.subject == fault.subject):
+            self.wait = Wait(fault, time.monotonic())
+        elif fault.trouble is not Trouble.SILENT:
+            self.wait = Wait(fault, wait.began)
+
+    def wait_for_repository(self) -> None:
+        """Other runs may use this one's slot until it is taken back."""
+        self.wait_for(Fault.of_repository(Trouble.SILENT))
+        self.slot.lend()
+
+    def take_slot_back(self) -> None:
+        """Continues the wait with the slot held. A wait for the slot itself does not count."""
+        if self.slot.is_lent and (wait := self.wait):
+            self.stop_waiting()
+            self.wait_for(wait.fault)
+        self.slot.take_back()
+
+    def stop_waiting(self) -> None:
+        self.wait = None
+        self.slot.take_back()
 
     def write(self, work: Callable[[sa.Connection], T], *, even_if_cancelled: bool = False) -> T:
         """Runs `work` in a transaction. Every write for a running run goes through here.
@@ -133,7 +174,10 @@ class Lease:
         return retry(write_once, DatabaseError, pause_after)
 
     def _hold(self, db: sa.Connection, number: int, even_if_cancelled: bool) -> None:
-        who, self.now = claims.hold(db, self.claim, number)
+        wait, saved = self.wait, self._saved_wait
+        is_same = bool(wait and saved and wait.began == saved.began)
+        who, self.now = claims.hold(db, self.claim, number, wait.fault if wait else None, is_same)
+        self._saved_wait = wait
         self.cancelled = cancellation(who) if who else None
         if self.cancelled and not even_if_cancelled:
             raise self.cancelled
@@ -157,14 +201,14 @@ class Heartbeat:
         self._log = FailureLog("renewing leases")
 
     @contextlib.contextmanager
-    def holding(self, claim: Claim, deadline: Deadline) -> Iterator[Lease]:
+    def holding(self, claim: Claim, slot: Slot) -> Iterator[Lease]:
         with self._lock:
-            self._held[claim] = deadline
+            self._held[claim] = slot.deadline
             if not self._is_beating:
                 self._is_beating = True
                 threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         try:
-            yield Lease(self, claim, deadline)
+            yield Lease(self, claim, slot)
         finally:
             self.release(claim)
 
@@ -207,14 +251,17 @@ def cancellation(who: str) -> Halt:
 
 
 def reclaim_expired(db: sa.Connection) -> list[str]:
-    """Queues again, or finishes, each run whose lease has expired. Returns their ids.
+    """Queues again, or finishes, each run whose lease has expired. Returns the lost ones' ids.
 
     A run that is queued again keeps its rejected attempts and its spending.
     """
-    expired = claims.lock_expired(db)
-    for run in expired:
+    lost = []
+    for run in claims.lock_expired(db):
         # Its commit may already be on the remote, so it must be recorded, and gets more tries.
         is_delivering = deliveries.is_pending(db, run.id)
+        if run.is_postponed and (is_delivering or run.trigger is not Trigger.LOCAL):
+            claims.queue_postponed(db, run.id)
+            continue
         most = MAX_LOST_LEASES * (2 if is_delivering else 1)
         if run.cancelled_by:
             finish_run.finish(db, run.id, cancellation(run.cancelled_by).ending)
@@ -226,4 +273,5 @@ def reclaim_expired(db: sa.Connection) -> list[str]:
         else:
             claims.hand_back(db, run.id)
         claims.count_lost(db, run)
-    return [run.id for run in expired]
+        lost.append(run.id)
+    return lost

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from loopeng.domain import autonomy
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_password
 from loopeng.domain.item import Item
-from loopeng.domain.run import Cause, Ending, Intervention, Level, Trigger
+from loopeng.domain.run import Cause, Ending, Halt, Intervention, Level, Trigger
 from loopeng.domain.text import count
 from loopeng.domain.views import WholeRun
 from loopeng.service import definitions, loop_sync, queries
@@ -24,7 +25,9 @@ from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.execute import execute_run
 from loopeng.service.runs.finish import Finished
 from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
+from loopeng.service.runs.recovery import Interrupted
 from loopeng.service.runs.spec import RunSpec
+from loopeng.service.slots import Slot
 from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers.schedule import skip_reason
 from loopeng.store import changes, claims, finish_run, interventions, kv, loops, run_views, runs
@@ -34,6 +37,7 @@ from loopeng.workspace import checkout
 from loopeng.workspace.deadline import Deadline
 
 _BATCH = 5000
+WAIT_SECONDS = 120  # for a repository that does not take a commit
 
 
 @dataclass(frozen=True)
@@ -143,10 +147,10 @@ class _Runner:
     def catch_up(self) -> list[reconcile.Revision]:
         """Does what a worker would have done. Returns the revisions that this loop needs."""
         service, key = self._service, self._spec.key
-        while claim := self._claim_undelivered():
-            if finished := self._execute(claim):
-                self._listener.warn(f"run {claim.run_id} was killed: {finished.ending.outcome}")
-                self._spec = replace(self._spec, source=self._spec.source.refetched())
+        while (claim := self._claim_undelivered()) and (finished := self._execute(claim)):
+            why = "was killed" if claim.is_abandoned else "had been postponed"
+            self._listener.warn(f"run {claim.run_id} {why}: {finished.ending.outcome}")
+            self._spec = replace(self._spec, source=self._spec.source.refetched())
         revisions, errors = reconcile.reconcile_repo(service, key.repo, key.url, self._deadline)
         transitions.score_clean(service)
         for error in errors:
@@ -198,19 +202,34 @@ class _Runner:
             interventions.record(db, run_id, Intervention.OVERRIDE, current_user(), why)
         return claims.take(db, loop, run_id, self._service.settings.lease)
 
-    def _claim_undelivered(self) -> Claim | None:
+    def _claim_undelivered(self, run_id: str | None = None) -> Claim | None:
         with self._service.db.transaction() as db:
-            return claims.take_undelivered(db, self._spec.key.url, self._service.settings.lease)
+            lease = self._service.settings.lease
+            return claims.take_undelivered(db, self._spec.key.url, lease, run_id)
 
-    def _execute(self, claim: Claim) -> Finished | None:
-        heartbeat, deadline = command_heartbeat(self._service), Deadline(within=self._deadline)
-        with contextlib.suppress(LeaseLost):  # whoever took the run from this process finishes it
-            return execute_run(heartbeat, claim, deadline, self._load_spec, self._listener)
+    def _execute(self, first: Claim) -> Finished | None:
+        """Returns None if the run is left for a later command or a worker to finish."""
+        heartbeat, until = command_heartbeat(self._service), None
+        claim: Claim | None = first
+        with contextlib.suppress(LeaseLost, Halt):
+            while claim:
+                slot = Slot(Deadline(within=self._deadline))
+                ended = execute_run(heartbeat, claim, slot, self._load_spec, self._listener)
+                if not isinstance(ended, Interrupted):
+                    return ended
+                if not until and ended.failure:
+                    self._listener.warn(f"trying again: {ended.failure.reason}")
+                until = until or time.monotonic() + WAIT_SECONDS
+                if time.monotonic() + (pause := ended.pause.total_seconds()) > until:
+                    break
+                self._deadline.sleep(pause)
+                claim = self._claim_undelivered(first.run_id)
         return None
 
     def _load_spec(self, lease: Lease) -> RunSpec:
         source, claim = self._spec.source, lease.claim
         source = replace(source, mirror=mirror_of(self._service, source.repo, lease.deadline))
-        if claim.item or claim.change_id:  # an earlier run of this command may have pushed
+        # An earlier run of this command may have pushed, or its mirror may have been dropped.
+        if claim.item or claim.change_id or claim.number > 1:
             source = source.refetched()
         return replace(self._spec, source=source)

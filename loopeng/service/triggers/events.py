@@ -13,7 +13,7 @@ import structlog
 
 from loopeng.domain.errors import ActionRequired, NotFound, Unavailable
 from loopeng.domain.event import Event, EventKind
-from loopeng.domain.fleet import Repo, is_path
+from loopeng.domain.fleet import is_path
 from loopeng.domain.item import Item
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.run import Trigger
@@ -30,6 +30,7 @@ from loopeng.store.loops import LoopRecord
 from loopeng.store.retry_queues import EventTask, event_queue
 from loopeng.workspace import git_history
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.mirror import Listing, Mirror
 
 log = structlog.get_logger()
 _NEED_NO_FORGE = (EventKind.PUSH, EventKind.PLAIN)
@@ -128,7 +129,7 @@ def poll_soon(db: sa.Connection, name: str, url: str) -> None:
     kv.remove(db, f"{kv.POLL_TURN}{name} {url}")
 
 
-def poll(service: Service, name: str, deadline: Deadline) -> None:
+def poll(service: Service, name: str, listing: Listing, deadline: Deadline) -> None:
     with service.db.transaction(read_only=True) as db:
         repo, head = service.fleet(db).repos.get(name), kv.get(db, kv.POLLED_HEAD + name)
         until, instant = kv.get(db, kv.POLLED_UNTIL + name), now(db)
@@ -136,7 +137,8 @@ def poll(service: Service, name: str, deadline: Deadline) -> None:
     if not (repo and head and until and listeners):
         return
     kinds = {wanted["on"] for loop in listeners for wanted in loop.events}
-    _poll_pushes(service, name, repo, head.value, deadline)
+    if listing.base.commit != head.value:
+        _add_pushes(service, name, mirror_of(service, repo, deadline), listing, head.value)
     was_just_polled = instant - until.at < _INTERVAL_WITH_WEBHOOKS
     if not repo.forge or (repo.forge.webhook_secret and was_just_polled):
         return
@@ -148,10 +150,7 @@ def poll(service: Service, name: str, deadline: Deadline) -> None:
         kv.put(db, kv.POLLED_UNTIL + name, max(since, instant - _OVERLAP).isoformat())
 
 
-def _poll_pushes(service: Service, name: str, repo: Repo, known: str, deadline: Deadline) -> None:
-    mirror = mirror_of(service, repo, deadline)
-    if (listing := mirror.list_refs(repo.branch)).base.commit == known:
-        return
+def _add_pushes(service: Service, name: str, mirror: Mirror, listing: Listing, known: str) -> None:
     base = mirror.fetch(listing)
     is_forward = mirror.git.is_ancestor(known, base.commit)
     new = git_history.mainline(mirror.git, known, base.commit) if is_forward else [base.commit]

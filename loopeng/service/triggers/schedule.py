@@ -12,6 +12,7 @@ from loopeng.domain.run import Cause, Ending, Trigger
 from loopeng.domain.schedule import Schedule
 from loopeng.service import queries
 from loopeng.service.context import Service
+from loopeng.service.triggers import clock
 from loopeng.store import finish_run, kv, loops, runs
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
@@ -30,6 +31,7 @@ class Tick:
 def fire_due(service: Service) -> Tick:
     """Queues one run for each loop that is due. Any number of beats may call this at once."""
     tick = Tick()
+    clock.repair_if_set_back(service)
     with service.db.transaction() as db:
         instant = now(db)
         if due := loops.lock_due(db, instant, _BATCH):

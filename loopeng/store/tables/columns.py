@@ -24,6 +24,14 @@ def required(name: str, *definition: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, *definition, nullable=False, **options)
 
 
+def counter(name: str) -> sa.Column[int]:
+    return required(name, sa.BigInteger, server_default="0")
+
+
+def flag(name: str) -> sa.Column[bool]:
+    return required(name, sa.Boolean, server_default=sa.false())
+
+
 def serial_id() -> sa.Column[int]:
     return sa.Column("id", Serial, primary_key=True)
 

@@ -2,11 +2,13 @@
 
 import sqlalchemy as sa
 
+from loopeng.domain.faults import Fault, Trouble
+from loopeng.domain.health import Finding
 from loopeng.domain.inputs import Inputs
 from loopeng.domain.loop import DEFAULT_POOL
 from loopeng.domain.run import Level, Outcome
-from loopeng.store.tables.columns import loop_id, required, serial_id, table
-from loopeng.store.types import Choice, Document, Exact, Instant, Serial, Text
+from loopeng.store.tables.columns import counter, loop_id, required, serial_id, table
+from loopeng.store.types import Choice, Document, Exact, Instant, Record, Serial, Text
 
 _LEVEL_IN_FORCE = "CASE WHEN earned < ceiling THEN earned ELSE ceiling END"
 
@@ -50,6 +52,9 @@ loops = table(
     sa.Column("paused_by", Text),
     sa.Column("served_at", Instant),  # when one of its runs was last claimed
     sa.Column("last_outcome", Choice(Outcome)),
+    sa.Column("last_cause", Text),  # of that run
+    sa.Column("last_fault", Record(Fault)),
+    counter("repo_faults"),  # its latest runs in a row that its repository did not answer
     sa.Column("last_run_at", Instant),
     required("health_is_stale", sa.Boolean, default=False),
     sa.Column("health_rests_until", Instant, key="health_due_at"),
@@ -129,4 +134,13 @@ signals = table(
     loop_id(primary_key=True),
     sa.Column("signal", Text, primary_key=True),
     required("baseline", sa.JSON),
+    sa.Column("finding", Record(Finding)),
+)
+
+provider_faults = table(
+    "provider_faults",
+    loop_id(primary_key=True),
+    required("provider", Text),
+    required("model", Text),
+    required("trouble", Choice(Trouble)),
 )

@@ -5,12 +5,22 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from loopeng.domain.evidence import ChangeEvidence
+from loopeng.domain.faults import Fault, Party
 from loopeng.domain.inputs import WhatChanged
 from loopeng.domain.item import Item
 from loopeng.domain.memory import Edit
 from loopeng.domain.run import Outcome, State, Trigger
-from loopeng.store.tables.columns import loop_id, only, required, run_id, serial_id, table
-from loopeng.store.types import Choice, Document, Exact, Instant, Text
+from loopeng.store.tables.columns import (
+    counter,
+    flag,
+    loop_id,
+    only,
+    required,
+    run_id,
+    serial_id,
+    table,
+)
+from loopeng.store.types import Choice, Document, Exact, Instant, Record, Text
 
 IN_FIGURES = "succeeded IS NOT NULL OR cost > 0 OR failed_checks > 0"
 
@@ -35,9 +45,16 @@ runs = table(
     required("last_write", sa.Integer, default=0),  # under that claim
     sa.Column("lease_until", Instant),
     required("lost_leases", sa.Integer, default=0),
+    sa.Column("worker", Text),  # the last to claim it
+    counter("worker_faults"),  # how often it was handed back for one
+    sa.Column("waiting_on", Record(Fault)),  # a model or its repository, and how that answers
+    sa.Column("waiting_since", Instant),
+    flag("is_postponed"),  # nobody has it, and it is queued again at `lease_until`
+    sa.Column("postponed_since", Instant),  # the first time, since it last saved a commit
     sa.Column("cancelled_by", Text),
     sa.Column("outcome", Choice(Outcome)),
     sa.Column("cause", Text),
+    sa.Column("fault", Choice(Party)),  # null unless it failed
     sa.Column("succeeded", sa.Boolean),  # null unless it counts as a success or a failure
     sa.Column("reason", Text),
     sa.Column("report", Text),
@@ -128,6 +145,9 @@ model_calls = table(
     sa.Column("awaited_by", sa.Integer),  # the claim, until the model answers
     sa.Column("input_tokens", sa.Integer),
     sa.Column("output_tokens", sa.Integer),
+    sa.Column("provider", Text),
+    sa.Column("result", Text),  # a `CallResult`
+    sa.Column("seconds", sa.Float),
 )
 
 confirmations = table(

@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
-from loopeng.store.tables.columns import required, run_id, serial_id, table
-from loopeng.store.types import Instant, Text
+from loopeng.domain.faults import Trouble
+from loopeng.store.tables.columns import counter, flag, required, run_id, serial_id, table
+from loopeng.store.types import Choice, Instant, Serial, Text
 
 events = table(
     "events",
@@ -34,6 +35,7 @@ notices = table(
     required("next_try", Instant),
 )
 
+# `WorkerReport` in domain/worker.py explains the columns.
 workers = table(
     "workers",
     sa.Column("name", Text, primary_key=True),
@@ -41,6 +43,37 @@ workers = table(
     required("slots", sa.Integer),
     required("busy", sa.Integer),
     required("alive_until", Instant),
+    required("version", Text, server_default=""),
+    counter("disk_free_bytes"),
+    sa.Column("trouble", Choice(Trouble)),
+    sa.Column("problem", Text),
+    flag("is_stopping"),
+    counter("successes"),
+    counter("failures"),
+    counter("handed_back"),
+)
+
+# `Outage` in domain/outage.py explains the columns.
+outages = table(
+    "outages",
+    sa.Column("repo", Text, primary_key=True),
+    required("trouble", Choice(Trouble)),
+    required("why", Text),
+    required("since", Instant),
+    required("failed_at", Instant),
+    required("failures", sa.Integer),
+    required("is_confirmed", sa.Boolean),
+)
+
+# `IncidentRecord` in store/incidents.py explains the columns.
+incidents = table(
+    "incidents",
+    sa.Column("key", Text, primary_key=True),
+    required("since", Instant),
+    required("is_announced", sa.Boolean),
+    sa.Column("repo", Text),
+    sa.Column("loop_id", Serial),
+    required("recovery", Text),
 )
 
 background_jobs = table(

@@ -61,6 +61,11 @@ class Sandboxes:
                 self._tried[image] = self._tried.get(image) or self._choose(image)
         return self._tried[image]
 
+    def check(self) -> None:
+        """Raises if the default sandbox has worked before, and no longer does."""
+        if sandbox := self._tried.get(None):
+            self._probe(sandbox)
+
     def _choose(self, image: str | None) -> Sandbox:
         if image and self._asked not in ("auto", "container"):
             raise ActionRequired(

@@ -1,0 +1,1 @@
+"""The Prometheus metrics. They come from the database, so every replica gives the same numbers."""
