@@ -24,8 +24,10 @@ programs: .venv/ready
 	$(BIN)/python -m tests.support.programs
 
 chaos: .venv/ready
-	$(BIN)/python -m tests.support.programs initdb redis-server bwrap ip npm
+	$(BIN)/python -m tests.support.programs initdb redis-server bwrap ip npm \
+		faketime prometheus prometheus-alertmanager
 	$(BIN)/python -m tests.chaos.storm $(ARGS)
+	$(BIN)/python -m tests.chaos.half_failures
 
 bench: .venv/ready
 	$(BIN)/python -m tests.support.programs initdb redis-server bwrap chromium-headless-shell

@@ -118,5 +118,5 @@ def of_signal(signal: Signal, found: Finding) -> str:
         else "its latest runs could not use the repository",
     }[signal]
     because = found.why or str(found.fault or "") or CAUSES.get(found.cause)
-    check = f" (the check `{found.check}`)" if found.check else ""
+    check = f" (check: {found.check})" if found.check else ""
     return sentence + (f": {because}" if because else "") + check

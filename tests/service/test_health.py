@@ -91,7 +91,7 @@ def test_a_notice_has_the_cause_the_check_and_both_links(after, listener, servic
     after(20)
     after(3, "rejected", failures=1)
     assert listener.bodies[0].splitlines() == [
-        "shop/fix: its last 3 runs failed: no attempt passed the gate (the check `t`).",
+        "shop/fix: its last 3 runs failed: no attempt passed the gate (check: t).",
         "https://loops.example/loops/shop/fix",
         "What to do: https://loops.example/runbooks/LoopengLoopBroken",
     ]

@@ -8,13 +8,20 @@ import subprocess
 import psycopg
 import pytest
 
+from loopeng.store import incidents
 from tests.store.record_release import FOLDER, RELEASED
 from tests.support.repos import Repository
 from tests.support.working import Driver, outcomes
 
 
+@pytest.fixture
+def later_rows():
+    """Statements that add to the release's data."""
+    return ""
+
+
 @pytest.fixture(params=sorted(RELEASED.glob("*.json")), ids=lambda file: file.stem)
-def shown(request, tmp_path, home, loopeng):
+def shown(request, tmp_path, home, loopeng, later_rows):
     """Restores a release's repository and database, and migrates. Returns what it had shown."""
     recorded = json.loads(request.param.read_text().replace(FOLDER, str(tmp_path)))
     repo, sql = Repository(tmp_path / "shop"), "\n".join(recorded["sql"])
@@ -23,11 +30,11 @@ def shown(request, tmp_path, home, loopeng):
     repo.git("reset", "--hard")
     if request.param.stem.endswith("postgres"):
         with psycopg.connect(request.getfixturevalue("postgres")) as db:
-            db.execute(sql)
+            db.execute(f"{sql}\nSET search_path = public; {later_rows}")
     else:
         home.mkdir()
         with contextlib.closing(sqlite3.connect(home / "loopeng.db")) as db:
-            db.executescript(sql)
+            db.executescript(sql + later_rows)
     assert loopeng.json("migrate")[0]["changed"]
     return recorded["shown"]
 
@@ -59,4 +66,19 @@ def test_the_work_that_the_release_left_goes_on(shown, loopeng):
     driver = Driver(loopeng)
     assert outcomes(run for run in driver.step() if run["loop"] == "queued") == ["proposed"]
     assert "not wanted: é" in loopeng.run("shop/closed", expect="rejected")["reason"]
+    driver.service.db.close()
+
+
+_TOLD = "INSERT INTO signals SELECT id, 'blocked', '[]' FROM loops WHERE name = 'closed';"
+
+
+@pytest.mark.parametrize("later_rows", [_TOLD], ids=["blocked"])
+def test_a_signal_that_the_release_had_told_is_not_told_again(shown, loopeng):
+    driver = Driver(loopeng)
+    with driver.service.db.transaction() as db:
+        [(key, told)] = incidents.every(db).items()
+    assert (key, told.is_announced) == ("loop shop/closed blocked", True)
+    driver.notices()
+    with driver.service.db.transaction() as db:
+        assert incidents.every(db) == {}
     driver.service.db.close()

@@ -31,6 +31,7 @@ PACKAGES = {
     "bwrap": Package("bubblewrap", "bubblewrap"),
     "ip": Package("iproute2", None),
     "bc": Package("bc", None),
+    "faketime": Package("faketime", None),
     "prometheus": Package("prometheus", None),
     "prometheus-alertmanager": Package("prometheus-alertmanager", None),
     "chromium-headless-shell": Package("chromium-headless-shell", None),

@@ -1,12 +1,16 @@
 import re
 from urllib.parse import quote
 
+import psycopg
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from loopeng.service.context import Service
 from loopeng.service.runs.worker import Worker
 from loopeng.web import api, forms, pages
+from loopeng.web.app import create_app
 from tests.support.repos import NEW_FIX
 
 
@@ -111,3 +115,27 @@ def test_the_description_covers_the_api_and_its_token(client):
     assert {"/api/v1/runs", "/api/v1/runs/{run}", "/api/v1/loops"} <= set(described["paths"])
     assert described["paths"]["/api/v1/runs"]["get"]["security"] == [{"HTTPBearer": []}]
     assert "cost_usd" in described["components"]["schemas"]["Run"]["properties"]
+
+
+def test_workers_are_listed_and_cordoned(applied, client, loopeng):
+    applied.sweep()
+    [listed] = client.get("/api/v1/workers").json()["workers"]
+    assert listed == loopeng.json("workers")[0]
+    address = f"/api/v1/workers/{listed['name']}"
+    assert client.post(f"{address}/cordon").json()["cordoned_by"] == "the token's holder"
+    assert client.post(f"{address}/uncordon").json()["state"] == "ready"
+    assert client.post("/api/v1/workers/nobody/cordon").status_code == 404
+
+
+def test_a_database_that_is_read_only_is_healthy_and_not_ready(postgres, loopeng):
+    def statuses():
+        client = TestClient(create_app(service := Service.open(), "the-token"))
+        found = [client.get(path).status_code for path in ("/healthz", "/readyz")]
+        service.db.close()
+        return found
+
+    loopeng.json("migrate")
+    assert statuses() == [200, 200]
+    with psycopg.connect(postgres, autocommit=True) as db:
+        db.execute(f"ALTER DATABASE {db.info.dbname} SET default_transaction_read_only = on")
+    assert statuses() == [200, 503]

@@ -32,7 +32,7 @@ spec:
             tcpSocket: {port: http}
             periodSeconds: 20
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
       volumes: {{- include "loopeng.volumes" $web | nindent 8 }}
 ---

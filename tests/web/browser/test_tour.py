@@ -23,6 +23,11 @@ def test_a_person_runs_watches_and_decides(person, repo, fleet, start, tmp_path,
     assert dana.main.locator("img, script").count() == 0
 
     dana.check_page()
+    dana.open("/workers").press("Cordon")
+    dana.sees("Cordoned", "cordoned by the token's holder", "No worker of this pool takes runs")
+    dana.check_page()
+    dana.press("Uncordon")
+    dana.sees("It is ready")
     for path in ("/", "/loops/shop/fix", "/digest", "/runs/nope", "/inbox"):
         dana.open(path).check_page()
     dana.reject("too blunt")
