@@ -25,7 +25,7 @@ from tests.support.programs import ROOT
 from tests.support.repos import PERSON
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
-PAGES += (ROOT / "ops/runbooks").iterdir()
+PAGES += (ROOT / "loopeng/web/runbooks").iterdir()
 # Their YAML is for Helm and Prometheus.
 OTHER_TOOLS = ("deploy.md", "scale.md", "set-up-monitoring.md", "use-tls.md", "fit-the-chart.md")
 

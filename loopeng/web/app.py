@@ -17,7 +17,7 @@ from loopeng.domain.text import storable
 from loopeng.service.context import Service
 from loopeng.service.triggers import events
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
-from loopeng.web import api, forms, pages, rendering
+from loopeng.web import api, forms, pages, rendering, runbook_pages
 from loopeng.web.access import Access
 from loopeng.web.metrics.collector import FleetCollector
 from loopeng.web.metrics.exporter import Exporter
@@ -66,6 +66,7 @@ def create_app(service: Service, token: str) -> FastAPI:
     app.include_router(api.router)
     app.include_router(pages.router)
     app.include_router(forms.router)
+    app.include_router(runbook_pages.router)
     return app
 
 
@@ -81,7 +82,8 @@ async def _authenticate(
 ) -> Response:
     """Runs before every route, so that a new route needs a token unless it is listed as public."""
     path: str = request.scope["path"]
-    is_public, is_hook = path in _PUBLIC, path.startswith("/hooks/")
+    is_public = path in _PUBLIC or path.startswith("/runbooks/")
+    is_hook = path.startswith("/hooks/")
     largest = _LARGEST_HOOK if is_hook else _LARGEST_BODY
     request.state.who = request.state.back = None
     try:

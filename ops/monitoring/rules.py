@@ -2,15 +2,21 @@
 
 import re
 
-from ops.monitoring import panels
+from ops.monitoring import panels, wording
 from ops.monitoring.alerts import ALERTS, EXPORTER_GONE, Alert, Subject
 
-_INTERVAL = "1m"  # Grafana wants a multiple of ten seconds
+_INTERVAL = "30s"  # Grafana wants a multiple of ten seconds
 _LOOP_PATH = '{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
 _LOOP_QUERY = "var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}"
-_PAGES = {Subject.FLEET: "/", Subject.WORKERS: "/", Subject.LOOP: f"/loops/{_LOOP_PATH}"}
+_PAGES = {
+    Subject.FLEET: "/",
+    Subject.SERVICE: "/",
+    Subject.WORKERS: "/workers",
+    Subject.LOOP: f"/loops/{_LOOP_PATH}",
+}
 _DASHBOARDS = {
     Subject.FLEET: panels.FLEET,
+    Subject.SERVICE: panels.WORKERS,
     Subject.WORKERS: panels.WORKERS,
     Subject.LOOP: f"{panels.LOOP}?{_LOOP_QUERY}",
 }
@@ -27,18 +33,32 @@ def for_grafana() -> object:
     return {"apiVersion": 1, "groups": [group]}
 
 
-def _annotations(alert: Alert) -> dict[str, str]:
-    return {"summary": alert.summary, "runbook": f"ops/runbooks/{alert.name}.md"}
+def _wait(alert: Alert) -> str:
+    return f"{alert.seconds}s" if alert.seconds % 60 else f"{alert.seconds // 60}m"
+
+
+def _labels(alert: Alert) -> dict[str, str]:
+    """A rule's label replaces the query's, and an empty label is no label."""
+    return {"severity": alert.severity, **dict.fromkeys(alert.details, "")}
+
+
+def _annotations(alert: Alert, value: str) -> dict[str, str]:
+    summary = alert.summary.replace(wording.VALUE, value)
+    return {"summary": summary, "runbook": f"ops/runbooks/{alert.name}.md"}
+
+
+def _links(alert: Alert, site: str) -> dict[str, str]:
+    return {"url": site + _PAGES[alert.subject], "runbook_url": f"{site}/runbooks/{alert.name}"}
 
 
 def _prometheus_rule(alert: Alert) -> object:
-    page = "{{ .ExternalLabels.loopeng_url }}" + _PAGES[alert.subject]
+    links = _links(alert, "{{ .ExternalLabels.loopeng_url }}")
     return {
         "alert": alert.name,
         "expr": "\n".join(alert.query),
-        "for": f"{alert.minutes}m",
-        "labels": {"severity": alert.severity},
-        "annotations": {**_annotations(alert), "url": page},
+        "for": _wait(alert),
+        "labels": _labels(alert),
+        "annotations": _annotations(alert, wording.VALUE) | links,
     }
 
 
@@ -61,11 +81,11 @@ def _grafana_rule(alert: Alert) -> object:
         "title": alert.name,
         "condition": "B",
         "data": [query, any_value],
-        "for": f"{alert.minutes}m",
+        "for": _wait(alert),
         "noDataState": "OK",
         # When Prometheus is down every query fails, and only one alert should fire.
         "execErrState": "Alerting" if alert is EXPORTER_GONE else "KeepLast",
-        # The link is a label because Grafana expands variables in labels, not in annotations.
-        "labels": {"severity": alert.severity, "url": "$LOOPENG_URL" + _PAGES[alert.subject]},
-        "annotations": {**_annotations(alert), "dashboard_url": dashboard},
+        # The links are labels because Grafana expands variables in labels, not in annotations.
+        "labels": _labels(alert) | _links(alert, "$LOOPENG_URL"),
+        "annotations": {**_annotations(alert, ".Values.A.Value"), "dashboard_url": dashboard},
     }

@@ -4,8 +4,10 @@ route:
   group_by:
     - owner
     - repo
-  group_wait: 1m
-  group_interval: 15m
+    - host
+    - provider
+  group_wait: 30s
+  group_interval: 30s
   repeat_interval: 24h
   routes:
     - matchers:
@@ -16,6 +18,15 @@ route:
       group_wait: 10s
       group_interval: 5m
       repeat_interval: 4h
+    - matchers:
+        - pool=~".+"
+      receiver: loopeng
+      group_by:
+        - alertname
+        - pool
+      group_wait: 30s
+      group_interval: 30s
+      repeat_interval: 24h
 receivers:
   - name: loopeng
     webhook_configs:

@@ -16,7 +16,7 @@ def promtool(*args, stdin=None):
 
 def from_two_replicas(history):
     return {
-        series.replace("{", f'{{instance="{replica}",'): values
+        series.replace("{", f'{{instance="{replica}",', 1): values
         for series, values in history.items()
         for replica in "ab"
     }

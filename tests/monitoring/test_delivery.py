@@ -1,3 +1,5 @@
+import httpx
+
 from tests.monitoring.servers import Alertmanager, Prometheus, webhook
 from tests.support.waiting import eventually
 
@@ -37,6 +39,10 @@ def test_a_loop_that_breaks_is_reported_once_and_resolved_when_fixed(loopeng, re
         about = {"repo": "shop", "loop": "fix", "owner": "payments", "severity": "ticket"}
         assert about.items() <= alert["labels"].items()
         assert alert["annotations"]["url"] == "http://localhost:8787/loops/shop/fix"
+        assert alert["annotations"]["summary"].endswith("passed the gate (the check tests).")
+        assert not {"cause", "check"} & alert["labels"].keys()
+        runbook = alert["annotations"]["runbook_url"].replace("localhost:8787", replica)
+        assert "<h1>LoopengLoopBroken</h1>" in httpx.get(runbook, trust_env=False).text
         assert alerts_with("resolved") == []
 
         repo.commit({"fault": None})

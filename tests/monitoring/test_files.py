@@ -81,7 +81,9 @@ def test_grafana_and_prometheus_have_the_same_rules():
         query = rule["data"][0]
         assert query["datasourceUid"] == PROMETHEUS["uid"]
         assert (query["model"]["expr"], rule["for"]) == (RULES[name]["expr"], RULES[name]["for"])
-        assert rule["labels"]["severity"] == RULES[name]["labels"]["severity"]
+        assert rule["labels"].items() > RULES[name]["labels"].items()
+        summary = RULES[name]["annotations"]["summary"]
+        assert rule["annotations"]["summary"] == summary.replace(".Value", ".Values.A.Value")
 
 
 def test_a_prometheus_that_is_down_is_one_alert_in_grafana():

@@ -19,6 +19,18 @@ from tests.support.waiting import eventually
 STEP = SCRAPE_SECONDS
 # A metric's name, with its matchers if it has any.
 SELECTOR = re.compile(r"(loopeng_\w+)(?:\{([^}]*)\})?")
+ONLY_DURING_A_FAULT = {
+    f"loopeng_{name}"
+    for name in (
+        "loop_signal_figure",
+        "loop_signal_covered",
+        "worker_sick",
+        "pool_late_loops",
+        "provider_failing_loops",
+        "host_failing_repos",
+        "host_repos",
+    )
+}
 # The replicas are scraped at different moments, so one may catch a peak that the other misses.
 TIMING_DEPENDENT = {
     "fleet/Longest wait",
@@ -186,13 +198,14 @@ def the_rules_read_series_that_exist_and_fire_for_what_is_wrong(grafana):
     for name, rule in GRAFANA_RULES.items():
         query = rule["data"][0]["model"]["expr"]
         for selector in SELECTOR.finditer(query):
-            assert grafana.prometheus.query(selector[0], time=grafana.now), (
-                f"{name} reads {selector[0]}"
-            )
+            if selector[1] in ONLY_DURING_A_FAULT:
+                assert grafana.prometheus.api("metadata", metric=selector[1]), name
+            else:
+                assert grafana.prometheus.query(selector[0], time=grafana.now), (name, selector[0])
         if answer := grafana.prometheus.query(query, time=grafana.now):
             firing[name] = list(answer)
     assert firing == {
-        "LoopengFleetBudgetSpent": [""],
+        "LoopengFleetBudgetSpent": ["day"],
         "LoopengLoopBudgetSpent": ["fix payments shop"],
         "LoopengLoopDemoted": ["trusted payments shop"],
         "LoopengLoopInvalid": ["typo payments shop"],

@@ -5,8 +5,10 @@ policies:
     group_by:
       - owner
       - repo
-    group_wait: 1m
-    group_interval: 15m
+      - host
+      - provider
+    group_wait: 30s
+    group_interval: 30s
     repeat_interval: 24h
     routes:
       - object_matchers:
@@ -19,3 +21,14 @@ policies:
         group_wait: 10s
         group_interval: 5m
         repeat_interval: 4h
+      - object_matchers:
+          -   - pool
+              - =~
+              - .+
+        receiver: loopeng
+        group_by:
+          - alertname
+          - pool
+        group_wait: 30s
+        group_interval: 30s
+        repeat_interval: 24h

@@ -8,7 +8,7 @@ from itertools import chain
 from prometheus_client import Metric
 
 from loopeng.domain.change import ChangeState
-from loopeng.domain.health import Signal
+from loopeng.domain.health import Finding, Signal
 from loopeng.domain.run import Intervention, Outcome
 from loopeng.service.monitoring.fleet_status import FleetStatus, LoopStatus
 from loopeng.store.totals import Subject
@@ -112,13 +112,17 @@ def _signals(loops: Loops) -> Iterator[Metric]:
     yield gauge(
         "loop_signal_figure",
         "The figure of an active signal, with its cause and the check that fails most.",
-        (*by_signal, "cause", "check"),
-        ((_labels(loop, one, its.cause, its.check), its.figure or 0) for loop, one, its in active),
+        (*by_signal, "cause", "fault", "check"),
+        ((_labels(loop, one, *_details(its)), its.figure or 0) for loop, one, its in active),
     )
     covered = ((_labels(loop, one), 1) for loop in loops for one in loop.covered)
     yield gauge(
         "loop_signal_covered", "1 if a wider cause explains the signal.", by_signal, covered
     )
+
+
+def _details(finding: Finding) -> Sequence[str]:
+    return finding.cause, finding.fault.party if finding.fault else "", finding.check
 
 
 def _loop_gauges(status: FleetStatus, loops: Loops) -> Iterator[Metric]:
