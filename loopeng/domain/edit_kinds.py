@@ -23,7 +23,9 @@ class EditKind(StrEnum):
 
 
 def _edit_kind(text: str) -> EditKind:
-    if (word := text.strip().lower()) not in list(EditKind):
+    if (word := text.strip().lower()) in ("all", "any", "everything", "*"):
+        raise ValueError(f"{text!r} is not a kind of edit; for all kinds, write `gate_edits: true`")
+    if word not in list(EditKind):
         guess = nearest(word, map(str, EditKind))
         raise ValueError(f"{text!r} is not a kind of edit; the nearest is {guess}")
     return EditKind(word)

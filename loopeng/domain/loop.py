@@ -247,7 +247,14 @@ class Budget(Section):
 
 class FrontMatter(Section):
     EXAMPLE = "maker: {command: ./fix}"
-    MISTAKES: ClassVar = {"env": "write `vars`", "hosts": "write `allow: {hosts: […]}`"}
+    MISTAKES: ClassVar = {
+        "env": "write `vars`",
+        "hosts": "write `allow: {hosts: […]}`",
+        **{
+            key: f"it belongs to a check, as in `gate: {{tests: {{run: …, {key}: …}}}}`"
+            for key in ("confirm", "no_worse", "improve", "junit")
+        },
+    }
 
     schedule: Annotated[Text, AfterValidator(_schedule)] | None = None
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"

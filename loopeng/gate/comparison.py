@@ -13,7 +13,7 @@ from loopeng.domain.run import CheckResult
 from loopeng.domain.text import count, some
 from loopeng.gate.reports import Status, outer_names, plain_name
 
-NO_REPORT = "left no report of its tests; it may have ended early"
+NO_REPORT = "left no report of its tests; they may be gone, or it may have ended early"
 FAILING = (Status.FAILED, Status.UNCOLLECTED)
 # A long number, or a long word with a digit in it, such as a hash or an address.
 _GENERATED = re2.compile(r"\d{5,}|\d+(?:[-:.T]\d+){2,}|\b(?:0x)?[0-9a-f]{4,}(?:-?[0-9a-f]{3,})+\b")

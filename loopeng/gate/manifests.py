@@ -43,6 +43,7 @@ class Dependency(NamedTuple):
     name: str
     is_for_development: bool
     folder: str | None  # if it is in the repository
+    is_only_declared: bool  # a workspace gives its version or place, and another table uses it
 
 
 class Manifest:
@@ -98,7 +99,18 @@ def dependencies_in(path: str, content: bytes | None) -> Iterator[Dependency]:
             for place, table in _select(manifest.document, steps):
                 if isinstance(table, dict) and _LISTS_DEPENDENCIES.search(steps[-1]):
                     for name, value in table.items():
-                        yield Dependency(str(name), "dev" in place, _folder_in(value))
+                        is_declared = place.startswith("workspace.")
+                        yield Dependency(str(name), "dev" in place, _folder_in(value), is_declared)
+
+
+def package_name(path: str, content: bytes) -> str:
+    """Returns the name that a manifest gives its package, or an empty string."""
+    with contextlib.suppress(InvalidManifest):
+        document = Manifest(path, content.decode("utf-8-sig", "replace")).document
+        for steps in (steps for steps in _paths(path, "source") if steps[-1] == "name"):
+            for _, name in _select(document, steps):
+                return str(name)
+    return ""
 
 
 def redirected(path: str, before: bytes | None, after: bytes | None) -> list[str]:

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import re2
 
 from loopeng.domain import syntax
+from loopeng.gate.hidden_items import hidden_items
 from loopeng.gate.inline.reader import is_inside, test_ranges
 from loopeng.gate.layout import Layout
 from loopeng.workspace.tree import TooLarge, Tree
@@ -19,6 +21,7 @@ _IMPORT = re2.compile(
     rb"|[\"'`][\w@.:-]*[./][\w@./:*-]*[\"'`]|(from |require\(|import\()[\"'][\w-]+"
 )
 _STRING = re2.compile(rb"[\"'`][^\s\"'`]{1,300}[\"'`]")
+_WORD_OR_PROSE = re2.compile(rb'//.*|"[^"\n]*"|\w+')
 _COMPUTED = re.compile(r"(?:[}*]|%[sd])[\w-]*(\.\w+)$")
 ENTRY_FILES = ("__init__", "index", "mod", "lib", "main")
 _BESIDE_THE_PRODUCT = re.compile(r"\.|(bench|benches|benchmarks?|examples?|docs?)/")
@@ -37,7 +40,7 @@ class Mentions:
     def of_modules(self, names: Collection[str]) -> dict[str, set[Mention]]:
         found: dict[str, set[Mention]] = {name: set() for name in names}
         with_dashes = (name.replace("_", "-") for name in names)
-        for mention, text in self._matches(_IMPORT, {*names, *with_dashes}):
+        for mention, text in self._matches(_IMPORT, self._code_with({*names, *with_dashes})):
             for name in found.keys() & re.findall(r"\w+", as_word(text)):
                 found[name].add(mention)
         return found
@@ -48,9 +51,30 @@ class Mentions:
         A path that is computed, such as `*.json`, also gives its extension.
         """
         found: dict[bool, set[str]] = {True: set(), False: set()}
-        for mention, text in self._matches(_STRING, names):
+        code = self._code_with(names)
+        for mention, text in self._matches(_STRING, code, self.hidden_helpers(code)):
             found[mention.is_source] |= {*text[1:-1].split("/"), *_COMPUTED.findall(text[-20:-1])}
         return found
+
+    def hidden_helpers(self, code: Mapping[str, bytes]) -> dict[str, dict[str, range]]:
+        """Returns each file's items that are hidden from users, and that only tests name."""
+        items = {}
+        for path in filter(self.is_source, code):
+            self._base.git.deadline.check()
+            items[path] = dict(hidden_items(path, code[path]))
+        named = self._code_with({name for each in items.values() for name in each})
+        named = {path: text for path, text in named.items() if path.endswith(".rs")}
+        by_source, by_tests = Counter[str](), Counter[str]()
+        for mention, word in self._matches(_WORD_OR_PROSE, named):
+            (by_source if mention.is_source else by_tests)[word] += 1
+        for path, each in items.items():
+            for name, span in each.items():  # its own text is not a use
+                own = _WORD_OR_PROSE.findall(code[path][span.start : span.stop])
+                by_source[name] -= own.count(name.encode())
+        return {
+            path: {name: each[name] for name in each if by_tests[name] and by_source[name] == 0}
+            for path, each in items.items()
+        }
 
     def is_source(self, path: str) -> bool:
         layout = self._layout
@@ -61,17 +85,28 @@ class Mentions:
             is_other or layout.is_named_like_support(path)
         )
 
-    def _matches(self, pattern: Any, names: Collection[str]) -> Iterator[tuple[Mention, str]]:
-        """Yields each match in the code that has one of these names."""
-        wanted, code = [name for name in names if name and "\n" not in name], {}
+    def _code_with(self, names: Collection[str]) -> dict[str, bytes]:
+        """Returns the code that has one of these names."""
+        wanted = [name for name in names if name and "\n" not in name]
         paths = filter(syntax.language_of, self._base.files_with(wanted) if wanted else ())
         with contextlib.suppress(TooLarge):
-            code = self._base.contents(list(paths))
+            return self._base.contents(list(paths))
+        return {}
+
+    def _matches(
+        self,
+        pattern: Any,
+        code: Mapping[str, bytes],
+        not_source: Mapping[str, Mapping[str, range]] | None = None,
+    ) -> Iterator[tuple[Mention, str]]:
+        """Yields each match. Those in tests, and in the items of `not_source`, are not source."""
         for path, text in code.items():
             self._base.git.deadline.check()
             tests = test_ranges(path, text) if self.is_source(path) else [range(len(text))]
+            items = sorted((not_source or {}).get(path, {}).values(), key=lambda span: span.start)
             for found in pattern.finditer(text):
-                yield Mention(path, not is_inside(found.start(), tests)), os.fsdecode(found[0])
+                is_other = is_inside(found.start(), tests) or is_inside(found.start(), items)
+                yield Mention(path, not is_other), os.fsdecode(found[0])
 
 
 def module_name(path: str) -> str:

@@ -1,6 +1,6 @@
 """The gate's main rule: the base's tests must pass with the candidate's source alone."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import re2
@@ -8,10 +8,11 @@ import re2
 from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import some
-from loopeng.gate import assertions, comparison, manifests, runners
+from loopeng.gate import assertions, comparison, manifests, runners, shadowing
 from loopeng.gate.checks import time_limits
 from loopeng.gate.comparison import FAILING, NO_REPORT, missing_tests, named
 from loopeng.gate.repeats import CandidateRuns
+from loopeng.gate.reports import Status
 from loopeng.gate.rules import Refusal
 from loopeng.gate.split import UNSURE, Part, Split
 from loopeng.workspace.tree import Edit
@@ -43,7 +44,7 @@ class OldTests:
         """Yields one for each kind of edit that the candidate needs, and one for lost tests."""
         errors = self._errors
         for kind in (kind for kind in EditKind if kind in self._needed):
-            headline = f"it changed {self._paths(kind)}, and fails with the {kind} as they were"
+            headline = f"it {self._describe(kind)}, and fails with the {kind} as they were"
             yield Refusal("old_tests", kind, "\n".join([headline, *errors]))
             errors = []  # they are the same for each kind
         if lost := [why for name in self._own if (why := self._lost_tests(name))]:
@@ -53,8 +54,8 @@ class OldTests:
 
     def flags(self) -> Iterator[str]:
         if UNSURE in self._needed:
-            remedy = "list such a file under `guard.tests`, with `!` if it is source"
-            yield f"it needs its edit of {self._paths(UNSURE)}, which may not be source; {remedy}"
+            doubts = {edit: self._split.doubts[edit] for edit in self._split.parts[UNSURE]}
+            yield f"it needs its edit of {_doubted(doubts)}"
         if not all(self._baseline.checks[name].passed for name in self.suites):
             yield from self._ways_around_a_failure()
         for name in filter(self._lacks_report, self._own):
@@ -65,6 +66,12 @@ class OldTests:
         source = [edit for edit in self._split.edits if self._split.is_source(edit.path)]
         if paths := assertions.removed_from(source, self._runs.checks.worktree.deadline):
             yield f"it removes an assertion from {some(paths)}, which may be what failed"
+        if helpers := self._split.helpers_in_source():
+            yield f"it changed {_doubted(helpers)}"
+        base = self._runs.checks.worktree.base_tree
+        taken = shadowing.taken_names(source, base, self._split.is_test, self._was_built())
+        if listed := [f"`{name}` in {path}" for path, names in taken.items() for name in names]:
+            yield f"it defines {some(listed)}, which old tests may now use in place of another"
         for edit in (edit for edit in source if manifests.is_manifest(edit.path)):
             if names := manifests.redirected(edit.path, edit.before, edit.after):
                 yield f"{edit.path} replaces {some(names)} with another folder"
@@ -83,8 +90,27 @@ class OldTests:
             and runners.is_runner(self._runs.checks.traces[name].programs)
         )
 
-    def _paths(self, part: Part) -> str:
-        return some([edit.path for edit in self._split.parts[part]])
+    def _was_built(self) -> bool:
+        """Whether the base's tests were all compiled and reported."""
+        results = [self._baseline.checks[name] for name in self.suites]
+        failed = (result for result in results if not result.passed)
+        return all(result.tests and not named(result, Status.UNCOLLECTED) for result in failed)
+
+    def _describe(self, kind: EditKind) -> str:
+        """Says what the candidate did to the files of one kind."""
+        done: dict[str, list[str]] = {"changed": [], "added": [], "deleted": []}
+        has_test_files = False
+        for edit in self._split.parts[kind]:
+            if kind is EditKind.TESTS and not self._split.is_test(edit.path):
+                done["changed"].append(f"the tests inside {edit.path}")
+                continue
+            has_test_files = kind is EditKind.TESTS
+            verb = (
+                "added" if edit.before is None else "deleted" if edit.after is None else "changed"
+            )
+            done[verb].append(edit.path)
+        said = " and ".join(f"{verb} {some(paths)}" for verb, paths in done.items() if paths)
+        return said + ", which the gate counts as tests" * has_test_files
 
     def _runs_tests(self, name: str) -> bool:
         """A linter is left out, since it would fail on what was just fixed in a test file."""
@@ -152,6 +178,12 @@ class OldTests:
             # A runner that stopped early at the base has now reached the rest.
             or missing_tests(replace(old, passed=True), own, may_rename, bool(own.status))
         )
+
+
+def _doubted(doubts: Mapping[Edit, str]) -> str:
+    files = some([f"{edit.path} ({why})" for edit, why in doubts.items()])
+    remedy = "list such a file under `guard.tests`, with `!` if it is source"
+    return f"{files}, which may be part of the tests; {remedy}"
 
 
 def _only_adds(edit: Edit) -> bool:

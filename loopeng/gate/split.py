@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from loopeng.domain import syntax
 from loopeng.domain.edit_kinds import EditKind
 from loopeng.gate import manifests
 from loopeng.gate.inline import reader, rust, rust_modules
@@ -14,7 +15,7 @@ from loopeng.gate.inline.snapshots import differ_only_in_snapshots
 from loopeng.gate.layout import Layout
 from loopeng.gate.manifests import InvalidManifest, Manifest
 from loopeng.gate.protected import ProtectedFiles
-from loopeng.gate.unsure import UnsureFiles, looks_like_support
+from loopeng.gate.unsure import UnsureFiles, why_like_support
 from loopeng.workspace.tree import Edit
 from loopeng.workspace.worktree import Worktree
 
@@ -52,6 +53,8 @@ class Split:
         self._worktree = worktree
         unlisted = [edit for edit in edits if layout.guard_calls_test(edit.path) is not False]
         self._test_modules = rust_modules.only_for_tests(unlisted, worktree.base_tree)
+        self._unsure = UnsureFiles(layout, worktree.base_tree)
+        self.doubts: dict[Edit, str] = {}  # the reason for each unsure edit
         self._halves = dict(self._divide())
         self._made: dict[tuple[object, ...], str] = {}
         parts = defaultdict[Part, list[Edit]](list)
@@ -86,8 +89,20 @@ class Split:
 
     def is_source(self, path: str) -> bool:
         """Whether a file of the repository is source, by its path. It may have tests inside."""
-        is_other = self._layout.is_test(path) or path in self._test_modules
-        return not (is_other or self._protected.is_whole_file_protected(path))
+        return not (self.is_test(path) or self._protected.is_whole_file_protected(path))
+
+    def is_test(self, path: str) -> bool:
+        """Whether the whole file is for tests."""
+        return self._layout.is_test(path) or path in self._test_modules
+
+    def helpers_in_source(self) -> dict[Edit, str]:
+        """Returns the edits that stay in the source but may serve the tests, with the reasons.
+
+        They are not put back, because their files also hold source or tests.
+        """
+        kept = [e for e in self.edits if self._has_source(e) and syntax.language_of(e.path)]
+        kept = [edit for edit in kept if self._layout.guard_calls_test(edit.path) is None]
+        return self._unsure.with_changed_helpers(kept) | self._unsure.in_development_packages(kept)
 
     def _has_source(self, edit: Edit) -> bool:
         return edit not in self._halves or self._halves[edit].source_only != edit.before
@@ -102,15 +117,17 @@ class Split:
 
     def _divide(self) -> Iterator[tuple[Edit, _Halves]]:
         """Yields each edit that is not only source. The first rule that fits a file decides."""
-        layout, base = self._layout, self._worktree.base_tree
+        layout = self._layout
         refused = self._protected.among(self.edits)
         others = []
         for edit in self.edits:
             self._worktree.deadline.check()
-            is_test = layout.is_test(edit.path) or edit.path in self._test_modules
+            is_test = self.is_test(edit.path)
             if manifests.is_manifest(edit.path) and (edit in refused or not is_test):
                 if halves := self._of_manifest(edit, is_refused=edit in refused):
                     yield edit, halves
+                elif self._is_new_in_old_folder(edit):
+                    others.append(edit)
             elif edit in refused:
                 yield edit, _Halves.whole(edit, layout.protected_kind(edit.path))
             elif is_test:
@@ -120,9 +137,9 @@ class Split:
                 others.append(edit)
         unlisted = [edit for edit in others if layout.guard_calls_test(edit.path) is None]
         inline = dict(self._with_inline_tests(others))
-        unsure = {edit for edit in unlisted if looks_like_support(edit, layout)}
-        rest = [edit for edit in unlisted if edit not in unsure and edit not in inline]
-        unsure |= UnsureFiles(layout, base).among(rest)
+        unsure = {edit: why for edit in unlisted if (why := why_like_support(edit, layout))}
+        unsure |= self._unsure.among([e for e in unlisted if e not in unsure and e not in inline])
+        self.doubts |= unsure
         for edit in others:
             # Tests inside such a file are certainly tests, so that kind decides.
             if edit in inline or edit in unsure:
@@ -154,6 +171,10 @@ class Split:
         except InvalidManifest:
             return whole
 
+    def _is_new_in_old_folder(self, edit: Edit) -> bool:
+        folder = posixpath.dirname(edit.path)
+        return edit.before is None and bool(self._worktree.base_tree.under(folder))
+
     def _is_deleted(self, paths: Sequence[str]) -> bool:
         return {edit.path for edit in self.edits if edit.after is None}.issuperset(paths)
 
@@ -167,6 +188,7 @@ class Split:
                 was = reader.outline_of(old.path, old.before or b"", is_rust)
                 versions[old, new] = was, reader.outline_of(new.path, new.after or b"", is_rust)
             except Unreadable:
+                self.doubts |= dict.fromkeys((old, new), "the tests inside it cannot be parsed")
                 yield from ((edit, _Halves.whole(edit, UNSURE)) for edit in (old, new))
         # cargo names each test that it runs, so a test that is moved out of its reach is noticed.
         in_rust = [pair for (old, _), pair in versions.items() if old.path.endswith(".rs")]

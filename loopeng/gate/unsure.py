@@ -12,7 +12,8 @@ from functools import cached_property
 import re2
 
 from loopeng.domain import syntax
-from loopeng.gate import assertions, manifests
+from loopeng.gate import assertions, dev_packages, manifests
+from loopeng.gate.hidden_items import hidden_items
 from loopeng.gate.layout import Layout
 from loopeng.gate.mentions import ENTRY_FILES, Mentions, as_word, module_name
 from loopeng.workspace.tree import Edit, Tree
@@ -30,11 +31,13 @@ _SOURCE_FOLDERS = ("src", "lib", "app", "source", "bin")
 _WITH_IMPORTS = ("python", "javascript", "typescript", "tsx", "rust")
 
 
-def looks_like_support(edit: Edit, layout: Layout) -> bool:
-    """Whether its name, or what it used at the base, suggests that it serves tests."""
+def why_like_support(edit: Edit, layout: Layout) -> str | None:
+    """Says how its name, or what it used at the base, suggests that it serves tests."""
     if layout.is_named_like_support(edit.path):
-        return not edit.path.endswith((".md", ".rst"))
-    return layout.is_code(edit.path) and bool(_USES_A_TEST_FRAMEWORK.search(edit.before or b""))
+        return None if edit.path.endswith((".md", ".rst")) else "such a path often serves tests"
+    if layout.is_code(edit.path) and _USES_A_TEST_FRAMEWORK.search(edit.before or b""):
+        return "it uses a test framework"
+    return None
 
 
 class UnsureFiles:
@@ -45,24 +48,56 @@ class UnsureFiles:
         self._base = base
         self._mentions = Mentions(layout, base)
 
-    def among(self, edits: Sequence[Edit]) -> set[Edit]:
+    def among(self, edits: Sequence[Edit]) -> dict[Edit, str]:
+        """Returns the unsure edits, each with the reason for the doubt."""
         data = [edit for edit in edits if self._is_data(edit.path)]
         code = [edit for edit in edits if syntax.language_of(edit.path) in _WITH_IMPORTS]
+        old_code = [edit for edit in code if edit.before is not None]
         found = {
-            *self._read_by_tests(data),
-            *self._unused_by_source([edit for edit in code if edit.before is not None]),
-            *self._in_folders_for_tests(code),
+            **dict.fromkeys(self._read_by_tests(data), "only tests seem to read it"),
+            **dict.fromkeys(self._unused_by_source(old_code), "no source imports it"),
+            **dict.fromkeys(self._in_folders_for_tests(code), "only tests use its folder"),
+            **self.in_development_packages([*code, *data]),
         }
         gone = {edit.path for edit in edits if edit.after is None and edit not in found}
         new = (edit for edit in edits if edit.before is None)
         return found | {
-            e for e in new if self._replaced_by(e.path) - gone or self._takes_a_name(e.path)
+            edit: "an import may find it in place of another file"
+            for edit in new
+            if self._replaced_by(edit.path) - gone or self._takes_a_name(edit.path)
+        }
+
+    def in_development_packages(self, edits: Sequence[Edit]) -> dict[Edit, str]:
+        """Returns those in a package that only tests depend on, whatever code names it."""
+        return {
+            edit: "only development dependencies lead to its package"
+            for edit in edits
+            if (package := self._package_of(edit.path)) and package in self._only_for_development
+        }
+
+    def with_changed_helpers(self, edits: Sequence[Edit]) -> dict[Edit, str]:
+        """Returns those that change an item which is hidden from users, and only tests name."""
+        changed = {}
+        for edit in edits:
+            self._base.git.deadline.check()
+            was, now = (
+                {name: text[span.start : span.stop] for name, span in hidden_items(edit.path, text)}
+                for text in (edit.before or b"", edit.after or b"")
+            )
+            if names := {name for name in was if was[name] != now.get(name)}:
+                changed[edit] = names
+        helpers = self._mentions.hidden_helpers({edit.path: edit.before or b"" for edit in changed})
+        return {
+            edit: f"`{min(used)}` is hidden from users, and only tests use it"
+            for edit, names in changed.items()
+            if (used := names & helpers.get(edit.path, {}).keys())
         }
 
     # Data
 
     def _is_data(self, path: str) -> bool:
-        return self._layout.is_data(path) and not _DEPENDENCIES.search(posixpath.basename(path))
+        is_about_packages = _DEPENDENCIES.search(posixpath.basename(path))
+        return self._layout.is_data(path) and not (is_about_packages or manifests.is_manifest(path))
 
     def _read_by_tests(self, edits: Sequence[Edit]) -> Iterator[Edit]:
         """Yields the data that no source names, if tests name it, its folder or its extension."""
@@ -129,13 +164,16 @@ class UnsureFiles:
         return (edit for edit in edits if folders[edit] in for_tests)
 
     def _side_folder(self, path: str) -> str | None:
-        """Returns its package if that is a dependency for development, or a lesser top folder."""
+        """Returns its top folder, if that is a lesser one."""
         if "/" not in path:
             return None
-        if package := next((one for one in self._packages if path.startswith(f"{one}/")), None):
-            return package if posixpath.basename(package) in self._only_for_development else None
         top = path.partition("/")[0]
         return top if top in self._lesser_top_folders else None
+
+    def _package_of(self, path: str) -> str:
+        while (path := posixpath.dirname(path)) and path not in self._packages:
+            pass
+        return path
 
     @cached_property
     def _lesser_top_folders(self) -> set[str]:
@@ -154,23 +192,21 @@ class UnsureFiles:
         return Counter(map(posixpath.dirname, filter(self._mentions.is_source, self._base)))
 
     @cached_property
-    def _packages(self) -> list[str]:
-        """The folders below the top that have a manifest, the deepest first."""
-        folders = map(posixpath.dirname, filter(manifests.is_manifest, self._base))
-        return sorted(filter(None, folders), reverse=True)
+    def _packages(self) -> set[str]:
+        """The folders below the top that have a manifest."""
+        return set(map(posixpath.dirname, filter(manifests.is_manifest, self._base))) - {""}
 
     @cached_property
     def _only_for_development(self) -> set[str]:
-        texts = self._base.contents(list(filter(manifests.is_manifest, self._base)))
-        read = (manifests.dependencies_in(*one) for one in texts.items())
-        listed = [dependency for each in read for dependency in each]
-        needed = {one.name for one in listed if not one.is_for_development}
-        return {one.name for one in listed} - needed
+        return dev_packages.only_for_development(self._base)
 
     # New files
 
     def _replaced_by(self, path: str) -> set[str]:
         """Returns the old files that the same import finds: a.js for a, or a/index.js."""
+        folder, file = posixpath.split(path)
+        if file == "package.json":  # its `main` comes before the folder's index.js
+            return {old for old in self._by_import.get(folder, ()) if not old.endswith(".py")}
         same = self._by_import.get(_imported_as(path), set())
         same = {old for old in same if old.endswith(".py") == path.endswith(".py")}
         return set() if path.endswith(".json") else same  # Node tries that last

@@ -112,6 +112,8 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(clean, typed):
         ("only_if: {fails: t}\ngate: {t: {run: x, no_worse: true}}", "passes with no fix"),
         ("items: {flaky: tests}", "no check 'tests'"),
         ("allow: {gate_edits: [snapshot]}", "the nearest is snapshots"),
+        ("allow: {gate_edits: all}", "write `gate_edits: true`"),
+        ("confirm: 3", "it belongs to a check"),
         ("allow: {gate_edits: 'tests, ci'}", "write several as [a, b]"),
         ("evidence: {faults: 3}", "only a `gate` can"),
         ("evidence: {min_caught: 0.5}", "a share of `faults`"),

@@ -49,6 +49,14 @@ def test_allowing_snapshots_allows_nothing_else(attempt, also):
     assert re.search(r"gate_edits: \[snapshots, (tests|ci)\]", reason)
 
 
+def test_a_refusal_tells_new_files_from_old_ones_and_from_tests_inside_source(attempt):
+    maker = "sed -i s/1/2/ rate.py; touch test.py"
+    reason = attempt(maker, "ls test.py", files={"rate.py": '""">>> 0\n\n>>> 1\n1\n"""\n'})[
+        "reason"
+    ]
+    assert "it changed the tests inside rate.py and added test.py, which the gate counts" in reason
+
+
 def test_allowing_tests_flags_no_test_that_is_only_added(attempt):
     maker = f"{FIX_CALC}; printf '\\ndef test_new(): pass\\n' >> {T}"
     assert attempt(maker, ONCE, "proposed", allow={"gate_edits": "tests"})["flags"] == []

@@ -13,6 +13,10 @@ PYTHON = {
 }
 NODE = {"package.json": '{"name": "shop"}', "src/price.js": "exports.total = (a) => a;\n"}
 RUST = {"Cargo.toml": '[package]\nname = "shop"\n', "src/lib.rs": "pub mod check;\n"}
+KIT = {"a/kit/Cargo.toml": "", "a/kit/src/lib.rs": "pub const A: u8 = 1;"}
+USES_KIT = 'dev-dependencies.kit = {path = "a/kit"}\n'
+SAMPLE = '#[doc(hidden)]\npub fn sample() -> &str { include_str!("../in/top.txt") }\n'
+USES_SAMPLE = "/// A sample.\npub fn f() {}\n#[test] fn a() { sample(); }\n"
 SAME = "def same(a, b):\n    for c in a:\n        assert c == b  # each\n"
 
 
@@ -99,6 +103,35 @@ UNSURE = {
         | uses("use kit::A;", path="tests/a.rs"),
         "a/kit/src/lib.rs",
     ),
+    "a crate for tests that a macro in source names": (
+        KIT | {"Cargo.toml": USES_KIT, "src/lib.rs": "macro_rules! a { () => { kit::A } }"},
+        "a/kit/src/lib.rs",
+    ),
+    "a crate that only a crate for tests depends on": (
+        KIT
+        | {"Cargo.toml": USES_KIT, "a/kit/Cargo.toml": 'dependencies.eq = {path = "../same"}'}
+        | {"a/same/Cargo.toml": "", "a/same/src/lib.rs": ""},
+        "a/same/src/lib.rs",
+    ),
+    "a crate for tests that the workspace declares": (
+        KIT
+        | {"Cargo.toml": 'workspace.dependencies.k = {path = "a/kit"}'}
+        | {"a/app/Cargo.toml": "dev-dependencies.k.workspace = true"},
+        "a/kit/src/lib.rs",
+    ),
+    "data in a package for tests that is not named after its folder": (
+        {"package.json": '{"devDependencies": {"@a/k": "*"}}', "p/kit/a.json": "1"}
+        | {"p/kit/package.json": '{"name": "@a/k"}'},
+        "p/kit/a.json",
+    ),
+    "data that only a hidden helper includes": (
+        RUST | {"src/lib.rs": SAMPLE + USES_SAMPLE, "in/top.txt": "1"},
+        "in/top.txt",
+    ),
+    "a new manifest that redirects a folder's import": (
+        NODE | {"src/ship/index.js": ""},
+        "src/ship/package.json",
+    ),
     "a Rust module that asserts": (
         RUST | {"src/check.rs": "pub fn same(a: u8) { assert_eq!(a, 1); }"},
         "src/check.rs",
@@ -158,6 +191,30 @@ SOURCE = {
         | uses("'pkgs/a'", path="a.test.js"),
         "pkgs/a/a.js",
     ),
+    "a crate that both tests and the product depend on": (
+        KIT | {"Cargo.toml": USES_KIT, "a/app/Cargo.toml": 'dependencies.kit = {path = "../kit"}'},
+        "a/kit/src/lib.rs",
+    ),
+    "a crate that its own test kit depends on": (
+        KIT
+        | {"a/kit/Cargo.toml": 'dependencies.app = {path = "../app"}', "a/app/src/lib.rs": ""}
+        | {"a/app/Cargo.toml": 'dev-dependencies.kit = {path = "../kit"}'},
+        "a/app/src/lib.rs",
+    ),
+    "data that a public function includes": (
+        RUST | {"src/lib.rs": SAMPLE.partition("\n")[2] + USES_SAMPLE, "in/top.txt": "1"},
+        "in/top.txt",
+    ),
+    "data that source reads through a hidden function": (
+        RUST
+        | {"src/lib.rs": SAMPLE + USES_SAMPLE, "src/check.rs": "fn b() { sample(); }"}
+        | {"in/top.txt": "1"},
+        "in/top.txt",
+    ),
+    "a new manifest in a folder that cannot be imported": (
+        NODE | {"src/ship/fee.js": ""},
+        "src/ship/package.json",
+    ),
     "data among the source": (
         NODE | {"src/rates.json": "1"} | uses('require("../src/price")', path="test/a.js"),
         "src/rates.json",
@@ -168,7 +225,33 @@ SOURCE = {
 @pytest.mark.parametrize("case", [*UNSURE, *SOURCE])
 def test_a_file_is_judged_by_what_names_it_at_the_base(candidate, case):
     base, path = (UNSURE | SOURCE)[case]
-    assert candidate(base, {path: "edited"}).parts == ({"unsure": [path]} if case in UNSURE else {})
+    made = candidate(base, {path: "{}"})
+    assert made.parts == ({"unsure": [path]} if case in UNSURE else {})
+
+
+@pytest.mark.parametrize(
+    ("helper", "is_doubted"),
+    [
+        ("#[doc(hidden)]\npub fn sample() -> u8 { 90 }", True),
+        ("impl A { #[doc(hidden)] #[inline] pub fn sample() -> u8 { 90 } }", True),
+        ("macro_rules! sample { () => { 90 } }", True),
+        ("pub fn sample() -> u8 { 90 }", False),
+        ("#[macro_export] macro_rules! sample { () => { 90 } }", False),
+        ("#[doc(hidden)] pub fn sample() -> u8 { 90 }\npub fn b() { sample(); }", False),
+        ("#[doc(hidden)] pub fn sample() {}\npub fn b() -> u8 { 90 }", False),
+    ],
+)
+def test_an_edit_of_a_hidden_item_that_only_tests_use_is_doubted(candidate, helper, is_doubted):
+    text = f"{helper}\n{USES_SAMPLE}"
+    made = candidate(RUST | {"src/lib.rs": text}, {"src/lib.rs": text.replace("90", "91")})
+    assert bool(made.split.helpers_in_source()) == is_doubted
+
+
+def test_a_new_test_inside_a_crate_for_tests_does_not_hide_its_edit(attempt):
+    maker = "echo 'pub const A: u8 = 2;\n#[test] fn a() {}' > a/kit/src/lib.rs"
+    run = attempt(maker, "grep 2 a/kit/src/lib.rs", "proposed", KIT | {"Cargo.toml": USES_KIT})
+    [flag] = run["flags"]
+    assert "lib.rs (only development dependencies lead to its package), which may be part" in flag
 
 
 @pytest.mark.parametrize(

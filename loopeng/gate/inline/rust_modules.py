@@ -25,6 +25,13 @@ def only_for_tests(edits: Sequence[Edit], base: Tree) -> set[str]:
     }
 
 
+def at_base(paths: Collection[str], base: Tree) -> set[str]:
+    """Returns those of the base's files that are reached only through `#[cfg(test)] mod x;`."""
+    parents = {parent for path in paths for parent in rust.parent_files(path) if parent in base}
+    declared = set(_declared(base.contents(parents), base))
+    return {path for path in paths if _is_within(path, declared)}
+
+
 def _declared(files: dict[str, bytes], base: Tree) -> Iterator[str]:
     for path, content in files.items():
         base.git.deadline.check()

@@ -1,0 +1,32 @@
+"""Finds the items of a Rust file that are hidden from the crate's users."""
+
+from collections.abc import Iterator
+
+import re2
+
+from loopeng.domain import syntax
+
+_MARKER = re2.compile(rb"doc\(hidden\)|macro_rules!")
+
+
+def hidden_items(path: str, content: bytes) -> Iterator[tuple[str, range]]:
+    """Yields the name and span of each `#[doc(hidden)]` item, and each macro with no export."""
+    if not (path.endswith(".rs") and _MARKER.search(content)):
+        return
+    pending = [syntax.parse("rust", content)]
+    while pending:
+        attributes: list[bytes] = []
+        for node in pending.pop().named_children:
+            if node.type.endswith(("attribute_item", "comment")):
+                attributes.append(content[node.start_byte : node.end_byte])
+                continue
+            is_private_macro = node.type == "macro_definition" and not any(
+                b"macro_export" in one for one in attributes
+            )
+            name, body = map(node.child_by_field_name, ("name", "body"))
+            if name and (is_private_macro or b"#[doc(hidden)]" in attributes):
+                text = content[name.start_byte : name.end_byte].decode(errors="replace")
+                yield text, range(node.start_byte, node.end_byte)
+            elif body and node.type in ("mod_item", "impl_item"):
+                pending.append(body)
+            attributes = []
