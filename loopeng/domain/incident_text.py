@@ -113,10 +113,12 @@ def of_signal(signal: Signal, found: Finding) -> str:
         if figure
         else "its last run waited until its end",
         Signal.FLAKY: f"its checks have {count(round(figure), 'flaky test')}",
-        Signal.UNREACHABLE: f"the repository has been unreachable{waited}"
+        Signal.UNREACHABLE: f"polls have failed{waited}"
         if figure
-        else "its latest runs could not use the repository",
+        else "the latest runs have failed",
     }[signal]
-    because = found.why or str(found.fault or "") or CAUSES.get(found.cause)
+    because = "; ".join(filter(None, (str(found.fault or ""), found.why))) or CAUSES.get(
+        found.cause
+    )
     check = f" (check: {found.check})" if found.check else ""
     return sentence + (f": {because}" if because else "") + check

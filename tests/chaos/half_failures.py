@@ -19,7 +19,7 @@ from tests.chaos.watched_fleet import HEALTHY, WatchedFleet
 from tests.support.git_server import SILENT
 
 LIMIT_SECONDS = 300  # from a signal to its alert
-_LONGEST_GAP_SECONDS = 45  # between the runs of a healthy repository, which fires every ten
+_LONGEST_GAP_SECONDS = 45  # between the runs of a healthy repository, which fires every 15
 _GIVE_UP_SECONDS = 720
 _QUIET_SECONDS = 150  # in which no further message may come
 
@@ -152,6 +152,8 @@ class Trial:
                     and run["cause"] != "overlap"
                 ):
                     yield f"run {run['id']} of {repo} ended as {run['outcome']}: {run['reason']}"
+            if (skipped := self._overlaps(repo)) > 1:  # the clock's jump makes one firing early
+                yield f"{repo} skipped {skipped} firings"
         if [run["outcome"] for run in self.fleet.runs("pushed")] != ["proposed"]:
             yield "the commit whose push failed was not delivered"
         for repo, seen in self._progress.items():
@@ -191,11 +193,12 @@ class Trial:
         return {
             "faults": [self._row(fault) for fault in self.faults],
             "healthy runs": sum(max(seen) for seen in self._progress.values()),
-            "firings that overlapped": sum(
-                run["cause"] == "overlap" for repo in HEALTHY for run in self.fleet.runs(repo)
-            ),
+            "firings that overlapped": sum(map(self._overlaps, HEALTHY)),
             "broken": [*self.of_runs(), *self.of_messages()],
         }
+
+    def _overlaps(self, repo):
+        return sum(run["cause"] == "overlap" for run in self.fleet.runs(repo))
 
     def _row(self, fault):
         alert = next(filter(fault.is_alert, self.fleet.alerts), {})

@@ -22,7 +22,7 @@ from tests.support.listener import listening
 from tests.support.metrics import Scrape
 from tests.support.models import DONE, PRICE, failure
 from tests.support.programs import need
-from tests.support.repos import Repository, loop_text
+from tests.support.repos import FIX, Repository, loop_text
 from tests.support.servers import Postgres, Redis, free_port
 
 HEALTHY = ("sound-1", "sound-2", "sound-3")  # repositories
@@ -163,10 +163,10 @@ class WatchedFleet(contextlib.ExitStack):
         self.loopeng("apply", self._folder / "fleet.yml")
 
     def _repository(self, name):
-        schedule = "every 10s" if name in HEALTHY else "every 30s"
+        schedule = "every 15s" if name in HEALTHY else "every 30s"
         keys = {} if name == "pushed" else {"level": "L1", "schedule": schedule}
         repo = Repository(self._folder / "sources" / name)
-        repo.add_loop(files={"answer": "wrong\n"}, **keys)
+        repo.add_loop(files={"answer": "wrong\n"}, maker=f"sleep 3; {FIX}", **keys)
         return repo
 
     def _repository_with_model(self, provider):

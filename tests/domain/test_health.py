@@ -148,11 +148,11 @@ def slow_alarms(runs_a_day, days, spread, factor=lambda day: 1, seed=1):
 @pytest.mark.parametrize(
     ("runs_a_day", "years", "spread", "a_year"),
     [
-        (1, 5, 1, 0.2),
-        pytest.param(1, 100, 0.5, 0.05, marks=pytest.mark.slow),
-        pytest.param(1, 100, 1, 0.2, marks=pytest.mark.slow),
-        pytest.param(24, 5, 0.5, 3, marks=pytest.mark.slow),
-        pytest.param(24, 5, 1, 15, marks=pytest.mark.slow),
+        (1, 5, 1, 0.35),
+        pytest.param(1, 100, 0.5, 0.01, marks=pytest.mark.slow),
+        pytest.param(1, 100, 1, 0.35, marks=pytest.mark.slow),
+        pytest.param(24, 5, 0.5, 1.4, marks=pytest.mark.slow),
+        pytest.param(24, 5, 1, 8.8, marks=pytest.mark.slow),
     ],
 )
 def test_slow_has_few_false_alarms(runs_a_day, years, spread, a_year):

@@ -1,5 +1,6 @@
 """A repository that is silent, down or refusing harms no other, and loses no work."""
 
+import re
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -67,7 +68,9 @@ def test_a_refusing_repository_is_unreachable_and_then_recovers(
     driver.notices()
     assert heard.titles == []
     driver.notices(after_seconds=40)
-    assert "the repository has been unreachable for" in heard.bodies[0]
+    assert re.match(
+        r"shop: polls have failed for .*: the repository refuses the credentials", heard.bodies[0]
+    )
     host.troubles.clear()
     driver.poll_and_record()
     driver.notices()
