@@ -72,6 +72,21 @@ class Permissions:
     may_push: bool
     is_protected: bool
     required_checks: tuple[str, ...]
+    may_bypass: bool = False  # the forge would let this account merge against the protection
+
+
+@dataclass(frozen=True)
+class Updates:
+    """When the most recently updated issues or pull requests were updated. CI is no update."""
+
+    times: Mapping[int, datetime]  # by number
+    is_whole: bool  # otherwise there are more, which are no newer than any of these
+
+    def may_include(self, number: int, since: datetime) -> bool:
+        """Whether it may have been updated at that time or later."""
+        if number in self.times:
+            return self.times[number] >= since
+        return not self.is_whole and all(time >= since for time in self.times.values())
 
 
 class Forge(Protocol):
@@ -158,6 +173,14 @@ class Forge(Protocol):
     def labeling(self, number: int, label: str) -> Labeling | None:
         """The last time that the label was added to an issue."""
         raise _no_api(number)
+
+    def pull_updates(self) -> Updates | None:
+        """The latest updates of pull requests, in one request. None if the forge cannot tell."""
+        return None
+
+    def issue_updates(self) -> Updates | None:
+        """The same for issues."""
+        return None
 
     def events(self, since: datetime) -> list[Event]:
         """New issues, labels and comments, oldest first, with the same keys as their webhooks."""

@@ -2,13 +2,12 @@
 
 import os
 import re
-import threading
 import time
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
@@ -16,14 +15,21 @@ from pydantic import TypeAdapter, ValidationError
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.text import digest, one_line
+from loopeng.forges import backoff
+from loopeng.forges.backoff import HostFailure
+from loopeng.forges.etags import EtagCache
 from loopeng.forges.payloads import Json, Payload, at, loads
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.retry import retry
 
 PAUSES = (1.0, 2.0, 4.0)
 LONGEST_WAIT = 60
-_LONGEST_LIMIT = 3600  # GitHub's rate limits are by the hour
-_CACHED_REPLIES, _LARGEST_CACHED = 2000, 100_000
+SILENT_SECONDS = 20.0  # GitHub itself ends a request after ten
+# GitHub does not count this request, and a forge that lacks it answers all the same, with a 404.
+_PROBE = "/rate_limit"
+_ONE_THING = re.compile(r"/repos/[^/]+/[^/]+/.*\b(pulls|issues|commits|runs|jobs)/[0-9a-f]+\b")
+DENIED = Fault.of_repository(Trouble.DENIED)
+MISSING = Fault.of_repository(Trouble.MISSING)
 _REMEDIES = {
     401: "give it a valid one",
     403: "give it the permissions that docs/how-to/connect-a-forge.md lists",
@@ -31,10 +37,8 @@ _REMEDIES = {
 }
 
 # These are by account, and shared by all threads.
-_limited_until: dict[str, float] = {}  # GitHub may ban a client that sends during a rate limit
 _logins: dict[str, str] = {}
-_cached: dict[tuple[str, httpx.URL], httpx.Response] = {}
-_cache_lock = threading.Lock()
+_etags = EtagCache()
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -44,8 +48,8 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 class RequestRefused(ActionRequired):
     """The forge understood the request, and refused it."""
 
-    def __init__(self, message: str, status: int, reason: str) -> None:
-        super().__init__(message, Fault.of_repository(Trouble.DENIED) if status == 401 else None)
+    def __init__(self, message: str, status: int, reason: str, fault: Fault | None) -> None:
+        super().__init__(message, fault)
         self.status, self.reason = status, reason
 
 
@@ -54,8 +58,8 @@ class OutcomeUnknown(Unavailable):
 
 
 class _Retryable(Unavailable):
-    def __init__(self, message: str, fault: Fault, wait: float) -> None:
-        super().__init__(message, fault)
+    def __init__(self, message: str, trouble: Trouble, wait: float) -> None:
+        super().__init__(message, Fault.of_repository(trouble))
         self.wait = wait
 
 
@@ -80,7 +84,7 @@ class Api:
     def token(self) -> str:
         if not re.fullmatch(r"[!-~]+", token := self._secret()):
             remedy = "set it to the token alone"
-            raise ActionRequired(f"{self._variable} holds more than a token; {remedy}")
+            raise ActionRequired(f"{self._variable} holds more than a token; {remedy}", DENIED)
         return token
 
     def login(self) -> str:
@@ -90,17 +94,15 @@ class Api:
         return _logins[account]
 
     def get(self, path: str, shape: type[T], field: str | None = None) -> T:
-        return self._parse(self._send("GET", path), shape, field)
+        return self._read(path, None, shape, field)[0]
 
     def page(
         self, path: str, entry: type[T], field: str | None = None, query: Query | None = None
     ) -> tuple[list[T], Query | None]:
         """Returns a list, and the query of its next page. The link's host is never used."""
-        reply = self._send("GET", path, query)
-        link = reply.links.get("next", {}).get("url")
         shape: Any = list[entry] | None  # type: ignore[valid-type]  # Gitea sends null for []
-        entries = self._parse(reply, shape, field) or []
-        return entries, dict(httpx.URL(link).params) if link else None
+        entries, link = self._read(path, query, shape, field)
+        return list(entries or ()), dict(httpx.URL(link).params) if link else None
 
     def write(self, method: str, path: str, body: Json, shape: type[T], once: bool = False) -> T:
         """Sends a write. With `once`, raises `OutcomeUnknown` where a retry could repeat it."""
@@ -114,7 +116,7 @@ class Api:
         """Returns the last lines of a log of any length, which may be on another server."""
 
         def download(url: httpx.URL | str, headers: Mapping[str, str], redirects: int) -> bytes:
-            with _client().stream("GET", url, headers=headers) as reply:
+            with _client().stream("GET", url, headers=headers, timeout=_timeout()) as reply:
                 if reply.next_request and redirects:
                     return download(reply.next_request.url, {}, redirects - 1)  # without the token
                 if not reply.is_success:
@@ -125,6 +127,7 @@ class Api:
                     kept = (kept + chunk)[-size - 1 :]
                 return kept if len(kept) <= size else kept.partition(b"\n")[2] or kept[1:]
 
+        self._fail_if_held_back()
         headers = self._headers | {"Authorization": f"Bearer {self.token()}"}
         try:
             data = self._deadline.wait_for(lambda: download(self.root + path, headers, redirects=3))
@@ -136,10 +139,27 @@ class Api:
         if value := os.environ.get(self._variable, "").strip():
             return value
         remedy = "`forge` names it, so set it for every loopeng process"
-        raise ActionRequired(f"{self._variable} is not set; {remedy}")
+        raise ActionRequired(f"{self._variable} is not set; {remedy}", DENIED)
 
     def _fetch_login(self) -> str:
         return self.get("/user", str, "login")
+
+    def _account(self) -> str:
+        """Names whose rate limit a request counts against."""
+        return digest(self.root, self._secret())
+
+    def _read(
+        self, path: str, query: Query | None, shape: type[T], field: str | None
+    ) -> tuple[T, str | None]:
+        """Returns a reply and the link to its next page, from the cache if it has not changed."""
+        key = self._account(), path, str(query), shape, field
+        known = _etags.get(key)
+        reply = self._send("GET", path, query, etag=known.etag if known else None)
+        if known and reply.status_code == 304:
+            return cast(tuple[T, str | None], known.value)
+        found = self._parse(reply, shape, field), reply.links.get("next", {}).get("url")
+        _etags.put(key, reply.headers.get("etag"), found)
+        return found
 
     def _send(
         self,
@@ -148,46 +168,82 @@ class Api:
         query: Query | None = None,
         body: Json | None = None,
         once: bool = False,
+        etag: str | None = None,
     ) -> httpx.Response:
+        self._fail_if_held_back()
         token, pauses = self.token(), iter(PAUSES)
         headers = self._headers | {"Authorization": f"Bearer {token}"}
-        url = self.root + path
-        request = _client().build_request(method, url, params=query, json=body, headers=headers)
+        headers |= {"If-None-Match": etag} if etag else {}
+        request = _client().build_request(
+            method, self.root + path, params=query, json=body, headers=headers, timeout=_timeout()
+        )
 
         def pause(error: _Retryable) -> float | None:
-            return None if (usual := next(pauses, None)) is None else max(usual, error.wait)
+            if backoff.host_at(self.root).failure or (usual := next(pauses, None)) is None:
+                return None
+            return max(usual, error.wait)
 
         send = partial(self._try, request, token, once)
-        return retry(send, _Retryable, pause, self._deadline.sleep)
+        try:
+            return retry(send, _Retryable, pause, self._deadline.sleep)
+        except Unavailable as error:
+            if error.fault and error.fault.trouble is not Trouble.LIMITED:
+                # This caller has waited long already, so the first probe is a short one.
+                backoff.host_at(self.root).check(partial(self._probe, 0.25), PAUSES)
+            raise
+
+    def _fail_if_held_back(self) -> None:
+        """Raises during a rate limit, and while the whole forge is known to fail."""
+        if left := backoff.limit_of(self._account()).seconds_left:
+            raise self._rate_limited(left)
+        host = backoff.host_at(self.root)
+        if host.failure and (failure := host.check(partial(self._probe, 1), PAUSES)):
+            message = f"{self.root} did not answer its latest requests ({failure.why})"
+            raise Unavailable(f"{message}; check its status", Fault.of_repository(failure.trouble))
+
+    def _probe(self, share_of_timeout: float) -> HostFailure | None:
+        """Sends no token: any answer but a server's error shows that the forge is there."""
+        url, timeout = self.root + _PROBE, _timeout(share_of_timeout)
+        try:
+            reply = self._deadline.wait_for(
+                lambda: _client().get(url, headers=self._headers, timeout=timeout)
+            )
+        except httpx.RequestError as error:
+            return _failure_of(error)
+        why = f"{reply.status_code} {reply.reason_phrase}"
+        return HostFailure(Trouble.DOWN, why) if reply.is_server_error else None
 
     def _try(self, request: httpx.Request, token: str, once: bool) -> httpx.Response:
-        account, call = digest(self.root, token), self._describe(request)
-        if (left := _limited_until.get(account, 0) - time.monotonic()) > 0:
-            raise self._rate_limited(left)
+        call, limit = self._describe(request), backoff.limit_of(self._account())
+        limited_for = limit.seconds_left
         try:
-            reply = self._deadline.wait_for(lambda: _send_with_etag(request, account))
+            reply = self._deadline.wait_for(lambda: _client().send(request))
         except httpx.RequestError as error:
-            why, wait = str(error) or type(error).__name__, 0.0
+            (trouble, why), wait = _failure_of(error), 0.0
             arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            trouble = Trouble.SILENT if isinstance(error, httpx.TimeoutException) else Trouble.DOWN
         else:
-            if reply.is_success:
+            status = reply.status_code
+            if reply.is_success or (status == 304 and "if-none-match" in request.headers):
+                if limited_for:  # it has ended early
+                    limit.last_for(0)
                 return reply
-            status, reason = reply.status_code, _reason(reply, token)
+            reason, arrived = _reason(reply, token), not _is_rate_limit(reply)
             why, wait = f"{status} {reason}".strip(), _requested_wait(reply)
-            arrived = not _is_rate_limit(reply)
-            trouble = Trouble.DOWN if arrived else Trouble.LIMITED
             if arrived and status < 500 and status != 408:
                 message = f"{self.root} refused {call} ({why}){self._remedy(status)}"
-                raise RequestRefused(message, status, reason)
-        if wait > LONGEST_WAIT:
-            _limited_until[account] = time.monotonic() + min(wait, _LONGEST_LIMIT)
-            raise self._rate_limited(wait)
+                raise RequestRefused(message, status, reason, _fault_of(status, call))
+            trouble = Trouble.DOWN if arrived else Trouble.LIMITED
+        if trouble is Trouble.LIMITED:
+            limit.last_for(wait)
+            if wait > LONGEST_WAIT:
+                raise self._rate_limited(wait)
         message, fault = f"{self.root} did not answer {call} ({why})", Fault.of_repository(trouble)
+        if trouble is Trouble.SILENT or wait > LONGEST_WAIT:  # another try would take too long
+            raise Unavailable(message, fault)
         if arrived and once:
             self._deadline.sleep(wait)
             raise OutcomeUnknown(message, fault)
-        raise _Retryable(message, fault, wait)
+        raise _Retryable(message, trouble, wait)
 
     def _parse(self, reply: httpx.Response, shape: type[T], field: str | None = None) -> T:
         try:
@@ -225,25 +281,24 @@ class Api:
 def _client() -> httpx.Client:
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # it serves many accounts
     limits = httpx.Limits(max_connections=None)
-    return httpx.Client(timeout=httpx.Timeout(60, connect=10), limits=limits, cookies=no_cookies)
+    return httpx.Client(limits=limits, cookies=no_cookies)
 
 
-def _send_with_etag(request: httpx.Request, account: str) -> httpx.Response:
-    """Reuses unchanged replies. Polls are frequent, and a 304 is free of GitHub's rate limit."""
-    if request.method != "GET":
-        return _client().send(request)
-    key = account, request.url
-    if known := _cached.get(key):
-        request.headers["If-None-Match"] = known.headers["etag"]
-    reply = _client().send(request)
-    reply = known if known and reply.status_code == 304 else reply
-    if reply.is_success and "etag" in reply.headers and len(reply.content) <= _LARGEST_CACHED:
-        with _cache_lock:
-            _cached.pop(key, None)  # so that the least recently used is first
-            _cached[key] = reply
-            if len(_cached) > _CACHED_REPLIES:
-                del _cached[next(iter(_cached))]
-    return reply
+def _timeout(share: float = 1) -> httpx.Timeout:
+    return httpx.Timeout(SILENT_SECONDS * share, connect=SILENT_SECONDS * min(share, 0.5))
+
+
+def _failure_of(error: httpx.RequestError) -> HostFailure:
+    if isinstance(error, httpx.TimeoutException):
+        return HostFailure(Trouble.SILENT, "it was silent")
+    return HostFailure(Trouble.DOWN, str(error) or type(error).__name__)
+
+
+def _fault_of(status: int, call: str) -> Fault | None:
+    """A refusal of one request, or one missing pull request, says nothing about the repository."""
+    if status in (401, 403):
+        return DENIED
+    return MISSING if status in (301, 404) and not _ONE_THING.search(call) else None
 
 
 def _reason(reply: httpx.Response, token: str) -> str:

@@ -203,6 +203,7 @@ class Commit(Payload):
 class Repository(Payload):
     id: int
     may_push: bool = at("permissions.push", False)
+    is_admin: bool = at("permissions.admin", False)
 
 
 class Status(Payload):

@@ -85,6 +85,9 @@ def test_a_forges_permissions_and_protection_are_checked(doctor, repo, fleet, gi
     file = fleet({"url": there.url, "forge": there.entry, "max_level": "L3"})
     assert "protect it" in doctor("--fleet", file, status=0)["shop: branch protection"]
     there.protect(checks=["ci"])
+    there.grant("loopeng", "admin")
+    warning = "warning: loopeng is an administrator, so its token can bypass branch protection"
+    assert doctor("--fleet", file, status=0)["shop: forge"].startswith(warning)
     there.grant("loopeng", "read")
     found = doctor("--fleet", file, status=1)
     assert (found["shop: branch protection"], "may not push" in found["shop: forge"]) == (

@@ -91,6 +91,7 @@ def test_plain_git_and_webhooks_import_no_http_client():
 def test_every_listed_kind_has_a_folder_with_a_complete_client_and_a_webhook(kind, deadline):
     forge = forge_for("https://example.com/acme/shop", ForgeEntry(kind=kind, token="T"), deadline)
     inherited = {name for name, one in vars(Forge).items() if getattr(type(forge), name, 0) is one}
-    assert {name for name in inherited if not name.startswith("_")} <= {"complete"}
+    optional = {"complete", "issue_updates", "pull_updates"}
+    assert {name for name in inherited if not name.startswith("_")} <= optional
     webhook = import_module(f"loopeng.forges.{kind}.payloads").Webhook
     assert webhook_for({"x-github-event": "push", webhook.EVENT_HEADER: "push"}) is webhook

@@ -65,6 +65,19 @@ def test_rulesets_require_checks_too_and_narrow_the_ways_to_merge(
     assert forge.permissions("main").required_checks == ()
 
 
+def test_no_merge_is_sent_until_github_says_that_the_rules_are_met(forge, hosted, github, pull):
+    hosted.merge_states = ["unknown"] * 5  # the first request only reads the pull request
+    assert forge.merge(pull.number, pull.head) is None
+    hosted.merge_states = ["dirty"] * 2
+    assert forge.merge(pull.number, pull.head) is None
+    hosted.merge_states = ["behind"] * 5
+    with pytest.raises(ActionRequired, match="rules of main require its branch to be up to date"):
+        forge.merge(pull.number, pull.head)
+    assert github.sent("/merge$") == []
+    hosted.merge_states = ["unknown", "unknown", "blocked"]
+    assert forge.merge(pull.number, pull.head) == hosted.tip("main")
+
+
 @pytest.mark.parametrize(
     ("conclusions", "state"),
     [

@@ -76,6 +76,7 @@ def test_a_merge_waits_for_required_checks_and_needs_a_required_review(forge, ho
     assert forge.permissions("main") == Permissions(True, False, ())
     hosted.protect("main", checks=["tests"], approvals=1)
     assert forge.permissions("main") == Permissions(True, True, ("tests",))
+    hosted.grant(BOT, "admin")  # which GitHub would let through, and Gitea only if asked to
     hosted.set_status(pull.head, "tests", "success")
     with pytest.raises(ActionRequired, match=r"needs a person .*approv"):
         merged(forge, pull)

@@ -9,7 +9,7 @@ from loopeng.forges import http as api
 from loopeng.service.changes import forge_outbox
 from loopeng.service.runs import faults
 from loopeng.store.retry_queues import MAX_TRIES
-from tests.support.forge_server import DROP, MAINTAINER, VISITOR, Reply
+from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR, Reply
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes
 
@@ -228,6 +228,22 @@ def test_l3_leaves_a_change_to_a_person(loopeng, host, driver, repo, obstacle):
         driver.step()
     assert not there.pull(1)["merged"]
     assert [item["change_id"] for item in loopeng.json("inbox")] == [run["id"]]
+
+
+def test_an_administrators_token_merges_nothing_that_github_blocks(loopeng, host, driver, github):
+    there = host(**L3)
+    there.protect(checks=["ci"], approvals=1)
+    there.grant(BOT, "admin")
+    [run] = driver.trigger()
+    there.set_status(run["commit"], "ci", "success")
+    driver.poll()
+    assert [item["change_id"] for item in loopeng.json("inbox")] == [run["id"]]
+    refused = loopeng("approve", run["id"])
+    assert refused.status != 0
+    assert "GitHub says that the rules of main block it" in refused.err
+    assert github.sent("/merge$") == []
+    there.review(1, "approve", "Good.")
+    assert loopeng.json("approve", run["id"])[0]["change"] == "merged"
 
 
 def test_only_people_with_write_access_start_runs_and_each_is_answered(host, driver):

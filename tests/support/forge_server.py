@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -12,6 +13,7 @@ import httpx
 BOT, MAINTAINER, VISITOR = "loopeng", "maintainer", "visitor"  # the last may only read
 TOKEN_VARIABLE = "FORGE_TOKEN"
 DROP = "do it, and drop the reply"
+SILENT = "silent"  # the connection stays open for as long as the fault is there
 
 
 @dataclass
@@ -67,16 +69,20 @@ class Listener:
         return self
 
     def __exit__(self, *_):
+        self.stop_failing()
         self._server.shutdown()
         self._server.server_close()
 
     def fail(self, pattern, reply, times=1, after_doing_it=False):
-        """Returns `reply`, which is a status, a `Reply` or DROP, where "METHOD /path" matches."""
+        """Returns `reply`, a status, a `Reply`, DROP or SILENT, where "METHOD /path" matches."""
         reply = error(reply) if isinstance(reply, int) else reply
         self._faults.append(_Fault(pattern, reply, times, after_doing_it or reply is DROP))
 
     def stop_failing(self):
         self._faults.clear()
+
+    def end_silence(self):
+        self._faults = [fault for fault in self._faults if fault.reply is not SILENT]
 
     def sent(self, pattern):
         return [each for each in self.requests if _matches(pattern, each)]
@@ -96,7 +102,9 @@ class Listener:
             return self.answer(request)
         if fault.after_doing_it:
             self.answer(request)
-        return fault.reply
+        while fault.reply is SILENT and fault in self._faults:
+            time.sleep(0.05)
+        return DROP if fault.reply is SILENT else fault.reply
 
 
 class Relay(Listener):

@@ -12,11 +12,12 @@ SILENT = "silent"
 
 
 @contextlib.contextmanager
-def serving_git(folder, login=LOGIN, troubles=None):
+def serving_git(folder, login=LOGIN, troubles=None, replies=None):
     """Yields the `host:port` at which the repositories in `folder` are served.
 
     With no `login` they are public. `troubles` is read at each request. It maps a part of a path
     or a query to a status, or to SILENT, which keeps the connection open while the entry is there.
+    `replies` is a list that gets the path and the content of each reply.
     """
     troubles, has_ended = {} if troubles is None else troubles, threading.Event()
 
@@ -45,11 +46,15 @@ def serving_git(folder, login=LOGIN, troubles=None):
                 "PATH_INFO": path,
                 "QUERY_STRING": query,
                 "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+                "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+                "HTTP_GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
             }
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             answer = subprocess.check_output(
                 ["git", "http-backend"], input=body, env=os.environ | request
             )
+            if replies is not None:
+                replies.append((self.path, answer))
             self.wfile.write(b"HTTP/1.0 200 OK\r\n" + answer)
 
         do_POST = do_GET

@@ -62,6 +62,7 @@ class GitHub(Listener):
         self.app = None
         self.mismatches = []
         self.not_modified = 0
+        self.counted = []  # the requests that count against the rate limit: all but the 304s
         self.lock = threading.RLock()
         self.storage = Storage(host)
         self._folder = Path(tempfile.mkdtemp(prefix="loopeng-test-"))
@@ -114,6 +115,9 @@ class GitHub(Listener):
 
     def _checked_answer(self, request):
         assert request.path.startswith(PREFIX)
+        if request.path == f"{PREFIX}/rate_limit":  # as a server without limits answers
+            return error(404, "Rate limiting is not enabled.")
+        self.counted.append(request)
         path, query = request.path.removeprefix(PREFIX), request.query
         matches = (
             (op, re.fullmatch(op.pattern, f"{request.method} {path}")) for op in self._operations
@@ -135,9 +139,12 @@ class GitHub(Listener):
         content = operation.reply(reply.status, reply.content)
         if (request.method, reply.status) != ("GET", 200):
             return Reply(reply.status, content, reply.headers)
-        etag = f'"{digest(content, reply.headers)}"'
+        # An ETag holds for one token only. A pull request includes its repository's `pushed_at`.
+        pushes = operation.name in ("pulls/get", "pulls/list") and repo.pushes()
+        etag = f'"{digest(content, reply.headers, request.headers["authorization"], pushes)}"'
         if request.headers.get("if-none-match") == etag:
             self.not_modified += 1
+            self.counted.pop()
             return Reply(304, b"")
         return Reply(200, content, reply.headers | {"etag": etag})
 

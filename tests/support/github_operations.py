@@ -60,6 +60,12 @@ class Call:
             headers["link"] = f'<{self.server.api}{self.path}?{query}>; rel="next"'
         return Reply(200, {"total_count": len(entries), within: part} if within else part, headers)
 
+    def in_order(self, oldest_first):
+        if self.get("sort") != "updated":
+            return oldest_first[::-1]
+        assert self["direction"] == "desc"
+        return sorted(oldest_first, key=lambda each: each["updated_at"])[::-1]
+
     def in_state(self, entries):
         return [each for each in entries if self.get("state", "open") in (each["state"], "all")]
 
@@ -96,7 +102,8 @@ def _(call):
 def _(call):
     ways = {f"allow_{flag}": way in call.repo.ways for way, flag in _FLAGS.items()}
     may_push = call.repo.access.get(call.login) in ("write", "admin")
-    return call.repo.identity | ways | {"permissions": {"push": may_push}}
+    is_admin = call.repo.access.get(call.login) == "admin"
+    return call.repo.identity | ways | {"permissions": {"push": may_push, "admin": is_admin}}
 
 
 @operation("repos/get-collaborator-permission-level")
@@ -158,9 +165,9 @@ def _(call):
 @operation("pulls/list")
 def _(call):
     detail = ("merged", "merged_by")  # which a list leaves out
-    pulls = [p for p in call.repo.pulls() if f"acme:{p['head']['ref']}" == call["head"]]
+    pulls = [p for p in call.repo.pulls() if call.get("head") in (None, f"acme:{p['head']['ref']}")]
     brief = [{k: v for k, v in pull.items() if k not in detail} for pull in call.in_state(pulls)]
-    return call.page(brief[::-1])
+    return call.page(call.in_order(brief))
 
 
 @operation("pulls/create")
@@ -173,7 +180,7 @@ def _(call):
 
 @operation("pulls/get")
 def _(call):
-    return call.repo.pull(call.number)
+    return call.repo.pull(call.number) | {"mergeable_state": call.repo.merge_state(call.number)}
 
 
 @operation("pulls/update")
@@ -225,7 +232,7 @@ def _(call):
         found = [each for each in found if each["user"]["login"] == creator]
     for name in filter(None, call.get("labels", "").split(",")):
         found = [each for each in found if {"name": name} in each["labels"]]
-    return call.page(found[::-1])
+    return call.page(call.in_order(found))
 
 
 @operation("issues/create")

@@ -60,6 +60,7 @@ class GitHubRepository:
         self.issues, self._pulls = {}, {}  # by number
         self.said, self.events, self.reviews, self.notes = [], [], [], []
         self.statuses, self.check_runs, self.runs, self.logs = {}, [], [], {}
+        self.merge_states = []  # GitHub gives these first, before it has worked out the true one
         self._webhooks = []
         local.git("clone", "--quiet", "--bare", "--template=", ".", path)
         local.git("remote", "add", "origin", path)
@@ -121,6 +122,7 @@ class GitHubRepository:
         review = {"id": next(_ids), "user": user(by), "body": text, "state": states[verdict]}
         review |= {"commit_id": self.pull(number)["head"]["sha"], "submitted_at": now()}
         self.reviews.append((number, review))
+        self._pulls[number]["updated_at"] = now()  # its entry in the list of issues stays as it is
         for path, line, said in lines:
             note = {"id": next(_ids), "pull_request_review_id": review["id"], "body": said}
             self.notes.append((number, note | {"path": path, "line": line, "original_line": line}))
@@ -182,7 +184,7 @@ class GitHubRepository:
         head, target = pull["head"]["sha"], pull["base"]["ref"]
         if pull["state"] != "open":
             raise Refusal(405, "Pull Request is not mergeable")
-        self._hold_to_rules(pull, way)
+        self._hold_to_rules(pull, way, by)
         message = message or f"{pull['title']} (#{number})"
         steps = {
             "merge": [("merge", "--no-ff", "-m", f"Merge pull request #{number}", head)],
@@ -224,7 +226,19 @@ class GitHubRepository:
         if not self._follow_head(number):  # deleting its branch closes it
             self._touch(number, state="closed", closed_by=user(MAINTAINER))
         common = ("id", "number", "title", "body", "state", "labels", "user", "html_url")
-        return {key: self.issues[number][key] for key in common} | self._pulls[number]
+        issue, own = self.issues[number], self._pulls[number]
+        updated_at = max(issue["updated_at"], own.get("updated_at", ""))
+        return {key: issue[key] for key in common} | own | {"updated_at": updated_at}
+
+    def merge_state(self, number):
+        if self.merge_states:
+            return self.merge_states.pop(0)
+        return "blocked" if self._unmet_rules(self.pull(number)) else "clean"
+
+    def pushes(self):
+        """Changes with every push."""
+        heads = (self.bare.path / "refs/heads").rglob("*")
+        return sorted(path.read_text() for path in heads if path.is_file() and not path.suffix)
 
     @_locked
     def pulls(self):
@@ -249,11 +263,12 @@ class GitHubRepository:
         if self.issues[number]["state"] != "open":
             return True
         head = self._pulls[number]["head"]
-        if tip := self.tip(head["ref"]):
+        if (tip := self.tip(head["ref"])) and tip != head.get("sha"):
+            self._touch(number)
             head["sha"] = tip
         return bool(tip)
 
-    def _hold_to_rules(self, pull, way):
+    def _unmet_rules(self, pull):
         head, target = pull["head"]["sha"], pull["base"]["ref"]
         passed = [
             s["context"] for s in self.statuses.get(head, {}).values() if s["state"] == "success"
@@ -265,18 +280,21 @@ class GitHubRepository:
         ]
         approvals = sum((n, r["state"]) == (pull["number"], "APPROVED") for n, r in self.reviews)
         wanted = self.protections.get(target, {}).get("approvals", 0)
-        is_linear = {"type": "required_linear_history"} in self.rules.get(target, ())
+        unmet = [
+            f'Required status check "{name}" is expected.'
+            for name in self.required_checks(target)
+            if name not in passed
+        ]
+        review = f"At least {wanted} approving review is required by reviewers with write access."
+        return [review, *unmet] if approvals < wanted else unmet
+
+    def _hold_to_rules(self, pull, way, by):
+        is_linear = {"type": "required_linear_history"} in self.rules.get(pull["base"]["ref"], ())
         obstacles = {
             "Pull Request is still a draft": pull["draft"],
             f"{way.title()} merges are not allowed on this repository.": way not in self.ways,
             "This branch must not contain merge commits.": is_linear and way == "merge",
-            f"At least {wanted} approving review is required by reviewers with write access.": (
-                approvals < wanted
-            ),
-            **{
-                f'Required status check "{name}" is expected.': name not in passed
-                for name in self.required_checks(target)
-            },
+            **dict.fromkeys(self._unmet_rules(pull), self.access.get(by) != "admin"),
         }
         for reason in filter(obstacles.get, obstacles):
             raise Refusal(405, reason)

@@ -11,7 +11,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.forge import App
 from loopeng.domain.text import digest
 from loopeng.forges.github.payloads import AccessToken, Installation
-from loopeng.forges.http import Api, RequestRefused
+from loopeng.forges.http import DENIED, Api, RequestRefused
 from loopeng.workspace.deadline import Deadline
 
 TOKEN_SECONDS = 45 * 60  # a token lasts an hour, and one given to git must outlast a long push
@@ -34,7 +34,8 @@ class _AppApi(Api):
             return jwt.encode(claims, key, algorithm="RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             remedy = "set it to the App's .pem text"
-            raise ActionRequired(f"{self._app.key} holds no RSA private key; {remedy}") from None
+            message = f"{self._app.key} holds no RSA private key; {remedy}"
+            raise ActionRequired(message, DENIED) from None
 
 
 class InstallationApi(Api):
@@ -63,7 +64,11 @@ class InstallationApi(Api):
             if error.status != 404:
                 raise
             message = f"{self.token_name} is not installed on {self._repo}; install it there"
-            raise ActionRequired(message) from None
+            raise ActionRequired(message, DENIED) from None
+
+    def _account(self) -> str:
+        """The tokens of one installation share its rate limit."""
+        return digest(self.root, self._secret(), self._repo.partition("/")[0].lower())
 
     def _fetch_login(self) -> str:
         return f"{self._app_api.get('/app', str, 'slug')}[bot]"

@@ -6,10 +6,11 @@ from datetime import datetime
 from itertools import islice, takewhile
 from urllib.parse import quote
 
+from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, Failure
 from loopeng.domain.forge import ForgeEntry, site_of
-from loopeng.forges import payloads
-from loopeng.forges.base import Permissions
+from loopeng.forges import http, payloads
+from loopeng.forges.base import CiState, Permissions, Pull, Updates
 from loopeng.forges.github import payloads as github
 from loopeng.forges.github.app import InstallationApi
 from loopeng.forges.hosted import Hosted, P
@@ -19,6 +20,11 @@ from loopeng.workspace.deadline import Deadline
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _MAX_LOGS = 4
+_LATEST: Query = {"state": "all", "sort": "updated", "direction": "desc", "per_page": "30"}
+_AGAINST_RULES = {
+    "blocked": "the rules of {} block it, for example until it has a required approval",
+    "behind": "the rules of {} require its branch to be up to date",
+}
 
 
 def api_root(url: str) -> str:
@@ -37,13 +43,20 @@ class Client(Hosted):
         else:
             api = Api(root, str(entry.token), deadline, _HEADERS)
         super().__init__(url, entry, api)
+        self._deadline = deadline
 
     def permissions(self, branch: str) -> Permissions | None:
         if isinstance(self._api, InstallationApi):  # an App is not a collaborator
             may_push = self._api.installation().contents == "write"
-        else:
-            may_push = self._get("", payloads.Repository).may_push
-        return Permissions(may_push, *self._protection(branch))
+            return Permissions(may_push, *self._protection(branch))
+        repo = self._get("", payloads.Repository)
+        return Permissions(repo.may_push, *self._protection(branch), may_bypass=repo.is_admin)
+
+    def pull_updates(self) -> Updates | None:
+        return self._updates("/pulls")  # the list of issues has them too, but may miss a review
+
+    def issue_updates(self) -> Updates | None:
+        return self._updates("/issues")
 
     def failures(self, branch: str) -> list[Event]:
         """Reports Actions by the workflow and not by the job, as its webhook does."""
@@ -65,6 +78,32 @@ class Client(Hosted):
             page, wanted = self._api.page(self._home + path, entry, field, wanted)
             yield from (one for one in page if one.identity not in seen)
             seen |= {one.identity for one in page}
+
+    def _updates(self, path: str) -> Updates:
+        """The address never changes, so GitHub answers 304 until there is an update."""
+        page, more = self._api.page(self._home + path, github.Update, query=_LATEST)
+        return Updates({one.number: one.updated_at for one in page}, is_whole=not more)
+
+    def _may_send_merge(self, pull: Pull) -> bool:
+        """GitHub would let an administrator, or an account on a bypass list, break the rules."""
+        for pause in (0, *http.PAUSES):  # GitHub works the state out a moment after each event
+            self._deadline.sleep(pause)
+            state = self._get(f"/pulls/{pull.number}", github.Mergeability).state
+            if state != "unknown" and state not in _AGAINST_RULES:
+                return state != "dirty"  # it conflicts, and that hides whether it is blocked
+            if state == "blocked" and self._waits_for_checks(pull):
+                return False
+        if state == "unknown":
+            return False
+        why = _AGAINST_RULES[state].format(pull.target)
+        raise ActionRequired(
+            f"{pull.url} needs a person before it can be merged: GitHub says that {why}. "
+            "loopeng never bypasses those rules; meet them, or merge it on GitHub"
+        )
+
+    def _waits_for_checks(self, pull: Pull) -> bool:
+        ci = self.ci(pull.head, pull.target)
+        return ci.has_required_checks and ci.state is not CiState.GREEN
 
     def _protection(self, branch: str) -> tuple[bool, tuple[str, ...]]:
         # Any reader may get the branch, but only an administrator may get its /protection.

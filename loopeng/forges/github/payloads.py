@@ -29,6 +29,17 @@ class Branch(payloads.Branch):
     contexts: list[str] = at("protection.required_status_checks.contexts", [])
 
 
+class Mergeability(Payload):
+    state: str = at("mergeable_state")
+
+
+class Update(Payload):
+    """An entry of a list of issues or pull requests."""
+
+    number: int
+    updated_at: payloads.Time
+
+
 class RequiredCheck(Payload):
     context: str
 

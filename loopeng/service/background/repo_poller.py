@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.faults import Party
@@ -21,13 +21,15 @@ from loopeng.service.source import mirror_of
 from loopeng.service.triggers import events
 from loopeng.store import changes, kv, loops, outages
 from loopeng.store.database import now
-from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 
 EVERY = timedelta(seconds=25)  # a repository with a change to watch, or a loop that has `events`
 OTHERS_EVERY = timedelta(seconds=50)
 _AT_ONCE = 8
 _BATCH = 200
 _NEVER = datetime.min.replace(tzinfo=UTC)
+
+T = TypeVar("T")
 
 
 class Place(NamedTuple):
@@ -36,6 +38,22 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name} {self.url}"
+
+
+class _Lending(Deadline):
+    """Lends a slot during each request to a forge, and during each pause before a retry."""
+
+    def __init__(self, within: Deadline, slot: Slot) -> None:
+        super().__init__(within)
+        self._slot = slot
+
+    def wait_for(self, call: Callable[[], T]) -> T:
+        with self._slot.lent():
+            return super().wait_for(call)
+
+    def sleep(self, seconds: float, looking_every: float = POLL_SECONDS) -> None:
+        with self._slot.lent():
+            super().sleep(seconds, looking_every)
 
 
 class RepoPoller:
@@ -93,7 +111,8 @@ class RepoPoller:
         self._busy[place] = slots.start(poll_if_our_turn, self._deadline)
 
     def _poll_fleets(self, place: Place, repo: Repo, slot: Slot) -> None:
-        service, deadline, name, listing = self._service, self._deadline, place.name, None
+        service, name, listing = self._service, place.name, None
+        deadline = _Lending(self._deadline, slot)
 
         def read() -> None:
             nonlocal listing

@@ -157,6 +157,11 @@ def _forge(source: Source) -> str:
     if not allowed.may_push:
         raise ActionRequired(f"{forge.me()} may not push; give that account write access")
     forge.may_write(str(entry and entry.repo_at(source.repo.url)).partition("/")[0])
+    if allowed.may_bypass:
+        raise _Warning(
+            f"{forge.me()} is an administrator, so its token can bypass branch protection; "
+            "use an account that has only write access, or a GitHub App"
+        )
     return f"{forge.me()} may push, and may ask who else can"
 
 
