@@ -30,7 +30,7 @@ chaos: .venv/ready
 	$(BIN)/python -m tests.chaos.half_failures
 
 bench: .venv/ready
-	$(BIN)/python -m tests.support.programs initdb redis-server bwrap chromium-headless-shell
+	$(BIN)/python -m tests.support.programs initdb redis-server bwrap chromium-headless-shell prometheus
 	$(BIN)/python -m tests.bench $(ARGS)
 
 # Public projects' suites, outside any sandbox, under bubblewrap and in the worker's container.

@@ -24,6 +24,10 @@ def dashboard() -> Dashboard:
         panels=[
             *_state(),
             *loop_panels.headline(_LOOP),
+            panels.firing_alerts(
+                "Those of this loop and of its repository. A name links to its runbook.",
+                'repo="$repo", loop=~`${loop:regex}|`',
+            ).height(5),
             *_causes(),
             *_efficiency(),
             *_autonomy(),
@@ -155,7 +159,15 @@ def _details() -> list[Panel]:
             {"{{signal}}": _LOOP(m.UNHEALTHY).peak_in_step()},
         )
         .decimals(0)
-        .span(18)
-        .height(4),
-        loop_panels.counted_from(),
+        .span(16)
+        .height(5),
+        loop_panels.skipped(_LOOP).span(4).height(5),
+        loop_panels.counted_from(
+            "If Prometheus has no data from the start of the range, the numbers are all-time"
+            " totals.",
+            m.RANGE_WAS_SCRAPED,
+            "the first run",
+        )
+        .span(4)
+        .height(5),
     ]

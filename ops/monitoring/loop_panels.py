@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from grafana_foundation_sdk.builders import stat
+
 from loopeng.domain import run
 from loopeng.domain.change import ChangeState
 from loopeng.domain.health import Signal
@@ -10,9 +12,17 @@ from ops.monitoring import panels
 from ops.monitoring import promql as m
 from ops.monitoring.panels import DOLLARS, PERCENT, Panel, number
 from ops.monitoring.promql import Metric, one_of, ratio
+from ops.monitoring.recorded import Growth
 
-_MILD = (Signal.COSTLY, Signal.GATE, Signal.CORRECTIONS, Signal.DEGRADED)
-_SEVERE = (Signal.OVERDUE, Signal.BROKEN, Signal.BLOCKED, Signal.INVALID)
+_MILD = (Signal.FLAKY, Signal.SLOW, Signal.COSTLY, Signal.GATE, Signal.CORRECTIONS, Signal.DEGRADED)
+_SEVERE = (
+    Signal.OVERDUE,
+    Signal.BROKEN,
+    Signal.BLOCKED,
+    Signal.STUCK,
+    Signal.INVALID,
+    Signal.UNREACHABLE,
+)
 SIGNALS = (*_MILD, *_SEVERE)  # from the mildest to the worst
 HEALTH = [
     ("healthy", "green"),
@@ -44,8 +54,14 @@ class Loops:
     def __call__(self, metric: Metric) -> Metric:
         return metric.where(*self.matchers)
 
+    def now(self, gauge: Metric) -> str:
+        return self(gauge).now()
+
+    def growth(self, counter: Metric) -> Metric | Growth:
+        return self(counter)
+
     def per(self, part: Metric, whole: Metric, by: str = "") -> str:
-        return ratio(self(part).in_range(by), self(whole).in_range(by))
+        return ratio(self.growth(part).in_range(by), self.growth(whole).in_range(by))
 
     def health(self) -> str:
         """Each loop's worst signal, as an index into HEALTH."""
@@ -54,6 +70,19 @@ class Loops:
             for rank, signal in enumerate(SIGNALS, 2)
         ]
         return f"max by (repo, loop) ({' or '.join([str(self(m.PAUSED)), *ranked])})"
+
+
+@dataclass(frozen=True)
+class OwnedLoops(Loops):
+    """The same for a whole fleet: it also selects by owner, and reads recorded growth."""
+
+    owner: str
+
+    def now(self, gauge: Metric) -> str:
+        return f"({super().now(gauge)} and on (repo, loop) {self(m.OWNERS).where(self.owner)})"
+
+    def growth(self, counter: Metric) -> Growth:
+        return Growth(self(counter), (self.owner,))
 
 
 def headline(loops: Loops) -> list[Panel]:
@@ -78,15 +107,15 @@ def headline(loops: Loops) -> list[Panel]:
             "A correction is a change that was rejected, amended or reverted."
             " Other counts cancellations, pauses and overrides.",
             {
-                "Approvals": loops(APPROVALS).in_range(),
-                "Corrections": loops(CORRECTIONS).in_range(),
-                "Other": loops(OTHER_INTERVENTIONS).in_range(),
+                "Approvals": loops.growth(APPROVALS).in_range(),
+                "Corrections": loops.growth(CORRECTIONS).in_range(),
+                "Other": loops.growth(OTHER_INTERVENTIONS).in_range(),
             },
         ),
         number(
             "Gate failures",
             "How often an attempt failed a check.",
-            loops(m.GATE_FAILURES).in_range(),
+            loops.growth(m.GATE_FAILURES).in_range(),
             empty="no gate",
         ),
     ]
@@ -102,16 +131,25 @@ def runs(loops: Loops) -> Panel:
     return panels.bars(
         "Runs",
         "Successful runs in green, and failed runs in red.",
-        {"{{outcome}}": loops(m.SUCCEEDED_OR_FAILED).in_step("outcome")},
+        {"{{outcome}}": loops.growth(m.SUCCEEDED_OR_FAILED).in_step("outcome")},
         colours=colours,
     )
 
 
-def changes(loops: Loops) -> Panel:
+def skipped(loops: Loops) -> stat.Panel:
+    return number(
+        "Skipped runs",
+        "Runs that did not start, for example because the last one was still running, or the"
+        " budget was spent. They are not in the success rate.",
+        loops.growth(m.SKIPPED).in_range(),
+    )
+
+
+def changes(loops: Loops) -> stat.Panel:
     return number(
         "Changes",
         "Changes by result, in this time range. A reverted change also counts as merged.",
-        {"{{fate}}": loops(m.CHANGES).in_range("fate")},
+        {"{{fate}}": loops.growth(m.CHANGES).in_range("fate")},
     )
 
 
@@ -119,7 +157,7 @@ def results(loops: Loops) -> Panel:
     return panels.bars(
         "Change results",
         "When each change got its result. Superseded means that it was no longer needed.",
-        {"{{fate}}": loops(m.CHANGES).in_step("fate")},
+        {"{{fate}}": loops.growth(m.CHANGES).in_step("fate")},
         colours={str(fate): colour for fate, colour in _RESULT_COLOURS.items()},
     )
 
@@ -128,7 +166,7 @@ def open_changes(loops: Loops) -> Panel:
     return number(
         "Open changes",
         "Changes that wait for review or, at L3 on a forge, for CI. Click for the inbox.",
-        m.total(loops(m.OPEN_CHANGES).now()),
+        m.total(loops.now(m.OPEN_CHANGES)),
     ).data_links([INBOX])
 
 
@@ -136,11 +174,11 @@ def unread_lines(loops: Loops) -> Panel:
     return number(
         "Lines merged without review",
         "Lines that loops merged at L3. Click for the digest, which lists the changes.",
-        loops(m.UNREAD_LINES).in_range(),
+        loops.growth(m.UNREAD_LINES).in_range(),
     ).data_links([DIGEST])
 
 
-def cost_per_merge(loops: Loops) -> Panel:
+def cost_per_merge(loops: Loops) -> stat.Panel:
     return number(
         "Cost per merged change",
         "Total spend, including failed runs, divided by the number of merged changes.",
@@ -150,9 +188,6 @@ def cost_per_merge(loops: Loops) -> Panel:
     )
 
 
-def counted_from() -> Panel:
-    return number(
-        "Counted from",
-        "If Prometheus has no data from the start of the range, the numbers are all-time totals.",
-        m.RANGE_WAS_SCRAPED,
-    ).mappings(panels.value_mappings([("the first run", "orange"), ("the range's start", "text")]))
+def counted_from(description: str, has_start: str, otherwise: str) -> stat.Panel:
+    starts = panels.value_mappings([(otherwise, "orange"), ("the range's start", "text")])
+    return panels.words("Counted from", description, has_start).mappings(starts)

@@ -1,5 +1,6 @@
 """The few kinds of panel that the dashboards are made of."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ PAGES = "${pages:text}"  # LOOPENG_URL, through grafana/provisioning/datasources
 COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
 TIME_AGO = "dateTimeFromNow"  # takes a time in milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
+_DETAILS = ("owner", "version")  # labels that a table shows, and that do not identify a row
 
 Panel = Builder[model.Panel]
 Queries = Mapping[str, str]  # by legend
@@ -113,6 +115,11 @@ def number(
     )
 
 
+def words(title: str, description: str, query: str) -> stat.Panel:
+    """A panel that shows a phrase, which would fill it at the size of a number."""
+    return number(title, description, query).text(options.VizTextDisplayOptions().value_size(20))
+
+
 def breakdown(
     title: str, description: str, counter: Metric, by: Sequence[str], unit: str, empty: str
 ) -> bargauge.Panel:
@@ -154,6 +161,19 @@ def lines(title: str, description: str, queries: Queries, unit: str = COUNT) -> 
     )
 
 
+def points(title: str, description: str, queries: Queries, unit: str) -> timeseries.Panel:
+    """A graph that may have no value in most steps, so that a line alone would not show."""
+    return (
+        lines(title, description, queries, unit)
+        .line_interpolation(common.LineInterpolation.LINEAR)
+        .show_points(common.VisibilityMode.ALWAYS)
+        .point_size(4)
+        .no_value("none")
+        .interval("1m")
+        .max_data_points(100)
+    )
+
+
 def bars(
     title: str,
     description: str,
@@ -186,28 +206,12 @@ def series_table(
     names = dict(labels)
     for column in columns:
         # Every column returns a value for every row, so that Grafana can merge them by labels.
-        same = f"on ({', '.join(label for label in labels if label != 'owner')})"
+        same = f"on ({', '.join(label for label in labels if label not in _DETAILS)})"
         query = f"({column.query}) + {same} group_right 0 * {rows} or NaN * {rows}"
         ref = chr(ord("A") + len(targets))
         targets.append(_target(ref, query).instant().format(PromQueryFormat.TABLE))
         names[f"Value #{ref}"] = column.title
-    arrangement = {
-        "excludeByName": {"Time": True},
-        "indexByName": {name: index for index, name in enumerate(names)},
-        "renameByName": names,
-    }
-    panel = (
-        table.Panel()
-        .title(title)
-        .description(description)
-        .targets([*targets])
-        .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
-        .with_transformation(model.DataTransformerConfig(id_val="organize", options=arrangement))
-        .sort_by([options.TableSortByFieldState().display_name(columns[0].title).desc(True)])
-        .filterable(True)
-        .min_width(90)
-        .span(24)
-    )
+    panel = _table(title, description, targets, names, columns[0].title)
     for column in columns:
         mappings = [*value_mappings(column.mapping), _dash_for_no_value()]
         properties: dict[str, object] = {"unit": column.unit, "mappings": mappings}
@@ -215,6 +219,51 @@ def series_table(
             properties["custom.cellOptions"] = {"type": "color-text"}
         panel.override_by_name(column.title, _properties(properties))
     return panel
+
+
+def firing_alerts(description: str, matcher: str) -> table.Panel:
+    """A table of the alerts that Prometheus has found, newest first."""
+    own = f'alertname=~"Loopeng.+", {matcher}'
+    firing = (
+        f'ALERTS_FOR_STATE{{{own}}} and ignoring (alertstate) ALERTS{{{own}, alertstate="firing"}}'
+    )
+    subjects = ("repo", "loop", "worker", "pool", "provider", "host", "name", "period")
+    about = f'label_join({firing}, "about", " ", {", ".join(map(json.dumps, subjects))})'
+    query = f"1000 * max by (alertname, about, owner, severity) ({about})"
+    names = {"alertname": "Alert", "about": "About", "owner": "Owner", "severity": "Severity"}
+    target = _target("A", query).instant().format(PromQueryFormat.TABLE)
+    panel = (
+        _table("Firing alerts", description, [target], names | {"Value": "Since"}, "Since")
+        .override_by_name("Since", _properties({"unit": TIME_AGO}))
+        .height(7)
+    )
+    return link_column(panel, "Alert", "Runbook", f"{PAGES}/runbooks/${{__data.fields.Alert}}")
+
+
+def _table(
+    title: str,
+    description: str,
+    targets: Sequence[prometheus.Dataquery],
+    names: Mapping[str, str],
+    sort_by: str,
+) -> table.Panel:
+    arrangement = {
+        "excludeByName": {"Time": True},
+        "indexByName": {name: index for index, name in enumerate(names)},
+        "renameByName": names,
+    }
+    return (
+        table.Panel()
+        .title(title)
+        .description(description)
+        .targets([*targets])
+        .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
+        .with_transformation(model.DataTransformerConfig(id_val="organize", options=arrangement))
+        .sort_by([options.TableSortByFieldState().display_name(sort_by).desc(True)])
+        .filterable(True)
+        .min_width(90)
+        .span(24)
+    )
 
 
 def link_column(panel: table.Panel, column: str, title: str, url: str) -> table.Panel:

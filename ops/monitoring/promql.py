@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from loopeng.domain.run import FAILURES, SUCCESSES
+from loopeng.domain.run import FAILURES, SUCCESSES, Outcome
 
 # Served in every scrape, even by an empty fleet, so it also shows when scrapes happened.
 BEAT = "loopeng_beat_last_tick_timestamp_seconds"
-_LONGEST_GAP = "6h"  # how far back to look for a counter's last value when scrapes are missing
+LONGEST_GAP = "6h"  # how far back to look for a counter's last value when scrapes are missing
 # Grafana's last point is up to a step in the past. Looking one step ahead shows the newest runs.
-_STEP_AHEAD = "[$__interval] offset -$__interval"
+STEP_AHEAD = "[$__interval] offset -$__interval"
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,22 @@ class Metric:
         return self._across_replicas(f"max_over_time({self}[{within}])")
 
     def peak_in_step(self) -> str:
-        return self._across_replicas(f"max_over_time({self}{_STEP_AHEAD})")
+        return self._across_replicas(f"max_over_time({self}{STEP_AHEAD})")
 
     def in_range(self, by: str = "") -> str:
         """A counter's growth over the dashboard's range. With no earlier value, its total."""
-        end, start = self.last(_LONGEST_GAP), self.last(_LONGEST_GAP, ago="$__range")
+        end, start = self.last(LONGEST_GAP), self.last(LONGEST_GAP, ago="$__range")
         return total(f"{end} - {start} or {end}", by)
 
     def in_step(self, by: str = "") -> str:
         """A counter's growth in each step of a graph."""
         end, first = (
             self.peak_in_step(),
-            self._across_replicas(f"min_over_time({self}{_STEP_AHEAD})", "min"),
+            self._across_replicas(f"min_over_time({self}{STEP_AHEAD})", "min"),
         )
         # A new series starts from zero. If Prometheus itself is new, its first value is history.
-        scrapes_are_new = f"scalar(absent_over_time({BEAT}[{_LONGEST_GAP}]) or vector(0))"
-        return total(f"{end} - ({self.last(_LONGEST_GAP)} or {first} * {scrapes_are_new})", by)
+        scrapes_are_new = f"scalar(absent_over_time({BEAT}[{LONGEST_GAP}]) or vector(0))"
+        return total(f"{end} - ({self.last(LONGEST_GAP)} or {first} * {scrapes_are_new})", by)
 
     def _across_replicas(self, replicas: str, pick: str = "max") -> str:
         by = f" by ({', '.join(self.labels)}) " if self.labels else ""
@@ -87,6 +87,7 @@ RUNS = _per_loop("loopeng_runs_total", "outcome")
 SUCCEEDED = RUNS.where(one_of("outcome", SUCCESSES))
 FAILED = RUNS.where(one_of("outcome", FAILURES))
 SUCCEEDED_OR_FAILED = RUNS.where(one_of("outcome", SUCCESSES | FAILURES))
+SKIPPED = RUNS.where(f'outcome="{Outcome.SKIPPED}"')
 COST = _per_loop("loopeng_run_cost_usd_sum")
 COSTED_RUNS = _per_loop("loopeng_run_cost_usd_count")
 DURATION = _per_loop("loopeng_run_duration_seconds_sum")
@@ -126,6 +127,11 @@ READY_WORKERS = Metric("loopeng_workers_ready", ("pool",))
 LATE_LOOPS = Metric("loopeng_pool_late_loops", ("pool",))
 WORKER_INFO = Metric("loopeng_worker_info", ("worker", "pool"))
 DISK_FREE = Metric("loopeng_worker_disk_free_bytes", ("worker", "pool"))
+CAPACITY = Metric("loopeng_worker_capacity", ("worker", "pool"))
+RUNNING = Metric("loopeng_worker_running", ("worker", "pool"))
+WORKER_RUNS = Metric("loopeng_worker_runs_total", ("worker", "pool"))
+CALL_TIMES = Metric("loopeng_model_call_seconds_bucket", ("provider", "le"))
+CALL_ERRORS = Metric("loopeng_model_errors_total", ("provider", "cause"))
 SICK = Metric("loopeng_worker_sick", ("worker", "pool", "cause"))
 PROVIDER_FAILING = Metric("loopeng_provider_failing_loops", ("provider", "cause"))
 HOST_FAILING = Metric("loopeng_host_failing_repos", ("host", "cause"))
@@ -135,4 +141,4 @@ BUSY_SLOTS = Metric("loopeng_worker_slots_busy", ("pool",))
 JOB_LAST_SUCCESS = Metric("loopeng_background_job_last_success_timestamp_seconds", ("name",))
 JOB_INTERVAL = Metric("loopeng_background_job_interval_seconds", ("name",))
 LAST_TICK = Metric(BEAT, ())
-RANGE_WAS_SCRAPED = f"count({LAST_TICK.last(_LONGEST_GAP, ago='$__range')}) or vector(0)"
+RANGE_WAS_SCRAPED = f"count({LAST_TICK.last(LONGEST_GAP, ago='$__range')}) or vector(0)"

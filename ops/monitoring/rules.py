@@ -1,8 +1,8 @@
-"""The alerts as Prometheus's rule file and as Grafana's."""
+"""Prometheus's rule file, and Grafana's."""
 
 import re
 
-from ops.monitoring import panels, wording
+from ops.monitoring import panels, recorded, wording
 from ops.monitoring.alerts import ALERTS, EXPORTER_GONE, Alert, Subject
 
 _INTERVAL = "30s"  # Grafana wants a multiple of ten seconds
@@ -24,7 +24,13 @@ _DASHBOARDS = {
 
 def for_prometheus() -> object:
     rules = [_prometheus_rule(alert) for alert in ALERTS]
-    return {"groups": [{"name": "loopeng", "interval": _INTERVAL, "rules": rules}]}
+    recordings = [{"record": name, "expr": query} for name, query in recorded.rules()]
+    return {
+        "groups": [
+            {"name": "loopeng", "interval": _INTERVAL, "rules": rules},
+            {"name": "loopeng-dashboards", "interval": "1m", "rules": recordings},
+        ]
+    }
 
 
 def for_grafana() -> object:

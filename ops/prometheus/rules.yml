@@ -433,3 +433,56 @@ groups:
           runbook: ops/runbooks/LoopengChangeUnreviewed.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengChangeUnreviewed'
+  - name: loopeng-dashboards
+    interval: 1m
+    rules:
+      - record: fleet:loopeng_scraped:group
+        expr: group(loopeng_beat_last_tick_timestamp_seconds)
+      - record: loop:loopeng_runs_total:max
+        expr: max by (repo, loop, outcome) (loopeng_runs_total) > 0
+      - record: loop:loopeng_runs_total:growth
+        expr: |-
+          ((loop:loopeng_runs_total:max - max_over_time(loop:loopeng_runs_total:max[6h] offset 1ms) or loop:loopeng_runs_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_runs_total:max))
+      - record: loop:loopeng_run_cost_usd_sum:max
+        expr: max by (repo, loop) (loopeng_run_cost_usd_sum) > 0
+      - record: loop:loopeng_run_cost_usd_sum:growth
+        expr: |-
+          ((loop:loopeng_run_cost_usd_sum:max - max_over_time(loop:loopeng_run_cost_usd_sum:max[6h] offset 1ms) or loop:loopeng_run_cost_usd_sum:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_run_cost_usd_sum:max))
+      - record: loop:loopeng_run_cost_usd_count:max
+        expr: max by (repo, loop) (loopeng_run_cost_usd_count) > 0
+      - record: loop:loopeng_run_cost_usd_count:growth
+        expr: |-
+          ((loop:loopeng_run_cost_usd_count:max - max_over_time(loop:loopeng_run_cost_usd_count:max[6h] offset 1ms) or loop:loopeng_run_cost_usd_count:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_run_cost_usd_count:max))
+      - record: loop:loopeng_interventions_total:max
+        expr: max by (repo, loop, kind) (loopeng_interventions_total) > 0
+      - record: loop:loopeng_interventions_total:growth
+        expr: |-
+          ((loop:loopeng_interventions_total:max - max_over_time(loop:loopeng_interventions_total:max[6h] offset 1ms) or loop:loopeng_interventions_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_interventions_total:max))
+      - record: loop:loopeng_gate_failures_total:max
+        expr: max by (repo, loop, check) (loopeng_gate_failures_total) > 0
+      - record: loop:loopeng_gate_failures_total:growth
+        expr: |-
+          ((loop:loopeng_gate_failures_total:max - max_over_time(loop:loopeng_gate_failures_total:max[6h] offset 1ms) or loop:loopeng_gate_failures_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_gate_failures_total:max))
+      - record: loop:loopeng_changes_total:max
+        expr: max by (repo, loop, fate) (loopeng_changes_total) > 0
+      - record: loop:loopeng_changes_total:growth
+        expr: |-
+          ((loop:loopeng_changes_total:max - max_over_time(loop:loopeng_changes_total:max[6h] offset 1ms) or loop:loopeng_changes_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_changes_total:max))
+      - record: loop:loopeng_lines_merged_unread_total:max
+        expr: max by (repo, loop) (loopeng_lines_merged_unread_total) > 0
+      - record: loop:loopeng_lines_merged_unread_total:growth
+        expr: |-
+          ((loop:loopeng_lines_merged_unread_total:max - max_over_time(loop:loopeng_lines_merged_unread_total:max[6h] offset 1ms) or loop:loopeng_lines_merged_unread_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_lines_merged_unread_total:max))
+      - record: loop:loopeng_lost_leases_total:max
+        expr: max by (repo, loop) (loopeng_lost_leases_total) > 0
+      - record: loop:loopeng_lost_leases_total:growth
+        expr: |-
+          ((loop:loopeng_lost_leases_total:max - max_over_time(loop:loopeng_lost_leases_total:max[6h] offset 1ms) or loop:loopeng_lost_leases_total:max and on () last_over_time(fleet:loopeng_scraped:group[6h] offset 1ms)) > 0)
+          * on (repo, loop) group_left (owner) topk by (repo, loop) (1, max by (repo, loop, owner) (loopeng_loop_info) or on (repo, loop) group by (repo, loop) (loop:loopeng_lost_leases_total:max))

@@ -5,7 +5,7 @@ import sys
 
 import structlog
 
-from tests.bench import pages, runs, scale, worst
+from tests.bench import dashboards, pages, runs, scale, worst
 from tests.bench.rig import Rig
 from tests.support.servers import Postgres, Redis
 
@@ -21,6 +21,7 @@ TARGETS = {  # the least and the most
     scale.crowd: (0, 2),
     scale.long_history: (0, 1.5),
     scale.scrape: (0, 1),
+    dashboards.slowest_query: (0, 2),
     pages.large_change: (0, 1),
     scale.start_up: (0, 0.4),
 }

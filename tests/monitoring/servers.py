@@ -43,9 +43,9 @@ class Prometheus(Monitor):
             targets = [{"targets": [alertmanager.address]}]
             settings["alerting"] = {"alertmanagers": [{"static_configs": targets}]}
         super().__init__("prometheus", settings)
-        [group] = load(RULE_FILE)["groups"]
-        group |= {"interval": "1s", "rules": [rule | {"for": "1s"} for rule in group["rules"]]}
-        (self.folder / "rules.yml").write_text(json.dumps({"groups": [group]}))
+        alerts, recordings = (group | {"interval": "1s"} for group in load(RULE_FILE)["groups"])
+        alerts["rules"] = [rule | {"for": "1s"} for rule in alerts["rules"]]
+        (self.folder / "rules.yml").write_text(json.dumps({"groups": [alerts, recordings]}))
 
     def argv(self):
         return [*super().argv(), "--storage.tsdb.path=data"]

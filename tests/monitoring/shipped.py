@@ -19,6 +19,7 @@ DASHBOARDS = {
     file.stem: json.loads(file.read_text()) for file in sorted(ROOT.glob("grafana/dashboards/*"))
 }
 RULES = {rule["alert"]: rule for rule in load(RULE_FILE)["groups"][0]["rules"]}
+RECORDINGS = load(RULE_FILE)["groups"][1]["rules"]
 GRAFANA_RULES = {
     rule["title"]: rule for rule in load(PROVISIONING / "alerting/rules.yml")["groups"][0]["rules"]
 }
@@ -42,4 +43,4 @@ def _part(panel, target):
 
 
 def filled(query, **variables):
-    return re.sub(r"\$_*(\w+)", lambda variable: variables[variable[1]], query)
+    return re.sub(r"\$\{?_*(\w+)(:regex\})?", lambda variable: variables[variable[1]], query)

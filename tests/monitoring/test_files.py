@@ -11,7 +11,14 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from ops.monitoring.files import generated
 from tests.monitoring.promtool import promtool
-from tests.monitoring.shipped import DASHBOARDS, GRAFANA_RULES, PROVISIONING, RULES, load
+from tests.monitoring.shipped import (
+    DASHBOARDS,
+    GRAFANA_RULES,
+    PROVISIONING,
+    RECORDINGS,
+    RULES,
+    load,
+)
 from tests.support.programs import ROOT, need
 
 PROMETHEUS = load(PROVISIONING / "datasources/loopeng.yml")["datasources"][0]
@@ -84,6 +91,11 @@ def test_grafana_and_prometheus_have_the_same_rules():
         assert rule["labels"].items() > RULES[name]["labels"].items()
         summary = RULES[name]["annotations"]["summary"]
         assert rule["annotations"]["summary"] == summary.replace(".Value", ".Values.A.Value")
+
+
+def test_panels_read_only_what_is_recorded():
+    read = re.findall(r"\w+:loopeng_\w+:\w+", json.dumps(DASHBOARDS))
+    assert set(read) == {rule["record"] for rule in RECORDINGS if ":max" not in rule["record"]}
 
 
 def test_a_prometheus_that_is_down_is_one_alert_in_grafana():

@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 STEP = SCRAPE_SECONDS
 # A metric's name, with its matchers if it has any.
-SELECTOR = re.compile(r"(loopeng_\w+)(?:\{([^}]*)\})?")
+SELECTOR = re.compile(r"(?<!:)(loopeng_\w+)(?:\{([^}]*)\})?")
 ONLY_DURING_A_FAULT = {
     f"loopeng_{name}"
     for name in (
@@ -53,7 +53,7 @@ class Grafana:
     def fill(self, query, dashboard="loop", loop="fix"):
         repo, span = ("shop" if dashboard == "loop" else ".*"), f"{self.now - self.since}s"
         steps = {"range": span, "interval": f"{STEP}s", "rate_interval": f"{4 * STEP}s"}
-        return filled(query, repo=repo, loop=loop, pool=".*", **steps)
+        return filled(query, repo=repo, loop=loop, owner=".*", pool=".*", **steps)
 
     def panel(self, name, only=None, loop="fix", zeroes=False):
         target = queries()[name]
@@ -122,7 +122,8 @@ def both_scraped(prometheus, after):
         # On a whole step, or a graph would end short of it.
         moment = int(time.time() - SCRAPE_SECONDS - 2) // STEP * STEP
         fresh = f"timestamp(loopeng_beat_last_tick_timestamp_seconds) > {after}"
-        return len(prometheus.query(fresh, time=moment)) == 2 and moment
+        # The recording needs a moment more.
+        return len(prometheus.query(fresh, time=moment - 2)) == 2 and moment
 
     return eventually(settled)
 
@@ -130,11 +131,20 @@ def both_scraped(prometheus, after):
 def no_panel_is_empty(grafana):
     empty = [name for name in queries() if all(map(math.isnan, grafana.panel(name).values()))]
     # No bar is drawn for a zero: `fix` was never demoted or unhealthy, and no worker died.
-    assert empty == ["loop/Demoted", "loop/Health signals", "workers/Lost leases"]
+    assert empty == [
+        "fleet/Skipped, top ten",
+        "loop/Demoted",
+        "loop/Health signals",
+        "workers/Lost leases",
+        "workers/Model errors",
+    ]
+    assert set(grafana.panel("workers/Model errors", zeroes=True).values()) == {0}
+    assert "LoopengLoopInvalid" in str(grafana.panel("loop/Firing alerts", loop="typo"))
+    assert "LoopengLoopInvalid" not in str(grafana.panel("loop/Firing alerts"))
+    assert "LoopengLoop" not in str(grafana.panel("workers/Firing alerts"))
     [demoted] = grafana.panel("loop/Demoted", loop="trusted").values()
     assert grafana.since < demoted / 1000 < grafana.now
     assert list(grafana.panel("loop/Health signals", loop="typo")) == ["typo shop invalid"]
-    assert grafana.panel("workers/Lost leases", zeroes=True) == {"": 0}
 
 
 def one_replica_gives_the_same_answers(grafana, replica):
@@ -156,18 +166,20 @@ def the_values_match_the_runs(grafana, cost):
         "fleet/Human interventions/Corrections": {"": 3},
         "fleet/Gate failures": {"": 3},
         "fleet/Loops/Success": of_loops(fix=1, docs=1, hopeless=0, trusted=1, unused=nan, typo=nan),
-        "fleet/Loops/Health": of_loops(fix=0, docs=0, hopeless=0.5, trusted=0, unused=0, typo=9),
-        "fleet/Loops/Score": of_loops(fix=0, docs=-9, hopeless=0, trusted=0, unused=0, typo=0),
+        "fleet/Loops/Health": of_loops(fix=0, docs=0, hopeless=0.5, trusted=0, unused=0, typo=12),
+        "fleet/Review by loop/Score": of_loops(
+            fix=0, docs=-9, hopeless=0, trusted=0, unused=0, typo=0
+        ),
         "fleet/Changes": {"merged": 3, "closed": 1, "reverted": 2, "superseded": 0},
         "fleet/Change results": {"merged": 3, "closed": 1, "reverted": 2},
         "fleet/Open changes": {"": 1},
         "fleet/Loops by level": {"2": 4, "3": 1},
         "fleet/Lines merged without review": {"": 2},
-        "fleet/Merged without review": {"shop": 2},
+        "fleet/Merged without review, top ten": {"shop": 2},
         "fleet/Fleet budget left": {"day": 1 - cost, "month": 800 - cost},
         "fleet/Counted from": {"": 1},
         "fleet/Runs": {"proposed": 3, "landed": 2, "rejected": 1},
-        "fleet/Spend": {"shop": cost},
+        "fleet/Spend, top ten": {"shop": cost},
         "loop/Today's budget/left": {"fix shop": 1 - cost},
         "loop/Today's budget/of": {"fix shop": 1},
         "loop/Failing checks": {"tests": 1},
@@ -178,11 +190,12 @@ def the_values_match_the_runs(grafana, cost):
     }
     for name, values in expected.items():
         assert grafana.panel(name) == pytest.approx(values, nan_ok=True), name
+    assert list(grafana.panel("workers/Workers/Slots").values()) == [3]
     assert sum(grafana.panel("loop/Cost by model").values()) == pytest.approx(cost)
 
 
 def the_variables_have_their_choices(grafana):
-    choices = {"repo": "shop", "loop": "fix", "pool": "default"}
+    choices = {"owner": "payments", "repo": "shop", "loop": "fix", "pool": "default"}
     for dashboard in DASHBOARDS.values():
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":
