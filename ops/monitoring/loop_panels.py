@@ -139,14 +139,14 @@ def runs(loops: Loops) -> Panel:
 def skipped(loops: Loops) -> stat.Panel:
     return number(
         "Skipped runs",
-        "Runs that did not start, for example because the last one was still running, or the"
+        "Runs that did not start, for example because the last one was still running, or a"
         " budget was spent. They are not in the success rate.",
         loops.growth(m.SKIPPED).in_range(),
     )
 
 
 def changes(loops: Loops) -> stat.Panel:
-    return number(
+    return panels.numbers(
         "Changes",
         "Changes by result, in this time range. A reverted change also counts as merged.",
         {"{{fate}}": loops.growth(m.CHANGES).in_range("fate")},

@@ -20,6 +20,7 @@ PAGES = "${pages:text}"  # LOOPENG_URL, through grafana/provisioning/datasources
 COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
 TIME_AGO = "dateTimeFromNow"  # takes a time in milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
+_SHORT_NAMES = ("owner", "pool", "version")
 _DETAILS = ("owner", "version")  # labels that a table shows, and that do not identify a row
 
 Panel = Builder[model.Panel]
@@ -33,6 +34,12 @@ class Column:
     query: str
     unit: str = COUNT
     mapping: ValueNames = ()
+
+    @property
+    def width(self) -> int:
+        """In pixels, and no more than it needs, so that the columns of names get the rest."""
+        longest = {TIME_AGO: "a few seconds ago", DOLLARS: "$0.00001"}.get(self.unit, "10,000")
+        return 26 + 8 * max(map(len, (self.title, longest, *(text for text, _ in self.mapping))))
 
 
 def dashboard(
@@ -120,6 +127,15 @@ def words(title: str, description: str, query: str) -> stat.Panel:
     return number(title, description, query).text(options.VizTextDisplayOptions().value_size(20))
 
 
+def numbers(title: str, description: str, queries: Queries) -> stat.Panel:
+    """A panel with a line for each number. Side by side, four names would be too small to read."""
+    return (
+        number(title, description, queries)
+        .orientation(common.VizOrientation.HORIZONTAL)
+        .text(options.VizTextDisplayOptions().title_size(14).value_size(16))
+    )
+
+
 def breakdown(
     title: str, description: str, counter: Metric, by: Sequence[str], unit: str, empty: str
 ) -> bargauge.Panel:
@@ -138,6 +154,12 @@ def breakdown(
         .reduce_options(_last())
         .orientation(common.VizOrientation.HORIZONTAL)
         .display_mode(common.BarGaugeDisplayMode.BASIC)
+        # Otherwise the names of one or two bars grow with them, and are cut off.
+        .name_placement(common.BarGaugeNamePlacement.TOP)
+        .text(options.VizTextDisplayOptions().title_size(13).value_size(14))
+        .sizing(common.BarGaugeSizing.MANUAL)
+        .min_viz_height(36)
+        .max_viz_height(48)
         .color_scheme(_fixed("blue"))
         .span(8)
         .height(7)
@@ -212,9 +234,13 @@ def series_table(
         targets.append(_target(ref, query).instant().format(PromQueryFormat.TABLE))
         names[f"Value #{ref}"] = column.title
     panel = _table(title, description, targets, names, columns[0].title)
+    for label in list(labels)[1:]:
+        if label in _SHORT_NAMES:
+            panel.override_by_name(labels[label], _properties({"custom.width": 110}))
     for column in columns:
         mappings = [*value_mappings(column.mapping), _dash_for_no_value()]
         properties: dict[str, object] = {"unit": column.unit, "mappings": mappings}
+        properties |= {"custom.width": column.width, "custom.filterable": bool(column.mapping)}
         if column.mapping:
             properties["custom.cellOptions"] = {"type": "color-text"}
         panel.override_by_name(column.title, _properties(properties))
@@ -237,6 +263,8 @@ def firing_alerts(description: str, matcher: str) -> table.Panel:
         .override_by_name("Since", _properties({"unit": TIME_AGO}))
         .height(7)
     )
+    for column, width in {"Alert": 270, "Owner": 160, "Severity": 110, "Since": 160}.items():
+        panel.override_by_name(column, _properties({"custom.width": width}))
     return link_column(panel, "Alert", "Runbook", f"{PAGES}/runbooks/${{__data.fields.Alert}}")
 
 

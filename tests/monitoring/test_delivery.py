@@ -50,3 +50,20 @@ def test_a_loop_that_breaks_is_reported_once_and_resolved_when_fixed(loopeng, re
         [resolved] = eventually(lambda: alerts_with("resolved"), about=lambda: received)
         assert resolved["fingerprint"] == alert["fingerprint"]
         assert "other" not in {alert["labels"].get("loop") for alert in received}
+
+
+def test_a_pool_is_one_message_for_all_its_owners_and_other_causes_have_their_own():
+    alerts = [
+        {"alertname": "LoopengPoolHasNoWorker", "pool": "gpu", "owner": "payments"},
+        {"alertname": "LoopengPoolHasNoWorker", "pool": "gpu", "owner": "search"},
+        {"alertname": "LoopengWorkerSick", "pool": "default", "worker": "w1"},
+        {"alertname": "LoopengProviderFailing", "provider": "openai"},
+        {"alertname": "LoopengHostUnreachable", "host": "git.example"},
+    ]
+    with webhook() as (url, received), Alertmanager(url) as alertmanager:
+        api = f"http://{alertmanager.address}/api/v2/alerts"
+        posted = [{"labels": labels | {"severity": "ticket"}} for labels in alerts]
+        httpx.post(api, json=posted, trust_env=False).raise_for_status()
+        eventually(lambda: len(received) >= len(alerts))
+        groups = httpx.get(f"{api}/groups", trust_env=False).json()
+    assert sorted(len(group["alerts"]) for group in groups) == [1, 1, 1, 2]
