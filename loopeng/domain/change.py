@@ -90,6 +90,7 @@ class Change:
     base_seen: str | None  # the head of the target branch
     human_tip: str | None  # the head of its branch, if a person has pushed there
     conflicts: bool
+    forge_read_at: datetime | None  # when its pull request was read, and called for no action
     # What loopeng has done about it.
     lands: bool  # loopeng is to merge it without review
     handled: list[str]  # the keys of the reasons for which a revision or a rebase was queued
@@ -173,6 +174,13 @@ def is_left_alone(change: Change, now: datetime) -> bool:
     """Whether the next action is to wait, whatever is observed."""
     waits = (until and until > now for until in (change.retry_at, change.merging_until))
     return change.state is not ChangeState.OPEN or bool(change.human_tip) or any(waits)
+
+
+def may_need_action(change: Change) -> bool:
+    """Whether the next action may be more than to wait, even with no news from its forge."""
+    is_new_conflict = change.conflicts and Reason.CONFLICT.key(change.head) not in change.handled
+    may_revise = change.revisions < MAX_REVISIONS and not change.human_tip
+    return change.lands or (is_new_conflict and may_revise)
 
 
 def next_action(change: Change, observed: Observed, loop: LoopLevel, now: datetime) -> Action:

@@ -94,6 +94,17 @@ def set_base_seen(db: sa.Connection, change_ids: Collection[str], commit: str) -
     db.execute(each, [{"change": change_id, "base_seen": commit} for change_id in change_ids])
 
 
+def advance_base_seen(db: sa.Connection, seen: Collection[Change], commit: str) -> None:
+    """Leaves alone a change that has been revised or decided since it was read."""
+    as_read = [(change.id, change.head, change.base_seen) for change in seen]
+    is_same = sa.tuple_(*changes.c["run_id", "head", "base_seen"]).in_(as_read)
+    db.execute(sa.update(changes).where(is_same, IS_OPEN).values(base_seen=commit))
+
+
+def set_forge_read_at(db: sa.Connection, change_ids: Collection[str], at: datetime | None) -> None:
+    db.execute(sa.update(changes).where(changes.c.run_id.in_(change_ids)).values(forge_read_at=at))
+
+
 def add_closed_diff(db: sa.Connection, loop_id: int, closed: Closed) -> None:
     insert = upsert(db, closed_diffs).values(loop_id=loop_id, at=clock(db), **vars(closed))
     db.execute(insert.on_conflict_do_nothing())

@@ -1,16 +1,17 @@
 """Reads changes. `change_writes` writes them."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from loopeng.domain.autonomy import PROBATION
 from loopeng.domain.change import Change, ChangeState, Closed
-from loopeng.domain.run import Actor, LoopKey
+from loopeng.domain.run import Actor, LoopKey, State
 from loopeng.store import records
 from loopeng.store.database import clock
-from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, loops, runs
+from loopeng.store.runs import is_in
+from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, diffs, loops, runs
 from loopeng.store.types import Serial, Text
 
 WATCHED_FOR = timedelta(days=30)  # after its merge, for a revert
@@ -27,6 +28,36 @@ _PENDING_ON = sa.select(deliveries.c.run_id).filter_by(loop_id=_LOOP, branch=_BR
 _BRANCH_OWNER = sa.union_all(_OPEN_ON.with_only_columns(changes.c.run_id), _PENDING_ON)
 _NEWEST_CLOSED = records.select(Closed, closed_diffs).order_by(closed_diffs.c.at.desc())
 _CLOSED_DIFFS = _NEWEST_CLOSED.where(closed_diffs.c.loop_id == _LOOP).limit(_MAX_CLOSED_DIFFS)
+_IN_REPO = loops.c.repo == sa.bindparam("repo"), loops.c.url == sa.bindparam("url")
+_TIP = sa.func.coalesce(changes.c.human_tip, changes.c.head)
+_OPEN_IN_REPO = (
+    _ALL.where(*_IN_REPO, IS_OPEN)
+    .order_by(changes.c.opened_at)
+    .add_columns(
+        sa.exists()
+        .where(diffs.c.run_id == changes.c.run_id, diffs.c.commit == _TIP)
+        .label("has_diff"),
+        sa.or_(
+            *(
+                sa.exists().where(runs.c.change_id == changes.c.run_id, is_in(state))
+                for state in (State.QUEUED, State.RUNNING)
+            )
+        ).label("is_revising"),
+        sa.select(runs.c.whole_item)
+        .where(runs.c.id == changes.c.run_id, changes.c.pull.is_not(None))
+        .scalar_subquery()
+        .label("whole_item"),
+    )
+)
+
+
+class WatchedChange(NamedTuple):
+    """An open change, with what a poll needs to see that it can pass over it."""
+
+    change: Change
+    has_diff: bool  # that of its tip is stored
+    is_revising: bool
+    issue: int | None  # the one that its pull request is for
 
 
 class OpenChange(NamedTuple):
@@ -58,6 +89,16 @@ def open_on(db: sa.Connection, loop_id: int, branch: str) -> Change | None:
 def open_in_repo(db: sa.Connection, repo: str, url: str) -> list[Change]:
     query = _ALL.where(loops.c.repo == repo, loops.c.url == url, IS_OPEN)
     return _read(db.execute(query.order_by(changes.c.opened_at)))
+
+
+def watched_in_repo(db: sa.Connection, repo: str, url: str) -> list[WatchedChange]:
+    found = []
+    for row in db.execute(_OPEN_IN_REPO, {"repo": repo, "url": url}):
+        fields = row._asdict()
+        facts = bool(fields.pop("has_diff")), bool(fields.pop("is_revising"))
+        item = fields.pop("whole_item")
+        found.append(WatchedChange(_as_change(fields), *facts, item.issue if item else None))
+    return found
 
 
 def all_open(db: sa.Connection, loop_id: int | None = None) -> list[OpenChange]:
@@ -152,11 +193,11 @@ def _is_watched(db: sa.Connection) -> sa.ColumnElement[bool]:
 
 
 def _read(rows: records.Result) -> list[Change]:
-    found = []
-    for row in rows:
-        fields = row._asdict()
-        fields["loop"] = LoopKey(fields.pop("repo"), row.loop, fields.pop("repo_url"))
-        is_person = fields.pop("merging_by_person") is not False
-        fields["merging_by"] = row.merging_by and Actor(row.merging_by, is_person)
-        found.append(Change(**fields))
-    return found
+    return [_as_change(row._asdict()) for row in rows]
+
+
+def _as_change(fields: dict[str, Any]) -> Change:
+    fields["loop"] = LoopKey(fields.pop("repo"), fields["loop"], fields.pop("repo_url"))
+    is_person = fields.pop("merging_by_person") is not False
+    fields["merging_by"] = fields["merging_by"] and Actor(fields["merging_by"], is_person)
+    return Change(**fields)

@@ -1,5 +1,7 @@
 """The whole diff of each change, so that showing it needs neither git nor the remote."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
 from loopeng.domain.diff import Diff, FileDiff, WholeDiff
@@ -24,6 +26,12 @@ def find(db: sa.Connection, change_id: str, commit: str) -> Diff | None:
     query = sa.select(diffs.c.diff).filter_by(run_id=change_id, commit=commit)
     found: Diff | None = db.scalar(query)
     return found
+
+
+def of_heads(db: sa.Connection, change_ids: Collection[str]) -> dict[tuple[str, str], Diff]:
+    """Returns these changes' diffs, by change and commit."""
+    query = sa.select(*diffs.c["run_id", "commit", "diff"]).where(diffs.c.run_id.in_(change_ids))
+    return {(change_id, commit): diff for change_id, commit, diff in db.execute(query)}
 
 
 def patch_of(db: sa.Connection, change_id: str, commit: str, *span: FileDiff) -> bytes | None:

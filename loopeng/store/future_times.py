@@ -16,7 +16,7 @@ _LONGEST_RUN = timedelta(days=2)  # from queued to finished; this bound lets the
 _OF_RUNS = runs.c["queued_at", "started_at", "finished_at", "waiting_since", "postponed_since"]
 _NEVER_AHEAD = (
     *loops.c["served_at", "last_run_at", "health_due_at"],
-    *changes.c["opened_at", "pushed_at", "retry_at", "decided_at"],
+    *changes.c["opened_at", "pushed_at", "retry_at", "decided_at", "forge_read_at"],
     *outages.c["since", "failed_at"],
     incidents.c.since,
     tables.events.c.next_try,

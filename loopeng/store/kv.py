@@ -16,9 +16,10 @@ CORDON = "cordon "  # its value is who cordoned it
 LOOPS_READ = "read "  # the commit at which its loop files were read
 POLLED_HEAD = "polled head "  # the commit up to which its pushes were polled
 POLLED_UNTIL = "polled until "  # the time up to which its forge was polled
-POLL_TURN = "round "
+POLL_TURN = "round "  # its value names the poller that last had the turn
 JOB_TURN = "job "
 
+_NONE = timedelta(0)
 IS_PAUSED = sa.exists().where(marks.c.name == PAUSED)
 
 
@@ -53,9 +54,9 @@ def values_under(db: sa.Connection, prefix: str) -> dict[str, str]:
     return {row.name.removeprefix(prefix): row.value for row in rows}
 
 
-def times_under(db: sa.Connection, prefix: str) -> dict[str, datetime]:
-    rows = db.execute(sa.select(*marks.c["name", "at"]).where(marks.c.name.startswith(prefix)))
-    return {name.removeprefix(prefix): at for name, at in rows}
+def entries_under(db: sa.Connection, prefix: str) -> dict[str, Entry]:
+    query = sa.select(*marks.c["name", "value", "at"]).where(marks.c.name.startswith(prefix))
+    return {name.removeprefix(prefix): Entry(value, at) for name, value, at in db.execute(query)}
 
 
 def remove(db: sa.Connection, name: str) -> bool:
@@ -66,11 +67,14 @@ def remove_under(db: sa.Connection, prefix: str) -> None:
     db.execute(sa.delete(marks).where(marks.c.name.startswith(prefix)))
 
 
-def take_turn(db: sa.Connection, name: str, every: timedelta) -> bool:
-    """Returns True to one caller in each period."""
-    insert = upsert(db, marks).values(name=name, at=clock(db), value="")
-    is_time = marks.c.at <= clock(db, -every)
+def take_turn(
+    db: sa.Connection, name: str, every: timedelta, who: str = "", head_start: timedelta = _NONE
+) -> bool:
+    """Returns True to one caller in each period. Whoever had the last turn has a head start."""
+    insert = upsert(db, marks).values(name=name, at=clock(db), value=who)
+    is_ours = (marks.c.value == who) & (marks.c.at <= clock(db, -every))
+    is_time = is_ours | (marks.c.at <= clock(db, -every - head_start))
     turn = insert.on_conflict_do_update(
-        index_elements=["name"], set_={"at": clock(db)}, where=is_time
+        index_elements=["name"], set_={"at": clock(db), "value": who}, where=is_time
     )
     return db.execute(turn.returning(marks.c.name)).first() is not None

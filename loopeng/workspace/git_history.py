@@ -3,12 +3,13 @@
 import os
 import re
 from bisect import bisect_left
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from loopeng.domain.diff import PersonsCommit
 from loopeng.domain.inputs import Commit
-from loopeng.domain.text import one_line
+from loopeng.domain.text import one_line, storable
 from loopeng.workspace.git import EMAIL, Git, GitFailed, error_text
 
 TRAILER = "Loopeng-Run"
@@ -27,6 +28,14 @@ class Merge:
 class MergeCommit:
     commit: str
     is_certain: bool  # found by ancestry or by its trailer, and not only by equal content
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What some commits hold."""
+
+    text: str  # their ids and messages
+    paths: frozenset[str]  # those that any of them changes, against any parent
 
 
 def merge(git: Git, ours: str, theirs: str) -> Merge:
@@ -51,6 +60,46 @@ def mainline(git: Git, old: str, new: str, *filters: str) -> list[str]:
     """Returns the first-parent commits from `old` to `new`, oldest first: the latest 500."""
     options = ("--first-parent", "--reverse", f"--max-count={_MAX_COMMITS}", f"{old}..{new}")
     return git.line("--literal-pathspecs", "rev-list", *options, *filters).split()
+
+
+def summary_of(git: Git, old: str, new: str) -> Summary | None:
+    """Sums up all commits from `old` to `new`. None if it was rewritten, or there are too many."""
+    if not git.is_ancestor(old, new):
+        return None
+    options = ("-z", "-m", "--raw", "--no-renames", "--ignore-submodules=none")
+    listed = git.attempt(
+        "log", *options, f"--max-count={_MAX_COMMITS}", "--format=%H %B", f"{old}..{new}"
+    )
+    texts, paths, records = [], set(), _as_stored(listed.stdout.data)
+    for record in records:
+        if record.lstrip("\n").startswith(":"):
+            paths.add(next(records, ""))
+        else:
+            texts.append(record)
+    is_whole = listed.status == 0 and not listed.stdout.left_out and len(texts) < _MAX_COMMITS
+    return Summary("\n".join(texts), frozenset(paths)) if is_whole else None
+
+
+def deleted_since(git: Git, olds: Collection[str], new: str) -> dict[str, set[str]]:
+    """Returns the files and folders that each of `olds` has and `new` lacks, in one git call."""
+    options = ("--stdin", "-r", "-t", "-z", "--no-renames", "--ignore-submodules=none")
+    pairs = "".join(f"{old} {new}\n" for old in olds).encode()
+    # Git takes the second commit as the parent of the first, so what is gone shows as added.
+    listed = git("diff-tree", *options, "--name-status", "--diff-filter=A", stdin=pairs)
+    records = _as_stored(listed)
+    found: dict[str, set[str]] = {old: set() for old in olds}
+    paths: set[str] = set()
+    for record in records:
+        if record == "A":
+            paths.add(next(records))
+        else:
+            paths = found[record]
+    return found
+
+
+def _as_stored(output: bytes | bytearray) -> Iterator[str]:
+    """Yields NUL-separated records, with paths spelled as in a stored diff."""
+    return (storable(one.decode(errors="backslashreplace")) for one in output.split(b"\0")[:-1])
 
 
 def find_merge_commit(git: Git, base: str, work: str, main: str, run_id: str) -> MergeCommit | None:

@@ -3,6 +3,7 @@
 It also decides when a repository is unreachable, and when it is back.
 """
 
+import secrets
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -25,6 +26,8 @@ from loopeng.workspace.deadline import POLL_SECONDS, Deadline
 
 EVERY = timedelta(seconds=25)  # a repository with a change to watch, or a loop that has `events`
 OTHERS_EVERY = timedelta(seconds=50)
+# A repository stays with the worker that has its mirror and its ETags, unless that one is late.
+_HEAD_START = timedelta(seconds=5)
 _AT_ONCE = 8
 _BATCH = 200
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -66,6 +69,7 @@ class RepoPoller:
         self._service = service
         self._deadline = deadline
         self._of_watched = of_watched
+        self._id = secrets.token_hex(4)
         self._slots, self._slots_of_failing = Slots(_AT_ONCE), Slots(_AT_ONCE)
         self._busy: dict[Place, threading.Thread] = {}
         self._log_of = cache(FailureLog)
@@ -74,7 +78,10 @@ class RepoPoller:
         self._busy = {place: one for place, one in self._busy.items() if one.is_alive()}
         with self._service.db.transaction(read_only=True) as db:
             repos, failing = self._service.fleet(db).repos, outages.every(db)
-            polled, instant = kv.times_under(db, kv.POLL_TURN), now(db)
+            turns, instant = kv.entries_under(db, kv.POLL_TURN), now(db)
+            polled = {
+                key: one.at + _HEAD_START * (one.value != self._id) for key, one in turns.items()
+            }
             listening = loops.repos_with_events(db) & repos.keys()
             watched = changes.repos_to_watch(db) | {(name, repos[name].url) for name in listening}
         others = {(name, repo.url) for name, repo in repos.items()} - watched
@@ -104,7 +111,9 @@ class RepoPoller:
         def poll_if_our_turn(slot: Slot) -> None:
             with self._log_of("scheduling polls").catching():
                 with self._service.db.transaction() as db:
-                    is_our_turn = kv.take_turn(db, f"{kv.POLL_TURN}{place}", pause)
+                    is_our_turn = kv.take_turn(
+                        db, f"{kv.POLL_TURN}{place}", pause, self._id, _HEAD_START
+                    )
                 if is_our_turn:
                     self.poll(place, slot)
 

@@ -1,10 +1,14 @@
 """For each open change of a repository: observes it, asks `next_action`, and does that."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache
 
 import sqlalchemy as sa
 
+from loopeng.domain import forge_reads
 from loopeng.domain.autonomy import LoopLevel
 from loopeng.domain.change import (
     Change,
@@ -16,16 +20,21 @@ from loopeng.domain.change import (
     Revise,
     Supersede,
     is_left_alone,
+    may_need_action,
     next_action,
 )
 from loopeng.domain.errors import ActionRequired, LoopengError
+from loopeng.domain.faults import Trouble
+from loopeng.domain.fleet import Repo
 from loopeng.domain.run import Trigger
 from loopeng.domain.work_sources import mentions_loop
 from loopeng.forges.base import CiState
-from loopeng.service.changes import merge, observe, text, transitions
+from loopeng.forges.registry import forge_for
+from loopeng.service.changes import merge, observe, screening, text, transitions
 from loopeng.service.context import Service
 from loopeng.service.source import Source
 from loopeng.store import changes, kv, loops, runs
+from loopeng.store.changes import MergedChange, WatchedChange
 from loopeng.store.database import now
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Listing
@@ -63,29 +72,116 @@ def reconcile_repo(
 ) -> tuple[list[Revision], list[LoopengError]]:
     """Returns the revisions to run, and the errors. An error with one change stops no other."""
     with service.db.transaction(read_only=True) as db:
-        opened = changes.open_in_repo(db, repo, url)
-        newest = {one.target: one.id for one in reversed(changes.recently_merged(db, repo, url))}
-        by_target = {target: changes.get(db, change_id) for target, change_id in newest.items()}
-    revisions, errors = [], []
-    for target, sample in (by_target | {change.target: change for change in opened}).items():
+        instant, opened = now(db), changes.watched_in_repo(db, repo, url)
+        merged = changes.recently_merged(db, repo, url)
+        entry = service.fleet(db).repo_at(repo, url)
+    poll = _Poll(service, deadline, instant, entry, listing)
+    samples = {one.target: one.id for one in reversed(merged)}
+    for target, sample in (samples | {one.change.target: one.change.id for one in opened}).items():
+        own = [one for one in opened if one.change.target == target]
+        with poll.catching():
+            poll.of_target(sample, own, [one for one in merged if one.target == target])
+    if poll.read:
+        with service.db.transaction() as db:
+            transitions.record_forge_read(db, poll.read, instant)
+    return poll.revisions, poll.errors
+
+
+@dataclass
+class _Poll:
+    """One pass over a repository's changes. It passes over those about which nothing is new."""
+
+    service: Service
+    deadline: Deadline
+    instant: datetime
+    entry: Repo | None  # in the fleet file
+    listing: Listing | None
+    revisions: list[Revision] = field(default_factory=list)
+    errors: list[LoopengError] = field(default_factory=list)
+    read: list[Change] = field(default_factory=list)  # in full on their forge, with nothing to do
+
+    @contextlib.contextmanager
+    def catching(self) -> Iterator[None]:
         try:
-            source = Source.of_proposal(service, sample.loop, sample.proposal, deadline, listing)
-            for change in (change for change in opened if change.target == target):
-                try:
-                    revisions.append(_reconcile(service, change, source))
-                except LoopengError as error:
-                    errors.append(error)
-            with service.db.transaction(read_only=True) as db:
-                merged = changes.recently_merged(db, repo, url)
-            observe.find_reverts(service, [one for one in merged if one.target == target], source)
+            yield
         except LoopengError as error:
-            errors.append(error)
-    return list(filter(None, revisions)), errors
+            self.errors.append(error)
+
+    def of_target(
+        self, sample_id: str, opened: Sequence[WatchedChange], merged: Sequence[MergedChange]
+    ) -> None:
+        service, updated = self.service, self._with_forge_news(opened)
+        if not updated and self._is_as_seen(opened, merged):
+            return
+        with service.db.transaction(read_only=True) as db:
+            sample = changes.get(db, sample_id)
+        key, proposal = sample.loop, sample.proposal
+        source = Source.of_proposal(service, key, proposal, self.deadline, self.listing)
+        unaffected = screening.pass_unaffected(service, [one.change for one in opened], source)
+        for one in opened:
+            if one.change.id in unaffected:
+                one = one._replace(change=replace(one.change, base_seen=source.base.commit))
+            has_news = one.change.id in updated
+            if has_news or not _is_at_rest(one, source.listing, source.base.commit):
+                if not (one.change.pull and self._would_wait_in_vain):
+                    with self.catching():
+                        self._of_change(one, source, has_news)
+        with service.db.transaction(read_only=True) as db:
+            merged = changes.recently_merged(db, key.repo, key.url)
+        observe.find_reverts(service, [m for m in merged if m.target == sample.target], source)
+
+    def _of_change(self, watched: WatchedChange, source: Source, has_news: bool) -> None:
+        change = observe.refresh(self.service, watched.change, source)
+        if not (has_news or may_need_action(change)):
+            return
+        observed, feedback = _observe(self.service, change, source)
+        if revision := _act(self.service, change, source, observed, feedback):
+            self.revisions.append(revision)
+        elif change.pull and not (watched.is_revising or change.lands or observed.issue_is_closed):
+            if forge_reads.is_complete(change, observed, self.instant):
+                self.read.append(change)
+
+    @property
+    def _would_wait_in_vain(self) -> bool:
+        return any(one.fault and one.fault.trouble is Trouble.SILENT for one in self.errors)
+
+    def _is_as_seen(self, opened: Sequence[WatchedChange], merged: Sequence[MergedChange]) -> bool:
+        """Whether the listing alone shows that git has nothing new."""
+        target = opened[0].change.target if opened else merged[0].target
+        if not (self.listing and target and (base := self.listing.tip(target))):
+            return False
+        are_at_rest = all(_is_at_rest(one, self.listing, base) for one in opened)
+        return are_at_rest and all(one.base_seen == base for one in merged)
+
+    def _with_forge_news(self, opened: Sequence[WatchedChange]) -> set[str]:
+        """Returns the changes whose pull requests must be read. Finding out takes two requests."""
+        pulls, found = [one for one in opened if one.change.pull], set[str]()
+        if not pulls:
+            return found
+        repo = self.entry or pulls[0].change.proposal.repo
+        forge = forge_for(repo.url, repo.forge, self.deadline)
+        of_pulls, of_issues = cache(forge.pull_updates), cache(forge.issue_updates)
+        with self.catching():
+            for change, _, _, issue in pulls:
+                if not change.forge_read_at or forge_reads.is_due(change, self.instant):
+                    found.add(change.id)
+                    continue
+                since = change.forge_read_at - forge_reads.OVERLAP
+                for number, ask in ((change.pull, of_pulls), (issue, of_issues)):
+                    if number and (not (updates := ask()) or updates.may_include(number, since)):
+                        found.add(change.id)
+        return found
 
 
-def _reconcile(service: Service, change: Change, source: Source) -> Revision | None:
-    change = observe.refresh(service, change, source)
-    observed, feedback = _observe(service, change, source)
+def _is_at_rest(watched: WatchedChange, listing: Listing, base: str) -> bool:
+    change = watched.change
+    has_moved = (change.base_seen, change.tip) != (base, listing.tip(change.branch))
+    return watched.has_diff and not has_moved and not may_need_action(change)
+
+
+def _act(
+    service: Service, change: Change, source: Source, observed: Observed, feedback: dict[str, str]
+) -> Revision | None:
     with service.db.transaction(read_only=True) as db:
         loop, instant = loops.get(db, change.loop_id), now(db)
         level = LoopLevel(loop.level, loop.epoch, bool(loop.paused_by or kv.fleet_paused_by(db)))

@@ -156,6 +156,17 @@ def record_branches(
     change_writes.update(db, change, replace(seen, lands=change.lands and not human_tip))
 
 
+def record_unaffected(db: sa.Connection, seen: Collection[Change], base: str) -> None:
+    loops.lock_several(db, {change.loop_id for change in seen})
+    change_writes.advance_base_seen(db, seen, base)
+
+
+def record_forge_read(db: sa.Connection, seen: Collection[Change], at: datetime | None) -> None:
+    """With None, the next poll reads their pull requests again."""
+    loops.lock_several(db, {change.loop_id for change in seen})
+    change_writes.set_forge_read_at(db, [change.id for change in seen], at)
+
+
 def require_review(service: Service, db: sa.Connection, change_id: str, why: str) -> None:
     """Leaves a change that was to be merged at L3 to a person."""
     change = _lock(db, change_id)

@@ -14,12 +14,14 @@ import structlog
 from loopeng.domain.errors import ActionRequired, NotFound, Unavailable
 from loopeng.domain.event import Event, EventKind
 from loopeng.domain.fleet import is_path
+from loopeng.domain.forge_reads import OVERLAP
 from loopeng.domain.item import Item
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.run import Trigger
 from loopeng.domain.work_sources import EventFilter
 from loopeng.forges import webhooks
 from loopeng.forges.registry import forge_for
+from loopeng.service.changes import transitions
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.service.source import mirror_of
@@ -36,7 +38,6 @@ log = structlog.get_logger()
 _NEED_NO_FORGE = (EventKind.PUSH, EventKind.PLAIN)
 _MERGE_WAIT = timedelta(seconds=2)
 _INTERVAL_WITH_WEBHOOKS = timedelta(minutes=10)
-_OVERLAP = timedelta(minutes=2)  # a forge's clock and its lists may lag
 _MAX_COMMITS = 50
 _OF_ISSUES = {EventKind.OPENED, EventKind.LABELED, EventKind.COMMENT}
 
@@ -60,6 +61,9 @@ def receive(service: Service, name: str, headers: Mapping[str, str], body: bytes
         found = [event for event in found if event.is_about(repo.forge.repo_at(repo.url))]
     work = [event for event in found if event.kind is not EventKind.PULL]
     with service.db.transaction() as db:
+        if failed := {event.commit for event in work if event.failure}:
+            opened = changes.open_in_repo(db, name, repo.url)
+            transitions.record_forge_read(db, [one for one in opened if one.head in failed], None)
         if found:  # any event may be about a change
             poll_soon(db, name, repo.url)
         number = retry_queues.add_events(db, name, work)
@@ -147,7 +151,7 @@ def poll(service: Service, name: str, listing: Listing, deadline: Deadline) -> N
     found += forge.failures(str(listeners[0].branch)) if EventKind.CI_FAILED in kinds else []
     with service.db.transaction() as db:
         retry_queues.add_events(db, name, found)
-        kv.put(db, kv.POLLED_UNTIL + name, max(since, instant - _OVERLAP).isoformat())
+        kv.put(db, kv.POLLED_UNTIL + name, max(since, instant - OVERLAP).isoformat())
 
 
 def _add_pushes(service: Service, name: str, mirror: Mirror, listing: Listing, known: str) -> None:

@@ -39,6 +39,7 @@ changes = table(
     sa.Column("url", Text),
     sa.Column("seen", Text, key="base_seen"),
     sa.Column("their_tip", Text, key="human_tip"),
+    sa.Column("forge_read_at", Instant),
     required("conflicts", sa.Boolean, default=False),
     required("heard", sa.JSON, default=[], key="handled"),
     required("revisions", sa.Integer, default=0),

@@ -49,6 +49,7 @@ def _add_columns() -> None:
     op.add_column("runs", _count("worker_faults"))
     op.add_column("model_calls", sa.Column("seconds", sa.Float()))
     op.add_column("loops", _count("repo_faults"))
+    op.add_column("changes", sa.Column("forge_read_at", _INSTANT))
     op.add_column("workers", sa.Column("version", sa.Text(), nullable=False, server_default=""))
     op.add_column("workers", _flag("is_stopping"))
     for name in ("disk_free_bytes", "successes", "failures", "handed_back"):
