@@ -27,6 +27,8 @@ def is_due(change: Change, now: datetime) -> bool:
 
 def is_complete(change: Change, observed: Observed, now: datetime) -> bool:
     """Whether a reading that led to no action leaves nothing for the next poll to read."""
+    if not change.pull or change.lands or observed.issue_is_closed:
+        return False
     if change.human_tip:  # only its merge or its close matters
         return True
     if observed.has_active_run or is_left_alone(change, now):

@@ -1,6 +1,7 @@
 """Reads changes. `change_writes` writes them."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,7 +11,6 @@ from loopeng.domain.change import Change, ChangeState, Closed
 from loopeng.domain.run import Actor, LoopKey, State
 from loopeng.store import records
 from loopeng.store.database import clock
-from loopeng.store.runs import is_in
 from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, diffs, loops, runs
 from loopeng.store.types import Serial, Text
 
@@ -37,12 +37,11 @@ _OPEN_IN_REPO = (
         sa.exists()
         .where(diffs.c.run_id == changes.c.run_id, diffs.c.commit == _TIP)
         .label("has_diff"),
-        sa.or_(
-            *(
-                sa.exists().where(runs.c.change_id == changes.c.run_id, is_in(state))
-                for state in (State.QUEUED, State.RUNNING)
-            )
-        ).label("is_revising"),
+        sa.exists()
+        .where(
+            runs.c.change_id == changes.c.run_id, runs.c.state != State.FINISHED, ~runs.c.dry_run
+        )
+        .label("is_revising"),
         sa.select(runs.c.whole_item)
         .where(runs.c.id == changes.c.run_id, changes.c.pull.is_not(None))
         .scalar_subquery()
@@ -116,9 +115,8 @@ def blocking(db: sa.Connection, run_id: str) -> str | None:
 
 def recently_merged(db: sa.Connection, repo: str, url: str) -> list[MergedChange]:
     """Returns the changes that are watched for a revert, newest first."""
-    query = records.select(MergedChange, changes, id=changes.c.run_id).join_from(changes, loops)
-    query = query.where(loops.c.repo == repo, loops.c.url == url, _is_watched(db))
-    return records.every(MergedChange, db.execute(query.order_by(changes.c.decided_at.desc())))
+    query = _merged_since(clock(db, -WATCHED_FOR))
+    return records.every(MergedChange, db.execute(query, {"repo": repo, "url": url}))
 
 
 def decided_since(db: sa.Connection, since: datetime) -> list[Change]:
@@ -155,7 +153,7 @@ def branch_owner(db: sa.Connection, loop_id: int, branch: str) -> str | None:
 def repos_to_watch(db: sa.Connection) -> set[tuple[str, str]]:
     """Returns the name and address of each repository with an open or recently merged change."""
     query = sa.select(loops.c.repo, loops.c.url).join_from(changes, loops)
-    either = sa.union(query.where(IS_OPEN), query.where(_is_watched(db)))
+    either = sa.union(query.where(IS_OPEN), query.where(_is_merged_since(clock(db, -WATCHED_FOR))))
     return {(row.repo, row.url) for row in db.execute(either)}
 
 
@@ -187,9 +185,14 @@ def _any_open(db: sa.Connection, repo: str, condition: sa.ColumnElement[bool]) -
     return bool(db.scalar(sa.select(in_repo.where(IS_OPEN, condition))))
 
 
-def _is_watched(db: sa.Connection) -> sa.ColumnElement[bool]:
-    is_recent = changes.c.decided_at > clock(db, -WATCHED_FOR)
-    return (changes.c.state == ChangeState.MERGED) & is_recent
+@lru_cache(maxsize=1)
+def _merged_since(time: sa.ColumnElement[datetime]) -> records.Select:
+    query = records.select(MergedChange, changes, id=changes.c.run_id).join_from(changes, loops)
+    return query.where(*_IN_REPO, _is_merged_since(time)).order_by(changes.c.decided_at.desc())
+
+
+def _is_merged_since(time: sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
+    return (changes.c.state == ChangeState.MERGED) & (changes.c.decided_at > time)
 
 
 def _read(rows: records.Result) -> list[Change]:

@@ -202,6 +202,11 @@ def count_lost(db: sa.Connection, run: RunRecord) -> None:
 
 
 def startable(db: sa.Connection) -> list[Backlog]:
+    return records.every(Backlog, db.execute(_startable()))
+
+
+@lru_cache(maxsize=1)
+def _startable() -> sa.Executable:
     queued = (
         sa.select(runs.c.loop_id, sa.func.count().label("number"))
         .add_columns(sa.func.min(runs.c.queued_at).label("since"))
@@ -212,14 +217,13 @@ def startable(db: sa.Connection) -> list[Backlog]:
     )
     items = _least(queued.c.of_items, sa.case((_ROOM > 0, _ROOM), else_=0))
     number = _least(queued.c.number - queued.c.of_items + items, loops.c.concurrency - _RUNNING)
-    by_pool = (
+    return (
         sa.select(loops.c.pool, sa.cast(sa.func.sum(number), sa.Integer).label("number"))
         .add_columns(sa.func.min(queued.c.since).label("since"))
         .join_from(queued, loops, loops.c.id == queued.c.loop_id)
         .where(_MAY_START, number > 0)
         .group_by(loops.c.pool)
     )
-    return records.every(Backlog, db.execute(by_pool))
 
 
 def _least(one: sa.ColumnElement[int], other: sa.ColumnElement[int]) -> sa.ColumnElement[int]:

@@ -28,7 +28,7 @@ def find(db: sa.Connection, change_id: str, commit: str) -> Diff | None:
     return found
 
 
-def of_heads(db: sa.Connection, change_ids: Collection[str]) -> dict[tuple[str, str], Diff]:
+def of_changes(db: sa.Connection, change_ids: Collection[str]) -> dict[tuple[str, str], Diff]:
     """Returns these changes' diffs, by change and commit."""
     query = sa.select(*diffs.c["run_id", "commit", "diff"]).where(diffs.c.run_id.in_(change_ids))
     return {(change_id, commit): diff for change_id, commit, diff in db.execute(query)}

@@ -1,5 +1,6 @@
 """Small values that all processes share: the fleet's pause, whose turn a job is, and so on."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ POLL_TURN = "round "  # its value names the poller that last had the turn
 JOB_TURN = "job "
 
 _NONE = timedelta(0)
+_GET = sa.select(marks.c.value, marks.c.at).filter_by(name=sa.bindparam("name"))
 IS_PAUSED = sa.exists().where(marks.c.name == PAUSED)
 
 
@@ -41,7 +43,7 @@ def add(db: sa.Connection, name: str, value: str) -> bool:
 
 
 def get(db: sa.Connection, name: str) -> Entry | None:
-    row = db.execute(sa.select(marks.c.value, marks.c.at).filter_by(name=name)).first()
+    row = db.execute(_GET, {"name": name}).first()
     return Entry(*row) if row else None
 
 
@@ -54,9 +56,17 @@ def values_under(db: sa.Connection, prefix: str) -> dict[str, str]:
     return {row.name.removeprefix(prefix): row.value for row in rows}
 
 
-def entries_under(db: sa.Connection, prefix: str) -> dict[str, Entry]:
-    query = sa.select(*marks.c["name", "value", "at"]).where(marks.c.name.startswith(prefix))
-    return {name.removeprefix(prefix): Entry(value, at) for name, value, at in db.execute(query)}
+def get_several(db: sa.Connection, names: Collection[str]) -> dict[str, Entry]:
+    query = sa.select(*marks.c["name", "value", "at"]).where(marks.c.name.in_(names))
+    return {name: Entry(value, at) for name, value, at in db.execute(query)} if names else {}
+
+
+def newer_than(db: sa.Connection, prefix: str, age: timedelta) -> set[str]:
+    """Returns the whole names."""
+    is_new = marks.c.at > clock(db, -age)
+    return set(
+        db.scalars(sa.select(marks.c.name).where(marks.c.name.startswith(prefix), is_new)).all()
+    )
 
 
 def remove(db: sa.Connection, name: str) -> bool:

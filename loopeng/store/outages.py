@@ -10,13 +10,15 @@ from loopeng.store import loops, records, tables
 from loopeng.store.database import clock, upsert
 from loopeng.store.tables import outages
 
+_ONE = sa.select(outages.c.repo).filter_by(repo=sa.bindparam("repo"))
+
 
 def every(db: sa.Connection) -> dict[str, Outage]:
     return {one.repo: one for one in records.every(Outage, db.execute(outages.select()))}
 
 
 def exists(db: sa.Connection, repo: str) -> bool:
-    return bool(db.scalar(sa.select(outages.c.repo).filter_by(repo=repo)))
+    return bool(db.scalar(_ONE, {"repo": repo}))
 
 
 def record(db: sa.Connection, repo: str, trouble: Trouble, why: str, is_certain: bool) -> Outage:

@@ -7,6 +7,7 @@ when no worker is running.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -18,7 +19,9 @@ from loopeng.domain.run import Cause, LoopKey, Outcome, State, Trigger
 from loopeng.store import kv
 from loopeng.store.runs import is_in
 from loopeng.store.tables import flaky_tests, loops, provider_faults, runs, signals
+from loopeng.store.types import Instant
 
+_SINCE = sa.bindparam("since", type_=Instant)
 Found = Iterator[tuple[int, Signal, Finding]]  # each with a loop's id
 
 
@@ -84,6 +87,13 @@ def _stuck(db: sa.Connection, now: datetime) -> Found:
     for row in db.execute(silent):
         fault = Fault(Party.PROVIDER, row.trouble, row.provider, row.model)
         yield row.loop_id, Signal.STUCK, Finding(fault.trouble, fault=fault)
+    for loop_id, fault, began in db.execute(_long_waits(), {"since": now - STUCK_AFTER}):
+        waited = (now - began).total_seconds()
+        yield loop_id, Signal.STUCK, Finding(fault.trouble, waited, fault=fault)
+
+
+@cache
+def _long_waits() -> sa.Executable:
     skipped, since = runs.alias("skipped"), runs.c.waiting_since
     skips = sa.select(sa.func.count()).where(
         skipped.c.loop_id == runs.c.loop_id,
@@ -91,31 +101,32 @@ def _stuck(db: sa.Connection, now: datetime) -> Found:
         skipped.c.cause == Cause.OVERLAP,
         skipped.c.trigger == Trigger.SCHEDULE,
     )
-    is_long = (since <= now - STUCK_AFTER) | (skips.scalar_subquery() >= STUCK_FIRINGS)
+    is_long = (since <= _SINCE) | (skips.scalar_subquery() >= STUCK_FIRINGS)
     query = sa.select(runs.c.loop_id, runs.c.waiting_on, since)
     query = query.where(since.is_not(None), ~runs.c.dry_run, is_long)
-    either = query.where(is_in(State.RUNNING)).union_all(query.where(is_in(State.QUEUED)))
-    for loop_id, fault, began in db.execute(either):
-        waited = (now - began).total_seconds()
-        yield loop_id, Signal.STUCK, Finding(fault.trouble, waited, fault=fault)
+    return query.where(is_in(State.RUNNING)).union_all(query.where(is_in(State.QUEUED)))
 
 
 def _flaky(db: sa.Connection, now: datetime) -> Found:
     """A flaky test counts for each loop of its repository that has its check."""
-    saw_it = loops.alias("saw_it")
-    query = (
-        sa.select(loops.c.id, loops.c.checks, flaky_tests.c.check)
-        .join_from(flaky_tests, saw_it)
-        .join(loops, (loops.c.repo == saw_it.c.repo) & (loops.c.url == saw_it.c.url))
-        .where(flaky_tests.c.failed_at > now - FLAKY_FOR)
-        .order_by(flaky_tests.c.check)
-    )
     by_loop = defaultdict(list)
-    for loop_id, checks, check in db.execute(query):
+    for loop_id, checks, check in db.execute(_flaky_checks(), {"since": now - FLAKY_FOR}):
         if check in checks:
             by_loop[loop_id].append(check)
     for loop_id, checks in by_loop.items():
         yield loop_id, Signal.FLAKY, Finding(figure=len(checks), check=checks[0])
+
+
+@cache
+def _flaky_checks() -> sa.Executable:
+    saw_it = loops.alias("saw_it")
+    return (
+        sa.select(loops.c.id, loops.c.checks, flaky_tests.c.check)
+        .join_from(flaky_tests, saw_it)
+        .join(loops, (loops.c.repo == saw_it.c.repo) & (loops.c.url == saw_it.c.url))
+        .where(flaky_tests.c.failed_at > _SINCE)
+        .order_by(flaky_tests.c.check)
+    )
 
 
 def _unreachable(db: sa.Connection, now: datetime, outages: Mapping[str, Outage]) -> Found:

@@ -5,7 +5,7 @@ import sys
 
 import structlog
 
-from tests.bench import dashboards, pages, runs, scale, worst
+from tests.bench import dashboards, github_limit, many_repos, pages, runs, scale, worst
 from tests.bench.rig import Rig
 from tests.support.servers import Postgres, Redis
 
@@ -23,6 +23,9 @@ TARGETS = {  # the least and the most
     scale.scrape: (0, 1),
     dashboards.slowest_query: (0, 2),
     pages.large_change: (0, 1),
+    many_repos.many_repositories: (0, 60),
+    many_repos.commit_on_main: (0, 5),
+    github_limit.github_requests: (0, 2500),
     scale.start_up: (0, 0.4),
 }
 

@@ -95,7 +95,7 @@ def _postgres(rig):
 def many_repositories(rig):
     """seconds at worst from a push to its run, with 1,000 repositories and 2,000 open changes"""
     paths = seed(rig, 1000)
-    worker, postgres = psutil.Process(rig.start("worker").pid), _postgres(rig)
+    worker, postgres = psutil.Process(rig.start("worker").child.pid), _postgres(rig)
     began = datetime.now(UTC)
     polled = sa.text("SELECT count(*) FROM marks WHERE name LIKE 'round %' AND at > :t")
     eventually(lambda: rig.rows(polled.bindparams(t=began)) == [(len(paths),)], 600, every=1)
@@ -126,7 +126,9 @@ def add_commit(bare, *paths):
     """Commits new content for these files on `main` of a bare repository."""
     stream = f"commit refs/heads/main\ncommitter Dana <d@example.com> {int(time.time())} +0000\n"
     stream += "data 4\nWork\nfrom refs/heads/main^0\n"
-    stream += "".join(f"M 644 inline {one}\ndata 16\n{random.randbytes(8).hex()}\n" for one in paths)
+    stream += "".join(
+        f"M 644 inline {one}\ndata 16\n{random.randbytes(8).hex()}\n" for one in paths
+    )
     command = ["git", "-C", bare.path, "fast-import", "--quiet"]
     subprocess.run(command, input=stream, text=True, check=True)
 

@@ -5,10 +5,12 @@ It also decides when a repository is unreachable, and when it is back.
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
+
+import sqlalchemy as sa
 
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.faults import Party
@@ -38,9 +40,6 @@ T = TypeVar("T")
 class Place(NamedTuple):
     name: str
     url: str
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.url}"
 
 
 class _Lending(Deadline):
@@ -76,18 +75,15 @@ class RepoPoller:
 
     def start_due(self) -> None:
         self._busy = {place: one for place, one in self._busy.items() if one.is_alive()}
-        with self._service.db.transaction(read_only=True) as db:
-            repos, failing = self._service.fleet(db).repos, outages.every(db)
-            turns, instant = kv.entries_under(db, kv.POLL_TURN), now(db)
-            polled = {
-                key: one.at + _HEAD_START * (one.value != self._id) for key, one in turns.items()
-            }
-            listening = loops.repos_with_events(db) & repos.keys()
-            watched = changes.repos_to_watch(db) | {(name, repos[name].url) for name in listening}
-        others = {(name, repo.url) for name, repo in repos.items()} - watched
-        places = {Place(*one) for one in (watched if self._of_watched else others)}
-        last = {place: polled.get(str(place), _NEVER) for place in places - self._busy.keys()}
         usual = EVERY if self._of_watched else OTHERS_EVERY
+        with self._service.db.transaction(read_only=True) as db:
+            failing = outages.every(db)
+            places = self._maybe_due(db, usual, failing) - self._busy.keys()
+            turns, instant = kv.get_several(db, [_turn_of(*one) for one in places]), now(db)
+        last = dict.fromkeys(places, _NEVER)
+        for place in places:
+            if turn := turns.get(_turn_of(*place)):
+                last[place] = turn.at if turn.value == self._id else turn.at + _HEAD_START
         pauses = {one: failing[one.name].pause if one.name in failing else usual for one in last}
         due = sorted(
             (one for one in last if instant - last[one] >= pauses[one]), key=last.__getitem__
@@ -100,26 +96,48 @@ class RepoPoller:
     def poll(self, place: Place, slot: Slot) -> None:
         with self._service.db.transaction(read_only=True) as db:
             repo = self._service.fleet(db).repo_at(*place)
+            read = kv.get(db, kv.LOOPS_READ + place.name)
+            was_failing = outages.exists(db, place.name)
         if repo:
-            self._poll_fleets(place, repo, slot)
+            if self._poll_fleets(place, repo, read.value if read else None, slot) and was_failing:
+                with self._service.db.transaction() as db:
+                    outages.end(db, [place.name])
         else:  # it has a change that `loopeng run` made
             slot.lend()
             work = partial(reconcile.for_worker, self._service, *place, None, self._deadline)
             self._try(f"checking the changes of {place.name}", work)
 
+    def _maybe_due(
+        self, db: sa.Connection, usual: timedelta, failing: Container[str]
+    ) -> set[Place]:
+        """Returns this poller's repositories, without the healthy ones that were just polled."""
+        repos, recent = self._service.fleet(db).repos, kv.newer_than(db, kv.POLL_TURN, usual)
+
+        def not_recent(places: Iterable[tuple[str, str]]) -> set[Place]:
+            return {
+                Place(*one) for one in places if one[0] in failing or _turn_of(*one) not in recent
+            }
+
+        in_fleet = not_recent((name, repo.url) for name, repo in repos.items())
+        if not (in_fleet or self._of_watched):
+            return set()
+        listening = loops.repos_with_events(db) if in_fleet else ()
+        watched = not_recent(changes.repos_to_watch(db))
+        watched |= {one for one in in_fleet if one.name in listening}
+        return watched if self._of_watched else in_fleet - watched
+
     def _start(self, place: Place, pause: timedelta, slots: Slots) -> None:
         def poll_if_our_turn(slot: Slot) -> None:
             with self._log_of("scheduling polls").catching():
                 with self._service.db.transaction() as db:
-                    is_our_turn = kv.take_turn(
-                        db, f"{kv.POLL_TURN}{place}", pause, self._id, _HEAD_START
-                    )
+                    is_our_turn = kv.take_turn(db, _turn_of(*place), pause, self._id, _HEAD_START)
                 if is_our_turn:
                     self.poll(place, slot)
 
         self._busy[place] = slots.start(poll_if_our_turn, self._deadline)
 
-    def _poll_fleets(self, place: Place, repo: Repo, slot: Slot) -> None:
+    def _poll_fleets(self, place: Place, repo: Repo, read_at: str | None, slot: Slot) -> bool:
+        """Returns whether the repository answered. Its loop files were last read at `read_at`."""
         service, name, listing = self._service, place.name, None
         deadline = _Lending(self._deadline, slot)
 
@@ -127,11 +145,12 @@ class RepoPoller:
             nonlocal listing
             with slot.lent():
                 listing = mirror_of(service, repo, deadline).list_refs(repo.branch)
-            loop_sync.refresh(service, *place, listing, deadline)
+            if listing.base.commit != read_at:
+                loop_sync.refresh(service, *place, listing, deadline)
 
         if (unread := self._try(f"reading {name}", read)) or not listing:
             self._record_failure(name, unread, is_unread=True)
-            return
+            return False
         errors = []
         if self._of_watched:
             find_events = partial(events.poll, service, name, listing, deadline)
@@ -140,8 +159,7 @@ class RepoPoller:
             errors.append(self._try(f"polling {name}", find_events))
         if failure := next(filter(_is_repositorys, errors), None):
             self._record_failure(name, failure, is_unread=False)
-        else:
-            self._record_success(name)
+        return not failure
 
     def _try(self, what: str, work: Callable[[], None]) -> LoopengError | None:
         """Logs any failure, and returns one that is not a bug."""
@@ -163,12 +181,9 @@ class RepoPoller:
         if is_unread and outage.is_confirmed:
             loop_sync.mark_unread(self._service, name, error)
 
-    def _record_success(self, name: str) -> None:
-        with self._service.db.transaction(read_only=True) as db:
-            was_failing = outages.exists(db, name)
-        if was_failing:
-            with self._service.db.transaction() as db:
-                outages.end(db, [name])
+
+def _turn_of(name: str, url: str) -> str:
+    return f"{kv.POLL_TURN}{name} {url}"
 
 
 def _is_repositorys(error: LoopengError | None) -> bool:

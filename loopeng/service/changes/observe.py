@@ -41,13 +41,16 @@ class _Finding:
     conflicts: bool = False
 
 
-def refresh(service: Service, change: Change, source: Source) -> Change:
-    """Records what has happened to an open change, and returns the change as it then is."""
+def refresh(service: Service, change: Change, source: Source, has_diff: bool = False) -> Change:
+    """Records what has happened to an open change, and returns the change as it then is.
+
+    `has_diff` says that its diff is known to be stored, which saves a query.
+    """
     pull = source.forge.pull(change.pull) if change.pull else None
     has_ended = pull is not None and pull.state is not PullState.OPEN
     if has_ended or source.listing.tip(change.branch) != change.tip:
         source = source.refetched()  # the listing may be older than the change or the forge's reply
-    elif source.base.commit == change.base_seen and _has_diff(service, change):
+    elif source.base.commit == change.base_seen and (has_diff or _has_diff(service, change)):
         return change
     with staging_for(source.mirror, "") as staging:
         is_open = unpack(service, change, staging)

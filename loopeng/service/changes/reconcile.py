@@ -26,20 +26,21 @@ from loopeng.domain.change import (
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.faults import Trouble
 from loopeng.domain.fleet import Repo
-from loopeng.domain.run import Trigger
+from loopeng.domain.run import Level, Trigger
 from loopeng.domain.work_sources import mentions_loop
 from loopeng.forges.base import CiState
 from loopeng.forges.registry import forge_for
 from loopeng.service.changes import merge, observe, screening, text, transitions
 from loopeng.service.context import Service
 from loopeng.service.source import Source
-from loopeng.store import changes, kv, loops, runs
+from loopeng.store import changes, kv, loops
 from loopeng.store.changes import MergedChange, WatchedChange
 from loopeng.store.database import now
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Listing
 
 _MAX_CI_LOGS = 3
+_ANY_LEVEL = LoopLevel(Level.L2, 0, False)  # the level matters only for a merge without review
 
 
 @dataclass(frozen=True)
@@ -122,27 +123,27 @@ class _Poll:
             if one.change.id in unaffected:
                 one = one._replace(change=replace(one.change, base_seen=source.base.commit))
             has_news = one.change.id in updated
-            if has_news or not _is_at_rest(one, source.listing, source.base.commit):
-                if not (one.change.pull and self._would_wait_in_vain):
-                    with self.catching():
-                        self._of_change(one, source, has_news)
+            is_wanted = has_news or not _is_at_rest(one, source.listing, source.base.commit)
+            if is_wanted and not (one.change.pull and self._has_met_silence):
+                with self.catching():
+                    self._of_change(one, source, has_news)
         with service.db.transaction(read_only=True) as db:
             merged = changes.recently_merged(db, key.repo, key.url)
         observe.find_reverts(service, [m for m in merged if m.target == sample.target], source)
 
     def _of_change(self, watched: WatchedChange, source: Source, has_news: bool) -> None:
-        change = observe.refresh(self.service, watched.change, source)
+        service, instant = self.service, self.instant
+        change = observe.refresh(service, watched.change, source, watched.has_diff)
         if not (has_news or may_need_action(change)):
             return
-        observed, feedback = _observe(self.service, change, source)
-        if revision := _act(self.service, change, source, observed, feedback):
+        observed, feedback = _observe(watched._replace(change=change), source, instant)
+        if revision := _act(service, change, source, observed, feedback, instant):
             self.revisions.append(revision)
-        elif change.pull and not (watched.is_revising or change.lands or observed.issue_is_closed):
-            if forge_reads.is_complete(change, observed, self.instant):
-                self.read.append(change)
+        elif forge_reads.is_complete(change, observed, instant):
+            self.read.append(change)
 
     @property
-    def _would_wait_in_vain(self) -> bool:
+    def _has_met_silence(self) -> bool:
         return any(one.fault and one.fault.trouble is Trouble.SILENT for one in self.errors)
 
     def _is_as_seen(self, opened: Sequence[WatchedChange], merged: Sequence[MergedChange]) -> bool:
@@ -180,11 +181,14 @@ def _is_at_rest(watched: WatchedChange, listing: Listing, base: str) -> bool:
 
 
 def _act(
-    service: Service, change: Change, source: Source, observed: Observed, feedback: dict[str, str]
+    service: Service,
+    change: Change,
+    source: Source,
+    observed: Observed,
+    feedback: dict[str, str],
+    instant: datetime,
 ) -> Revision | None:
-    with service.db.transaction(read_only=True) as db:
-        loop, instant = loops.get(db, change.loop_id), now(db)
-        level = LoopLevel(loop.level, loop.epoch, bool(loop.paused_by or kv.fleet_paused_by(db)))
+    level = _level_of(service, change) if change.lands else _ANY_LEVEL
     action = next_action(change, observed, level, instant)
     if isinstance(action, NeedsReview):  # it may need a revision as well
         _require_review(service, change, action.why)
@@ -206,27 +210,33 @@ def _act(
     return None
 
 
+def _level_of(service: Service, change: Change) -> LoopLevel:
+    with service.db.transaction(read_only=True) as db:
+        loop = loops.get(db, change.loop_id)
+        return LoopLevel(loop.level, loop.epoch, bool(loop.paused_by or kv.fleet_paused_by(db)))
+
+
 def _require_review(service: Service, change: Change, why: str) -> None:
     with service.db.transaction() as db:
         transitions.require_review(service, db, change.id, why)
 
 
-def _observe(service: Service, change: Change, source: Source) -> tuple[Observed, dict[str, str]]:
+def _observe(
+    watched: WatchedChange, source: Source, instant: datetime
+) -> tuple[Observed, dict[str, str]]:
     """Returns the facts for `next_action`, and what to tell the maker about each reason.
 
     The forge is asked only for facts that could alter the action.
     """
-    observed = Observed(source.base.commit)
-    with service.db.transaction(read_only=True) as db:
-        if is_left_alone(change, now(db)):
-            return observed, {}
-        if runs.is_revising(db, change.id):
-            return replace(observed, has_active_run=True), {}
-        item = runs.item_of(db, change.id)
+    change, observed = watched.change, Observed(source.base.commit)
+    if is_left_alone(change, instant):
+        return observed, {}
+    if watched.is_revising:
+        return replace(observed, has_active_run=True), {}
     feedback = {Reason.CONFLICT.key(change.head): f"It conflicted with {change.target}."}
     if not change.pull:
         return observed, feedback
-    if item and item.issue and not source.forge.is_open(item.issue):
+    if watched.issue and not source.forge.is_open(watched.issue):
         return replace(observed, issue_is_closed=True), {}
     ci = source.forge.ci(change.head, str(change.target))
     if (key := Reason.CI.key(change.head)) not in change.handled:

@@ -31,13 +31,14 @@ def pass_unaffected(service: Service, opened: Sequence[Change], source: Source) 
     base, git, by_seen = source.base.commit, source.mirror.git, defaultdict(list)
     for change in opened:
         # A conflict can end, and a person's commits can arrive, in ways that no path shows.
-        if change.base_seen and change.base_seen != base and not change.conflicts:
-            if not change.human_tip and source.listing.tip(change.branch) == change.head:
-                by_seen[change.base_seen].append(change)
+        is_plain = not (change.conflicts or change.human_tip)
+        is_in_place = source.listing.tip(change.branch) == change.head
+        if is_plain and is_in_place and change.base_seen and change.base_seen != base:
+            by_seen[change.base_seen].append(change)
     if not by_seen:
         return set()
     with service.db.transaction(read_only=True) as db:
-        stored = diffs.of_heads(db, [one.id for group in by_seen.values() for one in group])
+        stored = diffs.of_changes(db, [one.id for group in by_seen.values() for one in group])
     passed = []
     for seen, group in by_seen.items():
         if not (new := git_history.summary_of(git, seen, base)):

@@ -136,9 +136,11 @@ def poll_soon(db: sa.Connection, name: str, url: str) -> None:
 def poll(service: Service, name: str, listing: Listing, deadline: Deadline) -> None:
     with service.db.transaction(read_only=True) as db:
         repo, head = service.fleet(db).repos.get(name), kv.get(db, kv.POLLED_HEAD + name)
+        if not (repo and head and (repo.has_api or listing.base.commit != head.value)):
+            return
         until, instant = kv.get(db, kv.POLLED_UNTIL + name), now(db)
         listeners = loops.with_events(db, name)
-    if not (repo and head and until and listeners):
+    if not (until and listeners):
         return
     kinds = {wanted["on"] for loop in listeners for wanted in loop.events}
     if listing.base.commit != head.value:
