@@ -187,15 +187,17 @@ _PAGES = (
     _page(
         "LoopengFleetBudgetSpent",
         Subject.FLEET,
-        f"The fleet's budget for the {w.label('period')} is spent, with {w.SHARE} left,"
-        " so no loop can pay for a model.",
+        f"The fleet's budget for the {w.label('period')} is spent,"
+        + w.if_figure(f" with {w.SHARE} left,")
+        + " so no loop can pay for a model.",
         _FLEET_SPENT,
         details=("period",),
     ),
     _page(
         "LoopengRunawaySpend",
         Subject.FLEET,
-        f"The fleet spent {w.DOLLARS} in the last hour, far more than is usual at this time.",
+        f"The fleet spent {w.if_figure(w.DOLLARS)} in the last hour,"
+        " far more than is usual at this time.",
         # Nightly and weekly loops spend all of their money within an hour. So the last hour is
         # compared with the six hours around the same time, yesterday and a week ago.
         f"{_spent('1h')} > 20",

@@ -61,7 +61,9 @@ class Growth:
 
     def in_range(self, by: str = "") -> str:
         grown = total(f"sum_over_time({self}[$__range])", by)
-        return f"({grown} or 0 * {total(str(self.counter), by)})"
+        # Where nothing has grown, the zero comes from the fewest series that have these labels.
+        known = {"": SCRAPED, "repo, loop": m.OWNERS}.get(by, self.counter)
+        return f"({grown} or 0 * {total(str(known), by)})"
 
     def in_step(self, by: str = "") -> str:
         return total(f"sum_over_time({self}{STEP_AHEAD})", by)

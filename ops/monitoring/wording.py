@@ -27,12 +27,12 @@ def if_label(name: str, text: str, otherwise: str = "") -> str:
 
 
 def if_figure(text: str, otherwise: str = "") -> str:
-    """A query's value is zero when it has no figure."""
-    return _choice(f"gt {VALUE} 0.0", text, otherwise)
+    """A value of zero is no figure. Grafana also expands a summary when there is no value."""
+    return _choice(VALUE, text, otherwise)
 
 
 def if_figure_below(limit: float, text: str, otherwise: str) -> str:
-    return _choice(f"lt {VALUE} {limit:.1f}", text, otherwise)
+    return if_figure(_choice(f"lt {VALUE} {limit:.1f}", text, otherwise), otherwise)
 
 
 def _choice(condition: str, text: str, otherwise: str) -> str:

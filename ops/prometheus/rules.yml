@@ -19,7 +19,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: Beat, the scheduler, {{ if lt .Value 1000000000.0 }}stopped {{ humanizeDuration .Value }} ago{{ else }}has never run{{ end }}, so no scheduled run starts.
+          summary: Beat, the scheduler, {{ if .Value }}{{ if lt .Value 1000000000.0 }}stopped {{ humanizeDuration .Value }} ago{{ else }}has never run{{ end }}{{ else }}has never run{{ end }}, so no scheduled run starts.
           runbook: ops/runbooks/LoopengBeatStopped.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengBeatStopped'
@@ -33,7 +33,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: No worker is running, so no run starts{{ if gt .Value 0.0 }}. The oldest has waited {{ humanizeDuration .Value }}.{{ else }} and no repository is polled.{{ end }}
+          summary: No worker is running, so no run starts{{ if .Value }}. The oldest has waited {{ humanizeDuration .Value }}.{{ else }} and no repository is polled.{{ end }}
           runbook: ops/runbooks/LoopengNoWorkers.md
           url: '{{ .ExternalLabels.loopeng_url }}/workers'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengNoWorkers'
@@ -44,7 +44,7 @@ groups:
           severity: page
           period: ''
         annotations:
-          summary: The fleet's budget for the {{ .Labels.period }} is spent, with {{ humanizePercentage .Value }} left, so no loop can pay for a model.
+          summary: The fleet's budget for the {{ .Labels.period }} is spent,{{ if .Value }} with {{ humanizePercentage .Value }} left,{{ end }} so no loop can pay for a model.
           runbook: ops/runbooks/LoopengFleetBudgetSpent.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengFleetBudgetSpent'
@@ -57,7 +57,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: The fleet spent {{ printf "%.2f" .Value }} dollars in the last hour, far more than is usual at this time.
+          summary: The fleet spent {{ if .Value }}{{ printf "%.2f" .Value }} dollars{{ end }} in the last hour, far more than is usual at this time.
           runbook: ops/runbooks/LoopengRunawaySpend.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRunawaySpend'
@@ -71,7 +71,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "At this rate the fleet's budget will run out before the {{ .Labels.period }} ends{{ if gt .Value 0.0 }}: {{ humanizePercentage .Value }} is left{{ end }}."
+          summary: "At this rate the fleet's budget will run out before the {{ .Labels.period }} ends{{ if .Value }}: {{ humanizePercentage .Value }} is left{{ end }}."
           runbook: ops/runbooks/LoopengFleetBudgetLow.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengFleetBudgetLow'
@@ -85,7 +85,7 @@ groups:
           severity: ticket
           cause: ''
         annotations:
-          summary: 'The worker {{ .Labels.worker }} of the pool {{ .Labels.pool }} takes no runs: it {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Value 0.0 }}. Its home has {{ humanize1024 .Value }}B free{{ end }}.'
+          summary: 'The worker {{ .Labels.worker }} of the pool {{ .Labels.pool }} takes no runs: it {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Value }}. Its home has {{ humanize1024 .Value }}B free{{ end }}.'
           runbook: ops/runbooks/LoopengWorkerSick.md
           url: '{{ .ExternalLabels.loopeng_url }}/workers'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengWorkerSick'
@@ -98,7 +98,7 @@ groups:
           severity: ticket
           cause: ''
         annotations:
-          summary: The model provider {{ .Labels.provider }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Value 0.0 }}, which stops {{ printf "%.0f" .Value }} of the loops{{ end }}.
+          summary: The model provider {{ .Labels.provider }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Value }}, which stops {{ printf "%.0f" .Value }} of the loops{{ end }}.
           runbook: ops/runbooks/LoopengProviderFailing.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengProviderFailing'
@@ -113,7 +113,7 @@ groups:
           cause: ''
           repos: ''
         annotations:
-          summary: The host {{ .Labels.host }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Value 0.0 }}, for {{ printf "%.0f" .Value }} of its {{ .Labels.repos }} repositories{{ end }}.
+          summary: The host {{ .Labels.host }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Value }}, for {{ printf "%.0f" .Value }} of its {{ .Labels.repos }} repositories{{ end }}.
           runbook: ops/runbooks/LoopengHostUnreachable.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengHostUnreachable'
@@ -129,7 +129,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: The pool {{ .Labels.pool }} has no worker that takes runs{{ if gt .Value 0.0 }}, and a run has waited {{ humanizeDuration .Value }}{{ end }}.
+          summary: The pool {{ .Labels.pool }} has no worker that takes runs{{ if .Value }}, and a run has waited {{ humanizeDuration .Value }}{{ end }}.
           runbook: ops/runbooks/LoopengPoolHasNoWorker.md
           url: '{{ .ExternalLabels.loopeng_url }}/workers'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengPoolHasNoWorker'
@@ -142,7 +142,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: A run has waited {{ if gt .Value 0.0 }}{{ humanizeDuration .Value }}{{ else }}more than ten minutes{{ end }} for a slot in the pool {{ .Labels.pool }}.
+          summary: A run has waited {{ if .Value }}{{ humanizeDuration .Value }}{{ else }}more than ten minutes{{ end }} for a slot in the pool {{ .Labels.pool }}.
           runbook: ops/runbooks/LoopengQueueWaits.md
           url: '{{ .ExternalLabels.loopeng_url }}/workers'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengQueueWaits'
@@ -155,7 +155,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: The background job {{ .Labels.name }} has not succeeded for {{ if gt .Value 0.0 }}{{ humanizeDuration .Value }}{{ else }}too long{{ end }}.
+          summary: The background job {{ .Labels.name }} has not succeeded for {{ if .Value }}{{ humanizeDuration .Value }}{{ else }}too long{{ end }}.
           runbook: ops/runbooks/LoopengBackgroundJobStopped.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengBackgroundJobStopped'
@@ -174,8 +174,8 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed {{ if gt .Value 0.0 }}{{ printf "%.0f" .Value }}{{ else }}several{{ end }} times in a row{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ . }}{{ end }}{{ end
-            }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed {{ if .Value }}{{ printf "%.0f" .Value }}{{ else }}several{{ end }} times in a row{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ . }}{{ end }}{{ end }}{{ end
+            }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopBroken.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopBroken'
@@ -194,8 +194,8 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails {{ if gt .Value 0.0 }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its runs{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ . }}{{ end
-            }}{{ end }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails {{ if .Value }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its runs{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ . }}{{ end }}{{ end
+            }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopDegraded.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopDegraded'
@@ -214,7 +214,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs {{ if gt .Value 0.0 }}{{ printf "%.1f" .Value }} times{{ else }}twice{{ end }} as much per run as before.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs {{ if .Value }}{{ printf "%.1f" .Value }} times{{ else }}twice{{ end }} as much per run as before.'
           runbook: ops/runbooks/LoopengLoopCostly.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopCostly'
@@ -233,7 +233,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} takes {{ if gt .Value 0.0 }}{{ printf "%.1f" .Value }} times{{ else }}twice{{ end }} as long per run as before.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} takes {{ if .Value }}{{ printf "%.1f" .Value }} times{{ else }}twice{{ end }} as long per run as before.'
           runbook: ops/runbooks/LoopengLoopSlow.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopSlow'
@@ -252,7 +252,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails its gate in {{ if gt .Value 0.0 }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its attempts{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails its gate in {{ if .Value }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its attempts{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopGateShut.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopGateShut'
@@ -271,7 +271,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now needs corrections to {{ if gt .Value 0.0 }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its changes.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now needs corrections to {{ if .Value }}{{ humanizePercentage .Value }}{{ else }}more than usual{{ end }} of its changes.'
           runbook: ops/runbooks/LoopengLoopCorrected.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopCorrected'
@@ -310,8 +310,8 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been stuck{{ if gt .Value 0.0 }} for {{ humanizeDuration .Value }}{{ end }}{{ if .Labels.fault }}: {{ with .Labels.fault }}{{ if eq . "provider" }}the model{{ else if eq . "repository" }}the repository{{ else if eq . "worker" }}the worker{{ else }}{{ . }}{{ end }}{{ end }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else
-            }}fails{{ end }}{{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been stuck{{ if .Value }} for {{ humanizeDuration .Value }}{{ end }}{{ if .Labels.fault }}: {{ with .Labels.fault }}{{ if eq . "provider" }}the model{{ else if eq . "repository" }}the repository{{ else if eq . "worker" }}the worker{{ else }}{{ . }}{{ end }}{{ end }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{
+            end }}{{ end }}.'
           runbook: ops/runbooks/LoopengLoopStuck.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopStuck'
@@ -349,7 +349,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been due{{ if gt .Value 0.0 }} for {{ humanizeDuration .Value }}{{ end }} and has not started.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been due{{ if .Value }} for {{ humanizeDuration .Value }}{{ end }} and has not started.'
           runbook: ops/runbooks/LoopengLoopOverdue.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopOverdue'
@@ -371,7 +371,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: 'The repository {{ .Labels.repo }} has been unreachable{{ if gt .Value 0.0 }} for {{ humanizeDuration .Value }}{{ end }}: its git remote or forge {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}.'
+          summary: 'The repository {{ .Labels.repo }} has been unreachable{{ if .Value }} for {{ humanizeDuration .Value }}{{ end }}: its git remote or forge {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}.'
           runbook: ops/runbooks/LoopengRepoUnreachable.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRepoUnreachable'
@@ -393,7 +393,7 @@ groups:
           fault: ''
           check: ''
         annotations:
-          summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if gt .Value 0.0 }}: {{ printf "%.0f" .Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if .Value }}: {{ printf "%.0f" .Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengRepoFlaky.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRepoFlaky'
@@ -405,7 +405,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "{{ .Labels.repo }}/{{ .Labels.loop }} has spent all or nearly all of today's budget{{ if gt .Value 0.0 }}: {{ humanizePercentage .Value }} is left{{ end }}."
+          summary: "{{ .Labels.repo }}/{{ .Labels.loop }} has spent all or nearly all of today's budget{{ if .Value }}: {{ humanizePercentage .Value }} is left{{ end }}."
           runbook: ops/runbooks/LoopengLoopBudgetSpent.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopBudgetSpent'
@@ -417,7 +417,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and has not merged without review{{ if gt .Value 0.0 }} for {{ humanizeDuration .Value }}{{ else }} since{{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and has not merged without review{{ if .Value }} for {{ humanizeDuration .Value }}{{ else }} since{{ end }}.'
           runbook: ops/runbooks/LoopengLoopDemoted.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengLoopDemoted'
@@ -429,7 +429,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a change that has waited {{ if gt .Value 0.0 }}{{ humanizeDuration .Value }}{{ else }}three days{{ end }} for a review.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a change that has waited {{ if .Value }}{{ humanizeDuration .Value }}{{ else }}three days{{ end }} for a review.'
           runbook: ops/runbooks/LoopengChangeUnreviewed.md
           url: '{{ .ExternalLabels.loopeng_url }}/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengChangeUnreviewed'

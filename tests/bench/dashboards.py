@@ -5,6 +5,7 @@ import re
 import time
 
 import httpx
+import psutil
 
 from loopeng.cli.demo.scripted import scripted_model
 from ops.monitoring import recorded
@@ -46,9 +47,12 @@ def slowest_query(rig):
     for end in range(now, now - 8 * DAY, -BLOCK):
         prometheus.add(history_of(series, end, now))
     with prometheus:
+        server, cpu = psutil.Process(prometheus.process.pid), []
 
         def timed(path, **parameters):
+            before = sum(server.cpu_times()[:2])
             [took] = medians(lambda: prometheus.api(path, **parameters), times=3)
+            cpu.append((sum(server.cpu_times()[:2]) - before) / 3)
             return took
 
         panels = {name: timed(path, **ask) for name, path, ask in requests(now)}
@@ -61,6 +65,7 @@ def slowest_query(rig):
     assert (len(runs), min(runs.values()) > 600) == (LOOPS, True)
     name = max(panels, key=panels.get)
     about = f"{name}, of {len(panels)} queries that take {sum(panels.values()):.1f} s together"
+    about += f"; none takes over {max(cpu):.2f} s of CPU"
     return panels[name], f"{about}; the rules take {sum(rules):.1f} s; {len(series)} series"
 
 

@@ -103,13 +103,14 @@ def firing(at, alerts):
     return answer('sum without (alertstate) (ALERTS{alertstate="firing"})', at, samples)
 
 
-def check_alerts(history, *answers, rule_file=RULE_FILE, **options):
+def check_alerts(history, *answers, rule_file=None, **options):
+    rule_file = rule_file or file_of(*RULES.values())
     replay(from_two_replicas(history), *answers, rule_file=rule_file, **options)
 
 
-def file_of(rule):
+def file_of(*rules):
     file = Path("rules.yml")
-    file.write_text(json.dumps({"groups": [{"name": "one", "rules": [rule]}]}))
+    file.write_text(json.dumps({"groups": [{"name": "one", "rules": rules}]}))
     return file
 
 
@@ -299,7 +300,7 @@ def test_an_alert_is_silent_just_before_and_fires_alone_just_after_and_says_why(
         firing(f"{case.minute}m", {alert: case.labels}),
         alert_rule_test=[message(alert, f"{case.minute}m", case.labels, case.summary)],
         # A day of every rule takes promtool ten seconds.
-        rule_file=file_of(RULES[alert]) if case.minute > 24 * 60 else RULE_FILE,
+        rule_file=file_of(RULES[alert]) if case.minute > 24 * 60 else None,
     )
 
 

@@ -93,6 +93,13 @@ def test_grafana_and_prometheus_have_the_same_rules():
         assert rule["annotations"]["summary"] == summary.replace(".Value", ".Values.A.Value")
 
 
+def test_a_summary_uses_its_value_only_if_it_has_one():
+    """Grafana also expands the summary of a rule that returns nothing, and logs each error."""
+    for name, rule in GRAFANA_RULES.items():
+        unguarded = rule["annotations"]["summary"].partition("{{ if .Values.A.Value }}")[0]
+        assert ".Values" not in unguarded, name
+
+
 def test_panels_read_only_what_is_recorded():
     read = re.findall(r"\w+:loopeng_\w+:\w+", json.dumps(DASHBOARDS))
     assert set(read) == {rule["record"] for rule in RECORDINGS if ":max" not in rule["record"]}

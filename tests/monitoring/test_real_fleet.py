@@ -9,6 +9,7 @@ import pytest
 
 from loopeng.service.context import Service
 from loopeng.service.triggers import events
+from ops.monitoring.recorded import COUNTERS
 from tests.monitoring.promtool import promtool
 from tests.monitoring.servers import SCRAPE_SECONDS, Prometheus
 from tests.monitoring.shipped import DASHBOARDS, GRAFANA_RULES, filled, queries
@@ -38,6 +39,7 @@ TIMING_DEPENDENT = {
     "loop/Level and score/score",
     "workers/Beat lag",
     "workers/Whether to scale/Peak busy",
+    "workers/Workers/Free disk",
     "workers/Queue",
     "workers/Wait",
     "workers/Slots/{{pool}} busy",
@@ -116,14 +118,15 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
 
 
 def both_scraped(prometheus, after):
-    """A moment at which both replicas were up to date, and that no scrape can still alter."""
+    """A moment at which both replicas and the recording were up to date, and that is final."""
 
     def settled():
         # On a whole step, or a graph would end short of it.
         moment = int(time.time() - SCRAPE_SECONDS - 2) // STEP * STEP
         fresh = f"timestamp(loopeng_beat_last_tick_timestamp_seconds) > {after}"
-        # The recording needs a moment more.
-        return len(prometheus.query(fresh, time=moment - 2)) == 2 and moment
+        behind = (f"{one.now()} > 0 unless {one.now()} == loop:{one.name}:max" for one in COUNTERS)
+        is_recorded = not any(prometheus.query(query, time=moment) for query in behind)
+        return is_recorded and len(prometheus.query(fresh, time=moment)) == 2 and moment
 
     return eventually(settled)
 

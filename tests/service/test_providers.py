@@ -45,7 +45,8 @@ def test_a_run_that_waits_through_three_firings_is_stuck(
         driver.sql(tables.runs.update().values(scheduled_for=None))
         driver.sql(tables.loops.update().values(next_due=LONG_AGO.replace(year=2020 + firing)))
         schedule.fire_due(service)
-    assert scrape()("loopeng_loop_signal_figure", signal="stuck", cause="silent") is not None
+    labels = {"signal": "stuck", "cause": "silent", "fault": "provider"}
+    assert scrape()("loopeng_loop_signal_figure", **labels) is not None
     driver.notices(after_seconds=70)
     assert "the model openai/scripted is silent" in heard.bodies[0]
     silence.set()

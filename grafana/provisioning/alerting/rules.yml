@@ -64,7 +64,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengBeatStopped
         annotations:
-          summary: Beat, the scheduler, {{ if lt .Values.A.Value 1000000000.0 }}stopped {{ humanizeDuration .Values.A.Value }} ago{{ else }}has never run{{ end }}, so no scheduled run starts.
+          summary: Beat, the scheduler, {{ if .Values.A.Value }}{{ if lt .Values.A.Value 1000000000.0 }}stopped {{ humanizeDuration .Values.A.Value }} ago{{ else }}has never run{{ end }}{{ else }}has never run{{ end }}, so no scheduled run starts.
           runbook: ops/runbooks/LoopengBeatStopped.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-no-workers
@@ -99,7 +99,7 @@ groups:
           url: $LOOPENG_URL/workers
           runbook_url: $LOOPENG_URL/runbooks/LoopengNoWorkers
         annotations:
-          summary: No worker is running, so no run starts{{ if gt .Values.A.Value 0.0 }}. The oldest has waited {{ humanizeDuration .Values.A.Value }}.{{ else }} and no repository is polled.{{ end }}
+          summary: No worker is running, so no run starts{{ if .Values.A.Value }}. The oldest has waited {{ humanizeDuration .Values.A.Value }}.{{ else }} and no repository is polled.{{ end }}
           runbook: ops/runbooks/LoopengNoWorkers.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-fleet-budget-spent
@@ -131,7 +131,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengFleetBudgetSpent
         annotations:
-          summary: The fleet's budget for the {{ .Labels.period }} is spent, with {{ humanizePercentage .Values.A.Value }} left, so no loop can pay for a model.
+          summary: The fleet's budget for the {{ .Labels.period }} is spent,{{ if .Values.A.Value }} with {{ humanizePercentage .Values.A.Value }} left,{{ end }} so no loop can pay for a model.
           runbook: ops/runbooks/LoopengFleetBudgetSpent.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-runaway-spend
@@ -165,7 +165,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengRunawaySpend
         annotations:
-          summary: The fleet spent {{ printf "%.2f" .Values.A.Value }} dollars in the last hour, far more than is usual at this time.
+          summary: The fleet spent {{ if .Values.A.Value }}{{ printf "%.2f" .Values.A.Value }} dollars{{ end }} in the last hour, far more than is usual at this time.
           runbook: ops/runbooks/LoopengRunawaySpend.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-fleet-budget-low
@@ -200,7 +200,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengFleetBudgetLow
         annotations:
-          summary: "At this rate the fleet's budget will run out before the {{ .Labels.period }} ends{{ if gt .Values.A.Value 0.0 }}: {{ humanizePercentage .Values.A.Value }} is left{{ end }}."
+          summary: "At this rate the fleet's budget will run out before the {{ .Labels.period }} ends{{ if .Values.A.Value }}: {{ humanizePercentage .Values.A.Value }} is left{{ end }}."
           runbook: ops/runbooks/LoopengFleetBudgetLow.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-worker-sick
@@ -235,7 +235,7 @@ groups:
           url: $LOOPENG_URL/workers
           runbook_url: $LOOPENG_URL/runbooks/LoopengWorkerSick
         annotations:
-          summary: 'The worker {{ .Labels.worker }} of the pool {{ .Labels.pool }} takes no runs: it {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Values.A.Value 0.0 }}. Its home has {{ humanize1024 .Values.A.Value }}B free{{ end }}.'
+          summary: 'The worker {{ .Labels.worker }} of the pool {{ .Labels.pool }} takes no runs: it {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Values.A.Value }}. Its home has {{ humanize1024 .Values.A.Value }}B free{{ end }}.'
           runbook: ops/runbooks/LoopengWorkerSick.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-provider-failing
@@ -269,7 +269,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengProviderFailing
         annotations:
-          summary: The model provider {{ .Labels.provider }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Values.A.Value 0.0 }}, which stops {{ printf "%.0f" .Values.A.Value }} of the loops{{ end }}.
+          summary: The model provider {{ .Labels.provider }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Values.A.Value }}, which stops {{ printf "%.0f" .Values.A.Value }} of the loops{{ end }}.
           runbook: ops/runbooks/LoopengProviderFailing.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-host-unreachable
@@ -305,7 +305,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengHostUnreachable
         annotations:
-          summary: The host {{ .Labels.host }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if gt .Values.A.Value 0.0 }}, for {{ printf "%.0f" .Values.A.Value }} of its {{ .Labels.repos }} repositories{{ end }}.
+          summary: The host {{ .Labels.host }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}{{ if .Values.A.Value }}, for {{ printf "%.0f" .Values.A.Value }} of its {{ .Labels.repos }} repositories{{ end }}.
           runbook: ops/runbooks/LoopengHostUnreachable.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-pool-has-no-worker
@@ -342,7 +342,7 @@ groups:
           url: $LOOPENG_URL/workers
           runbook_url: $LOOPENG_URL/runbooks/LoopengPoolHasNoWorker
         annotations:
-          summary: The pool {{ .Labels.pool }} has no worker that takes runs{{ if gt .Values.A.Value 0.0 }}, and a run has waited {{ humanizeDuration .Values.A.Value }}{{ end }}.
+          summary: The pool {{ .Labels.pool }} has no worker that takes runs{{ if .Values.A.Value }}, and a run has waited {{ humanizeDuration .Values.A.Value }}{{ end }}.
           runbook: ops/runbooks/LoopengPoolHasNoWorker.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-queue-waits
@@ -376,7 +376,7 @@ groups:
           url: $LOOPENG_URL/workers
           runbook_url: $LOOPENG_URL/runbooks/LoopengQueueWaits
         annotations:
-          summary: A run has waited {{ if gt .Values.A.Value 0.0 }}{{ humanizeDuration .Values.A.Value }}{{ else }}more than ten minutes{{ end }} for a slot in the pool {{ .Labels.pool }}.
+          summary: A run has waited {{ if .Values.A.Value }}{{ humanizeDuration .Values.A.Value }}{{ else }}more than ten minutes{{ end }} for a slot in the pool {{ .Labels.pool }}.
           runbook: ops/runbooks/LoopengQueueWaits.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-background-job-stopped
@@ -410,7 +410,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengBackgroundJobStopped
         annotations:
-          summary: The background job {{ .Labels.name }} has not succeeded for {{ if gt .Values.A.Value 0.0 }}{{ humanizeDuration .Values.A.Value }}{{ else }}too long{{ end }}.
+          summary: The background job {{ .Labels.name }} has not succeeded for {{ if .Values.A.Value }}{{ humanizeDuration .Values.A.Value }}{{ else }}too long{{ end }}.
           runbook: ops/runbooks/LoopengBackgroundJobStopped.md
           dashboard_url: '{{ externalURL }}d/loopeng-workers'
       - uid: loopeng-loop-broken
@@ -450,8 +450,8 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopBroken
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed {{ if gt .Values.A.Value 0.0 }}{{ printf "%.0f" .Values.A.Value }}{{ else }}several{{ end }} times in a row{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ .
-            }}{{ end }}{{ end }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has failed {{ if .Values.A.Value }}{{ printf "%.0f" .Values.A.Value }}{{ else }}several{{ end }} times in a row{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{ . }}{{ end
+            }}{{ end }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopBroken.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-degraded
@@ -491,8 +491,8 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopDegraded
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails {{ if gt .Values.A.Value 0.0 }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its runs{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else
-            }}{{ . }}{{ end }}{{ end }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails {{ if .Values.A.Value }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its runs{{ if .Labels.cause }}: {{ with .Labels.cause }}{{ if eq . "gate_failed" }}no attempt passed the gate{{ else if eq . "conflict" }}the change conflicted with the main branch{{ else if eq . "run_budget" }}the budget of the run was spent{{ else if eq . "shared_budget" }}the budget of the day or the month was spent{{ else if eq . "timeout" }}the run passed its timeout{{ else if eq . "broken_base" }}its setup, a service or a check cannot run at the base{{ else if eq . "agent_asked" }}the agent asked for help{{ else if eq . "invalid" }}its settings are invalid{{ else if eq . "action_required" }}a program, a secret or a permission is missing{{ else if eq . "unavailable" }}something that it depends on did not answer{{ else if eq . "worker_lost" }}its workers died{{ else if eq . "internal" }}loopeng has a bug{{ else }}{{
+            . }}{{ end }}{{ end }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopDegraded.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-costly
@@ -532,7 +532,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopCostly
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs {{ if gt .Values.A.Value 0.0 }}{{ printf "%.1f" .Values.A.Value }} times{{ else }}twice{{ end }} as much per run as before.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} costs {{ if .Values.A.Value }}{{ printf "%.1f" .Values.A.Value }} times{{ else }}twice{{ end }} as much per run as before.'
           runbook: ops/runbooks/LoopengLoopCostly.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-slow
@@ -572,7 +572,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopSlow
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} takes {{ if gt .Values.A.Value 0.0 }}{{ printf "%.1f" .Values.A.Value }} times{{ else }}twice{{ end }} as long per run as before.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} takes {{ if .Values.A.Value }}{{ printf "%.1f" .Values.A.Value }} times{{ else }}twice{{ end }} as long per run as before.'
           runbook: ops/runbooks/LoopengLoopSlow.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-gate-shut
@@ -612,7 +612,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopGateShut
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails its gate in {{ if gt .Values.A.Value 0.0 }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its attempts{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now fails its gate in {{ if .Values.A.Value }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its attempts{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengLoopGateShut.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-corrected
@@ -652,7 +652,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopCorrected
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now needs corrections to {{ if gt .Values.A.Value 0.0 }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its changes.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} now needs corrections to {{ if .Values.A.Value }}{{ humanizePercentage .Values.A.Value }}{{ else }}more than usual{{ end }} of its changes.'
           runbook: ops/runbooks/LoopengLoopCorrected.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-blocked
@@ -733,8 +733,8 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopStuck
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been stuck{{ if gt .Values.A.Value 0.0 }} for {{ humanizeDuration .Values.A.Value }}{{ end }}{{ if .Labels.fault }}: {{ with .Labels.fault }}{{ if eq . "provider" }}the model{{ else if eq . "repository" }}the repository{{ else if eq . "worker" }}the worker{{ else }}{{ . }}{{ end }}{{ end }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ .
-            }}{{ end }}{{ else }}fails{{ end }}{{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been stuck{{ if .Values.A.Value }} for {{ humanizeDuration .Values.A.Value }}{{ end }}{{ if .Labels.fault }}: {{ with .Labels.fault }}{{ if eq . "provider" }}the model{{ else if eq . "repository" }}the repository{{ else if eq . "worker" }}the worker{{ else }}{{ . }}{{ end }}{{ end }} {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end
+            }}{{ else }}fails{{ end }}{{ end }}.'
           runbook: ops/runbooks/LoopengLoopStuck.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-invalid
@@ -814,7 +814,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopOverdue
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been due{{ if gt .Values.A.Value 0.0 }} for {{ humanizeDuration .Values.A.Value }}{{ end }} and has not started.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has been due{{ if .Values.A.Value }} for {{ humanizeDuration .Values.A.Value }}{{ end }} and has not started.'
           runbook: ops/runbooks/LoopengLoopOverdue.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-repo-unreachable
@@ -857,7 +857,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengRepoUnreachable
         annotations:
-          summary: 'The repository {{ .Labels.repo }} has been unreachable{{ if gt .Values.A.Value 0.0 }} for {{ humanizeDuration .Values.A.Value }}{{ end }}: its git remote or forge {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}.'
+          summary: 'The repository {{ .Labels.repo }} has been unreachable{{ if .Values.A.Value }} for {{ humanizeDuration .Values.A.Value }}{{ end }}: its git remote or forge {{ with .Labels.cause }}{{ if eq . "silent" }}is silent{{ else if eq . "down" }}cannot be reached, or answers with errors{{ else if eq . "denied" }}refuses the credentials{{ else if eq . "limited" }}limits the rate of requests{{ else if eq . "missing" }}does not have the repository or its branch{{ else if eq . "no_key" }}has no key on the workers{{ else if eq . "no_credit" }}says that the account has no credit{{ else if eq . "disk_full" }}has run out of disk space{{ else if eq . "cannot_write" }}cannot write files{{ else if eq . "cannot_run" }}cannot run git or its sandbox{{ else if eq . "damaged_cache" }}had a damaged mirror{{ else }}{{ . }}{{ end }}{{ else }}fails{{ end }}.'
           runbook: ops/runbooks/LoopengRepoUnreachable.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-repo-flaky
@@ -900,7 +900,7 @@ groups:
           url: $LOOPENG_URL/
           runbook_url: $LOOPENG_URL/runbooks/LoopengRepoFlaky
         annotations:
-          summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if gt .Values.A.Value 0.0 }}: {{ printf "%.0f" .Values.A.Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
+          summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if .Values.A.Value }}: {{ printf "%.0f" .Values.A.Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengRepoFlaky.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-loop-budget-spent
@@ -933,7 +933,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopBudgetSpent
         annotations:
-          summary: "{{ .Labels.repo }}/{{ .Labels.loop }} has spent all or nearly all of today's budget{{ if gt .Values.A.Value 0.0 }}: {{ humanizePercentage .Values.A.Value }} is left{{ end }}."
+          summary: "{{ .Labels.repo }}/{{ .Labels.loop }} has spent all or nearly all of today's budget{{ if .Values.A.Value }}: {{ humanizePercentage .Values.A.Value }} is left{{ end }}."
           runbook: ops/runbooks/LoopengLoopBudgetSpent.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-loop-demoted
@@ -966,7 +966,7 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengLoopDemoted
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and has not merged without review{{ if gt .Values.A.Value 0.0 }} for {{ humanizeDuration .Values.A.Value }}{{ else }} since{{ end }}.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} had two bad changes, and has not merged without review{{ if .Values.A.Value }} for {{ humanizeDuration .Values.A.Value }}{{ else }} since{{ end }}.'
           runbook: ops/runbooks/LoopengLoopDemoted.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'
       - uid: loopeng-change-unreviewed
@@ -999,6 +999,6 @@ groups:
           url: $LOOPENG_URL/loops/{{ printf "%s/%s" .Labels.repo .Labels.loop | reReplaceAll " " "%20" }}
           runbook_url: $LOOPENG_URL/runbooks/LoopengChangeUnreviewed
         annotations:
-          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a change that has waited {{ if gt .Values.A.Value 0.0 }}{{ humanizeDuration .Values.A.Value }}{{ else }}three days{{ end }} for a review.'
+          summary: '{{ .Labels.repo }}/{{ .Labels.loop }} has a change that has waited {{ if .Values.A.Value }}{{ humanizeDuration .Values.A.Value }}{{ else }}three days{{ end }} for a review.'
           runbook: ops/runbooks/LoopengChangeUnreviewed.md
           dashboard_url: '{{ externalURL }}d/loopeng-loop?var-repo={{ urlquery .Labels.repo }}&var-loop={{ urlquery .Labels.loop }}'

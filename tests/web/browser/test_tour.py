@@ -28,7 +28,8 @@ def test_a_person_runs_watches_and_decides(person, repo, fleet, start, tmp_path,
     dana.check_page()
     dana.press("Uncordon")
     dana.sees("It is ready")
-    for path in ("/", "/loops/shop/fix", "/digest", "/runs/nope", "/inbox"):
+    runbook = "/runbooks/LoopengRepoUnreachable"
+    for path in ("/", "/loops/shop/fix", "/digest", "/runs/nope", runbook, "/inbox"):
         dana.open(path).check_page()
     dana.reject("too blunt")
     dana.sees("Closed the change of shop/fix", "Nothing waits for you")
