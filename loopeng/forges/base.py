@@ -4,14 +4,14 @@ Any method may raise `Unavailable` for a temporary failure, or `ActionRequired` 
 act. It is safe to call it again after either: nothing is created twice.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.event import Event, Failure, Issue
+from loopeng.domain.event import Event, EventKind, Failure, Issue
 from loopeng.workspace.git import NAME
 
 
@@ -182,7 +182,7 @@ class Forge(Protocol):
         """The same for issues."""
         return None
 
-    def events(self, since: datetime) -> list[Event]:
+    def events(self, since: datetime, kinds: Container[str] = tuple(EventKind)) -> list[Event]:
         """New issues, labels and comments, oldest first, with the same keys as their webhooks."""
         return []
 

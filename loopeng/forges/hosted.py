@@ -3,14 +3,14 @@
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar, TypeVar
 from urllib.parse import quote
 
 from loopeng.domain.errors import ActionRequired, Unavailable
-from loopeng.domain.event import Event, Failure, Issue
+from loopeng.domain.event import Event, EventKind, Failure, Issue
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.text import printable
 from loopeng.forges import markdown, payloads
@@ -213,24 +213,23 @@ class Hosted(Forge):
         added = [e for e in self._labels_added(number) if e.label.casefold() == label.casefold()]
         return Labeling(added[-1].id, added[-1].label, added[-1].author) if added else None
 
-    def events(self, since: datetime) -> list[Event]:
+    def events(self, since: datetime, kinds: Container[str] = tuple(EventKind)) -> list[Event]:
         since = since.astimezone(UTC).replace(microsecond=0)  # a forge counts whole seconds
-        if (latest := self.issue_updates()) and all(at < since for at in latest.times.values()):
-            return []
-        # The time is rounded down, so that several polls ask for one address, and its ETag matches.
-        start = since - timedelta(seconds=1)
-        after = f"{start:%Y-%m-%dT%H}:{start.minute // 10}0:00Z"
-        listed = self._list("/issues", payloads.Issue, state="all", since=after)
-        if not (updated := {one.number: one for one in listed if one.updated_at >= start}):
+        if not (updated := {issue.number: issue for issue in self._updated_issues(since)}):
             return []
         found = [event for issue in updated.values() for event in issue.opened(self._repo)]
-        found += self._label_events(list(updated.values()), since)
-        comments = self._list("/issues/comments", payloads.Comment, since=after)
-        for comment in (one for one in comments if one.created_at >= since):
-            number = comment.issue_number
-            issue = updated.get(number) or self._get(f"/issues/{number}", payloads.Issue)
-            found += issue.commented(self._repo, comment)
-        recent = [event for event in found if event.time and event.time >= since]
+        labeled = [issue for issue in updated.values() if issue.labels and issue.is_work]
+        if labeled and EventKind.LABELED in kinds:
+            found += self._label_events(labeled, since)
+        if EventKind.COMMENT in kinds:
+            comments = self._list("/issues/comments", payloads.Comment, since=_before(since))
+            for comment in (one for one in comments if one.created_at >= since):
+                number = comment.issue_number
+                issue = updated.get(number) or self._get(f"/issues/{number}", payloads.Issue)
+                found += issue.commented(self._repo, comment)
+        recent = [
+            event for event in found if event.kind in kinds and event.time and event.time >= since
+        ]
         return sorted(recent, key=lambda event: event.time or since)
 
     def _get(self, path: str, shape: type[T], field: str | None = None) -> T:
@@ -247,6 +246,10 @@ class Hosted(Forge):
                 raise
             self._get("", payloads.Repository)  # raises if the 404 is for the whole repository
             return None
+
+    def _updated_issues(self, since: datetime) -> Iterator[payloads.Issue]:
+        listed = self._list("/issues", payloads.Issue, state="all", since=_before(since))
+        return (issue for issue in listed if issue.updated_at >= since)
 
     def _open_issues(self, query: Mapping[str, str]) -> Iterator[payloads.Issue]:
         listed = self._list("/issues", payloads.Issue, state="open", **query)
@@ -329,3 +332,9 @@ class Hosted(Forge):
     @abstractmethod
     def _labels_added(self, number: int) -> list[payloads.IssueEvent]:
         """Each time that a label was added to an issue, oldest first."""
+
+
+def _before(time: datetime) -> str:
+    """Rounds down, so that several polls ask for one address and its ETag matches."""
+    earlier = time - timedelta(seconds=1)
+    return f"{earlier:%Y-%m-%dT%H}:{earlier.minute // 10}0:00Z"

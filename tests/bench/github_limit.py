@@ -94,8 +94,8 @@ class World:
             self.models = changes.open_in_repo(db, "model", str(model.path))
         self.repos = {}
         for number in range(size):
-            self.repos[f"shop{number}"] = there = github.host(model)
             model.git("remote", "remove", "origin")
+            self.repos[f"shop{number}"] = there = github.host(model)
             there.protect(checks=["ci"])
         forge = {"kind": "github", "api": github.api, "app": {"id": 42, "key": "BENCH_APP_KEY"}}
         entries = {name: {"url": one.url, "forge": forge} for name, one in self.repos.items()}
@@ -149,7 +149,7 @@ class World:
 
 
 def count_an_hour(rig, size, step):
-    """Returns the requests that count, and the number of all, with a poll every `step` seconds."""
+    """Returns the requests that count, the number that renewed tokens, and the number of all."""
     with contextlib.ExitStack() as stack:
         github = stack.enter_context(GitHub())
         for patch in (
@@ -187,7 +187,7 @@ def count_an_hour(rig, size, step):
                 github.counted.clear()
                 github.requests.clear()
         _check_nothing_was_missed(world, size)
-        return github.counted, len(github.requests)
+        return github.counted, len(github.sent("/installation")), len(github.requests)
 
 
 def _check_nothing_was_missed(world, size):
@@ -201,10 +201,11 @@ def _check_nothing_was_missed(world, size):
 
 def github_requests(rig):
     """requests that GitHub would count in an hour, for 200 repositories and 500 pull requests"""
-    whole, _ = count_an_hour(rig, 200, step=150)
-    tenth, sent = count_an_hour(rig.another(), 20, step=25)
+    whole, renewals, _ = count_an_hour(rig, 200, step=150)
+    tenth, _, sent = count_an_hour(rig.another(), 20, step=25)
     kinds = Counter(re.sub(r".*/shop\d+|/[0-9a-f]+\b|/api/v3", "", one.path) for one in whole)
     return max(len(whole), len(tenth) * 10), (
-        f"{len(whole)} with a poll every 150 s ({dict(kinds.most_common(6))}); a tenth of the "
+        f"{len(whole)} with a poll every 150 s ({dict(kinds.most_common(6))}), and the App sends "
+        f"{renewals} more to renew its tokens; a tenth of the "
         f"fleet with a poll every 25 s counts {len(tenth)}, and sends {sent} with the 304s"
     )

@@ -62,7 +62,7 @@ class GitHub(Listener):
         self.app = None
         self.mismatches = []
         self.not_modified = 0
-        self.counted = []  # the requests that count against the rate limit: all but the 304s
+        self.counted = []  # what counts against a token's hourly limit: all but the 304s
         self.lock = threading.RLock()
         self.storage = Storage(host)
         self._folder = Path(tempfile.mkdtemp(prefix="loopeng-test-"))
@@ -117,13 +117,14 @@ class GitHub(Listener):
         assert request.path.startswith(PREFIX)
         if request.path == f"{PREFIX}/rate_limit":  # as a server without limits answers
             return error(404, "Rate limiting is not enabled.")
-        self.counted.append(request)
         path, query = request.path.removeprefix(PREFIX), request.query
         matches = (
             (op, re.fullmatch(op.pattern, f"{request.method} {path}")) for op in self._operations
         )
         operation, blanks = next(((op, m) for op, m in matches if m), (None, None))
         assert operation, "there is no such operation, or the stand-in lacks it"
+        if not operation.name.startswith("apps/"):  # these are sent as the App, with no token
+            self.counted.append(request)
         cursor = query.pop("after", None)  # not described: only a `link` header gives it
         given = operation.arguments(blanks.groupdict() | query) | operation.body(request.body)
         try:
@@ -144,7 +145,7 @@ class GitHub(Listener):
         etag = f'"{digest(content, reply.headers, request.headers["authorization"], pushes)}"'
         if request.headers.get("if-none-match") == etag:
             self.not_modified += 1
-            self.counted.pop()
+            self.counted[:] = (one for one in self.counted if one is not request)
             return Reply(304, b"")
         return Reply(200, content, reply.headers | {"etag": etag})
 

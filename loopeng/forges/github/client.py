@@ -20,7 +20,7 @@ from loopeng.workspace.deadline import Deadline
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _MAX_LOGS = 4
-_LATEST: Query = {"state": "all", "sort": "updated", "direction": "desc", "per_page": "30"}
+_LATEST = {"per_page": "30", "state": "all", "sort": "updated", "direction": "desc"}
 _AGAINST_RULES = {
     "blocked": "the rules of {} block it, for example until it has a required approval",
     "behind": "the rules of {} require its branch to be up to date",
@@ -53,10 +53,11 @@ class Client(Hosted):
         return Permissions(repo.may_push, *self._protection(branch), may_bypass=repo.is_admin)
 
     def pull_updates(self) -> Updates | None:
-        return self._updates("/pulls")  # the list of issues has them too, but may miss a review
+        """The list of issues has pull requests too, but may not show a review as an update."""
+        return self._updates("/pulls", github.Update)
 
     def issue_updates(self) -> Updates | None:
-        return self._updates("/issues")
+        return self._updates("/issues", payloads.Issue)
 
     def failures(self, branch: str) -> list[Event]:
         """Reports Actions by the workflow and not by the job, as its webhook does."""
@@ -72,17 +73,22 @@ class Client(Hosted):
         self, path: str, entry: type[P], field: str | None = None, /, **query: str
     ) -> Iterator[P]:
         # It follows the links, because a long list of issues refuses page numbers.
-        wanted: Query | None = query | {"per_page": "100"}
+        wanted: Query | None = {"per_page": "100"} | query
         seen = set()
         while wanted:
             page, wanted = self._api.page(self._home + path, entry, field, wanted)
             yield from (one for one in page if one.identity not in seen)
             seen |= {one.identity for one in page}
 
-    def _updates(self, path: str) -> Updates:
+    def _updates(self, path: str, entry: type[github.Update | payloads.Issue]) -> Updates:
         """The address never changes, so GitHub answers 304 until there is an update."""
-        page, more = self._api.page(self._home + path, github.Update, query=_LATEST)
+        page, more = self._api.page(self._home + path, entry, query=_LATEST)
         return Updates({one.number: one.updated_at for one in page}, is_whole=not more)
+
+    def _updated_issues(self, since: datetime) -> Iterator[payloads.Issue]:
+        """Asks for the same address as `issue_updates`, and for more pages only if need be."""
+        newest_first = self._list("/issues", payloads.Issue, **_LATEST)
+        return takewhile(lambda issue: issue.updated_at >= since, newest_first)
 
     def _may_send_merge(self, pull: Pull) -> bool:
         """GitHub would let an administrator, or an account on a bypass list, break the rules."""

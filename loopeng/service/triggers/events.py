@@ -149,7 +149,7 @@ def poll(service: Service, name: str, listing: Listing, deadline: Deadline) -> N
     if not repo.forge or (repo.forge.webhook_secret and was_just_polled):
         return
     forge, since = forge_for(repo.url, repo.forge, deadline), datetime.fromisoformat(until.value)
-    found = forge.events(since) if kinds & _OF_ISSUES else []
+    found = forge.events(since, kinds) if kinds & _OF_ISSUES else []
     found += forge.failures(str(listeners[0].branch)) if EventKind.CI_FAILED in kinds else []
     with service.db.transaction() as db:
         retry_queues.add_events(db, name, found)
