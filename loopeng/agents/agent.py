@@ -13,6 +13,10 @@ from loopeng.domain.text import one_line, some
 from loopeng.workspace.environment import Environment
 
 _WARNED_AFTER, _STOPPED_AFTER = 2, 4  # turns in a row that only repeat earlier steps
+_LAST_TURNS = 3
+_FEW_TURNS = (
+    f"You have {_LAST_TURNS} turns left. Your work counts only if the last has no tool call."
+)
 _TRUNCATED = "Error: your reply was too long and was cut off. Say less, and split large edits."
 _UNREADABLE = "Error: that tool call could not be parsed, so it did not run. Make it again."
 # Times and addresses, which differ between two runs of one command.
@@ -29,10 +33,12 @@ class Agent(ModelMaker):
         tools, deadline = Tools(attempt, environment), attempt.worktree.deadline
         chat = Conversation(self._provider, "maker", attempt.records, deadline, tools.schemas)
         chat.add("system", _system_prompt(attempt))
-        chat.add("user", attempt.prompt)
+        chat.add("user", f"{attempt.prompt}\n{attempt.allowance(self._turns)}")
         seen: set[str] = set()
         repeats = 0  # `seen` makes a cycle of several calls count too
-        for _ in range(self._turns):
+        for left in range(self._turns, 0, -1):
+            if left == _LAST_TURNS and self._turns > 3 * _LAST_TURNS:
+                chat.add("user", _FEW_TURNS)
             try:
                 reply = chat.ask()
             except ContextFull:

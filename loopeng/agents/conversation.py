@@ -29,6 +29,10 @@ _NOTE_TOKENS = 40  # the most that the "characters left out" note can add
 class Recorder(Protocol):
     """Where a maker records its messages, spending and approval requests."""
 
+    @property
+    def spent(self) -> Decimal:
+        """What the run has cost so far."""
+
     def add_message(self, role: str, text: str) -> None:
         """Adds to the attempt's transcript."""
 

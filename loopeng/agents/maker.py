@@ -1,7 +1,9 @@
 """The `Maker` interface, with its input and its result."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Protocol
 
 from loopeng.agents import prompts
@@ -12,6 +14,8 @@ from loopeng.domain.change import Closed
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import GaveUp, Level, Rejection
+from loopeng.domain.text import count
+from loopeng.domain.units import show_dollars, show_span
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.memory_files import MemoryFiles
 from loopeng.workspace.process import Finished
@@ -30,11 +34,12 @@ class PromptContext:
     item: Item | None = None
     closed: Sequence[Closed] = ()
     start: str = ""  # explains why the files differ from the base, if they do
+    failures: Sequence[str] = ()  # of the checks that are to be fixed, on those files
 
 
 @dataclass(frozen=True)
 class AttemptContext:
-    """The input of one attempt. Of earlier attempts it has only the reasons for rejection."""
+    """The input of one attempt. It has nothing of an earlier attempt's conversation."""
 
     loop: Loop
     level: Level
@@ -60,6 +65,17 @@ class AttemptContext:
             memory=memory,
             recent_runs=memory.log.splitlines()[-_RUNS_IN_A_PROMPT:],
             rejections=self.rejections,
+        )
+
+    def allowance(self, turns: int) -> str:
+        """The prompt that tells an agent what it may use up."""
+        seconds = self.worktree.deadline.seconds_left
+        return prompts.render(
+            "allowance",
+            attempt=self,
+            turns=count(turns, "turn"),
+            time=show_span(seconds) if seconds < math.inf else None,
+            money=show_dollars(max(Decimal(0), self.loop.budget.run - self.records.spent)),
         )
 
     @property

@@ -1,10 +1,12 @@
 """The built-in agent's tools. An invalid call returns an error to the model, and is not raised."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from string import Template
 from typing import TYPE_CHECKING, NoReturn
 
+from loopeng.agents import edit_hints, output
 from loopeng.agents.maker import AttemptContext, give_up_if_killed
 from loopeng.agents.provider import ToolCall, object_schema, tool
 from loopeng.agents.text_file import TextFile
@@ -12,13 +14,14 @@ from loopeng.domain import shell
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import excerpt
 from loopeng.workspace.environment import Environment
+from loopeng.workspace.process import Output
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 _IN_BASH = 'command -v bash >/dev/null && exec bash -c "$LOOPENG_COMMAND"; eval "$LOOPENG_COMMAND"'
 _COMMAND_SECONDS = 600
-_MAX_OUTPUT_CHARACTERS = 16_000
+_KEPT_OUTPUTS = 10
 
 _BUILT_IN = {
     "bash": (
@@ -55,6 +58,7 @@ class Tools:
         self._attempt = attempt
         self._environment = environment
         self._last_note = ""
+        self._output_numbers = itertools.cycle(range(1, _KEPT_OUTPUTS + 1))
         loop, self._toolbox = attempt.loop, attempt.toolbox
         checks = (check.run for check in loop.gate.values())
         listed = loop.allow.commands
@@ -83,14 +87,20 @@ class Tools:
         if self._allowlist and (why_denied := self._allowlist.why_denied(command)):
             raise ValueError(why_denied)
         env = {"LOOPENG_COMMAND": command}
-        finished = self._environment.run(_IN_BASH, env, timeout=_COMMAND_SECONDS)
+        whole = Output(output.KEPT_BYTES)
+        whole.mask = self._attempt.worktree.secrets.mask
+        finished = self._environment.run(
+            _IN_BASH, env, timeout=_COMMAND_SECONDS, on_output=whole.add
+        )
         if self._environment.session.has_ended:
             give_up_if_killed(finished)
         timed_out = finished.status is None
         ending = f"ended after {_COMMAND_SECONDS} s" if timed_out else f"exit {finished.status}"
+        if finished.killed:
+            ending = f"ended: {finished.killed}"
         if finished.note and (finished.status or finished.note != self._last_note):
             ending, self._last_note = f"{ending}; {finished.note}", finished.note
-        return f"{excerpt(finished.stdout.text, _MAX_OUTPUT_CHARACTERS)}\n[{ending}]".lstrip("\n")
+        return f"{output.shortened(whole, self._keep)}\n[{ending}]".lstrip("\n")
 
     def edit(self, path: str, old: str, new: str) -> str:
         top, memory = self._attempt.worktree.path, self._attempt.memory_files.folder
@@ -100,14 +110,20 @@ class Tools:
             raise ValueError(f"{path} exists; give the text to replace as `old`")
         if old and not file.exists:
             raise ValueError(f"there is no file {path}")
-        if (found := file.text.count(file.plain(old))) != 1:
-            raise ValueError(f"`old` occurs {found} times in {path}, and must occur exactly once")
-        file.write(file.text.replace(file.plain(old), new))
+        if (found := file.text.count(old := file.plain(old))) != 1:
+            hint = (edit_hints.where_found if found else edit_hints.nearest_match)(file.text, old)
+            return (
+                f"Error: `old` occurs {found} times in {path}, and must occur once. {hint}".strip()
+            )
+        file.write(file.text.replace(old, new))
         return f"{'Edited' if file.exists else 'Created'} {path}."
 
     def need_person(self, reason: str) -> NoReturn:
         message = excerpt(reason.strip(), 2000) or "it did not say why"
         raise Halt(Cause.AGENT_ASKED, f"the agent needs a person: {message}")
+
+    def _keep(self, text: str) -> Path:
+        return self._attempt.worktree.share_file(f"output-{next(self._output_numbers)}.txt", text)
 
 
 class CommandAllowlist:

@@ -319,3 +319,4 @@ class Rejection:
     attempt: int
     reason: str
     reflection: str = ""
+    diff: str = ""

@@ -28,13 +28,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def excerpt(text: str, limit: int) -> str:
+def excerpt(text: str, limit: int, cut_before: int = 0) -> str:
     """The start and the end of a text. The end is longer, as programs print results there."""
     if len(text) <= limit:
         return text
     head = limit // 4
     left_out = len(text) - limit
-    return f"{text[:head]}\n[… {left_out} characters left out …]\n{text[head + left_out :]}"
+    number = left_out + cut_before
+    return f"{text[:head]}\n[… {number} characters left out …]\n{text[head + left_out :]}"
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -30,7 +30,9 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     if isinstance(start := verifier.verify_start(journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)
-    prompt_context = PromptContext(known, job.item, job.closed, start)
+    failing = () if job.start else baseline.to_fix
+    failures = [worktree.secrets.mask(check.failure_message) for check in failing]
+    prompt_context = PromptContext(known, job.item, job.closed, start, failures)
     makers = Makers(job, worktree)
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 

@@ -91,10 +91,10 @@ def checks_that_failed(db: sa.Connection, run_ids: Collection[str]) -> dict[str,
 
 
 def rejections(db: sa.Connection, run_id: str) -> list[Rejection]:
-    query = sa.select(attempts.c.number, attempts.c.reason, attempts.c.reflection)
+    query = sa.select(*attempts.c["number", "reason", "reflection", "diff"])
     of_makers = query.filter_by(run_id=run_id, passed=False).where(attempts.c.number > 0)
     rows = db.execute(of_makers.order_by(attempts.c.number))
-    return [Rejection(row.number, row.reason, row.reflection or "") for row in rows]
+    return [Rejection(row.number, row.reason, row.reflection or "", row.diff or "") for row in rows]
 
 
 def add_messages(db: sa.Connection, messages: Iterable[Message]) -> None:

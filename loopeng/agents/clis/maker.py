@@ -80,7 +80,7 @@ class CliMaker(ModelMaker):
         self, attempt: AttemptContext, environment: Environment, proxy: Proxy, port: ProxyPort
     ) -> Finished:
         share = attempt.worktree.share_file
-        prompt = f"{attempt.ground_rules.strip()}\n\n{attempt.prompt}"
+        prompt = "\n".join([attempt.ground_rules, attempt.prompt, attempt.allowance(self._turns)])
         own = {
             "LOOPENG_PROXY": proxy.url,
             "LOOPENG_PROXY_TOKEN": proxy.token,

@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from loopeng.agents.output import readable
 from loopeng.domain.text import excerpt, fenced, one_line, storable
 
 _TEMPLATES = Environment(
@@ -10,7 +11,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {"excerpt": excerpt, "fenced": fenced, "one_line": one_line}
+_TEMPLATES.filters |= {
+    "readable": readable,
+    "excerpt": excerpt,
+    "fenced": fenced,
+    "one_line": one_line,
+}
 
 
 def render(template: str, **values: object) -> str:

@@ -1,5 +1,6 @@
 """Reserves money against every budget at once, before a model is called."""
 
+import math
 import threading
 import time
 from dataclasses import dataclass, field, replace
@@ -40,19 +41,21 @@ class BudgetGuard:
         self._limits = limits | {period: n for period, n in shared.items() if n is not None}
         self._open: dict[int, _Reservation] = {}
         self._lock = threading.Lock()  # an agent CLI's calls may overlap
-        self._spent = Decimal(0)
+        self._longest_call: float | None = None  # in seconds
+        self.spent = Decimal(0)
         if lease.claim.number > 1:
-            self._spent = lease.write(lambda db: ledger.cost_of_run(db, lease.claim.run_id))
+            self.spent = lease.write(lambda db: ledger.cost_of_run(db, lease.claim.run_id))
 
     def reserve(self, ask: CallEstimate, attempt: int) -> tuple[int, Grant]:
         """Reserves a call's worst case. If other calls hold the money, waits for them to settle."""
+        self._lease.hand_back_unless_there_is(2 * (self._longest_call or math.inf))
         silence = Fault(Party.PROVIDER, Trouble.SILENT, ask.provider, ask.model)
         while True:
             with self._lock:
                 self._lease.wait_for(silence)
                 if held := self._lease.write(partial(self._try, ask, attempt, silence)):
                     self._open[held.call] = held
-                    self._spent += held.grant.amount
+                    self.spent += held.grant.amount
                     return held.call, held.grant
                 self._restart_wait()
             self._lease.deadline.sleep(_WAIT_SECONDS)
@@ -62,16 +65,17 @@ class BudgetGuard:
         with self._lock:
             held = self._open.pop(call)
             difference = bill.cost - held.grant.amount if bill else Decimal(0)
-            self._spent += difference
+            self.spent += difference
             if isinstance(result, Trouble):
                 self._lease.wait_for(replace(held.silence, trouble=result))
             elif result is not CallEnd.CUT_OFF:
                 self._restart_wait()
             seconds = time.monotonic() - held.began
+            self._longest_call = max(seconds, self._longest_call or 0)
             self._lease.defer(lambda db: ledger.settle(db, call, bill, result, seconds))
             if difference:
                 self._lease.defer(lambda db: ledger.charge(db, held.payer, difference))
-            return self._spent
+            return self.spent
 
     def _restart_wait(self) -> None:
         self._lease.stop_waiting()
@@ -85,7 +89,7 @@ class BudgetGuard:
         payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
         # Charging the worst case locks the accounts, and usually that amount is granted.
         spent = {period: n - worst for period, n in ledger.charge(db, payer, worst).items()}
-        spent[Period.RUN] = self._spent
+        spent[Period.RUN] = self.spent
         tightest = min(self._limits, key=lambda period: self._limits[period] - spent[period])
         grant = budget.grant(ask, self._limits[tightest] - spent[tightest])
         if grant is None or grant.amount != worst:
@@ -99,7 +103,7 @@ class BudgetGuard:
         return _Reservation(call, payer, grant, silence)
 
     def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
-        shared = Cause.SHARED_BUDGET if self._spent else Cause.NO_BUDGET
+        shared = Cause.SHARED_BUDGET if self.spent else Cause.NO_BUDGET
         return Halt(
             Cause.RUN_BUDGET if period is Period.RUN else shared,
             f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent, and the next "

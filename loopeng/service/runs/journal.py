@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Unpack
 
 import sqlalchemy as sa
@@ -119,6 +120,10 @@ class RunJournal:
     def record_reflection(self, reflection: str) -> None:
         if reflection:
             self._update(reflection=reflection)
+
+    @property
+    def spent(self) -> Decimal:
+        return self._budget.spent
 
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
         return self._budget.reserve(ask, self._attempt)

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.run import Cause, Ending, Halt, Phase, Trigger
 from loopeng.service.context import Service
-from loopeng.service.failures import FailureLog
+from loopeng.service.failures import FailureLog, HandBack
 from loopeng.service.slots import Slot
 from loopeng.service.timeline import Timeline
 from loopeng.store import claims, deliveries, finish_run, steps
@@ -96,6 +96,11 @@ class Lease:
     def stop_waiting(self) -> None:
         self.wait = None
         self.slot.take_back()
+
+    def hand_back_unless_there_is(self, seconds: float) -> None:
+        """Stops the run if its worker will stop sooner. A call that is cut off is paid in full."""
+        if (grace := self._heartbeat.grace) and grace.seconds_left < seconds:
+            raise HandBack
 
     def write(self, work: Callable[[sa.Connection], T], *, even_if_cancelled: bool = False) -> T:
         """Runs `work` in a transaction. Every write for a running run goes through here.
@@ -195,6 +200,7 @@ class Heartbeat:
     def __init__(self, service: Service, database_wait: float = math.inf) -> None:
         self.service = service
         self.database_wait = database_wait  # how many seconds a run waits for the database
+        self.grace: Deadline | None = None  # set once the worker is stopping
         self._held: dict[Claim, Deadline] = {}
         self._lock = threading.Lock()
         self._is_beating = False

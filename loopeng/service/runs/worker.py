@@ -97,7 +97,7 @@ class Worker:
     def stop(self, grace: Deadline) -> None:
         """Claims no more, lets runs finish until `grace` ends, and hands back the rest."""
         with self._lock:
-            self._stopping = True
+            self._stopping, self._heartbeat.grace = True, grace
         if taken := self._slots.taken:
             log.info("stopping, once the current runs end or are handed back", runs=len(taken))
         self._wait(grace)

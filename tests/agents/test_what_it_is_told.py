@@ -1,0 +1,119 @@
+"""A maker is told what loopeng knows, and reads no noise."""
+
+import re
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopeng.agents import edit_hints, output
+from loopeng.domain.run import State
+from loopeng.workspace.deadline import Deadline
+from tests.support.models import DONE, bash
+from tests.support.repos import FIX
+from tests.support.waiting import eventually
+
+NOISY = r"printf '\033[31mexpected right\033[0m\n10%%\r100%%\n'; grep -x right answer"
+
+
+def test_the_first_prompt_has_the_failures_and_the_limits(run, model):
+    maker, limits = {"model": "scripted", "turns": 7}, {"timeout": "10m", "budget": {"run": 2}}
+    run(bash(FIX), DONE, maker=maker, gate={"tests": NOISY}, **limits)
+    prompt = model.prompt(0)
+    assert "`tests` failed with exit status 1: expected right\n100%" in prompt
+    assert "attempt 1 of 3, and it has 7 turns" in prompt
+    assert "The run has $2.00 and 10 min left" in prompt
+
+
+def test_a_later_prompt_has_only_the_last_diff_and_less_money(run, model):
+    wrong = [
+        step for word in ("first", "second") for step in (bash(f"echo {word} > answer"), DONE, DONE)
+    ]
+    run(*wrong, bash(f"grep -x wrong answer && {FIX}"), DONE, budget={"run": "0.5"})
+    assert ("+second" in model.prompt(6), "+first" in model.prompt(6)) == (True, False)
+    assert "The run has $0.49" in model.prompt(6)
+
+
+def test_it_is_warned_before_its_turns_end(run, model):
+    steps = [bash(f"echo {number}") for number in range(7)]
+    run(*steps, bash(FIX), DONE, maker={"model": "scripted", "turns": 10})
+    assert ["3 turns left" in model.prompt(number) for number in (6, 7)] == [False, True]
+
+
+def test_long_output_is_counted_right_and_kept_whole(run, model):
+    def search(request):
+        file = re.search(r"All of it is in (.*)\]", request["messages"][-1]["content"])[1]
+        return bash(f"wc -c < {file}; grep -c '^13000$' {file}")
+
+    run(bash("seq 26449"), search, bash(FIX), DONE)
+    size = sum(len(str(number)) + 1 for number in range(1, 26450))
+    assert f"[… {size - 16_000} characters left out …]" in model.prompt(1)
+    assert model.requests[2]["messages"][-1]["content"].split()[:2] == [str(size), "1"]
+
+
+def test_a_stopping_worker_lets_a_call_finish_and_starts_none_that_may_be_cut_off(
+    driver, loopeng, repo, model
+):
+    def slowly(_):
+        eventually(lambda: not driver.worker.takes_work)
+        grace.limit(5, TimeoutError())
+        threading.Event().wait(2)
+        return bash(FIX)
+
+    model.answers, grace = [slowly, DONE], Deadline()
+    repo.add_loop(maker={"model": "scripted"})
+    loopeng.json("apply", model.fleet)
+    [run] = loopeng.json("trigger", "shop/fix")
+    threading.Thread(target=driver.worker.run_waiting).start()
+    eventually(lambda: model.requests)
+    driver.worker.stop(grace)
+    run = loopeng.show(run)
+    [call] = run["attempts"][0]["calls"]
+    assert (run["state"], len(model.requests)) == (State.QUEUED, 1)
+    assert call["cost_usd"] < call["reserved_usd"]
+
+
+@pytest.mark.parametrize(
+    ("printed", "read"),
+    [
+        ("\x1b[1;31mE\x1b[0m \x1b]8;;file:///a\x07a\x1b]8;;\x07\x1b(B\x1b[m", "E a"),
+        ("1/3\r2/3\r3/3\r\ndone\r\n", "3/3\ndone\n"),
+        ("tests/test_a.py ..s.    [ 50%]\n..F. [100%]\n", "..F. [100%]\n"),
+        ("   ━━━━━━━━━━ 1.2/1.2 MB 3 MB/s\n100%|█████| 9/9\nok", "ok"),
+        ("...\n━━━━━━\n-----\nx = a[50%]", "...\n━━━━━━\n-----\nx = a[50%]"),
+    ],
+)
+def test_noise_is_removed(printed, read):
+    assert output.readable(printed) == read
+
+
+@given(st.text(st.characters(exclude_characters="\x1b\r%█━")))
+def test_plain_text_is_left_alone(text):
+    assert output.readable(text) == text
+
+
+SOURCE = "def one():\n    return total + 1\n\ndef two():\n\treturn total + 1\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "hint"),
+    [
+        ("def two():\n    return total + 1", "line 4:\n```\ndef two():\n\treturn total + 1\n```"),
+        ("return totals + 1", "line 2:\n```\n    return total + 1\n```"),
+    ],
+)
+def test_a_missed_edit_is_shown_the_nearest_lines(old, hint):
+    assert edit_hints.nearest_match(SOURCE, old).endswith(hint)
+
+
+def test_other_misses_of_an_edit():
+    assert edit_hints.nearest_match(SOURCE, "nothing like it") == ""
+    assert "lines 2, 5;" in edit_hints.where_found(SOURCE, "total + 1\n")
+
+
+@given(st.text("ab \n", max_size=30), st.text("ab \n", min_size=1, max_size=10))
+def test_the_nearest_match_is_in_the_file(text, old):
+    assert (
+        edit_hints.nearest_match(text, old).partition("```\n")[2].removesuffix("```")[:-1] in text
+    )
