@@ -6,7 +6,7 @@ from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.maker import AttemptContext, MakerResult
 from loopeng.agents.model_maker import ModelMaker, read_agents_md
-from loopeng.agents.provider import FILTERED, Provider, Reply
+from loopeng.agents.provider import Provider, Reply
 from loopeng.agents.tools import Tools
 from loopeng.domain.run import GaveUp, Level
 from loopeng.domain.text import one_line, some
@@ -43,12 +43,10 @@ class Agent(ModelMaker):
                 reply = chat.ask()
             except ContextFull:
                 raise GaveUp("the task does not fit in the model's context") from None
-            if reply.is_filtered:
-                raise GaveUp(FILTERED)
+            if reply.declined:
+                raise GaveUp(reply.declined)
             if not (steps := _run_tool_calls(reply, tools, chat)):
-                if attempt.loop.level is Level.L1 and not reply.text.strip():
-                    raise GaveUp("the agent's report was empty")
-                return MakerResult(reply.text)
+                return _result(reply, needs_words=attempt.loop.level is Level.L1 or not seen)
             repeats = repeats + 1 if seen.issuperset(steps) else 0
             seen.update(steps)
             if repeats == _WARNED_AFTER:
@@ -56,6 +54,13 @@ class Agent(ModelMaker):
             elif repeats >= _STOPPED_AFTER:
                 raise GaveUp(f"the agent kept repeating itself: {one_line(steps[-1], 200)}")
         raise GaveUp(f"the agent was not done after {self._turns} turns")
+
+
+def _result(reply: Reply, needs_words: bool) -> MakerResult:
+    """A model that has done and said nothing has not found that there is nothing to do."""
+    if needs_words and not reply.text.strip():
+        raise GaveUp("the agent's report was empty")
+    return MakerResult(reply.text)
 
 
 def _system_prompt(attempt: AttemptContext) -> str:

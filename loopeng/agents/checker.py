@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation, Recorder
-from loopeng.agents.provider import FILTERED, Provider, Reply, object_schema, tool
+from loopeng.agents.provider import Provider, Reply, object_schema, tool
 from loopeng.domain.loop import Checker as Settings
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import excerpt
@@ -58,8 +58,8 @@ class Checker:
 
 def _verdict(reply: Reply) -> tuple[bool, str]:
     """Returns whether it passed, and why. A missing, repeated or invalid verdict fails."""
-    if reply.is_filtered:
-        return False, FILTERED
+    if reply.declined:
+        return False, reply.declined
     parsed = [call.parsed or {} for call in reply.calls if call.name == "verdict"]
     if len(parsed) != 1 or not isinstance(passed := parsed[0].get("passed"), bool):
         return False, "the checker gave no verdict that could be read"

@@ -8,7 +8,9 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, Protocol
 
-from loopeng.agents.provider import Message, Provider, Reply, RequestFailed, ToolCall
+from loopeng.agents import reasoning
+from loopeng.agents.failures import FILTERED, Kind, RequestFailed
+from loopeng.agents.provider import Message, Provider, Reply, ToolCall
 from loopeng.domain.budget import Bill, CallEstimate, Grant
 from loopeng.domain.faults import CallEnd, CallResult
 from loopeng.domain.run import Halt, Outcome
@@ -91,14 +93,20 @@ class Conversation:
         try:
             return retry(request, RequestFailed, pause, self.deadline.sleep)
         except RequestFailed as failure:
-            raise ContextFull if failure.too_long else failure.as_error(self.provider) from None
+            if failure.kind is Kind.FILTERED:
+                return Reply("", (), False, None, declined=f"{FILTERED} ({failure})")
+            is_full = failure.kind is Kind.TOO_LONG
+            raise ContextFull if is_full else self.provider.error_for(failure) from None
 
     def _pause_after(
         self, if_error: Iterator[float], if_busy: Iterator[float], failure: RequestFailed
     ) -> float | None:
         """Returns the seconds to wait before the next try, or None to give up."""
-        if failure.too_long:
+        if failure.kind is Kind.TOO_LONG:
             return 0 if self._history.shorten() else None
+        if failure.kind is Kind.NO_FORCED_CALL and self.must_call:
+            self.must_call = False  # the prompt still asks for the call
+            return 0
         # A busy provider's Retry-After is followed any number of times, until the deadline.
         was_told = failure.is_busy and failure.wait is not None
         pause = failure.wait if was_told else next(if_busy if failure.is_busy else if_error, None)
@@ -224,7 +232,8 @@ class History:
     def _forget_thinking(self) -> None:
         """Removes thinking blocks. Claude rejects them once an earlier message has changed."""
         for turn in self._turns[1:]:
-            if turn.messages[0].pop("thinking_blocks", None):
+            for key in turn.messages[0].keys() & reasoning.SIGNED:
+                del turn.messages[0][key]
                 turn.counted = 0
 
 

@@ -8,7 +8,7 @@ from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.maker import AttemptContext, MakerResult
 from loopeng.agents.model_maker import ModelMaker, read_agents_md
-from loopeng.agents.provider import FILTERED, Provider
+from loopeng.agents.provider import Provider
 from loopeng.agents.text_file import TextFile
 from loopeng.domain.errors import Invalid
 from loopeng.domain.run import GaveUp
@@ -42,8 +42,8 @@ class Direct(ModelMaker):
             reply = chat.ask()
         except ContextFull:
             raise GaveUp("the task and its files do not fit in the model's context") from None
-        if reply.is_filtered:
-            raise GaveUp(FILTERED)
+        if reply.declined:
+            raise GaveUp(reply.declined)
         if not files:
             if reply.truncated or not reply.text.strip():
                 raise GaveUp(f"the report was {'cut off' if reply.truncated else 'empty'}")

@@ -1,6 +1,7 @@
 """Sends requests to one model through LiteLLM, after checking that it has a price and a key."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -8,16 +9,16 @@ import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Decimal
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from loopeng.agents import reasoning
+from loopeng.agents.failures import FILTERED, Kind, RequestFailed, classify
 from loopeng.domain.budget import NANODOLLAR, Bill, CallEstimate, Rates
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
-from loopeng.domain.faults import CallEnd, CallResult, Fault, Party, Trouble
+from loopeng.domain.faults import Fault, Party, Trouble
 from loopeng.domain.fleet import ModelEntry, Price
 from loopeng.domain.text import one_line, storable
 from loopeng.workspace.secrets import Secrets
@@ -25,7 +26,6 @@ from loopeng.workspace.secrets import Secrets
 Message = dict[str, Any]
 
 REQUEST_SECONDS = 600
-FILTERED = "the provider's content filter stopped the reply"
 _MAX_REPLY_TOKENS = 16_384
 _DEFAULT_REPLY_TOKENS = 4096  # a small local server rejects a limit above its context
 NO_KEY = "none"  # a local server needs no key, but the client libraries require one
@@ -35,10 +35,7 @@ _RATE = re.compile(
     r"(?:input_cost_per_token|cache_creation_input_token_cost|(?P<output>output_cost_per_"
     r"(?:reasoning_)?token))(?P<long>_above_\d+hr)?(?:_above_(?P<thousands>\d+)k_tokens)?"
 )
-_BUSY = (409, 429, 503, 529)
-# Some providers report their own model's malformed tool call as an error in our request.
-_BAD_CALL = re.compile(r"tool_use_failed|failed to (call a function|parse tool call)", re.I)
-_NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota.*billing", re.I | re.S)
+_VERTEX = ("vertex_ai", "vertex_ai_beta")
 _HARMLESS = ".* on TypedDict class .* `ReadOnly` qualifier"  # a Pydantic warning about LiteLLM
 
 
@@ -64,7 +61,7 @@ class Reply:
     calls: tuple[ToolCall, ...]
     truncated: bool  # it reached `max_tokens`
     bill: Bill | None
-    is_filtered: bool = False  # the model or its provider declined to answer
+    declined: str = ""  # why the model or its provider gave no answer
     reasoning: Message = field(default_factory=dict)  # must be sent back in later requests
 
 
@@ -107,20 +104,21 @@ class Provider:
     def request(
         self, messages: list[Message], tools: Sequence[Message], max_tokens: int, must_call: bool
     ) -> Reply:
-        options = dict(self._options)
+        options, logged = dict(self._options), dict[str, Any]()
         # A cache write costs extra, so ask for one only if the conversation will continue.
         if tools and not must_call and (self.vendor == "anthropic" or "claude" in self.model):
             options["cache_control_injection_points"] = _CACHE_BREAKPOINTS
         try:
             response = litellm().completion(
                 model=self.model,
-                messages=[dict(message) for message in messages],
+                messages=reasoning.to_send(messages),
                 tools=list(tools) or None,
                 tool_choice="required" if must_call else None,
                 drop_params=must_call,  # not every model supports `tool_choice`
                 max_tokens=max_tokens,
                 timeout=REQUEST_SECONDS,
                 max_retries=0,  # each of LiteLLM's retries could be billed with no reservation
+                logger_fn=logged.update,  # the only way to the body of the reply
                 **options,
             )
             choice = response.choices[0]
@@ -132,14 +130,21 @@ class Provider:
             calls,
             truncated=choice.finish_reason == "length",
             bill=self.prices.bill(getattr(response, "usage", None)),
-            is_filtered=choice.finish_reason == "content_filter",
-            reasoning=self._reasoning(choice.message),
+            declined=_why_declined(choice),
+            reasoning=reasoning.of_reply(
+                choice.message, self.vendor, logged.get("original_response")
+            ),
         )
 
-    def _reasoning(self, message: Any) -> Message:
-        """Returns the reasoning to send back. Claude forgets it otherwise, and DeepSeek fails."""
-        name = "reasoning_content" if self.vendor == "deepseek" else "thinking_blocks"
-        return {name: reasoning} if (reasoning := getattr(message, name, None)) else {}
+    def error_for(self, failure: RequestFailed) -> LoopengError:
+        """Returns the error to raise when there will be no more retries."""
+        model, result = self.model, failure.result
+        fault = self.fault(result) if isinstance(result, Trouble) else None
+        if failure.is_transient:
+            remedy = "try again later" if failure.is_busy else "check its endpoint"
+            return Unavailable(f"cannot reach the model {model!r} ({failure}); {remedy}", fault)
+        remedy = "check its name, key and account"
+        return ActionRequired(f"the model {model!r} refused ({failure}); {remedy}", fault)
 
     def _own_key(self) -> str | None:
         """Returns the API key, or None to let LiteLLM read the vendor's usual variable."""
@@ -155,6 +160,10 @@ class Provider:
         return ActionRequired(message, self.fault(Trouble.NO_KEY))
 
     def _endpoint(self) -> dict[str, Any]:
+        if self.vendor in _VERTEX and not importlib.util.find_spec("vertexai"):
+            raise ActionRequired(
+                f"the model {self.model!r} needs a package; install litellm[google]"
+            )
         missing = litellm().validate_environment(self.model)["missing_keys"]
         keys = [name for name in missing if name.endswith("_API_KEY")]
         if keys and not (self.key or self.entry.api_base):
@@ -162,6 +171,8 @@ class Provider:
         options = {
             "client": _anthropic_client() if self.vendor == "anthropic" else None,
             "api_base": self.entry.api_base,
+            # Otherwise Ollama uses a small context, and silently cuts the prompt to fit.
+            "num_ctx": self.entry.context if self.vendor.startswith("ollama") else None,
             "api_key": self.key or (NO_KEY if keys else None),
         }
         return {name: value for name, value in options.items() if value}
@@ -175,6 +186,12 @@ def _vendor(model: str) -> str:
             f"the model {model!r} is unknown; write it as PROVIDER/MODEL, "
             "or define it under `models` in the fleet file"
         ) from None
+
+
+def _why_declined(choice: Any) -> str:
+    if refusal := getattr(choice.message, "refusal", None):
+        return f"the model refused: {one_line(storable(refusal), 500)}"
+    return FILTERED if choice.finish_reason == "content_filter" else ""
 
 
 def _calls(made: Sequence[Any]) -> tuple[ToolCall, ...]:
@@ -245,75 +262,25 @@ def _cost(price: Price, read: int, written: int, details: Any) -> Decimal:
     return max(cost, Decimal(0)).scaleb(-6).quantize(NANODOLLAR, ROUND_CEILING)
 
 
-class RequestFailed(Exception):
-    """A failed model request. It knows whether it may be billed, and whether to retry it."""
-
-    def __init__(
-        self, detail: str, status: int | None, too_long: bool = False, wait: float | None = None
-    ) -> None:
-        super().__init__(detail)
-        self.status = status  # None if no connection was made
-        self.too_long = too_long
-        self.wait = wait  # the seconds that the provider asked for
-
-    @property
-    def is_transient(self) -> bool:
-        if self.wait is None and _NO_CREDIT.search(str(self)):  # "no credit" is also a 429
-            return False
-        return self.status is None or self.status in (408, *_BUSY) or self.status >= 500
-
-    @property
-    def is_busy(self) -> bool:
-        return self.is_transient and self.status in _BUSY
-
-    @property
-    def may_be_billed(self) -> bool:
-        """Whether it may have cost money. After a timeout or a crash the model may have run."""
-        return self.is_transient and self.status is not None and not self.is_busy
-
-    @property
-    def result(self) -> CallResult:
-        if self.is_transient:
-            return {408: Trouble.SILENT, 429: Trouble.LIMITED}.get(self.status or 0, Trouble.DOWN)
-        if self.status == 402 or _NO_CREDIT.search(str(self)):
-            return Trouble.NO_CREDIT
-        return Trouble.DENIED if self.status in (401, 403) else CallEnd.INVALID
-
-    def as_error(self, provider: Provider) -> LoopengError:
-        """Returns the error to raise when there will be no more retries."""
-        model, result = provider.model, self.result
-        fault = provider.fault(result) if isinstance(result, Trouble) else None
-        if self.is_transient:
-            message = f"cannot reach the model {model!r} ({self}); check its endpoint"
-            return Unavailable(message, fault)
-        remedy = "check its name, key and account"
-        return ActionRequired(f"the model {model!r} refused ({self}); {remedy}", fault)
-
-
 def _explain(error: Exception) -> RequestFailed:
-    """Converts any LiteLLM exception to a `RequestFailed`."""
-    # LiteLLM reports a refused connection as a 500. Only the cause shows that nothing was sent.
-    for cause in _causes(error):
-        if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
-            return RequestFailed(f"no connection: {one_line(str(cause))}", None)
-    detail = re.sub(r"^(litellm\.\w+: *|\w+Error: *|\w+Exception *- *)+", "", str(error))
-    detail = Secrets.of_worker().mask(detail)  # some providers quote a rejected key
-    return RequestFailed(
-        one_line(detail),
-        500 if _BAD_CALL.search(detail) else getattr(error, "status_code", None) or 500,
-        too_long=isinstance(error, litellm().ContextWindowExceededError),
-        wait=retry_after(getattr(error, "litellm_response_headers", None) or {}),
-    )
+    """Classifies by the provider's own reply. LiteLLM turns many failures into a status of 500."""
+    import httpx
 
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Returns the seconds in the `Retry-After` header, which holds a number or a date."""
-    asked = headers.get("retry-after", "").strip()
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", asked):
-        return float(asked)
-    with contextlib.suppress(ValueError, TypeError):
-        return (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
-    return None
+    mask, causes = Secrets.of_worker().mask, list(_causes(error))  # a rejected key may be quoted
+    for cause in causes:
+        if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
+            return RequestFailed(f"no connection: {cause}", Kind.NO_CONNECTION)
+    if replies := [one.response for one in causes if isinstance(one, httpx.HTTPStatusError)]:
+        failure = classify(replies[-1].status_code, mask(replies[-1].text), replies[-1].headers)
+    elif any(isinstance(cause, ImportError) for cause in causes):
+        failure = RequestFailed(f"a package is not installed: {causes[-1]}", Kind.INVALID)
+    else:
+        detail = re.sub(r"^(litellm\.\w+: *|\w+Error: *|\w+Exception *- *)+", "", str(error))
+        failure = classify(getattr(error, "status_code", None) or 500, mask(detail))
+    # LiteLLM knows many more servers' words for this.
+    if isinstance(error, litellm().ContextWindowExceededError):
+        failure.kind = Kind.TOO_LONG
+    return failure
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

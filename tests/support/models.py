@@ -16,8 +16,8 @@ def verdict(passed, reasons="because"):
     return tool("verdict", passed=passed, reasons=reasons)
 
 
-def failure(status, message="no", **headers):
-    error = {"message": message, "type": "error"}
+def failure(status, message="no", fields=None, **headers):
+    error = {"message": message, "type": "error", **(fields or {})}
     return {"status": status, "headers": headers, "type": "error", "error": error}
 
 
@@ -40,6 +40,7 @@ def as_anthropic(request, answer):
         content += [
             {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": given}
         ]
+    content = answer.get("blocks", content)
     stop = "tool_use" if "tool_calls" in answer else "end_turn"
     usage = {"input_tokens": len(json.dumps(request)) // 4, "output_tokens": 20}
     return {

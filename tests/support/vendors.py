@@ -27,6 +27,7 @@ class Answer:
     status: int = 200
     headers: dict = field(default_factory=dict)
     before_usage: object = None  # called before the usage is sent; true breaks the stream
+    error_event: dict | None = None  # the whole of a stream with status 200, which is not billed
 
 
 class Vendor:
@@ -96,6 +97,9 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             if answer.status != 200:
                 self.whole(answer, {"error": {"type": "error", "message": answer.text}})
+                return
+            if answer.error_event:
+                self.stream(answer, [answer.error_event], [])
                 return
             spoken = _FORMATS[self.path.partition("?")[0]](
                 request, answer, *vendor.charge(request, answer)

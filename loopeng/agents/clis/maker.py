@@ -12,12 +12,13 @@ from ruamel.yaml import YAML
 from loopeng.agents.clis.formats import FORMATS
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
+from loopeng.agents.failures import FILTERED, Kind
 from loopeng.agents.maker import AttemptContext, MakerResult, give_up_if_killed
 from loopeng.agents.model_maker import ModelMaker
 from loopeng.agents.provider import Provider
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import AgentCli
-from loopeng.domain.run import NOT_RUNNABLE
+from loopeng.domain.run import NOT_RUNNABLE, GaveUp
 from loopeng.domain.text import count, one_line
 from loopeng.workspace.environment import Environment
 from loopeng.workspace.process import Finished
@@ -108,8 +109,10 @@ class CliMaker(ModelMaker):
                 f"the agent {self._agent!r} could not start ({output}); install what is missing"
             )
         failure = meter.failure
+        if failure and failure.kind is Kind.FILTERED:
+            raise GaveUp(f"{FILTERED} ({failure})")
         if failure and (not meter.answers or (finished.status and failure.is_transient)):
-            raise failure.as_error(self._provider)
+            raise self._provider.error_for(failure)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
         exited = f"{self._agent} exited {finished.status}"

@@ -9,8 +9,9 @@ from decimal import Decimal
 
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmeterable, Usage
+from loopeng.agents.failures import RequestFailed
 from loopeng.agents.maker import AttemptContext
-from loopeng.agents.provider import Provider, RequestFailed, litellm
+from loopeng.agents.provider import Provider, litellm
 from loopeng.domain.budget import Bill
 from loopeng.domain.faults import CallEnd
 from loopeng.domain.run import GaveUp
@@ -41,6 +42,7 @@ class Call:
     request: Json
     outline: Outline
     parsed: ParsedReply = field(default_factory=ParsedReply)
+    failure: RequestFailed | None = None  # an error that came within a reply with status 200
 
 
 class Meter:
@@ -91,6 +93,7 @@ class Meter:
         with self._lock:
             if not self._open.pop(call.id, None):
                 return
+            failure = call.failure or failure
             bill = self._bill(call.parsed.usage) if call.parsed.usage else None
             if not bill and failure and not failure.may_be_billed:
                 bill = _FREE

@@ -15,14 +15,8 @@ import httpx
 
 from loopeng.agents.clis.formats.base import ApiFormat, Json, Unmeterable
 from loopeng.agents.clis.meter import Call, Meter
-from loopeng.agents.provider import (
-    NO_KEY,
-    REQUEST_SECONDS,
-    Provider,
-    RequestFailed,
-    litellm,
-    retry_after,
-)
+from loopeng.agents.failures import Kind, RequestFailed, classify, is_error_event
+from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider, litellm
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
@@ -30,7 +24,6 @@ from loopeng.workspace.sandbox.proxy_port import ProxyPort
 from loopeng.workspace.secrets import Secrets
 
 _MAX_REQUEST_BYTES = 32 * 2**20
-_INVALID_REQUEST = (400, 413, 422)  # the CLI may fix these, as by shortening its conversation
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _CONNECT_SECONDS = 30
 _MCP_VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
@@ -71,15 +64,11 @@ class Upstream:
             ) as response:
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise RequestFailed(f"no connection: {one_line(str(error))}", None) from None
+            raise RequestFailed(f"no connection: {error}", Kind.NO_CONNECTION) from None
         except httpx.HTTPError as error:
             why = self.mask(one_line(str(error) or type(error).__name__))
-            status = 408 if isinstance(error, httpx.TimeoutException) else 502
-            raise RequestFailed(f"the connection broke: {why}", status) from None
-
-    def failure(self, response: httpx.Response) -> RequestFailed:
-        detail = one_line(self.mask(response.text)) or f"status {response.status_code}"
-        return RequestFailed(detail, response.status_code, wait=retry_after(response.headers))
+            kind = Kind.SILENT if isinstance(error, httpx.TimeoutException) else Kind.BROKEN
+            raise RequestFailed(f"the connection broke: {why}", kind) from None
 
 
 def _variable(*names: str) -> str:
@@ -142,7 +131,7 @@ class Proxy:
             for line in _lines(response):
                 is_event = line.startswith(b"data:")
                 handler.send(b"data:" + self._parse_event(call, line[5:]) if is_event else line)
-            self._meter.end(call)
+            self._end(call, None)
             handler.send(b"")
             return
         body, failure = response.read(), None
@@ -150,19 +139,26 @@ class Proxy:
             body = self._parse_event(call, body)
         else:
             body = self._upstream.mask(response.text).encode()
-            failure = self._upstream.failure(response)
-        self._meter.end(call, failure)
-        if failure and not failure.is_transient and failure.status not in _INVALID_REQUEST:
-            raise failure.as_error(self._provider)
+            failure = classify(response.status_code, body.decode(), response.headers)
+        self._end(call, failure, is_unknown_address=response.status_code == 404)
         handler.reply(response.status_code, body, headers)
+
+    def _end(
+        self, call: Call, failure: RequestFailed | None, is_unknown_address: bool = False
+    ) -> None:
+        """Raises if no request can work. The CLI may fix another failure, as by shortening."""
+        self._meter.end(call, failure := failure or call.failure)
+        if failure and (is_unknown_address or failure.kind in (Kind.DENIED, Kind.NO_CREDIT)):
+            raise self._provider.error_for(failure)
 
     def _parse_event(self, call: Call, data: bytes) -> bytes:
         """Parses one event of the reply, and returns it with the key masked in any error."""
         # An event that cannot be parsed gives no usage, so the call costs what was reserved.
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             event = json.loads(data)
-            if event.get("type") == "error" or event.get("response", event).get("error"):
+            if is_error_event(event):
                 data = self._upstream.mask(data.decode()).encode()
+                call.failure = classify(200, data.decode())
             self._api.parse_event(event, call.parsed)
         self._meter.record_usage(call)  # now, before the CLI can send its next request
         return data

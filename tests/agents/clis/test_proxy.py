@@ -214,3 +214,17 @@ def test_a_run_that_is_cancelled_ends_its_agent_in_mid_call(calls, vendor, start
     has_ended.set()
     assert not processes_with(mark)
     assert run["cost_usd"] == ledger(run)[0]["reserved_usd"]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+        {"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded"}}},
+    ],
+)
+def test_a_stream_that_ends_in_a_busy_error_is_free(calls, vendor, event):
+    wire = "messages" if event["type"] == "error" else "responses"
+    vendor.answers = [Answer(error_event=event), Answer("Done.")]
+    run = calls(wire, *[ask(wire, stream=True)] * 2)
+    assert [call["cost_usd"] > 0 for call in run["attempts"][0]["calls"]] == [False, True]
