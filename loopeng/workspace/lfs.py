@@ -109,7 +109,7 @@ def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dic
     staging.hold(use_lock(cache))
 
     def missing() -> dict[str, Pointer]:
-        return {path: one for path, one in pointers.items() if not (cache / one.oid).exists()}
+        return {path: one for path, one in pointers.items() if not _is_cached(one, cache)}
 
     if missing():
         with files.lock(fetch_lock(cache), staging.git.deadline):
@@ -121,6 +121,17 @@ def fetch(tree: Tree, origin: Origin, fetcher: Fetcher, staging: Staging) -> dic
                         raise
     cache.touch()  # the least recently used cache is removed first
     return {path: LfsFile(pointer, cache / pointer.oid) for path, pointer in pointers.items()}
+
+
+def _is_cached(pointer: Pointer, cache: Path) -> bool:
+    """A damaged file counts as missing. Each is hashed only once, unless it changes."""
+    path = cache / pointer.oid
+    return path.exists() and _matches(pointer, path, path.stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=100_000)
+def _matches(pointer: Pointer, path: Path, _changed_at: int) -> bool:
+    return pointer.matches(path)
 
 
 @dataclass(frozen=True)
@@ -164,7 +175,7 @@ def _add_to(
             if path.name in objects and objects[path.name].matches(path):
                 path.rename(cache / path.name)
         files.remove(draft)
-    if absent := [path for path, one in wanted.items() if not (cache / one.oid).exists()]:
+    if absent := [path for path, one in wanted.items() if not _is_cached(one, cache)]:
         is_local = git_directory_at(origin.url)
         remedy = "run `git lfs fetch` there" if is_local else "run `git lfs push --all`"
         problem = f"{hide_login(origin.url)} has no content with the right hash for {some(absent)}"

@@ -12,7 +12,7 @@ from loopeng.domain.globs import Globs
 from loopeng.domain.loop import Setup
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import digest
-from loopeng.workspace import files, submodules
+from loopeng.workspace import files, snapshot, submodules
 from loopeng.workspace.environment import Environments
 from loopeng.workspace.git import split_records
 from loopeng.workspace.secrets import Secrets
@@ -35,7 +35,7 @@ class Installer:
     def at_base(self) -> CheckResult | None:
         """Runs `setup` with the secrets. Returns None if a cached result is still valid."""
         cache, result = self._cache_path(), None
-        if not cache.exists():
+        if not _is_whole(cache):
             result = self._run_and_cache(self._worktree.base.commit, cache)
             if not result.passed:
                 return result
@@ -190,6 +190,16 @@ class Installer:
             made.rename(target)
         (draft / "untracked").write_bytes(os.fsencode("".join(f"{path}\0" for path in untracked)))
         draft.rename(cache)
+        _proof_of(cache).touch()
+
+
+def _proof_of(cache: Path) -> Path:
+    """Returns the file whose presence says that the cache is as `setup` left it."""
+    return cache.with_name(f"sizes-{snapshot.sizes_below(cache)}")
+
+
+def _is_whole(cache: Path) -> bool:
+    return cache.exists() and _proof_of(cache).exists()
 
 
 def _remove_copies(worktree: Worktree, name: str, content: bytes) -> None:

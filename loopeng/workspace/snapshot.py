@@ -11,6 +11,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from loopeng.domain.text import digest
 from loopeng.workspace import files
 from loopeng.workspace.deadline import Deadline
 
@@ -74,6 +75,13 @@ def footprint(*tops: Path) -> int:
             with contextlib.suppress(OSError):
                 times.append((path, os.lstat(path).st_ctime_ns))
     return hash(frozenset(times))
+
+
+def sizes_below(top: Path) -> str:
+    """Returns a hash that changes when a file is added, removed or cut short."""
+    found = ((path, os.lstat(path)) for path in sorted(_walk(str(top))))
+    start = len(str(top))
+    return digest([(path[start:], one.st_size) for path, one in found if stat.S_ISREG(one.st_mode)])
 
 
 def _walk(top: str) -> Iterator[str]:

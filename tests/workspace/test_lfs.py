@@ -171,3 +171,11 @@ def test_private_and_nested_submodules_with_lfs_come_from_gitea(
     for public in (lib, deep):
         public.call("PATCH", "", private=False)
     run("rejected", owner="pay", hosts=server)  # the gate passed, but that diff was closed
+
+
+def test_a_damaged_file_in_the_cache_is_fetched_again(loopeng, repo, logo, home):
+    repo.add_loop(level="L1", only_if=IS_REAL, gate=None)
+    loopeng.run(expect="reported")
+    [cached] = home.glob("lfs/*/*")
+    cached.write_text("fake\n")
+    loopeng.run(expect="reported")

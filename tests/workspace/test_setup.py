@@ -246,3 +246,16 @@ def test_a_secret_that_is_refused_after_prepare_is_not_the_makers_failure(
     repo.add_loop(setup=setup, prepare="echo 2 > lock", attempts=1, files={"lock": ""})
     run = loopeng.run("fix", "--fleet", with_token, expect=outcome)
     assert bool(run["attempts"]) == (outcome == "rejected")
+
+
+def test_a_damaged_cache_is_made_again(loopeng, repo, home):
+    setup = {"run": "echo tool > ~/tool", "inputs": ["answer"]}
+    repo.add_loop(level="L1", setup=setup, only_if="grep tool ~/tool", gate=None)
+
+    def runs_setup():
+        return "setup" in [check["name"] for check in loopeng.run(expect="reported")["checks"]]
+
+    assert [runs_setup(), runs_setup()] == [True, False]
+    for damage in (lambda file: file.write_text(""), lambda file: file.unlink()):
+        damage(*home.glob("setups/*/*/box/*/tool"))
+        assert runs_setup()
