@@ -1,6 +1,6 @@
 """When a poll reads a pull request's CI, reviews and comments although it shows no update.
 
-Reading them costs about eight requests, and a result of CI is not an update.
+Reading them costs about six requests, and a result of CI is not an update.
 """
 
 import zlib

@@ -130,8 +130,8 @@ class Forge(Protocol):
     def pull(self, number: int) -> Pull:
         raise _no_api(number)
 
-    def ci(self, commit: str, target: str) -> Ci:
-        """The result of the checks that `target` requires, or of all checks if it requires none."""
+    def ci(self, commit: str, target: str | None) -> Ci:
+        """The result of the checks that `target` requires. Without any, that of all checks."""
         return Ci(CiState.GREEN, has_required_checks=False)
 
     def ci_log(self, failure: Failure) -> str:

@@ -111,8 +111,8 @@ class Hosted(Forge):
     def pull(self, number: int) -> Pull:
         return self._as_pull(self._get(f"/pulls/{number}", payloads.Pull))
 
-    def ci(self, commit: str, target: str) -> Ci:
-        checks, required = self._checks(commit), self._protection(target)[1]
+    def ci(self, commit: str, target: str | None) -> Ci:
+        checks, required = self._checks(commit), self._protection(target)[1] if target else ()
         groups = [[c for c in checks if self._meets(c.details.name, rule)] for rule in required]
         counted = [check for group in groups for check in group] if required else checks
         failed = (check.details for check in counted if check.outcome in (*FAILED, CANCELLED))

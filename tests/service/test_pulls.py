@@ -139,6 +139,14 @@ def test_red_ci_and_words_for_the_loop_start_revisions(host, driver):
     assert [run["trigger"] for run in driver.step()] == ["revision"]
 
 
+def test_a_failed_check_that_is_not_required_starts_no_revision(host, driver):
+    there = host(maker=REVISES)
+    there.protect(checks=["ci"])
+    [run] = driver.trigger()
+    there.set_status(run["commit"], "optional", "failure")
+    assert driver.step() == []
+
+
 def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, host, driver):
     there = host()
     [run] = driver.trigger()

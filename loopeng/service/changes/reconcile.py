@@ -238,7 +238,9 @@ def _observe(
         return observed, feedback
     if watched.issue and not source.forge.is_open(watched.issue):
         return replace(observed, issue_is_closed=True), {}
-    ci = source.forge.ci(change.head, str(change.target))
+    # Asking which checks are required takes two requests. It matters only to a merge or a failure.
+    if change.lands or (ci := source.forge.ci(change.head, None)).failures:
+        ci = source.forge.ci(change.head, change.target)
     if (key := Reason.CI.key(change.head)) not in change.handled:
         feedback[key] = "\n\n".join(
             text.for_maker(f"Its check {one.name!r} failed", source.forge.ci_log(one))
