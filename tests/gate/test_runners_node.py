@@ -61,6 +61,17 @@ def test_nodes_runner_gives_the_same_names_however_it_is_started(checking, scrip
     assert checking.run("npm test", FILES | FOR_NODE | package(script)).tests == NAMES
 
 
+def test_a_test_that_counts_matches_does_not_count_the_shims(checking):
+    counting = """require("node:test")("counts", (t) => {
+      const spy = t.mock.method(RegExp.prototype, "test");
+      t.after(() => {});
+      require("node:os");
+      require("node:assert").equal(spy.mock.callCount(), 0);
+    });"""
+    result = checking.run("node --test", {"a.test.js": counting})
+    assert result.tests == {"a.test.js::counts": "passed"}
+
+
 def test_the_shim_is_not_part_of_nodes_coverage(checking):
     result = checking.run("node --test --experimental-test-coverage", projects.NODE)
     assert "calc.js " in result.output

@@ -11,6 +11,8 @@ const pipe = env.LOOPENG_TESTS;
 const OPTION = `--require ${JSON.stringify(__filename)}`;
 const WRAPPER = __dirname.replace(/node_modules$/, 'bin/node');
 const counts = new Map();
+// For code that runs during a test, which may be counting the calls of RegExp's methods.
+const matches = Function.prototype.call.bind(RegExp.prototype.exec);
 let descriptor;
 
 /** Returns `action` as a function whose errors never reach the runner. */
@@ -100,7 +102,7 @@ function watchNode() {
 
   function onStream(stream) {
     // The process that starts the files gets their events again.
-    if (/test_runner\/runner/.test(new Error().stack)) return;
+    if (matches(/test_runner\/runner/, new Error().stack)) return;
     isRunner = true;
     claim();
     before(stream, 'emit', onEvent);
@@ -206,7 +208,7 @@ function watchRequire() {
   });
   Module._load = function (request, parent) {
     const library = load.apply(this, arguments);
-    return /jest|mocha/.test(request) ? watch(request, parent, library) || library : library;
+    return matches(/jest|mocha/, request) ? watch(request, parent, library) || library : library;
   };
 }
 
