@@ -99,8 +99,9 @@ def _autonomy() -> list[Panel]:
 
 
 def _health() -> Panel:
-    failing = _LOOPS.per(m.FAILED, m.SUCCEEDED_OR_FAILED, _BY_LOOP)
-    rank = f"{_LOOPS.health()} + ({failing} / 2 or 0 * {_LOOPS(m.PAUSED).now()})"
+    # Half the share of failures, in a form that reads each outcome once. It is empty with no runs.
+    failing = f"0.5 / (1 + {_grown(m.SUCCEEDED)} / {_grown(m.FAILED)}) >= 0"
+    rank = f"{_LOOPS.health()} + ({failing} or 0 * {_LOOPS(m.PAUSED).now()})"
     return _of_each_loop(
         "Loops",
         "Worst first: by the worst health signal, then by the share of runs that failed.",
