@@ -177,5 +177,6 @@ def test_a_damaged_file_in_the_cache_is_fetched_again(loopeng, repo, logo, home)
     repo.add_loop(level="L1", only_if=IS_REAL, gate=None)
     loopeng.run(expect="reported")
     [cached] = home.glob("lfs/*/*")
+    cached.unlink()  # git-lfs hard-links it to a local repository's own copy
     cached.write_text("fake\n")
     loopeng.run(expect="reported")
