@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 
 from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
 from loopeng.domain.text import storable
+from loopeng.service import webhook_receiver
 from loopeng.service.context import Service
-from loopeng.service.triggers import events
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
 from loopeng.web import api, forms, pages, rendering, runbook_pages
 from loopeng.web.access import Access
@@ -28,7 +28,13 @@ log = structlog.get_logger()
 PING_SECONDS = 5
 _PUBLIC = ("/metrics", "/healthz", "/readyz", "/login")
 _LARGEST_BODY, _LARGEST_HOOK = 64 * 1024, 1024 * 1024
-_STATUSES = {events.Unsigned: 401, NotFound: 404, Invalid: 400, Unavailable: 503, LoopengError: 409}
+_STATUSES = {
+    webhook_receiver.Unsigned: 401,
+    NotFound: 404,
+    Invalid: 400,
+    Unavailable: 503,
+    LoopengError: 409,
+}
 
 
 def create_app(service: Service, token: str) -> FastAPI:
@@ -60,7 +66,9 @@ def create_app(service: Service, token: str) -> FastAPI:
     @app.post("/hooks/{repo:path}", include_in_schema=False, status_code=202)
     async def hook(request: Request, repo: str) -> dict[str, int]:
         body = await request.body()
-        number = await run_in_threadpool(events.receive, service, repo, request.headers, body)
+        number = await run_in_threadpool(
+            webhook_receiver.receive, service, repo, request.headers, body
+        )
         return {"events": number}
 
     app.include_router(api.router)

@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from loopeng.domain.diff import FileDiff
+from loopeng.service import webhook_receiver
 from loopeng.service.changes import observe, screening
 from loopeng.service.triggers import events
 from loopeng.store import changes, kv, tables
@@ -224,7 +225,7 @@ class TestAQuietPullRequest:
         hook["branches"] = [{"name": "loopeng/fix--1", "commit": {"sha": there.head}}]
         request = signed(hook, "secret", "status")
         headers = {name.lower(): value for name, value in request["headers"].items()}
-        events.receive(driver.service, "shop", headers, request["content"])
+        webhook_receiver.receive(driver.service, "shop", headers, request["content"])
         assert self.triggers(driver) == ["revision"]
 
     def test_is_read_at_every_poll_while_new_ci_is_pending(self, there, driver):

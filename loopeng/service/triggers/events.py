@@ -1,9 +1,8 @@
-"""Stores the events that webhooks and polling bring, and queues runs for stored events.
+"""Polls for events, and queues runs for the events that polling and webhooks have stored.
 
 An event has the same key whether it was polled or came by webhook, so it counts once.
 """
 
-import os
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -11,17 +10,13 @@ from functools import partial
 import sqlalchemy as sa
 import structlog
 
-from loopeng.domain.errors import ActionRequired, NotFound, Unavailable
 from loopeng.domain.event import Event, EventKind
-from loopeng.domain.fleet import is_path
 from loopeng.domain.forge_reads import OVERLAP
 from loopeng.domain.item import Item
 from loopeng.domain.loop import BRANCHES
 from loopeng.domain.run import Trigger
 from loopeng.domain.work_sources import EventFilter
-from loopeng.forges import webhooks
 from loopeng.forges.registry import forge_for
-from loopeng.service.changes import transitions
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.service.source import mirror_of
@@ -35,42 +30,11 @@ from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Listing, Mirror
 
 log = structlog.get_logger()
-_NEED_NO_FORGE = (EventKind.PUSH, EventKind.PLAIN)
+NEED_NO_FORGE = (EventKind.PUSH, EventKind.PLAIN)
 _MERGE_WAIT = timedelta(seconds=2)
 _INTERVAL_WITH_WEBHOOKS = timedelta(minutes=10)
 _MAX_COMMITS = 50
 _OF_ISSUES = {EventKind.OPENED, EventKind.LABELED, EventKind.COMMENT}
-
-
-class Unsigned(ActionRequired):
-    pass
-
-
-def receive(service: Service, name: str, headers: Mapping[str, str], body: bytes) -> int:
-    """Stores a webhook's events, and returns how many were new. After that none can be lost."""
-    with service.db.transaction(read_only=True) as db:
-        repo = service.fleet(db).repos.get(name)
-    if not (repo and repo.forge and repo.forge.webhook_secret):
-        raise NotFound("the fleet has no repository of this name with a `forge.webhook_secret`")
-    if not (secret := os.environ.get(repo.forge.webhook_secret, "").strip()):
-        raise Unavailable("the variable that `forge.webhook_secret` names is not set here")
-    if not webhooks.is_signed(headers, body, secret):
-        raise Unsigned("X-Hub-Signature-256 is missing or wrong; check the webhook's secret")
-    found = webhooks.read(headers, body)
-    if repo.forge.repo or (repo.has_api and not is_path(repo.url)):
-        found = [event for event in found if event.is_about(repo.forge.repo_at(repo.url))]
-    work = [event for event in found if event.kind is not EventKind.PULL]
-    with service.db.transaction() as db:
-        if failed := {event.commit for event in work if event.failure}:
-            opened = changes.open_in_repo(db, name, repo.url)
-            transitions.record_forge_read(db, [one for one in opened if one.head in failed], None)
-        if found:  # any event may be about a change
-            poll_soon(db, name, repo.url)
-        number = retry_queues.add_events(db, name, work)
-    for event in work:
-        if event.kind in _NEED_NO_FORGE:
-            process_events(service, Deadline(), event.key)
-    return number
 
 
 def process_events(service: Service, deadline: Deadline, key: str | None = None) -> None:
@@ -92,7 +56,7 @@ def _process(service: Service, deadline: Deadline, task: EventTask) -> None:
         if event.commit and changes.is_merging(db, task.repo):
             queue.postpone(db, task, _MERGE_WAIT)  # until it is known whether the commit is ours
             return
-    forge = forge_for(repo.url, None if event.kind in _NEED_NO_FORGE else repo.forge, deadline)
+    forge = forge_for(repo.url, None if event.kind in NEED_NO_FORGE else repo.forge, deadline)
     completed = forge.complete(event)
     matching = [loop for loop in listeners if event in completed and _matches(loop, event)]
     if matching and event.issue and not forge.may_write(event.author):
