@@ -14,6 +14,7 @@ import sqlalchemy as sa
 import structlog
 from fastapi.testclient import TestClient
 
+from loopeng.agents import backoff
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.service.context import Service
 from loopeng.service.runs.worker import Worker
@@ -136,6 +137,7 @@ def home(tmp_path, monkeypatch):
     yield home
     structlog.reset_defaults()
     logging.root.handlers.clear()
+    backoff._outages.clear()  # the next test's model may get the same port
     assert list(home.glob("work/*")) == []
 
 

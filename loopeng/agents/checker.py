@@ -4,8 +4,9 @@ import secrets
 from dataclasses import dataclass
 
 from loopeng.agents import prompts
-from loopeng.agents.conversation import ContextFull, Conversation, Recorder
+from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.provider import Provider, Reply, object_schema, tool
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.loop import Checker as Settings
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import excerpt

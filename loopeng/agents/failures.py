@@ -5,10 +5,12 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from loopeng.domain.budget import Bill
 from loopeng.domain.faults import CallEnd, CallResult, Trouble
 from loopeng.domain.text import one_line
 
@@ -89,6 +91,11 @@ class RequestFailed(Exception):
     @property
     def may_be_billed(self) -> bool:
         return self.kind in (Kind.SILENT, Kind.BROKEN)
+
+    @property
+    def bill(self) -> Bill | None:
+        """None if the cost is unknown, in which case the whole reservation stays spent."""
+        return None if self.may_be_billed else Bill(Decimal(0))
 
     @property
     def is_transient(self) -> bool:

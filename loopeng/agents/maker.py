@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Protocol
 
 from loopeng.agents import prompts
-from loopeng.agents.conversation import Recorder
+from loopeng.agents.recorder import Recorder
 from loopeng.agents.skills import Skill
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.change import Closed

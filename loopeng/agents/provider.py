@@ -6,37 +6,31 @@ import json
 import os
 import re
 import uuid
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Decimal
-from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from loopeng.agents import reasoning
 from loopeng.agents.failures import FILTERED, Kind, RequestFailed, classify
-from loopeng.domain.budget import NANODOLLAR, Bill, CallEstimate, Rates
+from loopeng.agents.litellm_loader import anthropic_client, litellm
+from loopeng.agents.prices import Prices
+from loopeng.domain.budget import Bill, CallEstimate
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.faults import Fault, Party, Trouble
-from loopeng.domain.fleet import ModelEntry, Price
+from loopeng.domain.model_entry import ModelEntry
 from loopeng.domain.text import one_line, storable
+from loopeng.domain.values import Effort
 from loopeng.workspace.secrets import Secrets
 
 Message = dict[str, Any]
 
-REQUEST_SECONDS = 600
 _MAX_REPLY_TOKENS = 16_384
 _DEFAULT_REPLY_TOKENS = 4096  # a small local server rejects a limit above its context
 NO_KEY = "none"  # a local server needs no key, but the client libraries require one
 # Claude caches only up to a breakpoint. Other models cache any prefix that requests share.
 _CACHE_BREAKPOINTS = [{"location": "message", "index": index} for index in (0, -1)]
-_RATE = re.compile(
-    r"(?:input_cost_per_token|cache_creation_input_token_cost|(?P<output>output_cost_per_"
-    r"(?:reasoning_)?token))(?P<long>_above_\d+hr)?(?:_above_(?P<thousands>\d+)k_tokens)?"
-)
 _VERTEX = ("vertex_ai", "vertex_ai_beta")
-_HARMLESS = ".* on TypedDict class .* `ReadOnly` qualifier"  # a Pydantic warning about LiteLLM
 
 
 @dataclass(frozen=True)
@@ -77,7 +71,14 @@ def object_schema(**fields: tuple[str, str]) -> Message:
 
 
 class Provider:
-    def __init__(self, name: str, models: Mapping[str, ModelEntry]) -> None:
+    def __init__(
+        self,
+        name: str,
+        models: Mapping[str, ModelEntry],
+        effort: Effort | None = None,
+        replaces: tuple[str, ...] = (),
+    ) -> None:
+        """`effort` is the loop's wish. `replaces` names the models of which this is a fallback."""
         self.entry = entry = models.get(name, ModelEntry())
         self.model = entry.model or name
         self.vendor = _vendor(self.model)
@@ -91,7 +92,12 @@ class Provider:
         longest = min(listed.get("max_output_tokens") or _DEFAULT_REPLY_TOKENS, _MAX_REPLY_TOKENS)
         self.reply_limit: int = entry.max_tokens or min(longest, (self.context or 10**9) // 4)
         self.key = self._own_key()
-        self._options = self._endpoint()
+        self.effort = entry.reasoning or (effort if listed.get("supports_reasoning") else None)
+        self.timeout = entry.timeout.total_seconds()
+        self._options = self._endpoint() | self._reasoning(bool(listed))
+        self.fallback: Provider | None = None
+        if entry.fallback and entry.fallback not in replaces:
+            self.fallback = Provider(entry.fallback, models, effort, (*replaces, name))
 
     def estimate(self, role: str, tokens: int, reply_limit: int) -> CallEstimate:
         """Returns the worst case for a call with this many input tokens."""
@@ -104,7 +110,10 @@ class Provider:
     def request(
         self, messages: list[Message], tools: Sequence[Message], max_tokens: int, must_call: bool
     ) -> Reply:
-        options, logged = dict(self._options), dict[str, Any]()
+        # Not every model supports `tool_choice`.
+        options: dict[str, Any] = {"drop_params": must_call}
+        options |= self.entry.typed_params | self._options
+        logged: dict[str, Any] = {}
         # A cache write costs extra, so ask for one only if the conversation will continue.
         if tools and not must_call and (self.vendor == "anthropic" or "claude" in self.model):
             options["cache_control_injection_points"] = _CACHE_BREAKPOINTS
@@ -114,9 +123,8 @@ class Provider:
                 messages=reasoning.to_send(messages),
                 tools=list(tools) or None,
                 tool_choice="required" if must_call else None,
-                drop_params=must_call,  # not every model supports `tool_choice`
                 max_tokens=max_tokens,
-                timeout=REQUEST_SECONDS,
+                timeout=self.timeout,
                 max_retries=0,  # each of LiteLLM's retries could be billed with no reservation
                 logger_fn=logged.update,  # the only way to the body of the reply
                 **options,
@@ -159,6 +167,13 @@ class Provider:
         message = f"the model {self.model!r} needs a key; set {variable}"
         return ActionRequired(message, self.fault(Trouble.NO_KEY))
 
+    def _reasoning(self, is_listed: bool) -> dict[str, Any]:
+        if not self.effort:
+            return {}
+        # LiteLLM would refuse the effort for a model that it does not know.
+        allowed = {} if is_listed else {"allowed_openai_params": ["reasoning_effort"]}
+        return {"reasoning_effort": self.effort, **allowed}
+
     def _endpoint(self) -> dict[str, Any]:
         if self.vendor in _VERTEX and not importlib.util.find_spec("vertexai"):
             raise ActionRequired(
@@ -169,7 +184,7 @@ class Provider:
         if keys and not (self.key or self.entry.api_base):
             raise self._needs_key(" or ".join(keys))
         options = {
-            "client": _anthropic_client() if self.vendor == "anthropic" else None,
+            "client": anthropic_client() if self.vendor == "anthropic" else None,
             "api_base": self.entry.api_base,
             # Otherwise Ollama uses a small context, and silently cuts the prompt to fit.
             "num_ctx": self.entry.context if self.vendor.startswith("ollama") else None,
@@ -203,65 +218,6 @@ def _calls(made: Sequence[Any]) -> tuple[ToolCall, ...]:
     return tuple(calls.values())
 
 
-class Prices:
-    def __init__(self, model: str, configured: Price | None, listed: Mapping[str, Any]) -> None:
-        """`configured` is the price in the fleet file. `listed` is LiteLLM's data on the model."""
-        self._model = model
-        self._configured = configured
-        self._rates = [
-            (kind, tier.get("range", [0])[0] or 1000 * int(kind["thousands"] or 0), rate)
-            for tier in (listed, *(listed.get("tiered_pricing") or ()))
-            for key, rate in tier.items()
-            if rate and (kind := _RATE.fullmatch(key))
-        ]
-        plain = self.max_rates(0)
-        if not (configured or (plain.input and plain.output)):  # LiteLLM may list 0 for unknown
-            raise ActionRequired(
-                f"the model {model!r} has no known price; give it one under `models` in the fleet "
-                "file, as in `price: {input: 1.00, output: 5.00}`"
-            )
-
-    def max_rates(self, input_tokens: int) -> Rates:
-        """Returns the highest rates that can apply. Cache writes and long contexts cost more."""
-        if configured := self._configured:
-            prices = configured.input, configured.cache_read, configured.cache_write
-            most = max(price for price in prices if price is not None)
-            return Rates(most.scaleb(-6), configured.output.scaleb(-6))
-        possible = [
-            (bool(kind["output"]), Decimal(str(rate)))
-            for kind, least, rate in self._rates
-            if input_tokens >= least and not kind["long"]
-        ]
-        return Rates(
-            max((rate for is_output, rate in possible if not is_output), default=Decimal(0)),
-            max((rate for is_output, rate in possible if is_output), default=Decimal(0)),
-        )
-
-    def bill(self, usage: Any) -> Bill | None:
-        """Returns the cost of a LiteLLM `Usage`, or None if the provider reported no usage."""
-        if not usage or not usage.prompt_tokens:
-            return None
-        tokens = usage.prompt_tokens, usage.completion_tokens or 0
-        if self._configured:
-            return Bill(_cost(self._configured, *tokens, usage.prompt_tokens_details), *tokens)
-        max_rates = self.max_rates(usage.prompt_tokens).cost(*tokens)
-        # Use the model that was requested: the reply may name one that is in no price list.
-        parts = litellm().cost_per_token(self._model, *tokens, usage_object=usage)
-        return Bill(Decimal(f"{sum(parts):.9f}") or max_rates, *tokens)
-
-
-def _cost(price: Price, read: int, written: int, details: Any) -> Decimal:
-    """Returns the cost at a configured price. `read` includes the cached tokens."""
-    cost = read * price.input + written * price.output
-    for name, rate in (
-        ("cached_tokens", price.cache_read),
-        ("cache_creation_tokens", price.cache_write),
-    ):
-        if rate is not None:
-            cost += (getattr(details, name, None) or 0) * (rate - price.input)
-    return max(cost, Decimal(0)).scaleb(-6).quantize(NANODOLLAR, ROUND_CEILING)
-
-
 def _explain(error: Exception) -> RequestFailed:
     """Classifies by the provider's own reply. LiteLLM turns many failures into a status of 500."""
     import httpx
@@ -289,26 +245,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
-
-
-@cache
-def litellm() -> Any:
-    """Imports LiteLLM. That takes seconds, so it is delayed until a model is needed."""
-    os.environ["LITELLM_MODE"] = "PRODUCTION"  # otherwise it loads any `.env` that it finds
-    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")  # no price or tokenizer downloads
-    warnings.filterwarnings("ignore", message=_HARMLESS)
-    import httpx
-    import litellm
-
-    # The default client allows 100 connections, and a worker may have more runs than that.
-    litellm.client_session = httpx.Client(limits=httpx.Limits(max_connections=None))
-    litellm.suppress_debug_info = True  # otherwise it prints errors on standard output
-    return litellm
-
-
-@cache
-def _anthropic_client() -> Any:
-    """Returns the shared client for Anthropic calls, for which LiteLLM ignores `client_session`."""
-    from litellm.llms.custom_httpx.http_handler import HTTPHandler
-
-    return HTTPHandler(client=litellm().client_session)

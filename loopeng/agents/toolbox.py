@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from loopeng.agents.conversation import Recorder
 from loopeng.agents.mcp_client import Connection, ServerFailed
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import McpServer
 from loopeng.domain.text import excerpt

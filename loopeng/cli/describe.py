@@ -8,7 +8,7 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import FAILURES, SUCCESSES, CallState, Outcome, Stage
 from loopeng.domain.text import count, excerpt, one_line, some
-from loopeng.domain.units import show_dollars, show_instant
+from loopeng.domain.units import show_cost, show_instant
 from loopeng.domain.views import Attempt, Check, Confirmation, OfLoop, Run, WholeRun
 
 _BRIEF_LINES, _CHECK_LINES, _LOG_LINES = 8, 25, 4
@@ -50,7 +50,11 @@ def ending(run: WholeRun) -> None:
     if rest.strip() and run.outcome is not Outcome.REJECTED:  # rejections were printed already
         say(indented(brief(rest)))
     _flags(run)
-    facts = [f"run {run.id}", count(len(run.attempts), "attempt"), show_dollars(run.cost_usd)]
+    facts = [
+        f"run {run.id}",
+        count(len(run.attempts), "attempt"),
+        show_cost(run.cost_usd, run.estimated_usd),
+    ]
     if run.outcome is Outcome.LANDED and run.commit:
         facts.append(f"{run.commit[:12]} is on {run.base_branch}")
     elif run.branch:
@@ -107,7 +111,7 @@ def whole(run: WholeRun, in_full: bool) -> None:
     say()
     for key, value in run.model_dump(mode="json", include=_FACTS).items():
         _fact(key, value)
-    _fact("cost", show_dollars(run.cost_usd))
+    _fact("cost", show_cost(run.cost_usd, run.estimated_usd))
     for skill in run.skills:
         _fact("skill", f"{skill['name']} at {skill['version'][:12]}")
     for done in run.interventions:
@@ -165,7 +169,9 @@ def _evidence(run: WholeRun, in_full: bool) -> None:
 
 def _attempt(attempt: Attempt, in_full: bool) -> None:
     calls = f"{count(len(attempt.calls), 'model call')}, " if attempt.calls else ""
-    about = f"  {brief(attempt.maker)}  ({calls}{show_dollars(attempt.cost_usd)})"
+    about = (
+        f"  {brief(attempt.maker)}  ({calls}{show_cost(attempt.cost_usd, attempt.estimated_usd)})"
+    )
     say("\n", mark(attempt.passed), (f" Attempt {attempt.number}", "bold"), (about, "dim"))
     for message in attempt.transcript if in_full else ():
         _section(message.role, message.text)

@@ -20,9 +20,9 @@ from loopeng.service.settings import Settings
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
 
-def doctor(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
+def doctor(repo: str | None, fleet_file: Path | None, calls_models: bool, as_json: bool) -> None:
     has_failed = False
-    for found in _findings(repo, fleet_file):
+    for found in _findings(repo, fleet_file, calls_models):
         has_failed |= found.verdict == "failed"
         if as_json:
             terminal.emit(vars(found))
@@ -32,7 +32,7 @@ def doctor(repo: str | None, fleet_file: Path | None, as_json: bool) -> None:
     raise typer.Exit(has_failed)
 
 
-def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
+def _findings(repo: str | None, fleet_file: Path | None, calls_models: bool) -> Iterator[Finding]:
     service, deadline = Service(Settings.read()), process.cancelled_by_signals()
     fleet = definitions.read_fleet(fleet_file) if fleet_file else None
     yield from checks.of_machine(service)
@@ -45,8 +45,9 @@ def _findings(repo: str | None, fleet_file: Path | None) -> Iterator[Finding]:
     except Invalid as problem:  # outside a repository, check the applied fleet
         if repo or not fleet.repos:
             yield Finding("repository", "failed" if repo else "warning", str(problem))
-            return
-    yield from checks.of_fleet(service, fleet, deadline)
+            if repo or not calls_models:
+                return
+    yield from checks.of_fleet(service, fleet, deadline, calls_models)
 
 
 def _applied(service: Service) -> Fleet:

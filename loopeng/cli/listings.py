@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 
 from loopeng.cli import describe, terminal
 from loopeng.cli.terminal import Span, say
@@ -105,11 +106,15 @@ def _run(run: views.Run) -> list[Span]:
     ]
 
 
-def digest(since: str, as_json: bool) -> None:
+def period_of(since: str) -> timedelta:
     try:
-        period = parse_duration(since)
+        return parse_duration(since)
     except ValueError as error:
         raise Invalid(f"--since: {error}") from None
+
+
+def digest(since: str, as_json: bool) -> None:
+    period = period_of(since)
     found = digests.digest(Service.open(), period)
     if as_json:
         terminal.emit(found)

@@ -14,6 +14,7 @@ from loopeng.domain.errors import Invalid
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import ExactHost, Host, covers
 from loopeng.domain.loop import LoopFile
+from loopeng.domain.model_entry import ModelEntry
 from loopeng.domain.run import Level
 from loopeng.domain.schema import Error, Section, Stored, UnknownValue, validate
 from loopeng.domain.units import parse_duration
@@ -43,19 +44,11 @@ def without_password(url: str) -> str:
     return url
 
 
-def _key_variable(name: str) -> str:
-    if not name.endswith("_API_KEY"):  # this ending is how model keys are kept out of sandboxes
-        raise ValueError("this must name a variable that ends in _API_KEY; rename it")
-    return name
-
-
-Tokens = Annotated[int, Field(ge=64, le=10**8)]
 ShortName = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,29}", "use up to 30 letters, digits or dashes")
 ]
 Operator = Annotated[str, matching(r"\w[\w .@-]{0,63}", "use up to 64 letters, digits or dashes")]
 RepoName = Annotated[str, matching(r"\w[\w ./-]{0,99}", "use up to 100 letters, digits or dashes")]
-KeyVariable = Annotated[Variable, AfterValidator(_key_variable)]
 AgentCommand = Annotated[
     Text, matching(r"(?s)[\w./+@-]+([\s;].*)?", "start with the program; put variables in `env`")
 ]
@@ -119,29 +112,6 @@ class SharedLoop(Section):
 
     file: Text
     repos: Annotated[OneOrMany[Text], Field(min_length=1)]
-
-
-class Price(Section):
-    """US dollars for a million tokens."""
-
-    EXAMPLE = "price: {input: 1.00, output: 5.00}"
-
-    input: Dollars
-    output: Dollars
-    cache_read: Dollars | None = None
-    cache_write: Dollars | None = None
-
-
-class ModelEntry(Section):
-    EXAMPLE = "cheap: {model: anthropic/claude-haiku-4-5}"
-    SHORTHAND = "model"
-
-    model: Text | None = None  # the entry's own name, if left out
-    api_base: Url | None = None
-    key: KeyVariable | None = None
-    price: Price | None = None
-    context: Tokens | None = None
-    max_tokens: Tokens | None = None
 
 
 class AgentCli(Section):
@@ -212,6 +182,10 @@ class FleetFile(Section):
     notify: Listed[Text] = ()  # Apprise URLs, or the names of variables that hold them
 
     def conflicts(self) -> Iterator[Error]:
+        with suppress(UnknownValue):
+            for name, entry in self.models.items():
+                if entry.fallback == name:
+                    yield ("models", name, "fallback"), "this is the model itself; name another"
         taken = set()
         for index, shared in enumerate(self.loops):
             with suppress(UnknownValue):

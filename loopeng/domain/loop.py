@@ -29,6 +29,7 @@ from loopeng.domain.values import (
     AnyLevel,
     Dollars,
     Duration,
+    Effort,
     Listed,
     OneOrMany,
     Size,
@@ -145,6 +146,7 @@ class MakerEntry(Section):
     style: Literal["agent", "direct"] | None = None
     files: OneOrMany[Annotated[Text, AfterValidator(_file)]] = ()
     turns: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    reasoning: Effort | None = None
 
     def conflicts(self) -> Iterator[Error]:
         if self.agent and not self.model:
@@ -153,6 +155,8 @@ class MakerEntry(Section):
             yield ("style",), "this goes with `model` alone; remove it"
         if self.turns and (self.command or self.is_direct):
             yield ("turns",), "only an agent takes turns; remove it"
+        if self.reasoning and self.command:
+            yield ("reasoning",), "this goes with `model`; remove it"
         if self.files and not self.is_direct:
             yield ("files",), "this goes with `style: direct`; add that, or remove it"
 

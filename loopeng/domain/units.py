@@ -49,6 +49,13 @@ def parse_dollars(text: str) -> Decimal:
     return Decimal(amount[1])
 
 
+def show_cost(total: float, estimated: float) -> str:
+    """A cost, with the part that is not known from a bill."""
+    if not estimated:
+        return show_dollars(total)
+    return f"{show_dollars(total)}, of which {show_dollars(estimated)} is a worst-case estimate"
+
+
 def show_dollars(amount: Decimal | float) -> str:
     return f"${amount:.2f}" if amount == round(amount, 2) else f"${amount:.4f}"
 

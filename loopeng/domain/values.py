@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
@@ -86,5 +86,6 @@ Dollars = Annotated[Decimal, parsed(parse_dollars)]
 AnyLevel = Annotated[
     Level, parsed(Level.parse), WithJsonSchema({"enum": [*Level, *map(str.lower, Level)]})
 ]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 OneOrMany = Annotated[tuple[T, ...], BeforeValidator(_listed_names)]
 Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # where one value may have a comma

@@ -15,6 +15,8 @@ from loopeng.domain.run import FAILURES, CallState, Cause, Level, Outcome, Stage
 from loopeng.domain.view import Instant, View
 from loopeng.domain.worker import WorkerState
 
+_ESTIMATED = "The part of `cost_usd` that is the worst case of calls with no bill."
+
 
 class OfLoop(View):
     repo: str
@@ -68,6 +70,7 @@ class Attempt(View):
     flags: list[str]
     evidence: ChangeEvidence | None
     cost_usd: float
+    estimated_usd: float = Field(description=_ESTIMATED)
     checks: list[Check]
     calls: list[ModelCall]
     transcript: list[Message]
@@ -189,6 +192,7 @@ class Run(OfLoop):
 
 
 class WholeRun(Run):
+    estimated_usd: float = Field(0, description=_ESTIMATED)
     flags: list[str] = []
     evidence: ChangeEvidence | None = None
     attempts: list[Attempt] = []
@@ -308,6 +312,15 @@ class RunGroup(OfLoop):
     id: str
     reason: str
     report: str
+
+
+class Cost(View):
+    name: str | None = Field(description="Null for the repositories that have no `owner`.")
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+    estimated_usd: float = Field(description=_ESTIMATED)
 
 
 class LoopCost(OfLoop):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from loopeng.agents.conversation import Recorder
+from loopeng.agents.recorder import Recorder
 from loopeng.agents.skills import Skill
 from loopeng.domain.flaky import Flaky
 from loopeng.domain.memory import Edit

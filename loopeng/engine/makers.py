@@ -5,12 +5,13 @@ from functools import cached_property
 from loopeng.agents.agent import Agent
 from loopeng.agents.checker import Checker
 from loopeng.agents.command import CommandMaker
-from loopeng.agents.conversation import Recorder
 from loopeng.agents.direct import Direct
 from loopeng.agents.maker import Maker
 from loopeng.agents.provider import Provider
+from loopeng.agents.recorder import Recorder
 from loopeng.domain.item import with_item
 from loopeng.domain.loop import MakerEntry
+from loopeng.domain.values import Effort
 from loopeng.engine.job import Job
 from loopeng.workspace.environment import Environments
 from loopeng.workspace.worktree import Worktree
@@ -36,7 +37,7 @@ class Makers:
         return {entry: self._maker(entry) for entry in loop.maker[: loop.attempts] if entry.model}
 
     def _maker(self, entry: MakerEntry) -> Maker:
-        provider = _provider(str(entry.model), self._job, self._worktree)
+        provider = _provider(str(entry.model), self._job, self._worktree, entry.reasoning)
         if entry.agent:
             from loopeng.agents.clis.maker import CliMaker  # or every run would load an HTTP client
 
@@ -58,5 +59,5 @@ def checker_for(job: Job, worktree: Worktree, records: Recorder) -> Checker | No
     return Checker(task, settings, provider, records, worktree.deadline)
 
 
-def _provider(model: str, job: Job, worktree: Worktree) -> Provider:
-    return worktree.deadline.wait_for(lambda: Provider(model, job.fleet.models))
+def _provider(model: str, job: Job, worktree: Worktree, effort: Effort | None = None) -> Provider:
+    return worktree.deadline.wait_for(lambda: Provider(model, job.fleet.models, effort))

@@ -19,7 +19,7 @@ from loopeng.domain.run import State
 from loopeng.store import records
 from loopeng.store.database import adding, now
 from loopeng.store.runs import is_in
-from loopeng.store.tables import accounts, model_calls, runs
+from loopeng.store.tables import accounts, loops, model_calls, runs
 
 FLEET = 0  # in place of a loop's id
 
@@ -102,6 +102,33 @@ def by_day(db: sa.Connection, since: date) -> dict[int, dict[date, Decimal]]:
     for row in db.execute(own):
         found[row.loop_id][date.fromisoformat(row.period)] = row.spent
     return found
+
+
+class Spending(NamedTuple):
+    """One loop's calls to one model, either with a bill or without."""
+
+    repo: str
+    loop: str
+    url: str
+    model: str
+    settled: bool
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: Decimal
+
+
+def spending_since(db: sa.Connection, since: datetime) -> list[Spending]:
+    keys = *loops.c["repo", "name", "url"], *model_calls.c["model", "settled"]
+    sums = (
+        sa.type_coerce(
+            sa.func.coalesce(sa.func.sum(one), sa.text("0")).cast(sa.BigInteger), one.type
+        )
+        for one in model_calls.c["input_tokens", "output_tokens", "cost"]
+    )
+    query = sa.select(*keys, sa.func.count(), *sums).join_from(model_calls, runs).join(loops)
+    rows = db.execute(query.where(model_calls.c.at >= since).group_by(*keys))
+    return list(map(Spending._make, rows))
 
 
 def spent_now(db: sa.Connection) -> dict[tuple[int, Period], Decimal]:

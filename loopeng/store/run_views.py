@@ -1,7 +1,7 @@
 """Reads runs as they are shown."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -118,6 +118,7 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
         views.Attempt(
             **row._asdict(),
             cost_usd=round(sum(call.cost_usd for call in calls[row.number]), 9),
+            estimated_usd=_estimated(calls[row.number]),
             checks=checked[row.number],
             calls=calls[row.number],
             transcript=messages[row.number],
@@ -129,6 +130,7 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
     asked = approvals.of_changes(db, [run.change_id]) if run.change_id else []
     return views.WholeRun(
         **dict(run),
+        estimated_usd=_estimated(call for of_one in calls.values() for call in of_one),
         flags=made[-1].flags if made and made[-1].passed else [],
         evidence=made[-1].evidence if made and made[-1].passed else None,
         attempts=made,
@@ -140,6 +142,10 @@ def whole(db: sa.Connection, run: views.Run) -> views.WholeRun:
         approvals=[views.Approval(**vars(one)) for one in asked],
         steps=records.every(views.Step, of_run(steps.select(), steps)),
     )
+
+
+def _estimated(calls: Iterable[views.ModelCall]) -> float:
+    return round(sum(call.cost_usd for call in calls if not call.settled), 9)
 
 
 def _read(db: sa.Connection, query: records.Select) -> list[views.Run]:

@@ -17,7 +17,7 @@ from loopeng.domain import incident_text
 from loopeng.domain.change import ChangeState
 from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, gist, one_line, printable
-from loopeng.domain.units import show_dollars, show_free_space, show_instant, show_span
+from loopeng.domain.units import show_cost, show_dollars, show_free_space, show_instant, show_span
 from loopeng.web import results
 
 FROM_SCRIPT = "loopeng-script"  # a header: the request is for a page that is already open
@@ -90,6 +90,7 @@ _TEMPLATES.globals |= {
     "explain": incident_text.of_signal,
 }
 _TEMPLATES.filters |= {
+    "cost": show_cost,
     "dollars": show_dollars,
     "counted": count,
     "json": partial(json.dumps, indent=2, ensure_ascii=False),

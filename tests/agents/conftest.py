@@ -1,14 +1,14 @@
 import pytest
 
-from loopeng.agents import conversation
+from loopeng.agents import backoff
 from loopeng.cli.demo.scripted import scripted_model
 from tests.support.models import as_anthropic
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(conversation, "_PAUSES", (0, 0))
-    monkeypatch.setattr(conversation, "_PAUSES_IF_BUSY", (0, 0, 0))
+    monkeypatch.setattr(backoff, "_PAUSES", (0, 0))
+    monkeypatch.setattr(backoff, "_PAUSES_IF_BUSY", (0, 0, 0))
 
 
 @pytest.fixture

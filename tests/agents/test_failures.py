@@ -11,7 +11,7 @@ from loopeng.agents.failures import Kind, RequestFailed, classify
 from loopeng.agents.provider import Provider
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.fleet import ModelEntry
+from loopeng.domain.model_entry import ModelEntry
 from tests.support.models import DONE, PRICE, bash, failure, verdict
 from tests.support.repos import FIX
 

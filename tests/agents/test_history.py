@@ -5,7 +5,7 @@ from decimal import Decimal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopeng.agents.conversation import History
+from loopeng.agents.history import History
 from loopeng.agents.provider import Reply, ToolCall
 from loopeng.domain.budget import Bill
 

@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from loopeng.agents.conversation import History
+from loopeng.agents.history import History
 from loopeng.agents.provider import Provider, Reply, ToolCall
 from loopeng.domain.budget import Bill
 from loopeng.domain.errors import ActionRequired
-from loopeng.domain.fleet import ModelEntry
+from loopeng.domain.model_entry import ModelEntry
 from tests.support.models import DONE, PRICE, bash, verdict
 from tests.support.repos import FIX
 

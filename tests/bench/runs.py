@@ -12,7 +12,7 @@ import psutil
 import sqlalchemy as sa
 
 from loopeng.agents import tools
-from loopeng.agents.provider import litellm
+from loopeng.agents.litellm_loader import litellm
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.fleet import Repo
 from loopeng.domain.loop import LoopFile

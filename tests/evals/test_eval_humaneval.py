@@ -160,7 +160,7 @@ def test_an_agent_that_asks_for_a_person_has_failed_the_case(loop, given, loopen
 def test_a_provider_that_is_down_fails_no_case_and_is_not_tried_for_ever(
     loop, given, loopeng, model, monkeypatch
 ):
-    monkeypatch.setattr("loopeng.agents.conversation._PAUSES", ())
+    monkeypatch.setattr("loopeng.agents.backoff._PAUSES", ())
     model.answers = [failure(500)]
     args = *given(*PROBLEMS, DOUBLE | {"task_id": "last"}), "--fleet", model.fleet, "--jobs", 1
     report = cases.evaluate(loopeng, loop(DIRECT), *args, status=1)

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from loopeng.agents import conversation, provider
+from loopeng.agents import backoff, litellm_loader
 from loopeng.service.triggers import schedule
 from loopeng.store import tables
 from tests.support.models import DONE, bash, failure
@@ -17,7 +17,7 @@ LOOP = {"level": "L1", "maker": {"model": "scripted"}, "attempts": 1}
 
 @pytest.fixture
 def apply(loopeng, fleet, model, heard, monkeypatch):
-    monkeypatch.setattr(conversation, "_PAUSES", (0,))
+    monkeypatch.setattr(backoff, "_PAUSES", (0,))
     return lambda: loopeng.json(
         "apply", fleet(models={"scripted": model.entry}, notify=[heard.address])
     )
@@ -58,7 +58,7 @@ def test_a_run_that_waits_through_three_firings_is_stuck(
 def test_a_timeout_says_that_the_model_was_silent(driver, repo, apply, silence, scrape):
     repo.add_loop(**LOOP, timeout="4s")
     apply()
-    provider.litellm()  # loading it would use up the time
+    litellm_loader.litellm()  # loading it would use up the time
     [run] = driver.trigger()
     assert (run["outcome"], run["fault"]) == ("timed_out", "provider")
     assert "the model openai/scripted was silent for the last" in run["reason"]

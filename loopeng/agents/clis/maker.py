@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Mapping
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from string import Template
 
 from ruamel.yaml import YAML
 
+from loopeng.agents.backoff import Backoff, NoMoreTries
 from loopeng.agents.clis.formats import FORMATS
 from loopeng.agents.clis.meter import Meter
 from loopeng.agents.clis.proxy import Proxy
@@ -26,6 +27,7 @@ from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
 # An HTTP proxy named in the environment could not reach the sandbox's loopback.
 _BYPASS_PROXY = 'export no_proxy="127.0.0.1,$no_proxy" NO_PROXY="127.0.0.1,$NO_PROXY"'
+_TAKES_OVER = "Another agent began this attempt, and was cut off. `git diff` shows its work so far."
 
 
 @cache
@@ -46,14 +48,13 @@ class CliMaker(ModelMaker):
                 "or define it under `agents` in the fleet file"
             )
         self._agent, self._cli, self._turns = agent, known[agent], turns
-        api = FORMATS[self._cli.format]
+        self._format = api = FORMATS[self._cli.format]
         if provider.vendor != api.VENDOR:
             raise ActionRequired(
                 f"the agent {agent!r} uses the format `{self._cli.format}`, which the model "
                 f"{provider.model!r} may not support; give it a model written {api.VENDOR}/NAME, "
                 "with an `api_base` in the fleet file if another server supports that format"
             )
-        self._api = api(provider.model.removeprefix(f"{api.VENDOR}/"))
 
     def require_program(self, environment: Environment) -> None:
         """Raises unless the program is in the sandbox, where an image or `setup` may add it."""
@@ -64,28 +65,57 @@ class CliMaker(ModelMaker):
             )
 
     def make(self, attempt: AttemptContext, environment: Environment) -> MakerResult:
-        meter = Meter(self._provider, self._api, attempt, self._turns)
-        port = ProxyPort(environment.session.listen(), attempt.worktree.deadline)
-        with closing(meter), closing(port):
-            proxy = Proxy(self._provider, self._api, meter, attempt.toolbox, port)
+        """With a fallback the CLI starts again, since it shapes its requests for one model."""
+        provider, answers = self._provider, 0
+        with closing(ProxyPort(environment.session.listen(), attempt.worktree.deadline)) as port:
+            while True:
+                api = self._format(provider.model.removeprefix(f"{provider.vendor}/"))
+                meter = Meter(provider, api, attempt, self._turns - answers)
+                parts = [attempt.ground_rules, attempt.prompt, attempt.allowance(meter.max_turns)]
+                prompt = "\n".join([*parts, _TAKES_OVER] if answers else parts)
+                try:
+                    return self._work(meter, prompt, attempt, environment, port)
+                except NoMoreTries as last:
+                    if not (fallback := _fallback_of(provider)):
+                        raise provider.error_for(last.failure) from None
+                    meter.add_message("loopeng", last.handed_over(provider, fallback))
+                    provider, answers = fallback, answers + meter.answers
+
+    def _work(
+        self,
+        meter: Meter,
+        prompt: str,
+        attempt: AttemptContext,
+        environment: Environment,
+        port: ProxyPort,
+    ) -> MakerResult:
+        has_fallback, tell = (
+            bool(_fallback_of(meter.provider)),
+            partial(meter.add_message, "loopeng"),
+        )
+        backoff = Backoff(meter.provider, has_fallback, attempt.records.report_wait, tell)
+        with closing(meter), closing(Proxy(meter, backoff, attempt.toolbox, port)) as proxy:
             port.open(proxy.answer)
-            finished = self._run(attempt, environment, proxy, port)
-            port.check()
+            command, env = self._command(attempt, prompt, proxy, meter.api.model)
+            finished = environment.run(
+                command, env, stdin=prompt, keep_stderr_apart=True, deadline=proxy.deadline
+            )
+            proxy.deadline.check()
         meter.add_message("stdout", finished.stdout.text)
         if finished.status or not meter.answers:
             meter.add_message("stderr", finished.stderr.text)
         give_up_if_killed(finished)
         return MakerResult(finished.stdout.text.strip(), self._warning(finished, meter))
 
-    def _run(
-        self, attempt: AttemptContext, environment: Environment, proxy: Proxy, port: ProxyPort
-    ) -> Finished:
+    def _command(
+        self, attempt: AttemptContext, prompt: str, proxy: Proxy, model: str
+    ) -> tuple[str, dict[str, str]]:
+        """Returns the script that starts the CLI, and its variables."""
         share = attempt.worktree.share_file
-        prompt = "\n".join([attempt.ground_rules, attempt.prompt, attempt.allowance(self._turns)])
         own = {
             "LOOPENG_PROXY": proxy.url,
             "LOOPENG_PROXY_TOKEN": proxy.token,
-            "LOOPENG_MODEL": self._api.model,
+            "LOOPENG_MODEL": model,
             "LOOPENG_PROMPT": str(share("prompt.md", prompt)),
         }
         env = {name: Template(value).safe_substitute(own) for name, value in self._cli.env.items()}
@@ -95,10 +125,7 @@ class CliMaker(ModelMaker):
             source = shlex.quote(str(share(f"agent-{number}", Template(text).safe_substitute(own))))
             folder = path.rpartition("/")[0]
             steps.append(f"mkdir -p ~/{folder} && cat {source} > ~/{path} || exit 126")
-        command = "\n".join([*steps, self._cli.run])
-        return environment.run(
-            command, env | own, stdin=prompt, keep_stderr_apart=True, deadline=port
-        )
+        return "\n".join([*steps, self._cli.run]), env | own
 
     def _warning(self, finished: Finished, meter: Meter) -> str:
         """Returns how the CLI ended. Raises if another attempt would fail in the same way."""
@@ -111,9 +138,19 @@ class CliMaker(ModelMaker):
         failure = meter.failure
         if failure and failure.kind is Kind.FILTERED:
             raise GaveUp(f"{FILTERED} ({failure})")
-        if failure and (not meter.answers or (finished.status and failure.is_transient)):
-            raise self._provider.error_for(failure)
+        if failure and failure.is_transient and (finished.status or not meter.answers):
+            raise NoMoreTries(failure)
+        if failure and not meter.answers:
+            raise meter.provider.error_for(failure)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
         exited = f"{self._agent} exited {finished.status}"
         return f"{exited} after {calls} to its model ({output}){refused}"
+
+
+def _fallback_of(provider: Provider) -> Provider | None:
+    """Returns the first fallback that takes the same format, because the proxy translates none."""
+    fallback = provider.fallback
+    while fallback and fallback.vendor != provider.vendor:
+        fallback = fallback.fallback
+    return fallback

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from loopeng.agents.backoff import Report
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmeterable, Usage
 from loopeng.agents.failures import RequestFailed
+from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.maker import AttemptContext
-from loopeng.agents.provider import Provider, litellm
+from loopeng.agents.provider import Provider
 from loopeng.domain.budget import Bill
 from loopeng.domain.faults import CallEnd
 from loopeng.domain.run import GaveUp
@@ -41,6 +43,7 @@ class Call:
     id: int
     request: Json
     outline: Outline
+    report: Report
     parsed: ParsedReply = field(default_factory=ParsedReply)
     failure: RequestFailed | None = None  # an error that came within a reply with status 200
 
@@ -49,11 +52,11 @@ class Meter:
     def __init__(
         self, provider: Provider, api: ApiFormat, attempt: AttemptContext, turns: int
     ) -> None:
-        self._provider = provider
-        self._api = api
+        self.provider = provider
+        self.api = api
         self._records = attempt.records
         self._mask = attempt.worktree.secrets.mask
-        self._max_turns = turns
+        self.max_turns = turns
         self._turns = 0
         self._billed: dict[bytes, tuple[Chunk, int]] = {}  # by the name of a request's last item
         self._recorded: set[bytes] = set()
@@ -64,19 +67,19 @@ class Meter:
         self.failure: RequestFailed | None = None  # the error of the last call that ended
         self.refusal = ""  # why the proxy itself last refused a request
 
-    def begin(self, given: Json) -> Call:
+    def begin(self, given: Json, report: Report) -> Call:
         """Reserves the cost of a request. Raises if the turns or the budget are used up."""
         with self._lock:
-            if self._turns >= self._max_turns:
-                raise GaveUp(f"the agent was not done after {self._max_turns} turns")
+            if self._turns >= self.max_turns:
+                raise GaveUp(f"the agent was not done after {self.max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
         input_tokens = _max_input_tokens(before, self._billed)
-        estimate = self._provider.estimate("maker", input_tokens, longest)
+        estimate = self.provider.estimate("maker", input_tokens, longest)
         # Not under the lock: this may wait for another call of the attempt to be settled.
         number, grant = self._records.reserve(estimate)
-        request = self._api.with_max_tokens(plain, grant.max_tokens)
-        call = Call(number, request, _outline(request, self._api.CONVERSATION))
+        request = self.api.with_max_tokens(plain, grant.max_tokens)
+        call = Call(number, request, _outline(request, self.api.CONVERSATION), report)
         with self._lock:
             if self._is_closed:
                 self._records.settle(number, _FREE, CallEnd.CUT_OFF)
@@ -98,6 +101,8 @@ class Meter:
             if not bill and failure and not failure.may_be_billed:
                 bill = _FREE
                 self._turns -= failure.is_transient  # a call that can be retried uses no turn
+            if not self._is_closed:
+                call.report(failure)
             ended = CallEnd.CUT_OFF if self._is_closed else CallEnd.ANSWERED
             self._records.settle(call.id, bill, failure.result if failure else ended)
             self.add_message("assistant", "".join(call.parsed.words).strip())
@@ -117,29 +122,37 @@ class Meter:
 
     def _read(self, given: Json) -> tuple[Json, Outline, int]:
         try:
-            plain = self._api.sanitize(given)
-            found = _outline(plain, self._api.CONVERSATION)
+            plain = self._with_settings(self.api.sanitize(given))
+            found = _outline(plain, self.api.CONVERSATION)
             asked = map(int, base.only(given, base.MAX_TOKENS_KEYS).values())
             caps = [cap for cap in asked if cap > 0]
-            self._record_new_inputs(plain[self._api.CONVERSATION], found)
+            self._record_new_inputs(plain[self.api.CONVERSATION], found)
         except (Unmeterable, LookupError, TypeError, ValueError, AttributeError) as error:
             is_known = isinstance(error, Unmeterable)
             self.refusal = str(error) if is_known else f"the request is malformed ({error!r:.200})"
             self.add_message("loopeng", f"a request was refused: {self.refusal}")
             raise Unmeterable(self.refusal) from None
-        return plain, found, min([*caps, self._provider.reply_limit])
+        return plain, found, min([*caps, self.provider.reply_limit])
+
+    def _with_settings(self, plain: Json) -> Json:
+        """Applies the model's `reasoning` and `params`, which win over the CLI's own."""
+        if effort := self.provider.effort:
+            plain = self.api.with_effort(plain, effort)
+        params = self.provider.entry.typed_params
+        body, _ = params.pop("extra_body", {}), params.pop("extra_headers", None)
+        return plain | params | dict(body)
 
     def _record_new_inputs(self, items: list[Json], found: Outline) -> None:
         with self._lock:
             for item, chunk in zip(items, found.items, strict=True):
-                for role, text in () if chunk.name in self._recorded else self._api.inputs(item):
+                for role, text in () if chunk.name in self._recorded else self.api.inputs(item):
                     self.add_message(role, text)
                 self._recorded.add(chunk.name)
 
     def _bill(self, usage: Usage) -> Bill | None:
         cache = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
         counts = litellm().Usage(usage.input, usage.output, prompt_tokens_details=cache)
-        return self._provider.prices.bill(counts)
+        return self.provider.prices.bill(counts)
 
 
 def _outline(request: Json, conversation: str) -> Outline:

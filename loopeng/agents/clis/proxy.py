@@ -3,7 +3,6 @@
 import contextlib
 import hmac
 import json
-import os
 import secrets
 import socket
 import threading
@@ -13,80 +12,35 @@ from typing import Any
 
 import httpx
 
-from loopeng.agents.clis.formats.base import ApiFormat, Json, Unmeterable
+from loopeng.agents.backoff import Backoff
+from loopeng.agents.clis.formats.base import Json, Unmeterable
 from loopeng.agents.clis.meter import Call, Meter
+from loopeng.agents.clis.upstream import Upstream
 from loopeng.agents.failures import Kind, RequestFailed, classify, is_error_event
-from loopeng.agents.provider import NO_KEY, REQUEST_SECONDS, Provider, litellm
 from loopeng.agents.toolbox import Toolbox
-from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
-from loopeng.workspace.secrets import Secrets
 
 _MAX_REQUEST_BYTES = 32 * 2**20
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
-_CONNECT_SECONDS = 30
 _MCP_VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
 _NO_SUCH_METHOD, _BAD_PARAMETERS = -32601, -32602
 
 
-class Upstream:
-    """The model's real endpoint and key, chosen as LiteLLM does for the built-in agent."""
-
-    def __init__(self, provider: Provider, api: ApiFormat) -> None:
-        given = provider.entry.api_base
-        if api.VENDOR == "anthropic":
-            base = given or _variable("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
-            base = (base or "https://api.anthropic.com").rstrip("/").removesuffix(api.PATH)
-            base = base.removesuffix("/v1") + "/v1"
-            key = provider.key or _variable("ANTHROPIC_API_KEY")
-            token = _variable("ANTHROPIC_AUTH_TOKEN")
-            bearer = {"authorization": f"Bearer {token}"}
-            self._auth = bearer if token and not key else {"x-api-key": key or NO_KEY}
-        else:
-            base = given or _variable("OPENAI_BASE_URL", "OPENAI_API_BASE")
-            base = (base or "https://api.openai.com/v1").rstrip("/")
-            key, token = provider.key or _variable("OPENAI_API_KEY"), ""
-            self._auth = {"authorization": f"Bearer {key or NO_KEY}"}
-        self._url = base + api.PATH
-        self.mask = Secrets({} if key == NO_KEY else {"the key": key or token}).mask
-
-    @contextlib.contextmanager
-    def post(self, request: Json, headers: Mapping[str, str]) -> Iterator[httpx.Response]:
-        """Sends the request. Raises `RequestFailed` if the connection fails at any point."""
-        try:
-            with litellm().client_session.stream(
-                "POST",
-                self._url,
-                content=json.dumps(request),
-                headers={**headers, **self._auth, "content-type": "application/json"},
-                timeout=httpx.Timeout(REQUEST_SECONDS, connect=_CONNECT_SECONDS),
-            ) as response:
-                yield response
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise RequestFailed(f"no connection: {error}", Kind.NO_CONNECTION) from None
-        except httpx.HTTPError as error:
-            why = self.mask(one_line(str(error) or type(error).__name__))
-            kind = Kind.SILENT if isinstance(error, httpx.TimeoutException) else Kind.BROKEN
-            raise RequestFailed(f"the connection broke: {why}", kind) from None
-
-
-def _variable(*names: str) -> str:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
-
-
 class Proxy:
-    def __init__(
-        self, provider: Provider, api: ApiFormat, meter: Meter, toolbox: Toolbox, port: ProxyPort
-    ) -> None:
+    def __init__(self, meter: Meter, backoff: Backoff, toolbox: Toolbox, port: ProxyPort) -> None:
         self.url = f"http://127.0.0.1:{port.port}"
         self.token = f"loopeng-{secrets.token_hex(24)}"
-        self._provider = provider
-        self._api = api
-        self._upstream = Upstream(provider, api)
+        self._provider = meter.provider
+        self._api = meter.api
+        self._upstream = Upstream(meter.provider, meter.api)
         self._meter = meter
-        self._bridge = McpBridge(toolbox, port)
-        self._port = port
+        self._backoff = backoff
+        self.deadline = Deadline(within=port)  # a handler stops the CLI through this
+        self._bridge = McpBridge(toolbox, self.deadline)
+
+    def close(self) -> None:
+        self.deadline.stop(ConnectionAbortedError())
 
     def answer(self, client: socket.socket) -> None:
         _Handler(client, self)
@@ -102,27 +56,28 @@ class Proxy:
             handler.refuse(400, "send a JSON object of up to 32 MB, with its Content-Length")
         else:
             try:
-                self._port.check()
+                self.deadline.check()
                 (self._forward if path == own else self._bridge.serve)(request, handler)
             except Unmeterable as why:
                 handler.refuse(400, str(why))
             except OSError:
                 raise
             except Exception as why:
-                self._port.stop(why)  # first, so that this is the reason and not the CLI's exit
+                self.deadline.stop(why)  # first, so that this is the reason and not the CLI's exit
                 handler.refuse(403, "the attempt is over")
 
     def _forward(self, request: Json, handler: "_Handler") -> None:
-        call = self._meter.begin(request)
         headers = self._api.headers({k.lower(): v for k, v in handler.headers.items()})
-        try:
-            with self._upstream.post(call.request, headers) as response:
-                self._relay(call, response, handler)
-        except RequestFailed as failure:
-            self._meter.end(call, failure)
-            handler.refuse(502, str(failure))
-        finally:
-            self._meter.end(call)
+        with self._backoff.turn(self.deadline) as report:
+            call = self._meter.begin(request, report)
+            try:
+                with self._upstream.post(call.request, headers) as response:
+                    self._relay(call, response, handler)
+            except RequestFailed as failure:
+                self._meter.end(call, failure)
+                handler.refuse(502, str(failure))
+            finally:
+                self._meter.end(call)
 
     def _relay(self, call: Call, response: httpx.Response, handler: "_Handler") -> None:
         headers = {key: response.headers[key] for key in _REPLY_HEADERS if key in response.headers}

@@ -72,11 +72,18 @@ def validate(
 
 
 @app.command()
-def doctor(repo: RepoName = None, fleet: FleetFile = None, json: Json = False) -> None:
+def doctor(
+    repo: RepoName = None,
+    fleet: FleetFile = None,
+    models: Annotated[
+        bool, Option("--models", help="Also make one small, paid call to each model.")
+    ] = False,
+    json: Json = False,
+) -> None:
     """Check git, the sandbox, the database, credentials and each gate, and suggest fixes."""
     from loopeng.cli.doctor import doctor
 
-    doctor(repo, fleet, json)
+    doctor(repo, fleet, models, json)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Commands that show the loops, and act on them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -78,6 +78,22 @@ def digest(
     from loopeng.cli import listings
 
     listings.digest(since, json)
+
+
+@app.command()
+def costs(
+    by: Annotated[
+        Literal["team", "repo", "loop", "model"],
+        Option(metavar="team|repo|loop|model", help="A team is the `owner` of repositories."),
+    ] = "loop",
+    since: Annotated[str, Option(metavar="DURATION", help="How far back.")] = "30d",
+    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    json: Json = False,
+) -> None:
+    """Sum up what model calls cost, and how much of that is a worst-case estimate."""
+    from loopeng.cli import costs
+
+    costs.show(by, since, csv, json)
 
 
 @app.command()

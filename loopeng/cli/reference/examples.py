@@ -3,7 +3,7 @@
 EXAMPLES = {
     "demo": ["demo", "demo --fleet"],
     "init": ["init", "init --list", "init fix-tests"],
-    "doctor": ["doctor", "doctor --fleet fleet.yml"],
+    "doctor": ["doctor", "doctor --fleet fleet.yml --models"],
     "validate": ["validate", "validate fleet.yml nightly.md --at 2027-03-28T00:00Z"],
     "schema": ["schema fleet"],
     "run": ["run fix-tests", "run draft.md --dry-run", "run fix-tests --repo ../shop --level L1"],
@@ -21,6 +21,7 @@ EXAMPLES = {
     "memory": ["memory shop/fix-tests --edit"],
     "inbox": ["inbox"],
     "digest": ["digest --since 3d"],
+    "costs": ["costs", "costs --by model --since 7d --csv"],
     "workers": ["workers --json"],
     "cordon": ["cordon build-3-9f2c41d0"],
     "uncordon": ["uncordon build-3-9f2c41d0"],

@@ -54,7 +54,9 @@ class Entry:
 
     def render(self, project: Project, model: str) -> LoopFile:
         template = _TEMPLATES.get_template(f"{self.name}.md.jinja")
-        text = template.render(project=project, model=model, level=self.level)
+        # With no effort given, some models do not think at all, and others think at great cost.
+        effort = "low" if self.level == "L1" else "medium"
+        text = template.render(project=project, model=model, effort=effort, level=self.level)
         return LoopFile(f"{FOLDER}/{self.name}.md", text)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
 from loopeng.domain.servers import has_refused_connection
 from loopeng.domain.text import count, digest, one_line
+from loopeng.domain.values import Effort
 from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.job import Job
 from loopeng.engine.makers import Makers
@@ -27,6 +28,7 @@ from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
 from loopeng.service import loop_sync
 from loopeng.service.context import Service
+from loopeng.service.operator import model_check
 from loopeng.service.source import Source, mirror_of
 from loopeng.store.migrations import LATEST
 from loopeng.workspace.deadline import Deadline
@@ -69,7 +71,10 @@ def of_machine(service: Service) -> Iterator[Finding]:
     yield finding("database", partial(_database, service))
 
 
-def of_fleet(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Finding]:
+def of_fleet(
+    service: Service, fleet: Fleet, deadline: Deadline, calls_models: bool
+) -> Iterator[Finding]:
+    efforts: dict[str, Effort | None] = {}  # of the models that loops use
     for name, server in fleet.mcp.items():
         yield finding(f"MCP server {name}", partial(_tools, name, server, deadline))
     for name, repo in fleet.repos.items():
@@ -85,18 +90,46 @@ def of_fleet(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Fin
             yield finding(f"{name}: branch protection", partial(_protection, source))
         gates: dict[str, Finding] = {}
         for loop_name in source.loop_names():
-            yield from _of_loop(service, source, loop_name, gates)
+            try:
+                loop = source.loop_file(loop_name).parse()
+            except Invalid as problem:
+                yield Finding(f"{name}/{loop_name}", "failed", str(problem))
+                continue
+            yield from _of_loop(service, source, loop, gates)
+            efforts |= {one.model: one.reasoning for one in loop.maker if one.model}
+            if loop.checker:
+                efforts.setdefault(loop.checker.model)
+    if calls_models:
+        yield from _of_models(service, fleet, efforts, deadline)
+
+
+def _of_models(
+    service: Service, fleet: Fleet, efforts: Mapping[str, Effort | None], deadline: Deadline
+) -> Iterator[Finding]:
+    """Calls each model of the fleet file, each fallback, and each model in `efforts`."""
+
+    def check(name: str) -> str:
+        alone = {
+            key: one.model_copy(update={"fallback": None}) for key, one in fleet.models.items()
+        }
+        answer = model_check.call(
+            service, fleet, Provider(name, alone, efforts.get(name)), deadline
+        )
+        if answer.doubts:
+            raise _Warning("; ".join([answer.facts, *answer.doubts]))
+        return answer.facts
+
+    fallbacks = filter(None, (entry.fallback for entry in fleet.models.values()))
+    if not (names := dict.fromkeys([*fleet.models, *fallbacks, *efforts])):
+        yield Finding("models", "ok", "no loop uses one, and the fleet defines none")
+    for name in names:
+        yield finding(f"model {name}", partial(check, name))
 
 
 def _of_loop(
-    service: Service, source: Source, name: str, gates: dict[str, Finding]
+    service: Service, source: Source, loop: Loop, gates: dict[str, Finding]
 ) -> Iterator[Finding]:
-    what = f"{source.name}/{name}"
-    try:
-        loop = source.loop_file(name).parse()
-    except Invalid as problem:
-        yield Finding(what, "failed", str(problem))
-        return
+    what = f"{source.name}/{loop.name}"
     yield from (Finding(what, "warning", text) for text in loop_sync.warnings_for(loop, source))
     yield finding(f"{what}: makers", partial(_makers, service, source, loop))
     if loop.gate or loop.setup or loop.services or loop.allow.hosts:

@@ -1,10 +1,10 @@
-"""Dry runs for `eval` and `drill`. Their model calls belong to a run, so the budgets apply."""
+"""Dry runs for `eval`, `drill` and `doctor`. They make the budgets apply to their model calls."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from loopeng.domain.run import Ending, Trigger, Verdict
+from loopeng.domain.run import Ending, LoopKey, Trigger, Verdict
 from loopeng.engine.job import Candidate
 from loopeng.service.context import Service
 from loopeng.service.progress import ProgressListener
@@ -14,6 +14,7 @@ from loopeng.service.runs.lease import Lease, command_heartbeat, reclaim_expired
 from loopeng.service.runs.spec import RunSpec
 from loopeng.service.slots import Slot
 from loopeng.store import claims, ledger, loops, runs
+from loopeng.store.claims import Claim
 from loopeng.workspace.deadline import Deadline
 
 
@@ -52,6 +53,16 @@ class DryRun:
     cost: Decimal
 
 
+def claim_new(service: Service, key: LoopKey) -> Claim:
+    """Adds a dry run of that loop, which this process holds."""
+    with service.db.transaction() as db:
+        reclaim_expired(db)
+    with service.db.transaction() as db:
+        loop = loops.lock_or_create(db, key)
+        run_id = runs.queue(db, loop.id, Trigger.LOCAL, dry_run=True)
+        return claims.take(db, loop, run_id, service.settings.lease)
+
+
 def dry_run(
     service: Service,
     spec: RunSpec,
@@ -60,12 +71,7 @@ def dry_run(
     work: Callable[[DryRunJournal], Ending],
 ) -> DryRun:
     """Executes `work` as a run, whose reason starts with `what`. Raises what `work` raised."""
-    with service.db.transaction() as db:
-        reclaim_expired(db)
-    with service.db.transaction() as db:
-        loop = loops.lock_or_create(db, spec.key)
-        run_id = runs.queue(db, loop.id, Trigger.LOCAL, dry_run=True)
-        claim = claims.take(db, loop, run_id, service.settings.lease)
+    claim = claim_new(service, spec.key)
     results: list[tuple[Ending, list[Attempt]] | Exception] = []
 
     def measure(lease: Lease, spec: RunSpec, _: ProgressListener) -> Ending:
@@ -82,4 +88,4 @@ def dry_run(
     if isinstance(result := results[0], Exception):
         raise result
     with service.db.transaction(read_only=True) as db:
-        return DryRun(run_id, *result, ledger.cost_of_run(db, run_id))
+        return DryRun(claim.run_id, *result, ledger.cost_of_run(db, claim.run_id))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from loopeng.agents.skills import Skill
 from loopeng.domain.budget import Bill, CallEstimate, Grant
-from loopeng.domain.faults import CallResult
+from loopeng.domain.faults import CallResult, Fault
 from loopeng.domain.flaky import Flaky
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Loop
@@ -130,6 +130,9 @@ class RunJournal:
 
     def settle(self, call: int, bill: Bill | None, result: CallResult) -> None:
         self._listener.report_cost(self._budget.settle(call, bill, result))
+
+    def report_wait(self, fault: Fault) -> None:
+        self._lease.wait_for(fault)
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         """Saves a tool call for a person to approve. Returns what the model is told."""

@@ -28,12 +28,14 @@ class ProxyPort(Deadline):
         self._sockets = {listener}
         self._slots = threading.Semaphore(_MAX_CLIENTS)
         self._lock = threading.Lock()
-        self._is_closed = False
+        self._is_open = self._is_closed = False
 
     def open(self, answer: Callable[[socket.socket], None]) -> None:
-        """Starts serving. `answer` is called for each connection, in its own thread."""
+        """From now on, `answer` is called for each connection, in its own thread."""
         self._answer = answer
-        _in_background(self._listen)
+        if not self._is_open:
+            self._is_open = True
+            _in_background(self._listen)
 
     def close(self) -> None:
         self.stop(ConnectionAbortedError())

@@ -156,10 +156,10 @@ def test_a_reply_is_streamed_and_a_client_that_hangs_up_has_paid(calls, vendor):
 
 
 def test_a_rate_limit_is_free_takes_no_turn_and_passes_on_retry_after(calls, vendor):
-    busy = Answer(f"slow down, {vendor.key}", status=429, headers={"Retry-After": "7"})
+    busy = Answer(f"slow down, {vendor.key}", status=429, headers={"Retry-After": "1"})
     vendor.answers = [busy, Answer("Done.")]
     run = calls("chat", ask("chat"), ask("chat"), maker={"turns": 1})
-    assert (statuses(run), run["replies"][0]["retry-after"]) == ([429, 200], "7")
+    assert (statuses(run), run["replies"][0]["retry-after"]) == ([429, 200], "1")
     assert "slow down, [the key]" in run["replies"][0]["body"]
     assert run["cost_usd"] == float(vendor.bill)
 

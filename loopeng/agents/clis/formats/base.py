@@ -53,6 +53,9 @@ class ApiFormat(ABC):
     def with_max_tokens(self, plain: Json, tokens: int) -> Json: ...
 
     @abstractmethod
+    def with_effort(self, plain: Json, effort: str) -> Json: ...
+
+    @abstractmethod
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         """Adds one event of a stream, or a whole reply, to `parsed`."""
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, only, text_of
-from loopeng.agents.provider import litellm
+from loopeng.agents.litellm_loader import litellm
 
 _ALLOWED_KEYS = (
     "stream frequency_penalty parallel_tool_calls presence_penalty prompt_cache_key "
@@ -27,6 +27,9 @@ class Chat(ApiFormat):
 
     def with_max_tokens(self, plain: Json, tokens: int) -> Json:
         return plain | {self._max_tokens_key: tokens}
+
+    def with_effort(self, plain: Json, effort: str) -> Json:
+        return plain | {"reasoning_effort": effort}
 
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         choices = event.get("choices") or ()

@@ -6,6 +6,7 @@ from typing import Any
 
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, as_text, only, text_of
+from loopeng.agents.litellm_loader import litellm
 
 _MIN_THINKING_TOKENS = 1024
 _BLOCKS = {
@@ -49,9 +50,19 @@ class Messages(ApiFormat):
         if plain.get("thinking", {}).get("budget_tokens", 0) < tokens:
             return capped
         if tokens <= _MIN_THINKING_TOKENS:
-            return {key: capped[key] for key in capped.keys() - {"thinking", "context_management"}}
+            return _without_thinking(capped)
         budget = max(_MIN_THINKING_TOKENS, tokens * 3 // 4)
         return capped | {"thinking": plain["thinking"] | {"budget_tokens": budget}}
+
+    def with_effort(self, plain: Json, effort: str) -> Json:
+        """LiteLLM knows which models take an effort, and which a number of tokens."""
+        wanted = litellm().get_optional_params(
+            self.model, custom_llm_provider="anthropic", reasoning_effort=effort, drop_params=True
+        )
+        if wanted.get("thinking", {}).get("type", "disabled") == "disabled":
+            plain = _without_thinking(plain)
+        config = plain.get("output_config", {}) | wanted.get("output_config", {})
+        return plain | only(wanted, "thinking") | _output({"output_config": config})
 
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         delta = event.get("delta", {})
@@ -78,6 +89,10 @@ class Messages(ApiFormat):
         asked = map(str.strip, given.get("anthropic-beta", "").split(","))
         betas = ",".join(filter(_FREE_BETA.fullmatch, asked))
         return {"anthropic-version": "2023-06-01"} | ({"anthropic-beta": betas} if betas else {})
+
+
+def _without_thinking(request: Json) -> Json:
+    return {key: request[key] for key in request if key not in ("thinking", "context_management")}
 
 
 def _message(message: Json) -> Json:

@@ -38,6 +38,9 @@ class Responses(ApiFormat):
     def with_max_tokens(self, plain: Json, tokens: int) -> Json:
         return plain | {"max_output_tokens": tokens}
 
+    def with_effort(self, plain: Json, effort: str) -> Json:
+        return plain | {"reasoning": plain.get("reasoning", {}) | {"effort": effort}}
+
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         is_done = event.get("type") == "response.output_item.done"
         for item in [event["item"]] if is_done else event.get("output") or ():
