@@ -6,7 +6,8 @@ from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.maker import AttemptContext, MakerResult
 from loopeng.agents.model_maker import ModelMaker, read_agents_md
-from loopeng.agents.provider import Provider, Reply
+from loopeng.agents.provider import Provider
+from loopeng.agents.reply import Reply
 from loopeng.agents.tools import Tools
 from loopeng.domain.run import GaveUp, Level
 from loopeng.domain.text import one_line, some
@@ -78,11 +79,16 @@ def _run_tool_calls(reply: Reply, tools: Tools, chat: Conversation) -> list[str]
     """Returns each step that the model tried, with its result. Empty if the agent is done."""
     steps = []
     for call in reply.calls:
-        # A truncated call may still be valid JSON, but with a different meaning.
-        answer = _TRUNCATED if reply.truncated and call is reply.calls[-1] else tools.use(call)
+        if reply.is_malformed:
+            answer = _UNREADABLE
+        elif reply.truncated and call is reply.calls[-1]:
+            answer = _TRUNCATED  # it may still be valid JSON, but with a different meaning
+        else:
+            answer = tools.use(call)
         chat.add_result(call, answer)
         steps.append(f"{call.name} {call.arguments}: {_VARYING.sub('', answer)}")
-    if not steps and (reply.truncated or re.match(r"\s*<(tool_call|function)\b", reply.text)):
+    is_unreadable = reply.is_malformed or re.match(r"\s*<(tool_call|function)\b", reply.text)
+    if not steps and (reply.truncated or is_unreadable):
         steps.append(_TRUNCATED if reply.truncated else _UNREADABLE)
         chat.add("user", steps[-1])
     return steps

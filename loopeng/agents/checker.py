@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
-from loopeng.agents.provider import Provider, Reply, object_schema, tool
+from loopeng.agents.provider import Provider, object_schema, tool
 from loopeng.agents.recorder import Recorder
+from loopeng.agents.reply import Reply
 from loopeng.domain.loop import Checker as Settings
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import excerpt
@@ -62,6 +63,10 @@ def _verdict(reply: Reply) -> tuple[bool, str]:
     if reply.declined:
         return False, reply.declined
     parsed = [call.parsed or {} for call in reply.calls if call.name == "verdict"]
-    if len(parsed) != 1 or not isinstance(passed := parsed[0].get("passed"), bool):
+    if (
+        reply.is_malformed
+        or len(parsed) != 1
+        or not isinstance(passed := parsed[0].get("passed"), bool)
+    ):
         return False, "the checker gave no verdict that could be read"
     return passed, excerpt(str(parsed[0].get("reasons", "")), 2000)

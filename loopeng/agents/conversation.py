@@ -7,8 +7,9 @@ from functools import partial
 from loopeng.agents.backoff import Backoff, NoMoreTries
 from loopeng.agents.failures import FILTERED, Kind, RequestFailed
 from loopeng.agents.history import History
-from loopeng.agents.provider import Message, Provider, Reply, ToolCall
+from loopeng.agents.provider import Provider
 from loopeng.agents.recorder import Recorder
+from loopeng.agents.reply import Message, Reply, ToolCall
 from loopeng.domain.budget import Grant
 from loopeng.domain.faults import CallEnd
 from loopeng.domain.run import Halt, Outcome
@@ -37,7 +38,7 @@ class Conversation:
         self._backoff = self._new_backoff()
 
     def add(self, role: str, text: str) -> None:
-        self._history.add({"role": role, "content": text})
+        self._history.add_text(role, text)
         self._record(role, text)
 
     def add_result(self, call: ToolCall, text: str) -> None:

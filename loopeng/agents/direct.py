@@ -44,6 +44,8 @@ class Direct(ModelMaker):
             raise GaveUp("the task and its files do not fit in the model's context") from None
         if reply.declined:
             raise GaveUp(reply.declined)
+        if reply.is_malformed:
+            raise GaveUp("the provider says that the reply is broken")
         if not files:
             if reply.truncated or not reply.text.strip():
                 raise GaveUp(f"the report was {'cut off' if reply.truncated else 'empty'}")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from loopeng.domain.budget import Bill
 from loopeng.domain.faults import CallEnd, CallResult, Trouble
-from loopeng.domain.text import one_line
+from loopeng.domain.text import one_line, storable
 
 FILTERED = "the provider's content filter stopped the reply"
 
@@ -41,7 +41,10 @@ class _Rule(NamedTuple):
 # The first rule that matches in any way decides.
 _RULES = (
     _Rule(
-        Kind.NO_CREDIT, (402,), ("insufficient_quota", "billing_error"), "credit balance is too low"
+        Kind.NO_CREDIT,
+        (402,),
+        ("insufficient_quota", "billing_error"),
+        "credit balance is too low|credits are depleted",
     ),
     _Rule(
         Kind.TOO_LONG,
@@ -104,6 +107,10 @@ class RequestFailed(Exception):
     @property
     def result(self) -> CallResult:
         return _RESULTS.get(self.kind, CallEnd.INVALID)
+
+
+def refused(words: str) -> str:
+    return f"the model refused: {one_line(storable(words), 500) or 'it gave no reason'}"
 
 
 def classify(status: int, body: str, headers: Mapping[str, str] = {}) -> RequestFailed:

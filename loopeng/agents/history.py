@@ -2,12 +2,11 @@
 
 import json
 import re
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loopeng.agents import reasoning
-from loopeng.agents.provider import Message, Reply
+from loopeng.agents.reply import Message, Reply, new_call_id
 from loopeng.domain.text import excerpt
 
 _PREAMBLE_TOKENS = 600  # providers add their own text about tools, and bill for it
@@ -50,19 +49,29 @@ class History:
 
     def add(self, message: Message) -> None:
         self._turns[-1].messages.append(message)
-        self._turns[-1].counted += _size(message)
-        self.max_tokens += _size(message)
+        self._count(_size(message))
+
+    def add_text(self, role: str, text: str) -> None:
+        """After a tool's result it joins that result, since Mistral takes no user message there."""
+        last = self._turns[-1].messages[-1:]
+        if last and last[0]["role"] == "tool":
+            last[0]["content"] += f"\n\n{text}"
+            self._count(_size(text) + 2)
+        else:
+            self.add({"role": role, "content": text})
+
+    def _count(self, tokens: int) -> None:
+        self._turns[-1].counted += tokens
+        self.max_tokens += tokens
 
     def add_reply(self, reply: Reply) -> None:
         if reply.bill:
             self._billed(reply.bill.input_tokens)
         self._turns.append(_Turn())
         message: Message = {"role": "assistant", "content": reply.text.strip() or None}
-        if reply.reasoning:
+        if reply.reasoning and (reply.calls or message["content"]):  # alone, it is refused
             message |= reply.reasoning
-            hidden = reply.bill.output_tokens if reply.bill else 0  # its text may be a summary
-            self._turns[-1].counted += hidden
-            self.max_tokens += hidden
+            self._count(reply.bill.output_tokens if reply.bill else 0)  # its text may be a summary
         if reply.calls:
             # Providers reject a history that has a malformed tool name or arguments.
             message["tool_calls"] = [
@@ -99,7 +108,7 @@ class History:
             if message["role"] == "assistant":
                 copy._turns.append(_Turn())
             for call in message.get("tool_calls", ()):
-                ids[call["id"]] = uuid.uuid4().hex[:9]  # the one length that Mistral takes
+                ids[call["id"]] = new_call_id()
                 plain.setdefault("tool_calls", []).append(call | {"id": ids[call["id"]]})
             if "tool_call_id" in message:
                 plain["tool_call_id"] = ids[message["tool_call_id"]]

@@ -62,7 +62,10 @@ class Prices:
         """Returns the cost of a LiteLLM `Usage`, or None if the provider reported no usage."""
         if not usage or not usage.prompt_tokens:
             return None
-        tokens = usage.prompt_tokens, usage.completion_tokens or 0
+        # xAI counts reasoning only in the total.
+        rest = (usage.total_tokens or 0) - usage.prompt_tokens
+        usage.completion_tokens = max(usage.completion_tokens or 0, rest)
+        tokens = usage.prompt_tokens, usage.completion_tokens
         if self._configured:
             return Bill(_cost(self._configured, *tokens, usage.prompt_tokens_details), *tokens)
         max_rates = self.max_rates(usage.prompt_tokens).cost(*tokens)

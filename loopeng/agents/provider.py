@@ -5,58 +5,29 @@ import importlib.util
 import json
 import os
 import re
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from loopeng.agents import reasoning
-from loopeng.agents.failures import FILTERED, Kind, RequestFailed, classify
-from loopeng.agents.litellm_loader import anthropic_client, litellm
+from loopeng.agents import reasoning, reply
+from loopeng.agents.failures import Kind, RequestFailed, classify
+from loopeng.agents.litellm_loader import last_body, litellm, own_client
 from loopeng.agents.prices import Prices
-from loopeng.domain.budget import Bill, CallEstimate
+from loopeng.agents.reply import Message, Reply
+from loopeng.domain.budget import CallEstimate
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.faults import Fault, Party, Trouble
 from loopeng.domain.model_entry import ModelEntry
-from loopeng.domain.text import one_line, storable
 from loopeng.domain.values import Effort
 from loopeng.workspace.secrets import Secrets
-
-Message = dict[str, Any]
 
 _MAX_REPLY_TOKENS = 16_384
 _DEFAULT_REPLY_TOKENS = 4096  # a small local server rejects a limit above its context
 NO_KEY = "none"  # a local server needs no key, but the client libraries require one
 # Claude caches only up to a breakpoint. Other models cache any prefix that requests share.
 _CACHE_BREAKPOINTS = [{"location": "message", "index": index} for index in (0, -1)]
+_NEED_CLIENT = ("anthropic", "gemini")
 _VERTEX = ("vertex_ai", "vertex_ai_beta")
-
-
-@dataclass(frozen=True)
-class ToolCall:
-    id: str
-    name: str
-    arguments: str
-
-    @property
-    def parsed(self) -> dict[str, Any] | None:
-        """The arguments as a dict, or None if they are not a JSON object."""
-        try:
-            arguments = json.loads(self.arguments or "{}", parse_constant=str)
-        except (ValueError, RecursionError):
-            return None
-        return arguments if isinstance(arguments, dict) else None
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    calls: tuple[ToolCall, ...]
-    truncated: bool  # it reached `max_tokens`
-    bill: Bill | None
-    declined: str = ""  # why the model or its provider gave no answer
-    reasoning: Message = field(default_factory=dict)  # must be sent back in later requests
 
 
 def tool(name: str, description: str, parameters: Mapping[str, Any]) -> Message:
@@ -84,15 +55,17 @@ class Provider:
         self.vendor = _vendor(self.model)
         server = urlsplit(entry.api_base or "").netloc.rpartition("@")[2]
         self.name = f"{self.vendor}@{server}" if server else self.vendor  # a label of the metrics
+        priced_as = self.model.replace("/responses/", "/")  # that part only selects the API
         listed: dict[str, Any] = {}
         with contextlib.suppress(Exception):  # the error for an unlisted model varies by provider
-            listed = dict(litellm().get_model_info(self.model))
-        self.prices = Prices(self.model, entry.price, listed)
+            listed = dict(litellm().get_model_info(priced_as))
+        self.prices = Prices(priced_as, entry.price, listed)
         self.context: int | None = entry.context or listed.get("max_input_tokens")
         longest = min(listed.get("max_output_tokens") or _DEFAULT_REPLY_TOKENS, _MAX_REPLY_TOKENS)
         self.reply_limit: int = entry.max_tokens or min(longest, (self.context or 10**9) // 4)
         self.key = self._own_key()
-        self.effort = entry.reasoning or (effort if listed.get("supports_reasoning") else None)
+        can_think = listed.get("supports_reasoning") and not self._may_lack_responses_api()
+        self.effort = entry.reasoning or (effort if can_think else None)
         self.timeout = entry.timeout.total_seconds()
         self._options = self._endpoint() | self._reasoning(bool(listed))
         self.fallback: Provider | None = None
@@ -110,39 +83,28 @@ class Provider:
     def request(
         self, messages: list[Message], tools: Sequence[Message], max_tokens: int, must_call: bool
     ) -> Reply:
-        # Not every model supports `tool_choice`.
-        options: dict[str, Any] = {"drop_params": must_call}
-        options |= self.entry.typed_params | self._options
-        logged: dict[str, Any] = {}
+        options = reasoning.fitted(self._options | self.entry.typed_params, max_tokens)
+        options.setdefault("drop_params", must_call)  # not every model supports `tool_choice`
         # A cache write costs extra, so ask for one only if the conversation will continue.
         if tools and not must_call and (self.vendor == "anthropic" or "claude" in self.model):
             options["cache_control_injection_points"] = _CACHE_BREAKPOINTS
-        try:
-            response = litellm().completion(
-                model=self.model,
-                messages=reasoning.to_send(messages),
-                tools=list(tools) or None,
-                tool_choice="required" if must_call else None,
-                max_tokens=max_tokens,
-                timeout=self.timeout,
-                max_retries=0,  # each of LiteLLM's retries could be billed with no reservation
-                logger_fn=logged.update,  # the only way to the body of the reply
-                **options,
-            )
-            choice = response.choices[0]
-            calls = _calls(choice.message.tool_calls or ())
-        except Exception as error:
-            raise _explain(error) from error
-        return Reply(
-            storable(choice.message.content or ""),
-            calls,
-            truncated=choice.finish_reason == "length",
-            bill=self.prices.bill(getattr(response, "usage", None)),
-            declined=_why_declined(choice),
-            reasoning=reasoning.of_reply(
-                choice.message, self.vendor, logged.get("original_response")
-            ),
-        )
+        with last_body() as body:
+            try:
+                response = litellm().completion(
+                    model=self.model,
+                    messages=reasoning.to_send(messages),
+                    tools=list(tools) or None,
+                    tool_choice="required" if must_call else None,
+                    max_tokens=max_tokens,
+                    timeout=self.timeout,
+                    max_retries=0,  # each of LiteLLM's retries could be billed with no reservation
+                    **options,
+                )
+                return reply.read(response, body, self.prices)
+            except Exception as error:
+                if malformed := reply.malformed_in(body, self.prices):
+                    return malformed
+                raise _explain(error, body) from error
 
     def error_for(self, failure: RequestFailed) -> LoopengError:
         """Returns the error to raise when there will be no more retries."""
@@ -167,9 +129,18 @@ class Provider:
         message = f"the model {self.model!r} needs a key; set {variable}"
         return ActionRequired(message, self.fault(Trouble.NO_KEY))
 
+    def _may_lack_responses_api(self) -> bool:
+        """With an effort, LiteLLM may switch to that API. A gateway may have only the older one."""
+        bases = (self.entry.api_base, *map(os.environ.get, ("OPENAI_API_BASE", "OPENAI_BASE_URL")))
+        return self.vendor == "openai" and any(bases)
+
     def _reasoning(self, is_listed: bool) -> dict[str, Any]:
         if not self.effort:
             return {}
+        if self.vendor == "anthropic":
+            thinking = reasoning.for_claude(self.model.removeprefix("anthropic/"), self.effort)
+            if "budget_tokens" in thinking.get("thinking", {}):
+                return {"thinking": thinking["thinking"]}
         # LiteLLM would refuse the effort for a model that it does not know.
         allowed = {} if is_listed else {"allowed_openai_params": ["reasoning_effort"]}
         return {"reasoning_effort": self.effort, **allowed}
@@ -184,7 +155,7 @@ class Provider:
         if keys and not (self.key or self.entry.api_base):
             raise self._needs_key(" or ".join(keys))
         options = {
-            "client": anthropic_client() if self.vendor == "anthropic" else None,
+            "client": own_client() if self.vendor in _NEED_CLIENT else None,
             "api_base": self.entry.api_base,
             # Otherwise Ollama uses a small context, and silently cuts the prompt to fit.
             "num_ctx": self.entry.context if self.vendor.startswith("ollama") else None,
@@ -203,22 +174,7 @@ def _vendor(model: str) -> str:
         ) from None
 
 
-def _why_declined(choice: Any) -> str:
-    if refusal := getattr(choice.message, "refusal", None):
-        return f"the model refused: {one_line(storable(refusal), 500)}"
-    return FILTERED if choice.finish_reason == "content_filter" else ""
-
-
-def _calls(made: Sequence[Any]) -> tuple[ToolCall, ...]:
-    """Gives each call a unique id. Providers may omit ids, but reject a history without them."""
-    calls: dict[str, ToolCall] = {}
-    for call in made:
-        key = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:24]}"
-        calls[key] = ToolCall(key, call.function.name or "", call.function.arguments or "")
-    return tuple(calls.values())
-
-
-def _explain(error: Exception) -> RequestFailed:
+def _explain(error: Exception, body: Message) -> RequestFailed:
     """Classifies by the provider's own reply. LiteLLM turns many failures into a status of 500."""
     import httpx
 
@@ -228,6 +184,8 @@ def _explain(error: Exception) -> RequestFailed:
             return RequestFailed(f"no connection: {cause}", Kind.NO_CONNECTION)
     if replies := [one.response for one in causes if isinstance(one, httpx.HTTPStatusError)]:
         failure = classify(replies[-1].status_code, mask(replies[-1].text), replies[-1].headers)
+    elif body.get("error"):  # a gateway has sent status 200 before its model failed
+        failure = classify(200, mask(json.dumps(body)))
     elif any(isinstance(cause, ImportError) for cause in causes):
         failure = RequestFailed(f"a package is not installed: {causes[-1]}", Kind.INVALID)
     else:

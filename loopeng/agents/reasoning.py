@@ -1,23 +1,49 @@
-"""Keeps a reply's reasoning in the form in which its provider must get it back."""
+"""Asks for reasoning, and keeps a reply's in the form in which its provider must get it back."""
 
 import contextlib
 import json
 from typing import Any
 
+from loopeng.agents.litellm_loader import litellm
+
 Message = dict[str, Any]
 
+_MIN_THINKING_TOKENS = 1024
 _IN_ORDER = "in_order"
 SIGNED = ("thinking_blocks", _IN_ORDER)  # Claude refuses these once an earlier message has changed
 _RANKS = {"thinking": 0, "redacted_thinking": 0, "text": 1, "tool_use": 2}
 
 
-def of_reply(message: Any, vendor: str, raw: object) -> Message:
-    """Returns the keys to add to the assistant's message. `raw` is the body of the reply."""
-    extra = getattr(message, "provider_specific_fields", None) or {}
-    own = "reasoning_content" if vendor == "deepseek" else "thinking_blocks"
-    found = {name: getattr(message, name, None) for name in (own, "reasoning_items")}
-    found["reasoning_details"] = extra.get("reasoning_details")
-    if found.get("thinking_blocks") and len(parts := _split_by_order(raw)) > 1:
+def for_claude(model: str, effort: str) -> Message:
+    """Returns the keys of a request. LiteLLM knows which models take a number of tokens instead."""
+    keys = litellm().get_optional_params(
+        model, custom_llm_provider="anthropic", reasoning_effort=effort, drop_params=True
+    )
+    return {name: keys[name] for name in ("thinking", "output_config") if keys.get(name)}
+
+
+def fitted(request: Message, max_tokens: int) -> Message:
+    """Fits Claude's thinking budget, which must be below `max_tokens` and has a minimum."""
+    if request.get("thinking", {}).get("budget_tokens", 0) < max_tokens:
+        return request
+    if max_tokens <= _MIN_THINKING_TOKENS:
+        return without_thinking(request)
+    budget = max(_MIN_THINKING_TOKENS, max_tokens * 3 // 4)
+    return request | {"thinking": request["thinking"] | {"budget_tokens": budget}}
+
+
+def without_thinking(request: Message) -> Message:
+    return {key: request[key] for key in request if key not in ("thinking", "context_management")}
+
+
+def of_reply(message: Any, body: Message) -> Message:
+    """Returns the keys to add to the assistant's message."""
+    found = {name: getattr(message, name, None) for name in ("thinking_blocks", "reasoning_items")}
+    # LiteLLM gives every vendor's reasoning these names, but only some take them back.
+    with contextlib.suppress(LookupError, TypeError):
+        sent = body["choices"][0]["message"]
+        found |= {name: sent.get(name) for name in ("reasoning_content", "reasoning_details")}
+    if found["thinking_blocks"] and len(parts := _split_by_order(body)) > 1:
         found = {_IN_ORDER: parts}
     return {name: value for name, value in found.items() if value}
 
@@ -26,15 +52,15 @@ def to_send(messages: list[Message]) -> list[Message]:
     return [dict(part) for message in messages for part in message.get(_IN_ORDER, [message])]
 
 
-def _split_by_order(raw: object) -> list[Message]:
+def _split_by_order(body: Message) -> list[Message]:
     """Splits Claude's blocks wherever LiteLLM would reorder them.
 
     It sends a message's tool calls after its other blocks, and joins consecutive messages.
     """
-    with contextlib.suppress(ValueError, LookupError, TypeError):  # another API has another body
+    with contextlib.suppress(LookupError, TypeError):  # another API has another body
         parts: list[Message] = []
         last = _RANKS["tool_use"] + 1
-        for block in json.loads(str(raw))["content"]:
+        for block in body["content"]:
             if (rank := _RANKS[block["type"]]) < last:
                 parts.append({"role": "assistant", "content": []})
             if (last := rank) == _RANKS["tool_use"]:

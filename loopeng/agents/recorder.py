@@ -25,7 +25,7 @@ class Recorder(Protocol):
         """Replaces a reservation with the actual cost. With no bill, all of it stays spent."""
 
     def report_wait(self, fault: Fault) -> None:
-        """Says that the run waits for a model that fails."""
+        """Says that the run waits for a model that fails, until its next reservation."""
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         """Puts a tool call in the inbox for approval, and returns a message for the maker."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from loopeng.agents import edit_hints, output
 from loopeng.agents.maker import AttemptContext, give_up_if_killed
-from loopeng.agents.provider import ToolCall, object_schema, tool
+from loopeng.agents.provider import object_schema, tool
+from loopeng.agents.reply import ToolCall
 from loopeng.agents.text_file import TextFile
 from loopeng.domain import shell
 from loopeng.domain.run import Cause, Halt

@@ -3,6 +3,7 @@ import pytest
 from loopeng.agents import backoff
 from loopeng.cli.demo.scripted import scripted_model
 from tests.support.models import as_anthropic
+from tests.support.vendors import Vendor, serving
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +38,16 @@ def each_format(request):
     if request.param == "anthropic":
         request.getfixturevalue("claude")
     return request.param
+
+
+@pytest.fixture
+def vendor(monkeypatch):
+    """A fake vendor, which LiteLLM's variables name for both Anthropic and OpenAI."""
+    vendor = Vendor()
+    vendor.key = "sk-the-real-key-0123456789"
+    with serving(vendor) as vendor.url:
+        monkeypatch.setenv("ANTHROPIC_API_BASE", vendor.url)
+        monkeypatch.setenv("OPENAI_API_BASE", f"{vendor.url}/v1")
+        monkeypatch.setenv("ANTHROPIC_API_KEY", vendor.key)
+        monkeypatch.setenv("OPENAI_API_KEY", vendor.key)
+        yield vendor

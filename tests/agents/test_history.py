@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopeng.agents.history import History
-from loopeng.agents.provider import Reply, ToolCall
+from loopeng.agents.reply import Reply, ToolCall
 from loopeng.domain.budget import Bill
 
 TEXTS = st.builds(str.__mul__, st.sampled_from(["word ", "é", " ", "a,"]), st.integers(0, 900))

@@ -5,7 +5,8 @@ from decimal import Decimal
 import pytest
 
 from loopeng.agents.history import History
-from loopeng.agents.provider import Provider, Reply, ToolCall
+from loopeng.agents.provider import Provider
+from loopeng.agents.reply import Reply, ToolCall
 from loopeng.domain.budget import Bill
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.model_entry import ModelEntry

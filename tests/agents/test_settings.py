@@ -54,7 +54,9 @@ def test_a_setting_that_cannot_work_is_refused_with_its_remedy(loopeng, fleet, k
     assert remedy in result.out + result.err
 
 
-def test_a_loops_effort_is_only_for_models_that_can_think(run, model):
+@pytest.mark.parametrize("name", ["openrouter/a/b", "openai/gpt-5.4"])
+def test_a_loops_effort_is_not_sent_where_it_may_be_refused(run, model, fleet, name):
+    fleet(models={"scripted": model.entry | {"model": name}})
     run(bash(FIX), DONE, maker={"model": "scripted", "reasoning": "medium"})
     assert "reasoning_effort" not in model.requests[0]
 

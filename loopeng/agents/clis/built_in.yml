@@ -49,6 +49,7 @@ codex:
       base_url = "$LOOPENG_PROXY/v1"
       env_key = "LOOPENG_PROXY_TOKEN"
       wire_api = "responses"
+      http_headers = { x-loopeng-retry = "true" }
 
       [mcp_servers.loopeng]
       url = "$LOOPENG_PROXY/mcp"

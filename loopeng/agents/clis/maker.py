@@ -135,6 +135,8 @@ class CliMaker(ModelMaker):
             raise ActionRequired(
                 f"the agent {self._agent!r} could not start ({output}); install what is missing"
             )
+        if meter.declined:
+            raise GaveUp(meter.declined)
         failure = meter.failure
         if failure and failure.kind is Kind.FILTERED:
             raise GaveUp(f"{FILTERED} ({failure})")

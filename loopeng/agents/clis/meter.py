@@ -10,7 +10,7 @@ from decimal import Decimal
 from loopeng.agents.backoff import Report
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, Unmeterable, Usage
-from loopeng.agents.failures import RequestFailed
+from loopeng.agents.failures import RequestFailed, refused
 from loopeng.agents.litellm_loader import litellm
 from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
@@ -65,6 +65,7 @@ class Meter:
         self._is_closed = False
         self.answers = 0
         self.failure: RequestFailed | None = None  # the error of the last call that ended
+        self.declined = ""  # why the model gave that call no answer
         self.refusal = ""  # why the proxy itself last refused a request
 
     def begin(self, given: Json, report: Report) -> Call:
@@ -105,7 +106,8 @@ class Meter:
                 call.report(failure)
             ended = CallEnd.CUT_OFF if self._is_closed else CallEnd.ANSWERED
             self._records.settle(call.id, bill, failure.result if failure else ended)
-            self.add_message("assistant", "".join(call.parsed.words).strip())
+            self.add_message("assistant", words := "".join(call.parsed.words).strip())
+            self.declined = refused(self._mask(words)) if call.parsed.is_refusal else ""
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure
             self.failure = failure

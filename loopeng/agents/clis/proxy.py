@@ -7,6 +7,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator, Mapping
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
@@ -19,12 +20,18 @@ from loopeng.agents.clis.upstream import Upstream
 from loopeng.agents.failures import Kind, RequestFailed, classify, is_error_event
 from loopeng.agents.toolbox import Toolbox
 from loopeng.workspace.deadline import Deadline
+from loopeng.workspace.retry import retry
 from loopeng.workspace.sandbox.proxy_port import ProxyPort
 
 _MAX_REQUEST_BYTES = 32 * 2**20
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_RETRY_FOR_ME = "x-loopeng-retry"  # sent by a CLI that would give up at the first rate limit
 _MCP_VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
 _NO_SUCH_METHOD, _BAD_PARAMETERS = -32601, -32602
+
+
+class _Busy(Exception):
+    pass
 
 
 class Proxy:
@@ -57,7 +64,7 @@ class Proxy:
         else:
             try:
                 self.deadline.check()
-                (self._forward if path == own else self._bridge.serve)(request, handler)
+                (self._call_model if path == own else self._bridge.serve)(request, handler)
             except Unmeterable as why:
                 handler.refuse(400, str(why))
             except OSError:
@@ -65,6 +72,10 @@ class Proxy:
             except Exception as why:
                 self.deadline.stop(why)  # first, so that this is the reason and not the CLI's exit
                 handler.refuse(403, "the attempt is over")
+
+    def _call_model(self, request: Json, handler: "_Handler") -> None:
+        """The back-off makes the pauses between tries, and raises when there are no more."""
+        retry(partial(self._forward, request, handler), _Busy, lambda _: 0)
 
     def _forward(self, request: Json, handler: "_Handler") -> None:
         headers = self._api.headers({k.lower(): v for k, v in handler.headers.items()})
@@ -96,6 +107,8 @@ class Proxy:
             body = self._upstream.mask(response.text).encode()
             failure = classify(response.status_code, body.decode(), response.headers)
         self._end(call, failure, is_unknown_address=response.status_code == 404)
+        if failure and failure.is_busy and _RETRY_FOR_ME in handler.headers:
+            raise _Busy
         handler.reply(response.status_code, body, headers)
 
     def _end(

@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from loopeng.agents.failures import RequestFailed
-from loopeng.agents.provider import Provider, Reply, object_schema, tool
+from loopeng.agents.provider import Provider, object_schema, tool
+from loopeng.agents.reply import Reply
 from loopeng.domain.budget import Rates
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.faults import CallEnd

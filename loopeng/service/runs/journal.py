@@ -126,6 +126,7 @@ class RunJournal:
         return self._budget.spent
 
     def reserve(self, ask: CallEstimate) -> tuple[int, Grant]:
+        self._lease.slot.take_back()
         return self._budget.reserve(ask, self._attempt)
 
     def settle(self, call: int, bill: Bill | None, result: CallResult) -> None:
@@ -133,6 +134,7 @@ class RunJournal:
 
     def report_wait(self, fault: Fault) -> None:
         self._lease.wait_for(fault)
+        self._lease.slot.lend()
 
     def request_approval(self, server: str, tool: str, arguments: Mapping[str, Any]) -> str:
         """Saves a tool call for a person to approve. Returns what the model is told."""

@@ -4,20 +4,7 @@ import sys
 import pytest
 
 from tests.support.programs import ROOT
-from tests.support.vendors import MODELS, Vendor, serving
-
-
-@pytest.fixture
-def vendor(monkeypatch):
-    """A fake vendor, which LiteLLM's variables name for both Anthropic and OpenAI."""
-    vendor = Vendor()
-    vendor.key = "sk-the-real-key-0123456789"
-    with serving(vendor) as vendor.url:
-        monkeypatch.setenv("ANTHROPIC_API_BASE", vendor.url)
-        monkeypatch.setenv("OPENAI_API_BASE", f"{vendor.url}/v1")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", vendor.key)
-        monkeypatch.setenv("OPENAI_API_KEY", vendor.key)
-        yield vendor
+from tests.support.vendors import MODELS
 
 
 @pytest.fixture

@@ -83,6 +83,7 @@ def test_a_call_streamed_or_not_goes_to_the_loops_model_and_costs_its_bill(wire,
 
 @each_format
 def test_what_would_cost_more_than_tokens_is_left_out(wire, calls, vendor):
+    vendor.is_strict = False
     betas = {"anthropic-beta": "fast-mode-costly,effort-2025-11-24", "openai-project": "costly"}
     assert statuses(calls(wire, ask(wire, **GREEDY[wire]) | {"headers": betas})) == [200]
     sent = vendor.prompt() + str(vendor.headers)
@@ -119,7 +120,7 @@ def test_the_cap_and_the_thinking_shrink_to_what_is_left(calls, vendor):
 
 @each_format
 def test_a_request_that_extends_another_is_reserved_by_that_ones_bill(wire, calls):
-    long, short = "a" * 40_000, {"max_tokens": 1}
+    long, short = "a" * 40_000, {"max_tokens": 16}
     steps = [ask(wire, *texts, **short) for texts in ([long], [long, "b"], ["b", long])]
     steps.append(
         ask(wire, long, "b", "c", tools=[{"name": "mine"} if wire == "messages" else OWN], **short)
@@ -206,7 +207,7 @@ def test_a_run_that_is_cancelled_ends_its_agent_in_mid_call(calls, vendor, start
     def cancel():
         eventually(lambda: processes_with(mark))
         [run] = start("runs", "--json").wait().objects
-        start("cancel", run["id"]).wait()
+        start("cancel", run["id"])
         has_ended.wait(60)
 
     vendor.answers = [Answer("Slow", before_usage=cancel)]

@@ -124,3 +124,53 @@ def test_a_repositorys_own_settings_do_not_send_it_elsewhere(cli, vendor, loopen
         repo.add_loop(maker=cli.maker, allow={"network": True}, files=files, attempts=1)
         loopeng.run(expect="proposed")
     assert (len(vendor.requests), other.requests) == (2, [])
+
+
+def test_its_reasoning_goes_back_whole_with_the_fleets_effort(cli, vendor, loopeng, repo, fleet):
+    vendor.answers = [cli.runs("true", thinks=True), cli.runs(FIX, thinks=True), Answer("Done.")]
+    repo.add_loop(maker=cli.maker)
+    models = {cli.model: {"reasoning": "high"}}
+    run = loopeng.run("fix", "--fleet", fleet(models=models), expect="proposed")
+    assert (vendor.refusals, run["cost_usd"]) == ([], float(vendor.bill))
+    assert [one in vendor.prompt() for one in vendor.issued] == [True, True]
+    sent = vendor.requests[0]
+    assert (
+        sent.get("reasoning", {}).get("effort") == "high"
+        or sent["thinking"]["budget_tokens"] == 4096
+    )
+
+
+def test_a_busy_vendor_is_free_and_then_its_fallback_takes_over(
+    cli, each_real_sandbox, vendor, loopeng, repo, fleet
+):
+    spare = {"claude-code": "anthropic/claude-sonnet-5", "codex": "openai/gpt-5.4"}[cli.name]
+    later = iter([cli.runs("echo -n ht >> answer"), Answer("Done.")])
+
+    def answer(request):
+        return next(later) if request["model"] in spare else Answer(error="busy")
+
+    vendor.answers = [cli.runs("echo -n rig > answer", thinks=True), answer]
+    repo.add_loop(maker=cli.maker, attempts=1)
+    models = {cli.model: {"fallback": spare}}
+    run = loopeng.run("fix", "--fleet", fleet(models=models), expect="proposed")
+    assert (vendor.refusals, run["cost_usd"]) == ([], float(vendor.bill))
+    assert "Another agent began this attempt" in vendor.prompt()
+
+
+@pytest.mark.parametrize("error", ["denied", "no_credit"])
+def test_a_refused_account_blocks_at_once(cli, vendor, loopeng, repo, error):
+    vendor.answers = [Answer(error=error)]
+    repo.add_loop(maker=cli.maker)
+    assert (loopeng.run(expect="blocked")["cost_usd"], len(vendor.requests)) == (0, 1)
+
+
+def test_rate_limits_in_a_row_are_waited_out_and_free(cli, vendor, loopeng, repo):
+    vendor.answers = [*[Answer(error="limited")] * 3, cli.runs(FIX), Answer("Done.")]
+    repo.add_loop(maker=cli.maker, attempts=1)
+    assert loopeng.run(expect="proposed")["cost_usd"] == float(vendor.bill)
+
+
+def test_a_refusal_is_not_nothing_to_do(cli, vendor, loopeng, repo):
+    vendor.answers = [Answer("I will not.", ending="refusal")]
+    repo.add_loop(maker=cli.maker, attempts=1, gate={"tests": "true"})
+    assert "refused" in loopeng.run(expect="rejected")["reason"]

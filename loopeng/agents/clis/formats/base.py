@@ -34,6 +34,7 @@ class ParsedReply:
 
     words: list[str] = field(default_factory=list)
     counts: Json = field(default_factory=dict)
+    is_refusal: bool = False  # by the model, or by a content filter
     usage: Usage | None = None  # set once the final counts have arrived
 
 
@@ -96,4 +97,5 @@ def counts_of(counts: Json | None, *keys: str) -> list[int]:
 
 def openai_usage(counts: Json, input_key: str, output_key: str, details: Json | None) -> Usage:
     cache = counts_of(details, "cached_tokens", "cache_write_tokens")
-    return Usage(*counts_of(counts, input_key, output_key), *cache)
+    read, written, total = counts_of(counts, input_key, output_key, "total_tokens")
+    return Usage(read, max(written, total - read), *cache)  # xAI counts reasoning only in the total

@@ -35,7 +35,9 @@ class Chat(ApiFormat):
         choices = event.get("choices") or ()
         for choice in choices:
             delta = choice.get("delta") or choice.get("message") or {}
-            parsed.words.append(text_of(delta.get("content")))
+            parsed.words.append(text_of(delta.get("content") or delta.get("refusal")))
+            is_filtered = choice.get("finish_reason") == "content_filter"
+            parsed.is_refusal |= is_filtered or bool(delta.get("refusal"))
             for call in delta.get("tool_calls") or ():
                 function = call.get("function") or {}
                 name = f"\n{function['name']} " if function.get("name") else ""

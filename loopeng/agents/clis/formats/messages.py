@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from loopeng.agents import reasoning
 from loopeng.agents.clis.formats import base
 from loopeng.agents.clis.formats.base import ApiFormat, Json, ParsedReply, as_text, only, text_of
-from loopeng.agents.litellm_loader import litellm
 
-_MIN_THINKING_TOKENS = 1024
 _BLOCKS = {
     "text": "type text",
     "thinking": "type thinking signature",
@@ -45,24 +44,14 @@ class Messages(ApiFormat):
         return plain
 
     def with_max_tokens(self, plain: Json, tokens: int) -> Json:
-        """Also fits the thinking budget, which must be below `max_tokens` and has a minimum."""
-        capped = plain | {"max_tokens": tokens}
-        if plain.get("thinking", {}).get("budget_tokens", 0) < tokens:
-            return capped
-        if tokens <= _MIN_THINKING_TOKENS:
-            return _without_thinking(capped)
-        budget = max(_MIN_THINKING_TOKENS, tokens * 3 // 4)
-        return capped | {"thinking": plain["thinking"] | {"budget_tokens": budget}}
+        return reasoning.fitted(plain | {"max_tokens": tokens}, tokens)
 
     def with_effort(self, plain: Json, effort: str) -> Json:
-        """LiteLLM knows which models take an effort, and which a number of tokens."""
-        wanted = litellm().get_optional_params(
-            self.model, custom_llm_provider="anthropic", reasoning_effort=effort, drop_params=True
-        )
+        wanted = reasoning.for_claude(self.model, effort)
         if wanted.get("thinking", {}).get("type", "disabled") == "disabled":
-            plain = _without_thinking(plain)
+            plain = reasoning.without_thinking(plain)
         config = plain.get("output_config", {}) | wanted.get("output_config", {})
-        return plain | only(wanted, "thinking") | _output({"output_config": config})
+        return plain | wanted | _output({"output_config": config})
 
     def parse_event(self, event: Json, parsed: ParsedReply) -> None:
         delta = event.get("delta", {})
@@ -70,6 +59,7 @@ class Messages(ApiFormat):
             call = f"{block['name']} {as_text(block.get('input') or '')}" if "name" in block else ""
             parsed.words += ["\n", call or block.get("text", "")]
         parsed.words.append(delta.get("text") or delta.get("partial_json") or "")
+        parsed.is_refusal |= "refusal" in (delta.get("stop_reason"), event.get("stop_reason"))
         # The first event has the input tokens. The last one has only the counts that changed.
         counts = event.get("message", event).get("usage") or {}
         parsed.counts |= only(counts, " ".join([*_INPUT, "output_tokens"]))
@@ -89,10 +79,6 @@ class Messages(ApiFormat):
         asked = map(str.strip, given.get("anthropic-beta", "").split(","))
         betas = ",".join(filter(_FREE_BETA.fullmatch, asked))
         return {"anthropic-version": "2023-06-01"} | ({"anthropic-beta": betas} if betas else {})
-
-
-def _without_thinking(request: Json) -> Json:
-    return {key: request[key] for key in request if key not in ("thinking", "context_management")}
 
 
 def _message(message: Json) -> Json:

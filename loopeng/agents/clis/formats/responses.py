@@ -48,8 +48,11 @@ class Responses(ApiFormat):
                 given = as_text(item.get("arguments") or item.get("input") or "")
                 parsed.words.append(f"\n{item.get('name', item['type'])} {given}")
             elif item["type"] == "message":
-                parsed.words.append(f"\n{text_of(item['content'])}")
+                refusals = [part["refusal"] for part in item["content"] if part.get("refusal")]
+                parsed.words += [f"\n{text_of(item['content'])}", *refusals]
+                parsed.is_refusal |= bool(refusals)
         reply = event["response"] if event.get("type") in _ENDS else event
+        parsed.is_refusal |= reply.get("incomplete_details") == {"reason": "content_filter"}
         if counts := reply.get("usage"):
             details = counts.get("input_tokens_details")
             parsed.usage = base.openai_usage(counts, "input_tokens", "output_tokens", details)
