@@ -9,7 +9,7 @@ from loopeng.agents.model_maker import ModelMaker, read_agents_md
 from loopeng.agents.provider import Provider
 from loopeng.agents.reply import Reply
 from loopeng.agents.tools import Tools
-from loopeng.domain.run import GaveUp, Level
+from loopeng.domain.run import GaveUp, Level, Unfinished
 from loopeng.domain.text import one_line, some
 from loopeng.workspace.environment import Environment
 
@@ -53,8 +53,8 @@ class Agent(ModelMaker):
             if repeats == _WARNED_AFTER:
                 chat.add("user", _WARNING)
             elif repeats >= _STOPPED_AFTER:
-                raise GaveUp(f"the agent kept repeating itself: {one_line(steps[-1], 200)}")
-        raise GaveUp(f"the agent was not done after {self._turns} turns")
+                raise Unfinished(f"the agent kept repeating itself: {one_line(steps[-1], 200)}")
+        raise Unfinished(f"the agent was not done after {self._turns} turns")
 
 
 def _result(reply: Reply, needs_words: bool) -> MakerResult:

@@ -203,6 +203,10 @@ class GaveUp(Exception):
     """Ends an attempt that has nothing for the gate to check. The run continues."""
 
 
+class Unfinished(GaveUp):
+    """The agent was stopped while at work. The next attempt is shown what it had done."""
+
+
 @dataclass(frozen=True)
 class Ending:
     cause: Cause

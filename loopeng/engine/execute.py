@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loopeng.agents.maker import AttemptContext, Maker, MakerResult
 from loopeng.domain.errors import LoopengError
-from loopeng.domain.run import GaveUp, Halt, Outcome, Verdict
+from loopeng.domain.run import GaveUp, Halt, Outcome, Unfinished, Verdict
 from loopeng.domain.text import one_line
 from loopeng.engine.job import Candidate, Job
 from loopeng.engine.journal import Journal
@@ -65,6 +65,16 @@ def candidate_of(commit: str, result: MakerResult, worktree: Worktree) -> Candid
     diff = staging.diff(base, commit)
     fingerprint = staging.fingerprint(base, commit, diff)
     return Candidate(commit, mask(result.summary), mask(diff), result.warning, fingerprint)
+
+
+def after_giving_up(why: GaveUp, worktree: Worktree, journal: Journal) -> Candidate:
+    """Returns what there is to reflect on. It is never verified or delivered."""
+    candidate = Candidate(worktree.base.commit, "")
+    if isinstance(why, Unfinished):
+        with contextlib.suppress(GitFailed, ReadOnly, OSError):
+            candidate = candidate_of(worktree.commit("Unfinished\n"), MakerResult(""), worktree)
+            journal.record_unfinished(candidate.diff)
+    return candidate
 
 
 def reflect(

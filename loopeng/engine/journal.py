@@ -44,6 +44,9 @@ class Journal(Recorder, Protocol):
 
     def record_candidate(self, candidate: Candidate) -> None: ...
 
+    def record_unfinished(self, diff: str) -> None:
+        """Records the work of an attempt that has no candidate."""
+
     def record_verdict(self, verdict: Verdict) -> None: ...
 
     def record_reflection(self, reflection: str) -> None: ...

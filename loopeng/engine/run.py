@@ -5,8 +5,8 @@ from loopeng.agents.maker import AttemptContext, PromptContext
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.run import Cause, CheckResult, Ending, GaveUp, Verdict
 from loopeng.domain.text import count
-from loopeng.engine.execute import execute, reflect
-from loopeng.engine.job import Accepted, Candidate, Job
+from loopeng.engine.execute import after_giving_up, execute, reflect
+from loopeng.engine.job import Accepted, Job
 from loopeng.engine.journal import Journal
 from loopeng.engine.makers import Makers, checker_for
 from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass, with_start
@@ -46,7 +46,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
         try:
             candidate = execute(job, maker, attempt, checks, journal)
         except GaveUp as why:
-            candidate = Candidate(job.base.commit, "")
+            candidate = after_giving_up(why, worktree, journal)
             verdict = Verdict((CheckResult.failed_rule("maker", worktree.secrets.mask(str(why))),))
         else:
             # Verify.

@@ -25,6 +25,7 @@ _SECTIONS = {
 # By the speed of each format's reader.
 _MAX_CHARACTERS = {".toml": 150_000, ".cfg": 30_000, ".yaml": 30_000}
 _MAX_OTHER_CHARACTERS, _MAX_DEPTH = 1_000_000, 32
+_MAX_DOTS = 15_000  # each may make a table, which is slow in tomllib
 # tomllib takes quadratic time on a key with many dots, and configparser on a run of spaces.
 _LONG_KEY = re2.compile(r"""(\.[ \t]*([\w-]+|"([^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32}""")
 _LONG_SPACE = re2.compile(r"([^\S\n]|[\pZ\x0b\x1c-\x1f\x{85}]){120}")
@@ -183,7 +184,7 @@ def _parse(name: str, text: str) -> Any:
     if len(text) > _MAX_CHARACTERS.get(suffix, _MAX_OTHER_CHARACTERS):
         raise InvalidManifest
     match suffix:
-        case ".toml" if not _LONG_KEY.search(text):
+        case ".toml" if text.count(".") <= _MAX_DOTS and not _LONG_KEY.search(text):
             return tomllib.loads(text)
         case ".json":
             return json.loads(text)

@@ -1,7 +1,8 @@
 """Approvals of changes. A change has at most one in progress, which one process has claimed."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import TypedDict, Unpack
 
 import sqlalchemy as sa
@@ -43,8 +44,13 @@ def of_changes(db: sa.Connection, change_ids: Iterable[str]) -> list[Approval]:
 
 
 def unclaimed_in(db: sa.Connection, pool: str) -> list[int]:
-    query = _with_loops().where(IN_PROGRESS, _is_unclaimed(db), loops.c.pool == pool)
-    return list(db.scalars(query.order_by(approvals.c.id)))
+    return list(db.scalars(_unclaimed(clock(db)), {"pool": pool}))
+
+
+@lru_cache(maxsize=1)  # each claim of a run asks this first
+def _unclaimed(time: sa.ColumnElement[datetime]) -> sa.Select[int]:
+    in_pool = loops.c.pool == sa.bindparam("pool")
+    return _with_loops().where(IN_PROGRESS, _is_unclaimed(time), in_pool).order_by(approvals.c.id)
 
 
 def has_worker(db: sa.Connection, approval_id: int) -> bool:
@@ -56,7 +62,7 @@ def has_worker(db: sa.Connection, approval_id: int) -> bool:
 
 def claim(db: sa.Connection, approval_id: int, lease: timedelta) -> Approval | None:
     """Returns None if it has ended, or another process has it."""
-    free = _in_progress(approval_id).where(_is_unclaimed(db))
+    free = _in_progress(approval_id).where(_is_unclaimed(clock(db)))
     values = {"claim": approvals.c.claim + 1, "lease_until": clock(db, lease)}
     is_ours = db.execute(free.values(values | {"state": ApprovalState.CHECKING})).rowcount
     return get(db, approval_id) if is_ours else None
@@ -75,13 +81,15 @@ def write(db: sa.Connection, own: Approval, lease: timedelta, **fields: Unpack[F
 
 def withdraw(db: sa.Connection, approval_id: int, why: str, if_unclaimed: bool = False) -> bool:
     """Ends an approval for whoever has it. Returns False if it has ended, or is being pushed."""
-    may_end = _is_unclaimed(db) if if_unclaimed else approvals.c.state != ApprovalState.MERGING
+    may_end = (
+        _is_unclaimed(clock(db)) if if_unclaimed else approvals.c.state != ApprovalState.MERGING
+    )
     ending = _in_progress(approval_id).where(may_end).values(state=ApprovalState.REFUSED, why=why)
     return db.execute(ending).rowcount > 0
 
 
 def _all(db: sa.Connection) -> records.Select:
-    return records.select(Approval, approvals, is_unclaimed=IN_PROGRESS & _is_unclaimed(db))
+    return records.select(Approval, approvals, is_unclaimed=IN_PROGRESS & _is_unclaimed(clock(db)))
 
 
 def _with_loops() -> sa.Select[int]:
@@ -94,5 +102,5 @@ def _in_progress(approval_id: int) -> sa.Update:
     return sa.update(approvals).filter_by(id=approval_id).where(IN_PROGRESS)
 
 
-def _is_unclaimed(db: sa.Connection) -> sa.ColumnElement[bool]:
-    return (approvals.c.state == ApprovalState.QUEUED) | (approvals.c.lease_until <= clock(db))
+def _is_unclaimed(time: sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
+    return (approvals.c.state == ApprovalState.QUEUED) | (approvals.c.lease_until <= time)

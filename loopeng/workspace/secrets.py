@@ -11,7 +11,8 @@ from urllib.parse import quote, unquote
 from loopeng.domain.errors import ActionRequired
 from loopeng.workspace.egress.upstream import password_in, workers_proxy_variables
 
-_SECRET_NAME = r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)"
+_SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+_LOGIN = re.compile(r"[\w+]+://[^/:@]*:([^/@]+)@")
 _MIN_NAMED_LENGTH, _MIN_GUESSED_LENGTH = 4, 12  # a shorter value could be an ordinary word
 
 
@@ -32,9 +33,9 @@ class Secrets:
         for name, url in workers_proxy_variables(environ)[1].items():
             values.setdefault(name, _in_url(password_in(url)))
         for name, value in environ.items():
-            if re.fullmatch(_SECRET_NAME, name) and not value.startswith("/"):
+            if name.rpartition("_")[2] in _SECRET_ENDINGS and not value.startswith("/"):
                 values |= {name: value} if len(value) >= _MIN_GUESSED_LENGTH else {}
-            elif login := re.match(r"[\w+]+://[^/:@]*:([^/@]+)@", value):
+            elif login := _LOGIN.match(value):
                 values.setdefault(name, _in_url(login[1]))
         return cls(values)
 

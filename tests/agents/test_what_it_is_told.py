@@ -35,6 +35,12 @@ def test_a_later_prompt_has_only_the_last_diff_and_less_money(run, model):
     assert "The run has $0.49" in model.prompt(6)
 
 
+def test_the_work_of_an_attempt_that_ran_out_of_turns_is_shown_but_not_proposed(run, model):
+    maker = {"model": "scripted", "turns": 1}
+    run(bash(FIX), DONE, bash("true"), maker=maker, attempts=2, expect="rejected")
+    assert ["+right" in model.prompt(number) for number in (1, 2)] == [True, True]
+
+
 def test_it_is_warned_before_its_turns_end(run, model):
     steps = [bash(f"echo {number}") for number in range(7)]
     run(*steps, bash(FIX), DONE, maker={"model": "scripted", "turns": 10})

@@ -58,6 +58,8 @@ def inputs():
         (".gitignore", repeated("*a*@N*b*\n", 29_000)),
         (".gitignore", repeated("[", 29_000)),
         ("Cargo.toml", repeated("a@N" + ".a" * 30 + "=1\n", 149_000)),
+        ("Cargo.toml", repeated("b@N" + ".a" * 30 + "=1\n", 32_000)),
+        ("Cargo.toml", repeated("[t@N]\n", 149_000).rpartition("\n")[0]),
         ("package.json", repeated("[")),
         ("setup.cfg", "[a]\n" + repeated("b" + " " * 110, 29_000)),
         ("pnpm-workspace.yaml", repeated("- [a]\n", 29_000)),

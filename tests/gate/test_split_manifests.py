@@ -77,6 +77,7 @@ def test_a_new_manifest_above_old_tests_is_put_back(candidate):
     [
         ("pyproject.toml", "a" + ".a" * 50_000 + " = 1"),
         ("pyproject.toml", "a = " + "[" * 50_000),
+        ("Cargo.toml", "".join(f"a{n}" + ".a" * 30 + "=1\n" for n in range(600))),
         ("package.json", '{"a":' * 900 + "1" + "}" * 900),
         ("package.json", "[]"),
         ("setup.cfg", "[a]\nb" + " " * 50_000 + "c"),

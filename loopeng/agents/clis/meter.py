@@ -16,7 +16,7 @@ from loopeng.agents.maker import AttemptContext
 from loopeng.agents.provider import Provider
 from loopeng.domain.budget import Bill
 from loopeng.domain.faults import CallEnd
-from loopeng.domain.run import GaveUp
+from loopeng.domain.run import Unfinished
 from loopeng.domain.text import storable
 
 _FREE = Bill(Decimal(0))
@@ -72,7 +72,7 @@ class Meter:
         """Reserves the cost of a request. Raises if the turns or the budget are used up."""
         with self._lock:
             if self._turns >= self.max_turns:
-                raise GaveUp(f"the agent was not done after {self.max_turns} turns")
+                raise Unfinished(f"the agent was not done after {self.max_turns} turns")
             self._turns += 1
         plain, before, longest = self._read(given)
         input_tokens = _max_input_tokens(before, self._billed)

@@ -110,6 +110,9 @@ class RunJournal:
         self._lease.enter_phase(Phase.VERIFY)
         self._update(summary=candidate.summary, diff=candidate.diff)
 
+    def record_unfinished(self, diff: str) -> None:
+        self._update(diff=diff)
+
     def record_verdict(self, verdict: Verdict) -> None:
         number = self._attempt
         self._lease.defer(lambda db: attempts.set_verdict(db, self._run, number, verdict))
