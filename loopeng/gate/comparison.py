@@ -55,7 +55,10 @@ def missing_tests(
         (gone if is_replaced else missing).append(name)
     missing += gone if len(gone) > len(spare) else []
     listed = [f"{name} ({now.tests.get(name, 'gone')})" for name in missing]
-    return f"every test that ran at the base must pass, but not: {some(listed)}" if listed else None
+    was_renamed = spare and any(base.tests[n] in FAILING and n not in now.tests for n in missing)
+    hint = "; a test that failed must keep its name" if was_renamed else ""
+    rule = "every test that ran at the base must pass"
+    return f"{rule}, but not: {some(listed)}{hint}" if listed else None
 
 
 def added(before: CheckResult, now: CheckResult) -> Iterator[str]:

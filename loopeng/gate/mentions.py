@@ -25,6 +25,7 @@ _WORD_OR_PROSE = re2.compile(rb'//.*|"[^"\n]*"|\w+')
 _COMPUTED = re.compile(r"(?:[}*]|%[sd])[\w-]*(\.\w+)$")
 ENTRY_FILES = ("__init__", "index", "mod", "lib", "main")
 _BESIDE_THE_PRODUCT = re.compile(r"\.|(bench|benches|benchmarks?|examples?|docs?)/")
+_SCRIPTS = re.compile(r"(scripts?|tools?|tooling|hack|ci|xtask)/")
 
 
 class Mention(NamedTuple):
@@ -48,10 +49,13 @@ class Mentions:
     def in_strings(self, names: Collection[str]) -> dict[bool, set[str]]:
         """Returns the parts of paths in source (True) and elsewhere.
 
-        A path that is computed, such as `*.json`, also gives its extension.
+        A path that is computed, such as `*.json`, also gives its extension. Scripts are left out,
+        since one that reads a file does not make it the product's.
         """
         found: dict[bool, set[str]] = {True: set(), False: set()}
-        code = self._code_with(names)
+        code = {
+            path: text for path, text in self._code_with(names).items() if not _SCRIPTS.match(path)
+        }
         for mention, text in self._matches(_STRING, code, self.hidden_helpers(code)):
             found[mention.is_source] |= {*text[1:-1].split("/"), *_COMPUTED.findall(text[-20:-1])}
         return found

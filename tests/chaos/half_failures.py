@@ -20,6 +20,7 @@ from tests.support.git_server import SILENT
 
 LIMIT_SECONDS = 300  # from a signal to its alert
 _LONGEST_GAP_SECONDS = 45  # between the runs of a healthy repository, which fires every 15
+_UNHARMED = (*HEALTHY, "sound-model", "pushed")
 _GIVE_UP_SECONDS = 720
 _QUIET_SECONDS = 150  # in which no further message may come
 
@@ -89,7 +90,7 @@ class Trial:
     def __init__(self, fleet):
         self.fleet, self.faults = fleet, lasting_faults(fleet)
         self._progress = {repo: {} for repo in HEALTHY}  # when each count of runs was first seen
-        self._earlier_notices = []
+        self._earlier_notices, self._at_jumps = [], {}
 
     def heal_by_themselves(self):
         """These need no person, so the right number of messages is none."""
@@ -100,10 +101,12 @@ class Trial:
                 file.unlink()
                 file.touch()
         self.watch(20)
+        before = {repo: self._overlaps(repo) for repo in _UNHARMED}
         fleet.postgres.move_clock("+1d")
         self.watch(20)
         fleet.postgres.move_clock("+0")
         self.watch(20)
+        self._at_jumps = {repo: self._overlaps(repo) - before[repo] for repo in _UNHARMED}
         fleet.troubles["main"]["git-receive-pack"] = 503
         fleet.loopeng("trigger", "pushed/fix")
         self.watch(15)
@@ -145,15 +148,16 @@ class Trial:
             time.sleep(2)
 
     def of_runs(self):
-        for repo in (*HEALTHY, "sound-model", "pushed"):
+        for repo in _UNHARMED:
             for run in self.fleet.runs(repo):
                 if (
                     run["outcome"] not in (None, "reported", "proposed")
                     and run["cause"] != "overlap"
                 ):
                     yield f"run {run['id']} of {repo} ended as {run['outcome']}: {run['reason']}"
-            if (skipped := self._overlaps(repo)) > 1:  # the clock's jump makes one firing early
-                yield f"{repo} skipped {skipped} firings"
+            # Each of the clock's two jumps can make a firing come while the last run goes on.
+            if skipped := self._overlaps(repo) - min(self._at_jumps[repo], 2):
+                yield f"{repo} skipped {skipped} firings that the clock does not explain"
         if [run["outcome"] for run in self.fleet.runs("pushed")] != ["proposed"]:
             yield "the commit whose push failed was not delivered"
         for repo, seen in self._progress.items():
@@ -194,6 +198,7 @@ class Trial:
             "faults": [self._row(fault) for fault in self.faults],
             "healthy runs": sum(max(seen) for seen in self._progress.values()),
             "firings that overlapped": sum(map(self._overlaps, HEALTHY)),
+            "of those, at the clock's jumps": sum(self._at_jumps[repo] for repo in HEALTHY),
             "broken": [*self.of_runs(), *self.of_messages()],
         }
 

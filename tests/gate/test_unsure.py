@@ -97,6 +97,10 @@ UNSURE = {
         {"in/a.json": "1", "bench/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
     ),
+    "data that a script reads too": (
+        {"in/a.json": "1", "scripts/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
+        "in/a.json",
+    ),
     "a crate that only tests depend on": (
         {"Cargo.toml": '[dev-dependencies]\nkit = {path = "a/kit"}', "a/kit/Cargo.toml": ""}
         | {"a/kit/src/lib.rs": "pub const A: u8 = 1;"}
