@@ -1,9 +1,10 @@
 """The `Maker` interface, with its input and its result."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Protocol
 
 from loopeng.agents import prompts
@@ -35,6 +36,9 @@ class PromptContext:
     closed: Sequence[Closed] = ()
     start: str = ""  # explains why the files differ from the base, if they do
     failures: Sequence[str] = ()  # of the checks that are to be fixed, on those files
+    not_comparable: Sequence[str] = ()  # failures at the base that `no_worse` cannot tolerate
+    work_found: str = ""  # the output of `only_if`
+    to_beat: Mapping[str, Decimal | None] = field(default_factory=dict)  # by check
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,15 @@ class AttemptContext:
             memory=memory,
             recent_runs=memory.log.splitlines()[-_RUNS_IN_A_PROMPT:],
             rejections=self.rejections,
+            patch=self._last_patch(),
         )
+
+    def _last_patch(self) -> Path | None:
+        """Returns a file with the last rejected diff, if that applies to the files as they are."""
+        diff = self.rejections[-1].diff if self.rejections else ""
+        if not diff or self.prompt_context.start or self.loop.maker_for(self.number).is_direct:
+            return None
+        return self.worktree.share_file("rejected.diff", diff)
 
     def allowance(self, turns: int) -> str:
         """The prompt that tells an agent what it may use up."""
@@ -81,7 +93,9 @@ class AttemptContext:
     @property
     def ground_rules(self) -> str:
         """The prompt that tells an agent how its work is checked, and how to finish."""
-        return prompts.render("rules", loop=self.loop, level=self.level)
+        return prompts.render(
+            "rules", loop=self.loop, level=self.level, to_beat=self.prompt_context.to_beat
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from loopeng.agents import prompts
 from loopeng.agents.conversation import ContextFull, Conversation
 from loopeng.agents.maker import AttemptContext
+from loopeng.agents.output import without_lock_files
 from loopeng.agents.provider import Provider
 from loopeng.domain.item import with_item
 from loopeng.domain.text import excerpt
@@ -28,7 +29,7 @@ class ModelMaker:
             "reflection",
             task=with_item(attempt.loop.task, attempt.prompt_context.item),
             summary=excerpt(summary, 2000),
-            diff=excerpt(diff, 8000),
+            diff=excerpt(without_lock_files(diff), 8000),
             reason=reason,
         )
         chat.add("user", question)

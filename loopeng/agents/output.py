@@ -11,9 +11,11 @@ MAX_CHARACTERS = 16_000
 KEPT_BYTES = 20 * 10**6
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\([AB0])")
-# A row of dots for tests that passed or were skipped, or a bar with its figures.
-_PROGRESS = re.compile(r"(?:\S++ )?[.s]++ ++\[ *+\d++%\]|[^█━]{0,60}+[█━]{4}.*\d.*")
+# A row of dots for tests that passed, were skipped or failed as expected,
+# or a bar with its figures.
+_PROGRESS = re.compile(r"(?:\S++ )?[.sx]++ ++\[ *+\d++%\]|[^█━]{0,60}+[█━]{4}.*\d.*")
 _LONGEST_PROGRESS = 200
+_LOCK_FILE = re.compile(r"(\.lock|[-.]lock\.(json|yaml)|shrinkwrap\.json|go\.sum)$")
 
 
 def readable(text: str) -> str:
@@ -21,6 +23,15 @@ def readable(text: str) -> str:
     lines = (line.rstrip("\r").rpartition("\r")[2] for line in _ESCAPES.sub("", text).split("\n"))
     return "\n".join(
         line for line in lines if len(line) > _LONGEST_PROGRESS or not _PROGRESS.fullmatch(line)
+    )
+
+
+def without_lock_files(diff: str) -> str:
+    """Keeps only the first line of each lock file's diff, which is mostly addresses and hashes."""
+    files = ((one, one.partition("\n")[0]) for one in re.split(r"(?m)^(?=diff --git )", diff))
+    return "".join(
+        f"{first}\n[a lock file's changes are left out]\n" if _LOCK_FILE.search(first) else whole
+        for whole, first in files
     )
 
 

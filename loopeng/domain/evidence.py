@@ -14,6 +14,7 @@ class ChangeEvidence(Stored):
     flaky_checks: tuple[str, ...] = Field(
         (), description="Checks that were flaky at the base, so that a pass shows no fix."
     )
+    improved: tuple[str, ...] = Field((), description="How each check with `improve` has moved.")
     new_tests: tuple[str, ...] = ()
     new_tests_that_fail_at_base: tuple[str, ...] = Field(
         (), description="The new tests that fail without the change's source."
@@ -33,11 +34,12 @@ class ChangeEvidence(Stored):
     def _statements(self) -> Iterator[tuple[str, Sequence[str]]]:
         for check, times in self.repeats.items():
             yield f"It fixes the check `{check}`, which passed {count(times, 'time')}", ()
+        yield from ((f"The check {how}", ()) for how in self.improved)
         for check in self.flaky_checks:
             yield f"The check `{check}` is flaky at the base", ()
         if self.fixed:
             yield f"{count(len(self.fixed), 'test')} went from failing to passing", self.fixed
-        elif not self.repeats:
+        elif not (self.repeats or self.improved):
             yield "It fixes no failing check or test", ()
         failing = dict.fromkeys(self.new_tests_that_fail_at_base)
         if failing:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, Self
 
 from loopeng.domain.errors import ActionRequired
@@ -14,6 +15,7 @@ LARGEST = 1024 * 1024
 MOST = 100_000
 _LONGEST_ID = 200
 _MAX_COMBINED = 10
+_LONGEST_COMMENT = 4000
 
 
 class Item(Stored):
@@ -81,6 +83,13 @@ class Item(Stored):
     @classmethod
     def of_fields(cls, fields: dict[str, Any]) -> Self:
         return cls(id=None, text=_json(fields), version=digest(fields))
+
+    def with_comments(self, comments: Sequence[tuple[str, str]]) -> Self:
+        """Adds an issue's comments, each an author and a text. They do not alter its version."""
+        if not comments or (fields := _fields(self.text)) is None:
+            return self
+        listed = [{"by": who, "text": excerpt(text, _LONGEST_COMMENT)} for who, text in comments]
+        return self.model_copy(update={"text": _json(fields | {"comments": listed})})
 
     def after(self, earlier: "Item") -> Self:
         """Combines two queued events into one item. The older is kept under the key `earlier`."""

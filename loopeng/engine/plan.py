@@ -2,13 +2,15 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from loopeng.agents.maker import PromptContext
+from loopeng.agents.skills import Skill
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.item import Item, read_items
 from loopeng.domain.run import Cause, Halt, Level
-from loopeng.domain.text import excerpt, storable
+from loopeng.domain.text import excerpt, fenced, storable
 from loopeng.engine.base_gate import gate_at_base, measure_flaky_item, search_for_flaky
 from loopeng.engine.job import Job, Start
 from loopeng.engine.journal import Journal
@@ -32,8 +34,8 @@ def plan(job: Job, worktree: Worktree, checks: Checks, journal: Journal) -> Base
         baseline = gate_at_base(job, checks, journal)
     condition = job.loop.only_if
     if condition and condition.run:
-        _run_only_if(condition.run, worktree, checks, journal)
-    elif condition and (check := baseline.checks[str(condition.fails)]) not in baseline.to_fix:
+        return replace(baseline, work_found=_run_only_if(condition.run, worktree, checks, journal))
+    if condition and (check := baseline.checks[str(condition.fails)]) not in baseline.to_fix:
         why = "is flaky: it both fails and passes at the base" if check.is_flaky else "passes"
         raise Halt(Cause.NO_WORK, f"nothing to do: `{check.name}` {why}")
     return baseline
@@ -72,10 +74,28 @@ def _prepare(
     for edit in worktree.staging.edits(base, commit):
         if leaked := found_in(edit.after or b"") - found_in(edit.before or b""):
             raise Halt(Cause.BROKEN_BASE, f"`prepare` wrote {min(leaked)} into {edit.path}; fix it")
-    about = f"`{command}` has run, and its changes are in the files. They are part of your work."
+    about = f"`{command}` has run. Its changes are the last commit, and are part of your work."
+    if output := worktree.secrets.mask(result.output).strip():
+        about += f" It printed:\n\n{fenced(excerpt(output, 6000))}"
     summary = f"Ran {command}\n{excerpt(result.output, 2000)}".strip()
     made_by = "prepare" if job.loop.gate else None
     return Start(commit, (base,), about, made_by=made_by, summary=summary, is_prepared=True)
+
+
+def prompt_context_for(
+    job: Job, skills: Sequence[Skill], start: str, baseline: Baseline, mask: Callable[[str], str]
+) -> PromptContext:
+    """Returns what the makers are told. A start has its own account of what fails."""
+    return PromptContext(
+        skills,
+        job.item,
+        job.closed,
+        start,
+        failures=[mask(check.failure_message) for check in baseline.to_fix if not job.start],
+        not_comparable=[mask(check.failure_message) for check in baseline.not_comparable],
+        work_found="" if job.start else mask(baseline.work_found),
+        to_beat=baseline.to_beat,
+    )
 
 
 def refuse_if_no_change_can_pass(job: Job, worktree: Worktree, checks: Checks) -> None:
@@ -98,7 +118,8 @@ def at_base(worktree: Worktree, checks: Checks) -> Iterator[Environment]:
         yield environment
 
 
-def _run_only_if(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> None:
+def _run_only_if(command: str, worktree: Worktree, checks: Checks, journal: Journal) -> str:
+    """Returns the command's output. Halts if it finds no work."""
     journal.report_progress("only_if")
     with at_base(worktree, checks) as environment:
         answer = environment.run(command).as_check("only_if")
@@ -107,6 +128,7 @@ def _run_only_if(command: str, worktree: Worktree, checks: Checks, journal: Jour
         raise Halt(Cause.NO_WORK, f"nothing to do: `only_if` found no work {answer.note}".strip())
     if not answer.passed:
         raise Halt(Cause.BROKEN_BASE, answer.failure_message)
+    return answer.output
 
 
 def look_for_work(job: Job, worktree: Worktree, journal: Journal) -> None:

@@ -1,7 +1,7 @@
 """One run, from its base commit to an accepted candidate."""
 
 from loopeng.agents import skills
-from loopeng.agents.maker import AttemptContext, PromptContext
+from loopeng.agents.maker import AttemptContext
 from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.run import Cause, CheckResult, Ending, GaveUp, Verdict
 from loopeng.domain.text import count
@@ -9,7 +9,13 @@ from loopeng.engine.execute import after_giving_up, execute, reflect
 from loopeng.engine.job import Accepted, Job
 from loopeng.engine.journal import Journal
 from loopeng.engine.makers import Makers, checker_for
-from loopeng.engine.plan import checks_for, plan, refuse_if_no_change_can_pass, with_start
+from loopeng.engine.plan import (
+    checks_for,
+    plan,
+    prompt_context_for,
+    refuse_if_no_change_can_pass,
+    with_start,
+)
 from loopeng.engine.verify import Verifier
 from loopeng.gate.gate import Gate
 from loopeng.workspace.memory_files import MemoryFiles
@@ -30,9 +36,7 @@ def run(job: Job, worktree: Worktree, journal: Journal) -> Accepted | Ending:
     if isinstance(start := verifier.verify_start(journal), Accepted):
         return start
     refuse_if_no_change_can_pass(job, worktree, checks)
-    failing = () if job.start else baseline.to_fix
-    failures = [worktree.secrets.mask(check.failure_message) for check in failing]
-    prompt_context = PromptContext(known, job.item, job.closed, start, failures)
+    prompt_context = prompt_context_for(job, known, start, baseline, worktree.secrets.mask)
     makers = Makers(job, worktree)
     toolbox = Toolbox(loop.mcp, job.fleet.mcp, journal, worktree.deadline)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Self
 
 from loopeng.domain.flaky import WHOLE_CHECK, Flaky
@@ -10,7 +11,7 @@ from loopeng.domain.loop import Loop
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import count, some
 from loopeng.domain.units import last_number
-from loopeng.gate import comparison
+from loopeng.gate import comparison, findings
 from loopeng.gate.comparison import FAILING, named
 from loopeng.gate.reports import Status
 
@@ -24,6 +25,7 @@ class Baseline:
     flaky: Sequence[Flaky] = ()
     item: Flaky | None = None  # the flaky test that the run is to fix
     tie_passes: bool = False  # for `improve`: a drill's fault is not meant to improve anything
+    work_found: str = ""  # what the `only_if` command printed
 
     @classmethod
     def of(cls, loop: Loop, verdict: Verdict, flaky: Sequence[Flaky] = ()) -> Self:
@@ -34,6 +36,18 @@ class Baseline:
         """The checks whose failure at the base is work: they are not flaky, nor `no_worse`."""
         failed = (check for check in self.checks.values() if not (check.passed or check.is_flaky))
         return [check for check in failed if not self.loop.gate[check.name].no_worse]
+
+    @property
+    def not_comparable(self) -> list[CheckResult]:
+        """The `no_worse` checks whose failure at the base cannot be read, so they must pass."""
+        failed = (check for check in self.checks.values() if not check.passed)
+        return [one for one in failed if self.loop.gate[one.name].no_worse and _worse(one, one)]
+
+    @property
+    def to_beat(self) -> dict[str, Decimal | None]:
+        """The base's number for each check with `improve`."""
+        improving = (one for one in self.checks.values() if self.loop.gate[one.name].improve)
+        return {one.name: last_number(one.output) for one in improving}
 
     def passes_needed(self, name: str) -> int:
         """How many times a check must pass on a candidate."""
@@ -117,6 +131,8 @@ def _worse(base: CheckResult, now: CheckResult) -> str:
     if tests := comparison.newly_failing(base, now):
         return f"{count(len(tests), 'test')} failed, and not at the base: {some(tests)}\n{output}"
     if more := Counter(now.findings) - Counter(base.findings):
-        listed = some([f"- {finding}" for finding in more], "\n", most=20)
+        places = findings.places_in(now.output)
+        near = {one: f" (see {some(places[one])})" for one in more if places.get(one)}
+        listed = some([f"- {finding}{near.get(finding, '')}" for finding in more], "\n", most=20)
         return f"{count(more.total(), 'new finding')}:\n{listed}"
     return ""

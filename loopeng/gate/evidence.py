@@ -6,13 +6,14 @@ from loopeng.domain.evidence import ChangeEvidence
 from loopeng.domain.loop import EvidenceSettings
 from loopeng.domain.run import CheckResult, Verdict
 from loopeng.domain.text import count
+from loopeng.domain.units import last_number
 from loopeng.gate import comparison, planting
 from loopeng.gate.checks import time_limits
 from loopeng.gate.comparison import named
 from loopeng.gate.old_tests import OldTests
 from loopeng.gate.repeats import CandidateRuns
 from loopeng.gate.reports import Status
-from loopeng.gate.split import Split
+from loopeng.gate.split import UNSURE, Split
 
 Tests = Mapping[str, Sequence[str]]  # by check
 
@@ -32,6 +33,11 @@ class EvidenceFinder:
         evidence = ChangeEvidence(
             fixed=_unique({one.name: self._fixed_tests(one) for one in own}),
             repeats={result.name: result.runs for result in fixed},
+            improved=tuple(
+                f"`{one.name}` went from {baseline.to_beat[one.name]} to {last_number(one.output)}"
+                for one in own
+                if one.name in baseline.to_beat
+            ),
             flaky_checks=tuple(name for name, base in baseline.checks.items() if base.is_flaky),
             new_tests=_unique(self._new),
             new_tests_that_fail_at_base=_unique(self._failing_without_source()),
@@ -60,9 +66,11 @@ class EvidenceFinder:
 
     def _failing_without_source(self) -> Tests:
         names = [name for name, tests in self._new.items() if tests]
-        if not (names and self._split.has_source):
+        # If nothing is certainly source, the unsure files are what the new tests are about.
+        parts = [part for part in self._split.parts if self._split.has_source or part != UNSURE]
+        if not (names and (self._split.has_source or UNSURE in self._split.parts)):
             return {}
-        results = self._run(self._split.commit_with(self._split.parts, source=False), names)
+        results = self._run(self._split.commit_with(parts, source=False), names)
         return {
             # With no report, the runner could not even load the tests.
             one.name: self._new[one.name]

@@ -31,6 +31,7 @@ class Findings:
         self._checkout = f"{checkout}/"
         self._counts = Counter[str]()
         self._stack_frames = Counter[str]()
+        self.places: dict[str, list[str]] | None = None  # is filled if it is set
         self._previous = self._file = ""
         self._is_in_quote = False
 
@@ -52,7 +53,7 @@ class Findings:
         line = line.replace(self._checkout, "")
         is_quoted = bool(_QUOTED.match(line) or (self._is_in_quote and _REMOVED.match(line)))
         self._is_in_quote = is_quoted or bool(_OPENS_QUOTE.match(line))
-        if is_quoted:
+        if is_quoted or ": note: " in line:  # a note explains the finding above it
             return
         if self._file and _UNDER_A_FILE.match(line):
             self._add(self._counts, self._file, line)
@@ -60,14 +61,26 @@ class Findings:
             rest = line[: place.start()] + line[place.end() :]
             counts = self._stack_frames if _STACK_FRAME.match(line) else self._counts
             # Ruff and rustc give the message first, and then a line with only the place.
-            self._add(counts, place[1], rest if _WORD.search(rest) else self._previous)
+            self._add(counts, place[1], rest if _WORD.search(rest) else self._previous, place[0])
         elif file := _UNFORMATTED.match(line):
             self._add(self._counts, file[1], "it is not formatted")
         elif line[:1].strip():
             self._file = line.removesuffix(":")
         self._previous = line.strip() or self._previous
 
-    def _add(self, counts: Counter[str], file: str, message: str) -> None:
+    def _add(self, counts: Counter[str], file: str, message: str, place: str = "") -> None:
         if not self._is_full:
             words = _NUMBER.sub("", message).strip(":- \t").split()
-            counts[f"{file.removeprefix('./')}: {' '.join(words)[:300]}"] += 1
+            counts[finding := f"{file.removeprefix('./')}: {' '.join(words)[:300]}"] += 1
+            if place and self.places is not None:
+                self.places.setdefault(finding, []).append(place)
+
+
+def places_in(output: str) -> dict[str, list[str]]:
+    """Returns the files and lines at which the output gives each finding."""
+    reader = Findings(checkout="\0")
+    places: dict[str, list[str]] = {}
+    reader.places = places
+    for line in output.split("\n"):
+        reader.read(line)
+    return places

@@ -117,6 +117,7 @@ class UnsureFiles:
 
     def _unused_by_source(self, edits: Sequence[Edit]) -> Iterator[Edit]:
         """Yields the code that no source imports, if it checks something or helps other tests."""
+        edits = [edit for edit in edits if edit.path != self._main_package]
         checking = set(filter(self._checks_something, edits))
         names = {edit: module_name(edit.path) for edit in edits}
         names = {
@@ -142,6 +143,14 @@ class UnsureFiles:
 
     def _is_named_like_a_helper(self, edit: Edit) -> bool:
         return self._layout.may_be_named_like_support(posixpath.basename(edit.path))
+
+    @cached_property
+    def _main_package(self) -> str | None:
+        """The `__init__.py` of the largest Python package at the top. Only its users import it."""
+        sizes = self._folders_with_source
+        tops = (name for name in sizes if "/" not in name.removeprefix("src/"))
+        packages = [name for name in tops if f"{name}/__init__.py" in self._base]
+        return f"{max(packages, key=sizes.__getitem__)}/__init__.py" if packages else None
 
     @cached_property
     def _tested_modules(self) -> set[str]:

@@ -41,6 +41,43 @@ def test_the_work_of_an_attempt_that_ran_out_of_turns_is_shown_but_not_proposed(
     assert ["+right" in model.prompt(number) for number in (1, 2)] == [True, True]
 
 
+def test_the_last_diff_can_be_applied_and_a_lock_file_is_not_quoted(run, model):
+    def resume(request):
+        apply = re.search(r"`(git apply \S+)`", model.prompt())[1]
+        return bash(f"{apply} && test -s uv.lock && sed -i s/half/right/ answer")
+
+    run(bash("echo half > answer; seq 7000 9000 > uv.lock"), DONE, DONE, resume, DONE)
+    for number in (2, 3):
+        assert ("+half" in model.prompt(number), "+7000" in model.prompt(number)) == (True, False)
+
+
+def test_it_is_told_what_each_check_asks_and_what_only_if_found(run, model):
+    gate = {
+        "length": {"run": "wc -c < answer", "improve": "lower"},
+        "lint": {"run": "echo a.py:1: old; false", "no_worse": True},
+        "types": {"run": "grep -q ok answer || { echo no-$((1 + 1)); false; }", "no_worse": True},
+    }
+    ended = run(bash("echo ok > answer"), DONE, gate=gate, only_if="echo found-$((6 * 7))")
+    prompt = model.prompt(0)
+    assert "must be lower than 6): wc" in prompt
+    assert "lint (what fails already may stay" in prompt
+    broken, found = prompt.partition("## What was broken")[2].split("## Why there is work")
+    assert ("no-2" in broken, "old" in broken, "found-42" in found) == (True, False, True)
+    assert ended["evidence"]["improved"] == ["`length` went from 6 to 3"]
+
+
+def test_it_is_told_what_prepare_printed(run, model):
+    run(bash(FIX), DONE, prepare="echo 2 > lock; echo Updated-$((6 * 7))")
+    assert "Updated-42" in model.prompt(0)
+
+
+def test_new_findings_come_with_their_lines_and_without_notes(run, model):
+    lint = "echo a.py:1: old; sed -n 's/bad/b.py:7: new\\nb.py:7: note: why/p' answer; false"
+    gate = {"lint": {"run": lint, "no_worse": True}}
+    ended = run(bash("echo bad > answer"), DONE, gate=gate, attempts=1, expect="rejected")
+    assert ended["reason"].endswith("1 new finding:\n- b.py: new (see b.py:7)")
+
+
 def test_it_is_warned_before_its_turns_end(run, model):
     steps = [bash(f"echo {number}") for number in range(7)]
     run(*steps, bash(FIX), DONE, maker={"model": "scripted", "turns": 10})

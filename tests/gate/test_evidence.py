@@ -20,6 +20,7 @@ def test_a_change_states_what_it_fixed_and_which_new_tests_need_it(attempt, loop
     assert run["evidence"] == {
         "fixed": [TEST_ADD],
         "flaky_checks": [],
+        "improved": [],
         "new_tests": ["tests.test_calc::test_sum", "tests.test_calc::test_zero"],
         "new_tests_that_fail_at_base": ["tests.test_calc::test_sum"],
         "repeats": {"tests": 3},
@@ -35,6 +36,13 @@ def test_a_change_states_what_it_fixed_and_which_new_tests_need_it(attempt, loop
 def test_a_new_test_that_cannot_be_imported_without_the_change_fails_at_the_base(attempt):
     test = "printf 'from calc import half\\ndef test_it(): pass' > tests/test_half.py"
     run = attempt(f"{FIX_CALC}; echo 'half = 1' >> calc.py; {test}", ONCE, "proposed")
+    assert run["evidence"]["new_tests_that_fail_at_base"] == ["tests.test_half::test_it"]
+
+
+def test_a_new_test_of_an_unsure_file_is_run_without_that_edit(attempt):
+    test = "printf 'from mocks import half\\ndef test_it(): pass' > tests/test_half.py"
+    files = {"mocks.py": "", "calc.py": CALC.replace("a - b", "a + b")}
+    run = attempt(f"echo 'half = 1' > mocks.py; {test}", ONCE, "proposed", files=files)
     assert run["evidence"]["new_tests_that_fail_at_base"] == ["tests.test_half::test_it"]
 
 

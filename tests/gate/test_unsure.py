@@ -219,6 +219,10 @@ SOURCE = {
         NODE | {"src/ship/fee.js": ""},
         "src/ship/package.json",
     ),
+    "a library's own package, which only its tests import": (
+        {"src/shop/__init__.py": "def f(x):\n    assert x == 1\n"} | uses("import shop"),
+        "src/shop/__init__.py",
+    ),
     "data among the source": (
         NODE | {"src/rates.json": "1"} | uses('require("../src/price")', path="test/a.js"),
         "src/rates.json",

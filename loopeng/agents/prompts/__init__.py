@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loopeng.agents.output import readable
+from loopeng.agents.output import readable, without_lock_files
 from loopeng.domain.text import excerpt, fenced, one_line, storable
 
 _TEMPLATES = Environment(
@@ -13,6 +13,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "readable": readable,
+    "without_lock_files": without_lock_files,
     "excerpt": excerpt,
     "fenced": fenced,
     "one_line": one_line,

@@ -61,7 +61,7 @@ def find(folder: Folder) -> Toolchain | None:
         tests=runner and f"{run} python -m {runner}",
         # With `fix = true` in its settings, ruff would fix findings silently and then pass.
         lint=linter and f"{run} {'ruff check --no-fix .' if linter == 'ruff' else linter}",
-        lint_fix=f"{run} ruff check --fix ." if linter == "ruff" else None,
+        lint_fix=f"{run} ruff check --fix-only --show-fixes ." if linter == "ruff" else None,
         types=checker and f"{run} {_mypy(folder, project) if checker == 'mypy' else checker}",
         upgrade=installer.upgrade,
         coverage=_coverage(folder, installer, runner) if runner else None,

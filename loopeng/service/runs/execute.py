@@ -35,6 +35,8 @@ from loopeng.store.deliveries import Delivery
 from loopeng.workspace import git_history
 from loopeng.workspace.staging import Staging, staging_for
 
+_MAX_COMMENTS = 20
+
 Work = Callable[[Lease, RunSpec, ProgressListener], Result | Delivery]
 
 
@@ -113,7 +115,7 @@ def _run_loop(lease: Lease, spec: RunSpec, listener: ProgressListener) -> Result
     if run.kind is RunKind.LIST:
         return _list_items(run)
     _check_issue(run)
-    run = _check_branch(run)
+    run = _with_comments(_check_branch(run))
     lease.stop_waiting()
     with staging_for(spec.source.mirror, spec.loop.name) as staging:
         return _with_change(run, run.change, staging) if run.change else _make(run, staging)
@@ -197,6 +199,17 @@ def _check_issue(run: ActiveRun) -> None:
     if version != item.version and not forge.may_write(item.author):
         edited = f"issue {number} was edited after it was labelled"
         raise Halt(Cause.ISSUE_UNTRUSTED, f"{edited}; label it again to accept the new text")
+
+
+def _with_comments(run: ActiveRun) -> ActiveRun:
+    """Adds to an issue the latest comments of people who may write, since they often settle it."""
+    if not ((item := run.job.item) and item.issue) or run.kind is RunKind.REVISE:
+        return run
+    forge = run.spec.source.forge
+    latest = forge.comments(item.issue)[-_MAX_COMMENTS:]
+    writers = set(filter(forge.may_write, {one.author for one in latest}))
+    said = [(one.author, one.text) for one in latest if one.author in writers]
+    return replace(run, job=replace(run.job, item=item.with_comments(said)))
 
 
 def _check_branch(run: ActiveRun) -> ActiveRun:

@@ -223,7 +223,7 @@ def test_a_dependency_bump_that_breaks_the_code_is_fixed(project, run):
 
 def test_the_lint_ratchet_takes_the_linters_own_fixes_first(repo, run, monkeypatch):
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
-    ruff = replace(SHELL, lint="ruff check .", lint_fix="ruff check --fix .")
+    ruff = replace(SHELL, lint="ruff check .", lint_fix="ruff check --fix-only --show-fixes .")
     done = run("lint-ratchet", [], GREEN | {"a.py": "import os\n\nprint(unknown)\n"}, ruff)
     assert (repo.read(done["commit"], "a.py"), done["cost_usd"]) == ("print(unknown)", 0)
 
