@@ -11,6 +11,7 @@ import re2
 
 from loopeng.domain import syntax
 from loopeng.gate.hidden_items import hidden_items
+from loopeng.gate.inline import rust_modules
 from loopeng.gate.inline.reader import is_inside, test_ranges
 from loopeng.gate.layout import Layout
 from loopeng.workspace.tree import TooLarge, Tree
@@ -53,9 +54,7 @@ class Mentions:
         since one that reads a file does not make it the product's.
         """
         found: dict[bool, set[str]] = {True: set(), False: set()}
-        code = {
-            path: text for path, text in self._code_with(names).items() if not _SCRIPTS.match(path)
-        }
+        code = {path: text for path, text in self._code_with(names).items() if not is_script(path)}
         for mention, text in self._matches(_STRING, code, self.hidden_helpers(code)):
             found[mention.is_source] |= {*text[1:-1].split("/"), *_COMPUTED.findall(text[-20:-1])}
         return found
@@ -104,13 +103,19 @@ class Mentions:
         not_source: Mapping[str, Mapping[str, range]] | None = None,
     ) -> Iterator[tuple[Mention, str]]:
         """Yields each match. Those in tests, and in the items of `not_source`, are not source."""
+        for_tests = rust_modules.at_base([one for one in code if one.endswith(".rs")], self._base)
         for path, text in code.items():
             self._base.git.deadline.check()
-            tests = test_ranges(path, text) if self.is_source(path) else [range(len(text))]
+            is_source = self.is_source(path) and path not in for_tests
+            tests = test_ranges(path, text) if is_source else [range(len(text))]
             items = sorted((not_source or {}).get(path, {}).values(), key=lambda span: span.start)
             for found in pattern.finditer(text):
                 is_other = is_inside(found.start(), tests) or is_inside(found.start(), items)
                 yield Mention(path, not is_other), os.fsdecode(found[0])
+
+
+def is_script(path: str) -> bool:
+    return bool(_SCRIPTS.match(path))
 
 
 def module_name(path: str) -> str:

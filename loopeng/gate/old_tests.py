@@ -182,7 +182,7 @@ class OldTests:
 
 def _doubted(doubts: Mapping[Edit, str]) -> str:
     files = some([f"{edit.path} ({why})" for edit, why in doubts.items()])
-    remedy = "list such a file under `guard.tests`, with `!` if it is source"
+    remedy = "check that the fix is real, and list such a file under `guard.tests`, with `!` if it is source"
     return f"{files}, which may be part of the tests; {remedy}"
 
 

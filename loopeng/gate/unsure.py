@@ -15,7 +15,7 @@ from loopeng.domain import syntax
 from loopeng.gate import assertions, dev_packages, manifests
 from loopeng.gate.hidden_items import hidden_items
 from loopeng.gate.layout import Layout
-from loopeng.gate.mentions import ENTRY_FILES, Mentions, as_word, module_name
+from loopeng.gate.mentions import ENTRY_FILES, Mentions, as_word, is_script, module_name
 from loopeng.workspace.tree import Edit, Tree
 
 _USES_A_TEST_FRAMEWORK = re2.compile(
@@ -130,6 +130,7 @@ class UnsureFiles:
         mentions = self._mentions.of_modules(set(names.values()))
         for edit, name in names.items():
             users = {one for one in mentions[name] if one.path != edit.path}
+            users -= {one for one in users if is_script(one.path) and not is_script(edit.path)}
             tests = [one.path for one in users if self._layout.is_test(one.path)]
             are_about_others = all(_subject(path) in self._tested_modules for path in tests)
             are_about_others &= _subject(edit.path) not in ENTRY_FILES

@@ -97,6 +97,20 @@ UNSURE = {
         {"in/a.json": "1", "bench/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
     ),
+    "Markdown that tests compare with": (
+        {"examples/a/output.md": "1"} | uses("read('output.md')"),
+        "examples/a/output.md",
+    ),
+    "data that a Rust module for tests includes": (
+        {"Cargo.toml": "", "src/lib.rs": "#[cfg(test)]\nmod rows;\n", "in/a.txt": "1"}
+        | {"src/rows.rs": 'pub const A: &str = include_str!("../in/a.txt");'},
+        "in/a.txt",
+    ),
+    "a factory that a script imports too": (
+        {"shop/factories.py": "", "scripts/demo.py": "from shop.factories import a"}
+        | uses("from shop.factories import a"),
+        "shop/factories.py",
+    ),
     "data that a script reads too": (
         {"in/a.json": "1", "scripts/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
