@@ -35,6 +35,9 @@ class Trouble(StrEnum):
     DAMAGED_CACHE = "damaged_cache", "had a damaged mirror"
 
 
+OF_CREDENTIALS = (Trouble.DENIED, Trouble.NO_KEY, Trouble.MISSING)  # a forge hides behind a 404
+
+
 @dataclass(frozen=True)
 class Fault:
     """A fault that is not the loop's."""

@@ -68,6 +68,7 @@ class Series(NamedTuple):
 
 LATE = timedelta(minutes=15)
 STUCK_AFTER, STUCK_FIRINGS = timedelta(minutes=10), 3  # whichever comes first
+STUCK_IF_POSTPONED = timedelta(minutes=2)  # its tries have failed, so the cause is known
 FLAKY_FOR = timedelta(days=7)  # after a flaky test's last failure
 SHORTEST_RUN_SECONDS = 1  # `slow` takes a shorter run for this long
 BASELINE = Span(60, timedelta(days=14))

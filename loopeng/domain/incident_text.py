@@ -61,8 +61,8 @@ def subject_of(incident: Incident) -> str:
 def titles_of(incident: Incident) -> tuple[str, str]:
     """Returns the titles of the notices for its start and for its end."""
     subject, signal = subject_of(incident), f" ({incident.signal})" if incident.signal else ""
-    if incident.scope is Scope.WORKER:  # it may also have been stopped
-        return f"{subject} is sick", f"{subject} is no longer sick"
+    if incident.scope is Scope.WORKER:
+        return f"{subject} is sick", f"{subject} is no longer sick, or has stopped"
     return f"{subject} is unhealthy{signal}", f"{subject} has recovered{signal}"
 
 

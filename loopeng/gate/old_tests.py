@@ -182,8 +182,8 @@ class OldTests:
 
 def _doubted(doubts: Mapping[Edit, str]) -> str:
     files = some([f"{edit.path} ({why})" for edit, why in doubts.items()])
-    remedy = "check that the fix is real, and list such a file under `guard.tests`, with `!` if it is source"
-    return f"{files}, which may be part of the tests; {remedy}"
+    remedy = "list such a file under `guard.tests`, with `!` if it is source"
+    return f"{files}, which may be part of the tests; check that the fix is real, and {remedy}"
 
 
 def _only_adds(edit: Edit) -> bool:

@@ -25,10 +25,11 @@ class Slot:
     def is_lent(self) -> bool:
         return time.monotonic() >= self.lent_from
 
-    def lend(self) -> None:
-        """Counts as free if it is not taken back in time."""
+    def lend(self, after: float | None = None) -> None:
+        """Counts as free if it is not taken back within these seconds, or the usual few."""
         if self._slots:
-            self.lent_from = min(self.lent_from, time.monotonic() + self._slots.lent_after)
+            seconds = self._slots.lent_after if after is None else after
+            self.lent_from = min(self.lent_from, time.monotonic() + seconds)
 
     def take_back(self) -> None:
         """Waits until there is room again. No new work starts meanwhile, and the timer stops."""

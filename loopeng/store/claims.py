@@ -48,12 +48,18 @@ _ROOM = sa.case(
 _HIGHEST_RANK = sa.case((_ROOM > 0, 1), else_=0)
 _SAME_ITEM = (_other.c.loop_id == runs.c.loop_id) & (_other.c.item == runs.c.item)
 _WAITS = is_in(State.QUEUED) & ~sa.exists().where(_SAME_ITEM, is_in(State.RUNNING, _other))
+# A worker leaves a run that failed on it to the others, if there are any.
+_IS_FOR_US = (runs.c.worker_faults == 0) | runs.c.worker.is_distinct_from(sa.bindparam("avoided"))
 _MAY_START = loops.c.paused_by.is_(None) & ~kv.IS_PAUSED & (loops.c.concurrency > _RUNNING)
 _NEXT_LOOP = (
     records.select(LoopRecord, loops)
     .where(loops.c.id.in_(sa.select(runs.c.loop_id).where(is_in(State.QUEUED))))
     .where(loops.c.pool == sa.bindparam("pool"), _MAY_START)
-    .where(sa.exists().where(runs.c.loop_id == loops.c.id, _WAITS, runs.c.rank <= _HIGHEST_RANK))
+    .where(
+        sa.exists().where(
+            runs.c.loop_id == loops.c.id, _WAITS, _IS_FOR_US, runs.c.rank <= _HIGHEST_RANK
+        )
+    )
     .order_by(loops.c.served_at.nulls_first())
     .limit(1)
     .with_for_update(of=loops, key_share=True, skip_locked=True)
@@ -61,7 +67,7 @@ _NEXT_LOOP = (
 _RANK_LIMIT = sa.select(_HIGHEST_RANK).where(loops.c.id == sa.bindparam("loop"), _MAY_START)
 _NEXT_RUN = (
     sa.select(runs.c.id)
-    .where(runs.c.loop_id == sa.bindparam("loop"), _WAITS)
+    .where(runs.c.loop_id == sa.bindparam("loop"), _WAITS, _IS_FOR_US)
     .where(runs.c.rank <= _RANK_LIMIT.scalar_subquery())
     .order_by(runs.c.rank, runs.c.queued_at)
     .limit(1)
@@ -103,12 +109,17 @@ class Backlog(NamedTuple):
     since: datetime
 
 
-def take_next(db: sa.Connection, pool: str, lease: timedelta, worker: str) -> Claim | None:
+def take_next(
+    db: sa.Connection, pool: str, lease: timedelta, worker: str, has_peer: bool = False
+) -> Claim | None:
     """Claims the oldest run of the loop that was served longest ago, so that no loop starves."""
+    avoided = {"avoided": worker if has_peer else ""}
     # The first select may miss another worker's claim. The second cannot: the loop is locked.
-    if (loop := records.first(LoopRecord, db.execute(_NEXT_LOOP, {"pool": pool}))) is None:
+    if (
+        loop := records.first(LoopRecord, db.execute(_NEXT_LOOP, {"pool": pool, **avoided}))
+    ) is None:
         return None
-    run_id = db.execute(_NEXT_RUN, {"loop": loop.id}).scalar()
+    run_id = db.execute(_NEXT_RUN, {"loop": loop.id, **avoided}).scalar()
     return take(db, loop, run_id, lease, worker) if run_id else None
 
 

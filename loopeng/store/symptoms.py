@@ -12,7 +12,15 @@ from functools import cache
 import sqlalchemy as sa
 
 from loopeng.domain.faults import Fault, Party, Trouble
-from loopeng.domain.health import FLAKY_FOR, LATE, STUCK_AFTER, STUCK_FIRINGS, Finding, Signal
+from loopeng.domain.health import (
+    FLAKY_FOR,
+    LATE,
+    STUCK_AFTER,
+    STUCK_FIRINGS,
+    STUCK_IF_POSTPONED,
+    Finding,
+    Signal,
+)
 from loopeng.domain.incidents import Symptom
 from loopeng.domain.outage import Outage
 from loopeng.domain.run import Cause, LoopKey, Outcome, State, Trigger
@@ -87,7 +95,8 @@ def _stuck(db: sa.Connection, now: datetime) -> Found:
     for row in db.execute(silent):
         fault = Fault(Party.PROVIDER, row.trouble, row.provider, row.model)
         yield row.loop_id, Signal.STUCK, Finding(fault.trouble, fault=fault)
-    for loop_id, fault, began in db.execute(_long_waits(), {"since": now - STUCK_AFTER}):
+    limits = {"since": now - STUCK_AFTER, "postponed": now - STUCK_IF_POSTPONED}
+    for loop_id, fault, began in db.execute(_long_waits(), limits):
         waited = (now - began).total_seconds()
         yield loop_id, Signal.STUCK, Finding(fault.trouble, waited, fault=fault)
 
@@ -102,6 +111,7 @@ def _long_waits() -> sa.Executable:
         skipped.c.trigger == Trigger.SCHEDULE,
     )
     is_long = (since <= _SINCE) | (skips.scalar_subquery() >= STUCK_FIRINGS)
+    is_long |= runs.c.postponed_since <= sa.bindparam("postponed", type_=Instant)
     query = sa.select(runs.c.loop_id, runs.c.waiting_on, since)
     query = query.where(since.is_not(None), ~runs.c.dry_run, is_long)
     return query.where(is_in(State.RUNNING)).union_all(query.where(is_in(State.QUEUED)))

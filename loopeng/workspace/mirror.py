@@ -98,7 +98,7 @@ class Mirror:
         # Fetches of one mirror fail if they overlap.
         with files.lock(fetch_lock(self.path), self.git.deadline):
             stamp = self.path / f"fetched-{digest(branch)}"
-            if stamp.exists() and stamp.read_text() == digest(listing.base.commit, tags):
+            if stamp.exists() and stamp.read_text() == self._stamp(listing.base.commit, tags):
                 self.path.touch()  # the least recently used mirror is removed first
                 return listing.base
             self.ensure_initialized()
@@ -109,8 +109,12 @@ class Mirror:
             self.call_remote(self.git, "fetch", *options, "--", self.url, *refspecs)
             self.save_tags()
             commit = self.git.line("rev-parse", ours)
-            stamp.write_text(digest(commit, tags))
+            stamp.write_text(self._stamp(commit, tags))
             return Base(commit, branch)
+
+    def _stamp(self, commit: str, tags: Mapping[str, str]) -> str:
+        """It covers the file of tags, so that a lost or damaged one is written again."""
+        return digest(commit, tags, (self.path / "tags").exists() and self.tags())
 
     def tip(self, branch: str) -> str | None:
         """Returns the remote's current commit of `branch`, or None if it has no such branch."""

@@ -14,7 +14,7 @@ from loopeng.workspace.process import Finished
 
 _SIGNS = re.compile(
     r"(?m)^(error|fatal): .*(is empty|corrupt|too small|inflate|packfile|bad config|"
-    r"unable to read|bad object|not a git repository)"
+    r"unable to read|bad object|packed-refs|not a git repository)"
 )
 
 

@@ -47,3 +47,8 @@ def is_low(home: Path) -> bool:
     except DiskFull:
         return True
     return False
+
+
+def is_half_full(home: Path) -> bool:
+    disk = shutil.disk_usage(home)
+    return disk.free < disk.total / 2

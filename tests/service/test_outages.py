@@ -227,3 +227,36 @@ class TestTheRunCommand:
         host.troubles.clear()
         assert "had been postponed: proposed" in loopeng("run", "shop/fix").err
         assert host.branches() == "loopeng/fix"
+
+
+@pytest.mark.parametrize("is_only_one_refused", [True, False])
+def test_a_run_that_one_worker_cannot_fetch_is_tried_on_one_other(
+    driver, shop, host, loopeng, heard, is_only_one_refused
+):
+    shop(level="L1", concurrency=3)
+    bad, good = driver.worker, workers.Worker(driver.service, 1, "default")
+    for worker in (good, bad, good):
+        worker.sweep()
+    runs = loopeng.json("trigger", *["shop/fix"] * 3)
+    host.troubles["shop"] = 401
+    bad.run_waiting()
+    assert [loopeng.show(run)["state"] for run in runs] == ["queued"] * 3
+    if is_only_one_refused:
+        host.troubles.clear()
+    good.run_waiting()
+    outcome = "reported" if is_only_one_refused else "error"
+    assert outcomes(map(loopeng.show, runs)) == [outcome] * 3
+    bad.sweep()
+    driver.notices()
+    assert (f"the worker {bad.name} lacks credentials" in heard.titles) == is_only_one_refused
+
+
+def test_a_push_that_is_refused_for_two_minutes_is_stuck(driver, shop, host, scrape):
+    shop()
+    host.troubles[PUSH] = 401
+    driver.trigger()
+    assert scrape().signals() == set()
+    driver.sql(
+        tables.runs.update().values(postponed_since=datetime.now(UTC) - timedelta(minutes=2))
+    )
+    assert scrape()("loopeng_loop_signal_figure", signal="stuck", cause="denied") is not None

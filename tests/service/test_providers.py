@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from loopeng.agents import backoff, litellm_loader
+from loopeng.service.runs import budget_guard
 from loopeng.service.runs import worker as workers
 from loopeng.service.triggers import schedule
 from loopeng.store import tables
@@ -93,18 +94,23 @@ def test_a_failing_provider_is_one_notice_for_all_its_loops(
     assert scrape()("loopeng_model_call_seconds_count", provider=name) == 2
 
 
-def test_a_run_that_waits_out_a_limit_holds_no_slot(
-    driver, loopeng, repo, apply, model, monkeypatch
+@pytest.mark.parametrize("trouble", ["limited", "silent"])
+def test_a_run_that_waits_for_a_failing_model_holds_no_slot(
+    driver, loopeng, repo, apply, model, silence, monkeypatch, trouble
 ):
     repo.add_loop(**LOOP)
     repo.add_loop("other", level="L1")
     apply()
-    model.answers = [failure(429, **{"Retry-After": "600"})]
+    if trouble == "limited":
+        model.answers = [failure(429, **{"Retry-After": "600"})]
+    else:
+        monkeypatch.setattr(budget_guard, "_LENT_AFTER_SECONDS", 0.1)
     monkeypatch.setattr(workers, "_LENT_AFTER_SECONDS", 0.1)
     worker = workers.Worker(driver.service, 1, "default")
     [waiting] = loopeng.json("trigger", "shop/fix")
     (thread := threading.Thread(target=worker.run_waiting)).start()
-    eventually(lambda: (loopeng.show(waiting)["waiting_on"] or {}).get("trouble") == "limited")
+    eventually(lambda: (loopeng.show(waiting)["waiting_on"] or {}).get("trouble") == trouble)
+    eventually(lambda: model.requests)
     [run] = loopeng.json("trigger", "shop/other")
     eventually(worker.sweep)
     worker.run_waiting()

@@ -86,7 +86,7 @@ def test_a_sick_worker_claims_nothing_until_its_check_passes(
     assert (run["outcome"], run["worker"], run["fault"]) == ("reported", listed["name"], None)
     driver.notices()
     subject = f"the worker {listed['name']}"
-    assert heard.titles == [f"{subject} is sick", f"{subject} is no longer sick"]
+    assert heard.titles == [f"{subject} is sick", f"{subject} is no longer sick, or has stopped"]
 
 
 def test_a_run_that_makes_three_workers_sick_is_at_fault(driver, loopeng, repo, fleet, monkeypatch):
@@ -131,7 +131,9 @@ def test_a_base_that_fails_on_a_full_disk_is_not_remembered(
     loopeng.run(expect="idle")
 
 
-@pytest.mark.parametrize("damage", ["one object", "every object", "HEAD", "config"])
+@pytest.mark.parametrize(
+    "damage", ["one object", "every object", "HEAD", "config", "packed-refs", "tags"]
+)
 @pytest.mark.parametrize("by_worker", [True, False])
 def test_a_damaged_mirror_is_made_again(driver, loopeng, repo, fleet, home, damage, by_worker):
     repo.add_loop(level="L1")
@@ -141,8 +143,8 @@ def test_a_damaged_mirror_is_made_again(driver, loopeng, repo, fleet, home, dama
     objects = [file for file in mirror.glob("objects/*/*") if file.is_file()]
     one = [file for file in objects if file.name == blob[2:]] or objects[:1]
     for file in {"one object": one, "every object": objects}.get(damage, [mirror / damage]):
-        file.unlink()
-        file.write_text("[" if damage == "config" else "")
+        file.unlink(missing_ok=True)
+        file.write_text("[" if damage in ("config", "packed-refs", "tags") else "")
     run = driver.trigger()[0] if by_worker else loopeng.run("shop/fix", expect="reported")
     assert run["outcome"] == "reported", run["reason"]
 

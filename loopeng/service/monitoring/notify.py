@@ -13,6 +13,7 @@ from loopeng.domain import incident_text
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.incidents import Incident, Scope
 from loopeng.domain.run import LoopKey
+from loopeng.domain.text import one_line
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
@@ -30,7 +31,16 @@ def incident_began(service: Service, db: sa.Connection, incident: Incident) -> N
 
 
 def incident_ended(service: Service, db: sa.Connection, title: str) -> None:
-    _add(service, db, title, f"{title}. Nothing needs to be done.")
+    _add(service, db, title, f"{title}.")
+
+
+def lacks_credentials(service: Service, db: sa.Connection, worker: str, why: str) -> None:
+    where = _link(service, "/workers") or "`loopeng workers` lists it."
+    body = (
+        f"Runs fail on the worker {worker}, and then work on another: {one_line(why)}.\n"
+        f"Give it the credentials that the others have, or cordon it.\n{where}"
+    )
+    _add(service, db, f"the worker {worker} lacks credentials", body)
 
 
 def change_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str) -> None:

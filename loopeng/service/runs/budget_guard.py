@@ -20,6 +20,7 @@ from loopeng.service.runs.lease import Lease
 from loopeng.store import ledger
 
 _WAIT_SECONDS = 0.3
+_LENT_AFTER_SECONDS = 60  # of one call, so that a silent model cannot hold all slots
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class BudgetGuard:
                 if held := self._lease.write(partial(self._try, ask, attempt, silence)):
                     self._open[held.call] = held
                     self.spent += held.grant.amount
+                    self._lease.slot.lend(after=_LENT_AFTER_SECONDS)
                     return held.call, held.grant
                 self._restart_wait()
             self._lease.deadline.sleep(_WAIT_SECONDS)
@@ -66,15 +68,15 @@ class BudgetGuard:
             held = self._open.pop(call)
             difference = bill.cost - held.grant.amount if bill else Decimal(0)
             self.spent += difference
-            if isinstance(result, Trouble):
-                self._lease.wait_for(replace(held.silence, trouble=result))
-            elif result is not CallEnd.CUT_OFF:
-                self._restart_wait()
             seconds = time.monotonic() - held.began
             self._longest_call = max(seconds, self._longest_call or 0)
             self._lease.defer(lambda db: ledger.settle(db, call, bill, result, seconds))
             if difference:
                 self._lease.defer(lambda db: ledger.charge(db, held.payer, difference))
+            if isinstance(result, Trouble):
+                self._lease.wait_for(replace(held.silence, trouble=result))
+            elif result is not CallEnd.CUT_OFF:
+                self._restart_wait()  # last, since it may wait for the slot, and be stopped
             return self.spent
 
     def _restart_wait(self) -> None:

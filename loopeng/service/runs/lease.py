@@ -97,6 +97,10 @@ class Lease:
         self.wait = None
         self.slot.take_back()
 
+    @property
+    def has_peer(self) -> bool:
+        return self._heartbeat.has_peer
+
     def hand_back_unless_there_is(self, seconds: float) -> None:
         """Stops the run if its worker will stop sooner. A call that is cut off is paid in full."""
         if (grace := self._heartbeat.grace) and grace.seconds_left < seconds:
@@ -201,6 +205,7 @@ class Heartbeat:
         self.service = service
         self.database_wait = database_wait  # how many seconds a run waits for the database
         self.grace: Deadline | None = None  # set once the worker is stopping
+        self.has_peer = False  # whether another worker of the pool takes runs
         self._held: dict[Claim, Deadline] = {}
         self._lock = threading.Lock()
         self._is_beating = False

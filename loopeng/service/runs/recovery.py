@@ -8,7 +8,7 @@ import structlog
 
 from loopeng.domain import outage
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
-from loopeng.domain.faults import Fault, Party, Trouble
+from loopeng.domain.faults import OF_CREDENTIALS, Fault, Party, Trouble
 from loopeng.domain.health import STUCK_AFTER
 from loopeng.domain.run import Cause, Ending, Halt, Outcome, Trigger
 from loopeng.domain.text import one_line
@@ -16,6 +16,7 @@ from loopeng.domain.units import show_span
 from loopeng.service.runs.lease import Lease
 from loopeng.service.runs.spec import RunSpec
 from loopeng.store import claims, deliveries
+from loopeng.workspace import space
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.space import DiskFull
 
@@ -31,13 +32,16 @@ class Interrupted:
 
     failure: Ending | None = None  # None if it was only asked to stop
     pause: timedelta = timedelta(0)
+    is_passed_on: bool = False  # to find out whether another worker fails in the same way
 
 
 def ending_for(error: Exception, lease: Lease, spec: RunSpec | None) -> Ending:
     ending, check = _as_ending(error), lease.service.self_check
     is_unexplained = not ending.fault and ending.outcome in (Outcome.ERROR, Outcome.BLOCKED)
     if isinstance(error, DiskFull):
-        check.record(error)
+        if space.is_half_full(lease.service.home):  # or a command may only have said so
+            check.record(error)
+        check.check_space()
     elif is_unexplained and (problem := check.after_failure()):
         ending = _as_ending(problem)
     elif ending.cause is Cause.TIMEOUT and spec:
@@ -57,11 +61,24 @@ def continue_later(db: sa.Connection, lease: Lease, failure: Ending) -> Interrup
     if fault.party is Party.WORKER:
         return _after_worker_fault(db, lease, failure, fault, has_commit)
     if not (failure.is_repositorys_error and (has_commit or claim.trigger in _NEVER_REPEATED)):
-        return failure
+        return _try_elsewhere(db, lease, failure, fault) if not has_commit else failure
     waited = lease.now - (claim.postponed_since or lease.now)
     if waited >= outage.KEPT_FOR:
         return replace(failure, reason=f"it was given up after a day of tries: {failure.reason}")
     return _postpone(db, lease, failure, fault, outage.pause_of_run(waited))
+
+
+def _try_elsewhere(
+    db: sa.Connection, lease: Lease, failure: Ending, fault: Fault
+) -> Interrupted | Ending:
+    """One worker may lack a credential or a route that the others have. So one more tries."""
+    is_repositorys = fault.party is Party.REPOSITORY and fault.trouble is not Trouble.LIMITED
+    may_be_ours = is_repositorys or fault.trouble in OF_CREDENTIALS
+    is_late = failure.cause is Cause.TIMEOUT
+    if is_late or lease.claim.worker_faults or not (may_be_ours and lease.has_peer):
+        return failure
+    claims.hand_back(db, lease.claim.run_id, is_workers_fault=True)
+    return Interrupted(failure, is_passed_on=True)
 
 
 def _after_worker_fault(

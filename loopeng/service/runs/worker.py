@@ -19,7 +19,7 @@ from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.text import one_line
-from loopeng.domain.worker import WorkerReport
+from loopeng.domain.worker import WorkerReport, WorkerState, WorkerStatus
 from loopeng.service.changes import approving
 from loopeng.service.changes.approval_lease import ApprovalLease
 from loopeng.service.context import Service
@@ -28,6 +28,7 @@ from loopeng.service.progress import ProgressListener
 from loopeng.service.runs.execute import execute_run
 from loopeng.service.runs.finish import Finished
 from loopeng.service.runs.lease import Heartbeat, Lease, reclaim_expired
+from loopeng.service.runs.passed_on import PassedOnRuns
 from loopeng.service.runs.recovery import Interrupted
 from loopeng.service.runs.spec import RunSpec
 from loopeng.service.slots import Slot, Slots
@@ -60,6 +61,7 @@ class Worker:
         self._log = FailureLog("claiming runs")
         self._slots = Slots(slots, _LENT_AFTER_SECONDS)
         self._results = Counter[str]()
+        self._passed_on = PassedOnRuns(service, self.name)
         self._lock = threading.Lock()
         self._claiming = threading.Lock()  # its threads would skip each other's locked loops
         self._stopping = self._is_cordoned = False
@@ -87,6 +89,8 @@ class Worker:
         with self.service.db.transaction() as db:
             workers.report(db, self._report(), _ALIVE_FOR)
             self._read_cordon(db)
+            self._heartbeat.has_peer = any(map(self._is_peer, workers.alive(db)))
+            self._passed_on.check(db)
             lost = reclaim_expired(db) if self._may_reclaim(now(db)) else []
             waiting = sum(row.number for row in claims.startable(db) if row.pool == self.pool)
             waiting += len(approvals.unclaimed_in(db, self.pool))
@@ -144,6 +148,10 @@ class Worker:
             handed_back=self._results["handed back"],
         )
 
+    def _is_peer(self, other: WorkerStatus) -> bool:
+        is_ready = other.state is WorkerState.READY
+        return is_ready and other.pool == self.pool and other.name != self.name
+
     def _read_cordon(self, db: sa.Connection) -> None:
         self._is_cordoned = kv.get(db, kv.CORDON + self.name) is not None
 
@@ -176,7 +184,11 @@ class Worker:
                 return False
             # A person waits for an approval, so it goes before the runs.
             approval = approvals.claim_next(db, self.pool, lease)
-            claim = None if approval else claims.take_next(db, self.pool, lease, self.name)
+            claim = (
+                None
+                if approval
+                else claims.take_next(db, self.pool, lease, self.name, self._heartbeat.has_peer)
+            )
             fleet = self.service.fleet(db)
         if approval:
             log.info("approval started", run=approval.run_id, who=approval.who)
@@ -191,17 +203,22 @@ class Worker:
         log.info("run started", claim=claim.number)
         load_spec = partial(self._load_spec, fleet)
         try:
-            self._record(execute_run(self._heartbeat, claim, slot, load_spec, ProgressListener()))
+            ended = execute_run(self._heartbeat, claim, slot, load_spec, ProgressListener())
+            self._record(claim, ended)
         except LeaseLost:
             log.warning("run dropped: it is no longer this worker's")
         except DatabaseError as error:
             log.warning("run dropped, to be recovered once its lease runs out", why=str(error))
 
-    def _record(self, ended: Finished | Interrupted) -> None:
+    def _record(self, claim: Claim, ended: Finished | Interrupted) -> None:
         if isinstance(ended, Finished):
             outcome = ended.ending.outcome
             log.info("run finished", outcome=str(outcome), reason=one_line(ended.ending.reason))
             result = {True: "success", False: "failure", None: "neither"}[outcome.succeeded]
+        elif ended.failure and ended.is_passed_on:
+            log.warning("run left to another worker", why=one_line(ended.failure.reason))
+            self._passed_on.add(claim.run_id, ended.failure)
+            result = "handed back"
         elif ended.failure and ended.failure.party is not Party.WORKER:
             log.warning("run postponed", why=one_line(ended.failure.reason))
             result = "neither"
