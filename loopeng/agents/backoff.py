@@ -59,6 +59,11 @@ class _Streak:
             self.is_exhausted, self.next_try = pause is None, now + (pause or 0)
         self.next_try = max(self.next_try, min(self.told_until, now + _MAX_PAUSE))
 
+    def with_one_more_try(self, now: float) -> "_Streak":
+        """Returns what the next run finds. Each failed try is charged, so it gets only one."""
+        callers = set(list(self.callers)[:1])
+        return _Streak(self.failure, now, next_try=now, callers=callers, _if_error=iter(()))
+
 
 _outages: dict[Hashable, _Streak] = {}
 _lock = threading.Lock()
@@ -137,7 +142,10 @@ class Backoff:
         if told > seconds_left:
             return True
         is_lasting = streak.failures >= _FAILURES_BEFORE_FALLBACK or told > _SECONDS_BEFORE_FALLBACK
-        return self._has_fallback and (is_lasting or streak.failure.kind is Kind.SILENT)
+        is_costly = streak.failure.may_be_billed and streak is self._own
+        return self._has_fallback and (
+            is_lasting or is_costly or streak.failure.kind is Kind.SILENT
+        )
 
     def _record(self, failure: RequestFailed | None, began: float) -> None:
         with _lock:
@@ -152,8 +160,10 @@ class Backoff:
             for streak in (self._own, outage):
                 streak.add(failure, began, now)
             outage.callers.add(self)
-            if outage.is_exhausted:  # a later run starts a new wait
+            if outage.is_exhausted:
                 del _outages[self._key]
+            if outage.is_exhausted and failure.may_be_billed:
+                _outages[self._key] = outage.with_one_more_try(now)
 
     def _report(self, streak: _Streak) -> None:
         failure = streak.failure

@@ -26,6 +26,7 @@ _DEFAULT_REPLY_TOKENS = 4096  # a small local server rejects a limit above its c
 NO_KEY = "none"  # a local server needs no key, but the client libraries require one
 # Claude caches only up to a breakpoint. Other models cache any prefix that requests share.
 _CACHE_BREAKPOINTS = [{"location": "message", "index": index} for index in (0, -1)]
+_AGAINST_THINKING = {"temperature", "top_p", "top_k", "thinking"}  # vendors refuse both at once
 _NEED_CLIENT = ("anthropic", "gemini")
 _VERTEX = ("vertex_ai", "vertex_ai_beta")
 
@@ -65,12 +66,18 @@ class Provider:
         self.reply_limit: int = entry.max_tokens or min(longest, (self.context or 10**9) // 4)
         self.key = self._own_key()
         can_think = listed.get("supports_reasoning") and not self._may_lack_responses_api()
-        self.effort = entry.reasoning or (effort if can_think else None)
+        is_free = _AGAINST_THINKING.isdisjoint(entry.params or ())
+        self.effort = entry.reasoning or (effort if can_think and is_free else None)
         self.timeout = entry.timeout.total_seconds()
         self._options = self._endpoint() | self._reasoning(bool(listed))
         self.fallback: Provider | None = None
         if entry.fallback and entry.fallback not in replaces:
-            self.fallback = Provider(entry.fallback, models, effort, (*replaces, name))
+            try:
+                self.fallback = Provider(entry.fallback, models, effort, (*replaces, name))
+            except ActionRequired as problem:
+                raise ActionRequired(
+                    f"the `fallback` of {name!r}: {problem}", problem.fault
+                ) from None
 
     def estimate(self, role: str, tokens: int, reply_limit: int) -> CallEstimate:
         """Returns the worst case for a call with this many input tokens."""
@@ -113,7 +120,8 @@ class Provider:
         if failure.is_transient:
             remedy = "try again later" if failure.is_busy else "check its endpoint"
             return Unavailable(f"cannot reach the model {model!r} ({failure}); {remedy}", fault)
-        remedy = "check its name, key and account"
+        rest = "endpoint, `reasoning` and `params`" if fault is None else "key and account"
+        remedy = f"check its name, {rest}"
         return ActionRequired(f"the model {model!r} refused ({failure}); {remedy}", fault)
 
     def _own_key(self) -> str | None:

@@ -24,7 +24,8 @@ def for_claude(model: str, effort: str) -> Message:
 
 def fitted(request: Message, max_tokens: int) -> Message:
     """Fits Claude's thinking budget, which must be below `max_tokens` and has a minimum."""
-    if request.get("thinking", {}).get("budget_tokens", 0) < max_tokens:
+    asked = request.get("thinking", {}).get("budget_tokens")
+    if not isinstance(asked, int) or asked < max_tokens:
         return request
     if max_tokens <= _MIN_THINKING_TOKENS:
         return without_thinking(request)

@@ -13,22 +13,26 @@ from loopeng.domain.values import Dollars, Duration, Effort, Text, Url, Variable
 _NUMBER = re.compile(r"-?(?P<whole>0|[1-9]\d{0,17})|-?\d*\.\d+(e-?\d\d?)?|-?\de-\d\d?")
 # Parameters that would change the cost or the destination of a call behind the ledger's back.
 _REFUSED_PARAMS = {
-    name: remedy
+    name.replace("_", ""): remedy  # Gemini writes its keys in camel case
     for names, remedy in {
         "max_tokens max_completion_tokens max_output_tokens": "use the model's `max_tokens`",
+        "max_new_tokens num_predict": "use the model's `max_tokens`",
         "model deployment_id custom_llm_provider": "use the model's `model`",
         "api_base base_url": "use the model's `api_base`",
         "api_key": "name its variable in the model's `key`",
         "timeout request_timeout": "use the model's `timeout`",
         "reasoning_effort": "use the model's `reasoning`",
         "fallbacks models": "use the model's `fallback`",
-        "messages input tools tool_choice stream client max_retries num_retries": (
-            "loopeng sets it, so remove it"
-        ),
-        "n best_of web_search_options plugins": "its cost cannot be reserved, so remove it",
+        "messages input tools tool_choice stream client": "loopeng sets it, so remove it",
+        "max_retries num_retries retry_policy": "loopeng sets it, so remove it",
+        "additional_drop_params mock_response mock_tool_calls": "remove it",
+        "n best_of candidate_count": "its cost cannot be reserved, so remove it",
+        "web_search_options plugins": "its cost cannot be reserved, so remove it",
     }.items()
     for name in names.split()
 }
+_SECTIONS = ("extra_body", "generationConfig", "generation_config", "options")  # of a request
+_MAPPINGS = (*_SECTIONS, "extra_headers", "thinking")
 _PRICED_PARAMS = ("service_tier", "speed", "inference_geo")
 
 
@@ -68,23 +72,27 @@ class ModelEntry(Section):
     params: dict[Text, Any] | None = None  # each scalar as it was typed
 
     def conflicts(self) -> Iterator[Error]:
-        params = self.params or {}
-        places: list[tuple[str, ...]] = [("params", name) for name in params]
-        if isinstance(body := params.get("extra_body"), dict):
-            places += [("params", "extra_body", name) for name in body]
-        for place in places:
-            if (name := place[-1]) in _REFUSED_PARAMS:
-                yield place, f"this cannot be set here; {_REFUSED_PARAMS[name]}"
-            elif name in _PRICED_PARAMS and not self.price:
+        for name, value in (self.params or {}).items():
+            if name in _MAPPINGS and not isinstance(value, dict):
+                yield ("params", name), f"write it as in `{name}: {{NAME: VALUE}}`"
+        for place in _keys_in(self.params or {}, ("params",)):
+            if remedy := _REFUSED_PARAMS.get(place[-1].replace("_", "").lower()):
+                yield place, f"this cannot be set here; {remedy}"
+            elif place[-1] in _PRICED_PARAMS and not self.price:
                 yield place, "this changes what tokens cost; give the model its `price`"
-            elif name in ("extra_body", "extra_headers") and not isinstance(params.get(name), dict):
-                yield place, f"write it as in `{name}: {{NAME: VALUE}}`"
 
     @property
     def typed_params(self) -> dict[str, Any]:
         """The `params`, with numbers and booleans as such. Headers stay text."""
         params = self.params or {}
         return {key: one if key == "extra_headers" else _typed(one) for key, one in params.items()}
+
+
+def _keys_in(params: dict[str, Any], place: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for name, value in params.items():
+        yield (*place, name)
+        if name in _SECTIONS and isinstance(value, dict):
+            yield from _keys_in(value, (*place, name))
 
 
 def _typed(value: Any) -> Any:

@@ -80,14 +80,13 @@ def after_giving_up(why: GaveUp, worktree: Worktree, journal: Journal) -> Candid
 def reflect(
     job: Job, maker: Maker, attempt: AttemptContext, candidate: Candidate, verdict: Verdict
 ) -> str:
-    about = attempt, candidate.summary, candidate.diff, verdict.reason
-    if attempt.number < job.loop.attempts:
-        return maker.reflect(*about)
-    # The last reflection is only for the memory. The run is rejected even if it fails.
+    """Returns the maker's diagnosis. The run can go on without one, so a failure is ignored."""
+    is_last = attempt.number >= job.loop.attempts  # then it is only for the memory
     try:
-        with contextlib.suppress(LoopengError):
-            return maker.reflect(*about) if job.is_remembered else ""
+        if job.is_remembered or not is_last:
+            with contextlib.suppress(LoopengError):
+                return maker.reflect(attempt, candidate.summary, candidate.diff, verdict.reason)
     except Halt as halt:
-        if halt.outcome is Outcome.CANCELLED:
+        if halt.outcome is Outcome.CANCELLED or not is_last:
             raise
     return ""

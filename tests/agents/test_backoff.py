@@ -86,10 +86,11 @@ def test_one_run_tries_a_busy_model_and_the_others_wait_for_it(ask, model):
     assert runs[-1][0].waits[0] is Trouble.DOWN
 
 
-def test_all_runs_give_up_together_and_a_later_run_tries_again(ask, model):
+def test_all_runs_give_up_together_and_a_later_run_tries_once(ask, model):
     runs = outage_with_waiters(ask, model, failure(500), failure(500))
     assert [type(reply.exception()) for _, reply in runs] == [Unavailable] * 6
     assert len(model.requests) == 3
+    assert (type(ask()[1].exception()), len(model.requests)) == (Unavailable, 4)
     model.answers = [DONE]
     assert ask()[1].result().text == "Done."
 

@@ -175,3 +175,8 @@ def test_vertex_names_the_package_that_it_needs(model):
     assert not importlib.util.find_spec("vertexai")
     with pytest.raises(ActionRequired, match=r"install litellm\[google\]"):
         provider_of("vertex_ai/gemini-2.5-flash", model)
+
+
+def test_a_reflection_that_fails_does_not_end_the_run(run):
+    ended = run(bash("echo no > answer"), DONE, failure(400), bash(FIX), DONE)
+    assert [attempt["passed"] for attempt in ended["attempts"]] == [False, True]

@@ -142,12 +142,18 @@ class CliMaker(ModelMaker):
             raise GaveUp(f"{FILTERED} ({failure})")
         if failure and failure.is_transient and (finished.status or not meter.answers):
             raise NoMoreTries(failure)
-        if failure and not meter.answers:
+        if failure and failure.kind is Kind.TOO_LONG and finished.status:
+            raise GaveUp("the task does not fit in the model's context")
+        if failure and (finished.status or not meter.answers):
             raise meter.provider.error_for(failure)
         refused = f"; the proxy refused a request: {meter.refusal}" if meter.refusal else ""
         calls = count(meter.answers, "call")
-        exited = f"{self._agent} exited {finished.status}"
-        return f"{exited} after {calls} to its model ({output}){refused}"
+        how = (
+            f"{self._agent} exited {finished.status} after {calls} to its model ({output}){refused}"
+        )
+        if not meter.has_spoken and (finished.status or meter.answers):
+            raise GaveUp(f"the model said and did nothing: {how}")
+        return how
 
 
 def _fallback_of(provider: Provider) -> Provider | None:

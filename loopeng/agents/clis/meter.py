@@ -21,6 +21,7 @@ from loopeng.domain.text import storable
 
 _FREE = Bill(Decimal(0))
 _PREAMBLE_TOKENS = 1000  # providers add their own text about tools and thinking, and bill for it
+_ONLY_FOR_LITELLM = ("extra_body", "extra_headers", "drop_params", "allowed_openai_params")
 _NOT_IN_PROMPT = ("stream", "stream_options", "thinking", *base.MAX_TOKENS_KEYS.split())
 
 
@@ -64,6 +65,7 @@ class Meter:
         self._lock = threading.RLock()
         self._is_closed = False
         self.answers = 0
+        self.has_spoken = False  # some reply had text or a tool call
         self.failure: RequestFailed | None = None  # the error of the last call that ended
         self.declined = ""  # why the model gave that call no answer
         self.refusal = ""  # why the proxy itself last refused a request
@@ -107,6 +109,7 @@ class Meter:
             ended = CallEnd.CUT_OFF if self._is_closed else CallEnd.ANSWERED
             self._records.settle(call.id, bill, failure.result if failure else ended)
             self.add_message("assistant", words := "".join(call.parsed.words).strip())
+            self.has_spoken |= bool(words)
             self.declined = refused(self._mask(words)) if call.parsed.is_refusal else ""
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure
@@ -141,8 +144,8 @@ class Meter:
         if effort := self.provider.effort:
             plain = self.api.with_effort(plain, effort)
         params = self.provider.entry.typed_params
-        body, _ = params.pop("extra_body", {}), params.pop("extra_headers", None)
-        return plain | params | dict(body)
+        own = {name: value for name, value in params.items() if name not in _ONLY_FOR_LITELLM}
+        return plain | own | dict(params.get("extra_body", {}))
 
     def _record_new_inputs(self, items: list[Json], found: Outline) -> None:
         with self._lock:

@@ -75,12 +75,16 @@ def _run(service: Service, fleet: Fleet, model: str, deadline: Deadline) -> Iter
     with command_heartbeat(service).holding(claim, Slot(deadline)) as lease:
         journal = RunJournal(lease, _LOOP.parse(), fleet, ProgressListener())
         journal.begin_attempt(1, model)
-        ending = Ending(Cause.REPORTED, f"doctor: {model} answered")
+        ending = Ending(Cause.INTERNAL, "doctor: a bug in loopeng")
         try:
             yield journal
+            ending = Ending(Cause.REPORTED, f"doctor: {model} answered")
             journal.record_verdict(Verdict(()))
         except Halt as halt:
             ending = halt.ending
+            if halt.cause is Cause.RUN_BUDGET:
+                remedy = "check its `price`, which is for a million tokens"
+                raise ActionRequired(f"even a small call would cost dollars; {remedy}") from None
             raise
         except LoopengError as problem:
             cause = (

@@ -174,3 +174,13 @@ def test_a_refusal_is_not_nothing_to_do(cli, vendor, loopeng, repo):
     vendor.answers = [Answer("I will not.", ending="refusal")]
     repo.add_loop(maker=cli.maker, attempts=1, gate={"tests": "true"})
     assert "refused" in loopeng.run(expect="rejected")["reason"]
+
+
+@pytest.mark.parametrize(("how", "outcome"), [("refused", "blocked"), ("empty", "rejected")])
+def test_an_agent_that_got_nowhere_has_not_found_nothing_to_do(
+    cli, vendor, loopeng, repo, how, outcome
+):
+    refused = [cli.runs("true"), Answer("no", status=400)]
+    vendor.answers, vendor.is_strict = refused if how == "refused" else [Answer("")], False
+    repo.add_loop(maker=cli.maker, attempts=1, gate={"tests": "true"})
+    loopeng.run(expect=outcome)
