@@ -70,15 +70,21 @@ def _history() -> list[Panel]:
 
 
 def _top_ten(title: str, description: str, counter: Metric, unit: str = COUNT) -> Panel:
-    return panels.bars(
+    panel = panels.bars(
         f"{title}, top ten",
         f"{description} Shows the ten repositories with the most in this time range.",
         {"{{repo}}": _LOOPS.growth(counter).top_repos_in_step()},
         unit,
-    ).span(8)
+    )
+    return panel.span(8).height(10)  # the legend may take five lines
 
 
 def _autonomy() -> list[Panel]:
+    # One count for each level, because a single `count_values` returns them in any order.
+    by_level = " or ".join(
+        f'count_values("level", {_LOOPS.now(m.LEVEL)} == {level})'
+        for level in range(len(loop_panels.LEVELS))
+    )
     return [
         loop_panels.open_changes(_LOOPS),
         panels.number(
@@ -91,7 +97,7 @@ def _autonomy() -> list[Panel]:
         panels.number(
             "Loops by level",
             "L1 reports, L2 proposes and L3 merges without review.",
-            {"L{{level}}": f'count_values("level", {_LOOPS.now(m.LEVEL)})'},
+            {"L{{level}}": by_level},
             empty="no loops",
         ),
         loop_panels.unread_lines(_LOOPS),

@@ -74,8 +74,7 @@ def _causes() -> list[Panel]:
             empty="none",
         )
         .data_links([_RUNS])
-        .span(12)
-        .height(8),
+        .span(12),
     ]
 
 

@@ -20,7 +20,7 @@ PAGES = "${pages:text}"  # LOOPENG_URL, through grafana/provisioning/datasources
 COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
 TIME_AGO = "dateTimeFromNow"  # takes a time in milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
-_SHORT_NAMES = ("owner", "pool", "version")
+_SHORT_NAMES = ("pool", "version")
 _DETAILS = ("owner", "version")  # labels that a table shows, and that do not identify a row
 
 Panel = Builder[model.Panel]
@@ -35,11 +35,11 @@ class Column:
     unit: str = COUNT
     mapping: ValueNames = ()
 
-    @property
-    def width(self) -> int:
+    def width(self, is_sorted: bool) -> int:
         """In pixels, and no more than it needs, so that the columns of names get the rest."""
         longest = {TIME_AGO: "a few seconds ago", DOLLARS: "$0.00001"}.get(self.unit, "10,000")
-        return 26 + 8 * max(map(len, (self.title, longest, *(text for text, _ in self.mapping))))
+        header = f"{self.title} v" if is_sorted else self.title  # with room for the arrow
+        return 26 + 8 * max(map(len, (header, longest, *(text for text, _ in self.mapping))))
 
 
 def dashboard(
@@ -162,7 +162,7 @@ def breakdown(
         .max_viz_height(48)
         .color_scheme(_fixed("blue"))
         .span(8)
-        .height(7)
+        .height(8)
     )
 
 
@@ -240,7 +240,8 @@ def series_table(
     for column in columns:
         mappings = [*value_mappings(column.mapping), _dash_for_no_value()]
         properties: dict[str, object] = {"unit": column.unit, "mappings": mappings}
-        properties |= {"custom.width": column.width, "custom.filterable": bool(column.mapping)}
+        width = column.width(is_sorted=column is columns[0])
+        properties |= {"custom.width": width, "custom.filterable": bool(column.mapping)}
         if column.mapping:
             properties["custom.cellOptions"] = {"type": "color-text"}
         panel.override_by_name(column.title, _properties(properties))
