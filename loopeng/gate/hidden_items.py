@@ -6,11 +6,12 @@ import re2
 
 from loopeng.domain import syntax
 
-_MARKER = re2.compile(rb"doc\(hidden\)|macro_rules!")
+_MARKER = re2.compile(rb"doc\(hidden\)|macro_rules!|dead_code|(?m)^\s*(const|static) ")
+_HIDING = re2.compile(rb"^#\[(doc\(hidden\)|.*dead_code)")
 
 
 def hidden_items(path: str, content: bytes) -> Iterator[tuple[str, range]]:
-    """Yields the name and span of each `#[doc(hidden)]` item, and each macro with no export."""
+    """Yields the name and span of each private macro or constant, and each hidden or dead item."""
     if not (path.endswith(".rs") and _MARKER.search(content)):
         return
     pending = [syntax.parse("rust", content)]
@@ -24,7 +25,12 @@ def hidden_items(path: str, content: bytes) -> Iterator[tuple[str, range]]:
                 b"macro_export" in one for one in attributes
             )
             name, body = map(node.child_by_field_name, ("name", "body"))
-            if name and (is_private_macro or b"#[doc(hidden)]" in attributes):
+            is_private_constant = node.type in (
+                "const_item",
+                "static_item",
+            ) and not content.startswith(b"pub", node.start_byte)
+            is_marked = any(map(_HIDING.match, attributes))
+            if name and (is_private_macro or is_private_constant or is_marked):
                 text = content[name.start_byte : name.end_byte].decode(errors="replace")
                 yield text, range(node.start_byte, node.end_byte)
             elif body and node.type in ("mod_item", "impl_item"):
