@@ -1,4 +1,4 @@
-"""Finds the items of a Rust file that are hidden from the crate's users."""
+"""Finds the items of a source file that may exist only for tests."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,19 @@ from loopeng.domain import syntax
 
 _MARKER = re2.compile(rb"doc\(hidden\)|macro_rules!|dead_code|(?m)^\s*(const|static) ")
 _HIDING = re2.compile(rb"^#\[(doc\(hidden\)|.*dead_code)")
+_TOP_FUNCTION = re2.compile(
+    rb"(?:export )?(?:async )?(?:(?:def|function) (\w+)|const (\w+) = (?:async )?(?:\(|function))"
+)
+
+
+def top_functions(path: str, content: bytes) -> dict[str, bytes]:
+    """Returns the text of each undecorated function at the top of a Python or JavaScript file."""
+    if (language := syntax.language_of(path)) not in ("python", "javascript", "typescript", "tsx"):
+        return {}
+    nodes = syntax.parse(str(language), content).named_children
+    texts = (content[node.start_byte : node.end_byte] for node in nodes)
+    found = ((_TOP_FUNCTION.match(text[:300]), text) for text in texts)
+    return {(start[1] or start[2]).decode(): text for start, text in found if start}
 
 
 def hidden_items(path: str, content: bytes) -> Iterator[tuple[str, range]]:

@@ -22,6 +22,7 @@ _IMPORT = re2.compile(
     rb"|[\"'`][\w@.:-]*[./][\w@./:*-]*[\"'`]|(from |require\(|import\()[\"'][\w-]+"
 )
 _STRING = re2.compile(rb"[\"'`][^\s\"'`]{1,300}[\"'`]")
+_CALL = re2.compile(rb"(def |function )?\w+\(")
 _WORD_OR_PROSE = re2.compile(rb'//.*|"[^"\n]*"|\w+')
 _COMPUTED = re.compile(r"(?:[}*]|%[sd])[\w-]*(\.\w+)$")
 ENTRY_FILES = ("__init__", "index", "mod", "lib", "main")
@@ -45,6 +46,13 @@ class Mentions:
         for mention, text in self._matches(_IMPORT, self._code_with({*names, *with_dashes})):
             for name in found.keys() & re.findall(r"\w+", as_word(text)):
                 found[name].add(mention)
+        return found
+
+    def of_calls(self, names: Collection[str]) -> dict[str, set[Mention]]:
+        found: dict[str, set[Mention]] = {name: set() for name in names}
+        for mention, text in self._matches(_CALL, self._code_with(names)):
+            if text[:-1] in found:  # a definition has its keyword in front
+                found[text[:-1]].add(mention)
         return found
 
     def in_strings(self, names: Collection[str]) -> dict[bool, set[str]]:

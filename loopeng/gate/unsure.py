@@ -13,7 +13,7 @@ import re2
 
 from loopeng.domain import syntax
 from loopeng.gate import assertions, dev_packages, manifests
-from loopeng.gate.hidden_items import hidden_items
+from loopeng.gate.hidden_items import hidden_items, top_functions
 from loopeng.gate.layout import Layout
 from loopeng.gate.mentions import ENTRY_FILES, Mentions, as_word, is_script, module_name
 from loopeng.workspace.tree import Edit, Tree
@@ -93,11 +93,37 @@ class UnsureFiles:
             if (used := names & helpers.get(edit.path, {}).keys())
         }
 
+    def with_changed_test_functions(self, edits: Sequence[Edit]) -> dict[Edit, str]:
+        """Returns those that change a function which only the tests of other modules call."""
+        changed = {}
+        for edit in (one for one in edits if one.before and one.after):
+            self._base.git.deadline.check()
+            if _subject(edit.path) not in ENTRY_FILES and self._tested_modules - {
+                _subject(edit.path)
+            }:
+                was, now = (
+                    top_functions(edit.path, text or b"") for text in (edit.before, edit.after)
+                )
+                changed[edit] = {name for name in was if was[name] != now.get(name)}
+        callers = self._mentions.of_calls(set().union(*changed.values()))
+        return {
+            edit: f"only the tests of other modules call `{name}`"
+            for edit, names in changed.items()
+            for name in sorted(names)
+            if callers[name] and all(self._tests_another(one.path, edit) for one in callers[name])
+        }
+
+    def _tests_another(self, path: str, edit: Edit) -> bool:
+        others = self._tested_modules - {_subject(edit.path)}
+        return self._layout.is_test(path) and _subject(path) in others
+
     # Data
 
     def _is_data(self, path: str) -> bool:
         is_about_packages = _DEPENDENCIES.search(posixpath.basename(path))
-        return self._layout.is_data(path) and not (is_about_packages or manifests.is_manifest(path))
+        is_code = syntax.language_of(path) or self._layout.is_code(path)
+        is_other = is_code or is_about_packages or manifests.is_manifest(path)
+        return self._layout.is_data(path) and not is_other
 
     def _read_by_tests(self, edits: Sequence[Edit]) -> Iterator[Edit]:
         """Yields the data that no source names, if tests name it, its folder or its extension."""

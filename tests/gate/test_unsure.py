@@ -111,6 +111,10 @@ UNSURE = {
         | uses("from shop.factories import a"),
         "shop/factories.py",
     ),
+    "data with the project's own extension": (
+        {"examples/a.ledger": "1"} | uses('Path("examples").glob("*.ledger")'),
+        "examples/a.ledger",
+    ),
     "data that a script reads too": (
         {"in/a.json": "1", "scripts/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
@@ -270,6 +274,25 @@ def test_a_file_is_judged_by_what_names_it_at_the_base(candidate, case):
 def test_an_edit_of_a_hidden_item_that_only_tests_use_is_doubted(candidate, helper, is_doubted):
     text = f"{helper}\n{USES_SAMPLE}"
     made = candidate(RUST | {"src/lib.rs": text}, {"src/lib.rs": text.replace("90", "91")})
+    assert bool(made.split.helpers_in_source()) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("more", "is_doubted"),
+    [
+        ({}, True),
+        ({"shop/cart.py": "def total(): return near(1)"}, False),
+        ({"tests/test_money.py": "near(1)"}, False),
+        ({"tests/test_all.py": "near(1)"}, False),
+    ],
+)
+def test_an_edit_of_a_function_that_only_other_modules_tests_call_is_doubted(
+    candidate, more, is_doubted
+):
+    money = "def show(): pass\ndef near(a): return a < 90\n"
+    files = {"shop/money.py": money, "shop/cart.py": "", "tests/test_cart.py": "near(total())"}
+    files["shop/__init__.py"] = "from shop.money import near, show"
+    made = candidate(files | more, {"shop/money.py": money.replace("90", "91")})
     assert bool(made.split.helpers_in_source()) == is_doubted
 
 

@@ -151,7 +151,7 @@ class CliMaker(ModelMaker):
         how = (
             f"{self._agent} exited {finished.status} after {calls} to its model ({output}){refused}"
         )
-        if not meter.has_spoken and (finished.status or meter.answers):
+        if not meter.has_spoken and (meter.answers or (meter.refusal and finished.status)):
             raise GaveUp(f"the model said and did nothing: {how}")
         return how
 
