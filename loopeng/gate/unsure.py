@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 import re2
@@ -26,6 +27,7 @@ _USES_A_TEST_FRAMEWORK = re2.compile(
 _DEPENDENCIES = re.compile(r"(?i)lock|shrinkwrap|requirements|constraints")
 _AROUND_A_TESTS_SUBJECT = re.compile(r"^test[_-]|([._-](test|spec)s?)?\.\w+$")
 _AFTER_A_MODULES_PATH = re.compile(r"(/(index|__init__))?\.(py|json|[cm]?[jt]sx?)$")
+_ALIAS = re2.compile(r'"(#[^"/*]+)[^"]*"\s*:\s*"\./([^"]+)"')
 _SOURCE_FOLDERS = ("src", "lib", "app", "source", "bin")
 # These import by a file's or a folder's name. Go and Java use a neighbour with no import.
 _WITH_IMPORTS = ("python", "javascript", "typescript", "tsx", "rust")
@@ -57,6 +59,9 @@ class UnsureFiles:
             **dict.fromkeys(self._read_by_tests(data), "only tests seem to read it"),
             **dict.fromkeys(self._unused_by_source(old_code), "no source imports it"),
             **dict.fromkeys(self._in_folders_for_tests(code), "only tests use its folder"),
+            **dict.fromkeys(
+                self._behind_aliases([*old_code, *data]), "only tests import its alias"
+            ),
             **self.in_development_packages([*code, *data]),
         }
         gone = {edit.path for edit in edits if edit.after is None and edit not in found}
@@ -163,6 +168,23 @@ class UnsureFiles:
             helps = tests and (are_about_others or self._is_named_like_a_helper(edit))
             if (helps or edit in checking) and not any(one.is_source for one in users):
                 yield edit
+
+    def _behind_aliases(self, edits: Sequence[Edit]) -> Iterator[Edit]:
+        """Yields the files outside the source folder that only tests reach, through `imports`."""
+        for edit in edits:
+            if "/" not in edit.path or edit.path.partition("/")[0] in _SOURCE_FOLDERS:
+                continue
+            aliases = {name for name, target in self._aliases if fnmatchcase(edit.path, target)}
+            named = self._mentions.in_strings(aliases)
+            if aliases & named[False] and not aliases & named[True]:
+                [users] = self._mentions.of_modules([module_name(edit.path)]).values()
+                if not any(one.is_source and one.path != edit.path for one in users):
+                    yield edit
+
+    @cached_property
+    def _aliases(self) -> list[tuple[str, str]]:
+        """Each of package.json's `imports`, as its first part and the pattern of its files."""
+        return list(_ALIAS.findall(self._base.text("package.json")))
 
     def _checks_something(self, edit: Edit) -> bool:
         self._base.git.deadline.check()

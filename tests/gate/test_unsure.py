@@ -115,6 +115,11 @@ UNSURE = {
         {"examples/a.ledger": "1"} | uses('Path("examples").glob("*.ledger")'),
         "examples/a.ledger",
     ),
+    "cases that a test imports by an alias": (
+        {"package.json": '{"imports": {"#cases": "./data/slugs.js"}}', "data/slugs.js": ""}
+        | uses("import cases from '#cases'", path="test/a.js"),
+        "data/slugs.js",
+    ),
     "data that a script reads too": (
         {"in/a.json": "1", "scripts/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
