@@ -129,6 +129,8 @@ def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
     if not ids:
         return {}
     read = succeeded(git.attempt("cat-file", "--batch", stdin="\n".join(ids).encode()))
+    if read.stderr.text:  # git also calls a damaged blob missing, and exits with 0
+        git.guard(read, False)
     if read.stdout.left_out:
         raise TooLarge(f"the files take more than {MAX_OUTPUT >> 20} MiB")
     stream, found = BytesIO(read.stdout.data), {}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from loopeng.service.runs.worker import Worker
 from loopeng.service.triggers import schedule
 from loopeng.store import tables
-from loopeng.workspace import self_check, space
+from loopeng.workspace import mirror, self_check, space
 from tests.support.commands import PROGRAM
 from tests.support.waiting import eventually
 from tests.support.working import outcomes
@@ -138,15 +138,26 @@ def test_a_base_that_fails_on_a_full_disk_is_not_remembered(
 def test_a_damaged_mirror_is_made_again(driver, loopeng, repo, fleet, home, damage, by_worker):
     repo.add_loop(level="L1")
     loopeng.json("apply", fleet())
-    [mirror] = home.glob("mirrors/*")
+    [cache] = home.glob("mirrors/*")
     blob = repo.tip("HEAD:answer")
-    objects = [file for file in mirror.glob("objects/*/*") if file.is_file()]
+    objects = [file for file in cache.glob("objects/*/*") if file.is_file()]
     one = [file for file in objects if file.name == blob[2:]] or objects[:1]
-    for file in {"one object": one, "every object": objects}.get(damage, [mirror / damage]):
+    for file in {"one object": one, "every object": objects}.get(damage, [cache / damage]):
         file.unlink(missing_ok=True)
         file.write_text("[" if damage in ("config", "packed-refs", "tags") else "")
     run = driver.trigger()[0] if by_worker else loopeng.run("shop/fix", expect="reported")
     assert run["outcome"] == "reported", run["reason"]
+
+
+def test_a_damaged_loop_file_is_not_read_as_an_empty_one(driver, loopeng, repo, fleet, home):
+    repo.add_loop(level="L1")
+    loopeng.json("apply", fleet())
+    blob = repo.tip("HEAD:.loopeng/loops/fix.md")
+    [file] = home.glob(f"mirrors/*/objects/{blob[:2]}/{blob[2:]}")
+    file.unlink()
+    file.touch()
+    mirror._loop_files.cache_clear()  # as in a worker that has not read it yet
+    assert outcomes(driver.trigger()) == ["reported"]
 
 
 def test_a_cordoned_worker_claims_nothing_even_after_a_restart(
