@@ -19,7 +19,7 @@ from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git, Login, error_text
 from loopeng.workspace.mirror_repair import MirrorGuard
 from loopeng.workspace.process import Finished
-from loopeng.workspace.tree import read_blobs
+from loopeng.workspace.tree import read_blobs, size_of
 
 _SHA1_DIGITS = 40
 _MANY_REFS = 200  # other than branches and tags, such as those of pull requests
@@ -247,7 +247,7 @@ def _loop_files(git: Git, commit: str) -> dict[str, bytes | None]:
         _, kind, blob, size = about.split()
         if kind == "blob" and path.endswith(".md"):
             found[Path(path).stem] = None
-            if int(size) <= document.MAX_BYTES:
+            if size_of(git, blob, size) <= document.MAX_BYTES:
                 wanted[Path(path).stem] = blob
     content = read_blobs(git, set(wanted.values()))
     return found | {name: content[blob] for name, blob in wanted.items()}

@@ -85,7 +85,7 @@ class Tree:
         """Returns the blob id of each regular file of at most `size` bytes."""
         records = (one.split("\t", 1) for one in self.git.records("ls-tree", "-rlz", self.commit))
         plain = ((path, about.split()) for about, path in records if about.startswith("100"))
-        return {path: about[2] for path, about in plain if int(about[3]) <= size}
+        return {path: about[2] for path, about in plain if size_of(self.git, *about[2:]) <= size}
 
     def contents(self, paths: Collection[str]) -> dict[str, bytes]:
         """Returns the content of each of these files, in one git call."""
@@ -122,6 +122,11 @@ def follow(path: str, links: Mapping[str, str], note: Callable[[str], object] = 
         elif step not in ("", "."):
             folders.append(f"{link}/")
     return None
+
+
+def size_of(git: Git, blob: str, listed: str) -> int:
+    """For a damaged blob `ls-tree` lists a word, and exits with 0. Asking again raises."""
+    return int(listed if listed.isdigit() else git.line("cat-file", "-s", blob))
 
 
 def read_blobs(git: Git, ids: Collection[str]) -> dict[str, bytes]:
