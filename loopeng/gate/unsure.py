@@ -265,7 +265,8 @@ class UnsureFiles:
         folder, file = posixpath.split(path)
         if file == "package.json":  # its `main` comes before the folder's index.js
             return {old for old in self._by_import.get(folder, ()) if not old.endswith(".py")}
-        same = self._by_import.get(_imported_as(path), set())
+        # Node tries a name as it is before it adds an extension.
+        same = self._by_import.get(_imported_as(path if "." in file else f"{path}.js"), set())
         same = {old for old in same if old.endswith(".py") == path.endswith(".py")}
         return set() if path.endswith(".json") else same  # Node tries that last
 

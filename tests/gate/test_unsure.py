@@ -120,6 +120,10 @@ UNSURE = {
         | uses("import cases from '#cases'", path="test/a.js"),
         "data/slugs.js",
     ),
+    "a new file with no extension beside an index": (
+        {"package.json": "{}", "src/index.js": ""},
+        "src/index",
+    ),
     "data that a script reads too": (
         {"in/a.json": "1", "scripts/a.js": "read('in/a.json')"} | uses("open('in/a.json')"),
         "in/a.json",
