@@ -109,7 +109,7 @@ class Meter:
             ended = CallEnd.CUT_OFF if self._is_closed else CallEnd.ANSWERED
             self._records.settle(call.id, bill, failure.result if failure else ended)
             self.add_message("assistant", words := "".join(call.parsed.words).strip())
-            self.has_spoken |= bool(words)
+            self.has_spoken |= bool(words) or not (failure or call.parsed.usage)  # or was cut off
             self.declined = refused(self._mask(words)) if call.parsed.is_refusal else ""
             self.add_message("loopeng", f"the call failed: {failure}" if failure else "")
             self.answers += not failure

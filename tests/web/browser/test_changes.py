@@ -31,7 +31,8 @@ def test_an_old_page_of_a_pull_request_is_refused_and_the_new_one_says_who_added
     eli.sees(f"Its head is now {revision['commit'][:12]}", "Read it as it is now")
     expect(eli.button("Approve and merge")).to_have_count(0)
     dana.press("Approve and merge")
-    dana.sees("was not merged", f"its head is now {revision['commit'][:12]}")
+    # The words before these depend on whether the refusal came while the page still waited.
+    dana.sees(f": its head is now {revision['commit'][:12]}")
 
     dana.open(first).stop_updates()
     dana.sees("Say why.", within="#history")

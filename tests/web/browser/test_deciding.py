@@ -94,7 +94,7 @@ def test_everyone_sees_that_an_approval_met_a_conflict(apply, people, driver, re
     eli.open(run)
     repo.commit({"answer": "neither\n"})
     dana.press(APPROVE)
-    dana.sees("was not merged: it conflicts in answer")
+    dana.sees(": it conflicts in answer")
     eli.sees("dana", "it conflicts in answer", within="#approval")
     eli.open("/inbox").sees("it conflicts in answer")
 
