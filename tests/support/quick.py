@@ -10,7 +10,7 @@ from tests.support import programs
 # These start loopeng as a server, or need a real sandbox.
 _EXCLUDED_FIXTURES = {"start", "each_sandbox", "each_real_sandbox", "sandbox_entry"}
 # A test that calls the `loopeng` command takes about half a second, and there are hundreds.
-# Only those in these folders fit in a minute. They follow a run from start to finish.
+# Only those in these folders are kept. They follow a run from start to finish.
 _FOLDERS_WITH_COMMANDS = {"engine"}
 
 
