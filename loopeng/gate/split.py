@@ -102,10 +102,11 @@ class Split:
         """
         kept = [e for e in self.edits if self._has_source(e) and syntax.language_of(e.path)]
         kept = [edit for edit in kept if self._layout.guard_calls_test(edit.path) is None]
-        helpers = self._unsure.with_changed_helpers(
-            kept
-        ) | self._unsure.with_changed_test_functions(kept)
-        return helpers | self._unsure.in_development_packages(kept)
+        return (
+            self._unsure.with_changed_helpers(kept)
+            | self._unsure.with_changed_test_functions(kept)
+            | self._unsure.in_development_packages(kept)
+        )
 
     def _has_source(self, edit: Edit) -> bool:
         return edit not in self._halves or self._halves[edit].source_only != edit.before

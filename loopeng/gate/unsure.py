@@ -103,9 +103,7 @@ class UnsureFiles:
         changed = {}
         for edit in (one for one in edits if one.before and one.after):
             self._base.git.deadline.check()
-            if _subject(edit.path) not in ENTRY_FILES and self._tested_modules - {
-                _subject(edit.path)
-            }:
+            if _subject(edit.path) not in ENTRY_FILES and self._other_tested_modules(edit):
                 was, now = (
                     top_functions(edit.path, text or b"") for text in (edit.before, edit.after)
                 )
@@ -119,8 +117,10 @@ class UnsureFiles:
         }
 
     def _tests_another(self, path: str, edit: Edit) -> bool:
-        others = self._tested_modules - {_subject(edit.path)}
-        return self._layout.is_test(path) and _subject(path) in others
+        return self._layout.is_test(path) and _subject(path) in self._other_tested_modules(edit)
+
+    def _other_tested_modules(self, edit: Edit) -> set[str]:
+        return self._tested_modules - {_subject(edit.path)}
 
     # Data
 
