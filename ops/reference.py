@@ -9,7 +9,8 @@ import typer
 
 from loopeng.cli.main import app
 from loopeng.cli.reference.examples import EXAMPLES
-from loopeng.cli.reference.schema import FILES, defaults_of, meanings
+from loopeng.cli.reference.schema import FILES, defaults_of, meaning_of
+from loopeng.domain.fleet import RepoSettings
 from loopeng.domain.schema import Section
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
@@ -38,14 +39,14 @@ def _rows(section: type[Section], prefix: str) -> Iterator[str]:
         inner = next(sections, None)
         name = prefix + key + (".NAME" if dict in parts else "[]" if tuple in parts else "")
         default = "required" if field.is_required() else _as_yaml(defaults_of(section).get(key))
-        notes = [meanings()[section.__name__][key]]
+        notes = [meaning_of(section, key)]
         choices = [word for part in parts if get_origin(part) is Literal for word in get_args(part)]
         if len(choices) > 1:
             notes.append(f"One of `{'`, `'.join(choices)}`.")
         if inner and inner.SHORTHAND:
             notes.append(f"A plain value sets `{inner.SHORTHAND}`.")
         yield f"| `{name}` | {default} | {' '.join(notes)} |"
-        if inner:
+        if inner and inner is not RepoSettings:  # its keys are listed under `repos`
             yield from _rows(inner, f"{name}.")
 
 

@@ -29,6 +29,7 @@ from tests.support.metrics import Scrape
 from tests.support.models import PRICE, Model
 from tests.support.repos import Repository
 from tests.support.servers import Postgres, Redis
+from tests.support.teams import TwoTeams
 from tests.support.waiting import eventually
 from tests.support.working import Driver
 
@@ -243,6 +244,11 @@ def fleet(tmp_path):
         return tmp_path / "fleet.yml"
 
     return write
+
+
+@pytest.fixture
+def teams(tmp_path, loopeng, fleet, monkeypatch):
+    return TwoTeams(tmp_path, loopeng, fleet, monkeypatch)
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
     if name and everything:
         raise Invalid("say what to resume: give either REPO/NAME or --all")
     service = Service.open()
-    control.resume(service, name)
+    control.resume(service, name, current_user())
     loops = _loops(service, name)
     still = [loop.name for loop in loops if loop.paused]
     if as_json:

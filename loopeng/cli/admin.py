@@ -6,13 +6,16 @@ import typer
 
 from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import ActionRequired, LoopengError
+from loopeng.domain.fleet_diff import Difference
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count
 from loopeng.service import definitions, loop_sync, queries
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
 from loopeng.store.migrations import LATEST
+
+_COLOURS = {"added": "green", "removed": "red", "changed": "yellow"}
 
 
 def migrate(as_json: bool) -> None:
@@ -24,27 +27,46 @@ def migrate(as_json: bool) -> None:
         terminal.say(f"{service.db.name} is {'now' if changed else 'already'} at schema {LATEST}")
 
 
-def apply(file: Path, tolerant: bool, as_json: bool) -> None:
+def apply(file: Path, tolerant: bool, is_dry: bool, as_json: bool) -> None:
     fleet = definitions.read_fleet(file)
     deadline = process.stopped_by_signals(ActionRequired("stopped; nothing was applied"))
     service = Service.open()
-    result = loop_sync.apply(service, fleet, deadline)
+    if is_dry:
+        result = loop_sync.preview(service, fleet, deadline)
+    else:
+        result = loop_sync.apply(service, fleet, current_user(), deadline)
     for name, problem in result.problems.items():
         (terminal.warn if tolerant else terminal.complain)(f"{name}: {problem}")
     for warning in result.warnings:
         terminal.warn(warning)
+    if is_dry:
+        _print_differences(file, result.differences, as_json)
+    else:
+        _print_applied(file, service, as_json)
+    raise typer.Exit(0 if tolerant else terminal.exit_status(result.problems.values()))
+
+
+def _print_differences(file: Path, found: list[Difference], as_json: bool) -> None:
+    if as_json:
+        terminal.emit(*found)
+        return
+    for one in found:
+        terminal.say((str(one), _COLOURS[one.change]))
+    terminal.say(f"{file} has {count(len(found), 'difference')}; nothing was applied")
+
+
+def _print_applied(file: Path, service: Service, as_json: bool) -> None:
     loops = [loop for loop in queries.all_loops(service) if loop.in_fleet]
     if as_json:
         terminal.emit(*loops)
     else:
         ready = sum(not loop.error for loop in loops)
         terminal.say(f"applied {file}: {count(ready, 'loop')} ready; `loopeng loops` lists them")
-    raise typer.Exit(0 if tolerant else terminal.exit_status(result.problems.values()))
 
 
 def trigger(names: list[str], as_json: bool) -> None:
     service = Service.open()
-    queued, waiting = schedule.trigger(service, names)
+    queued, waiting = schedule.trigger(service, names, current_user())
     for run_id in queued:
         run = queries.whole_run(service, run_id)
         if as_json:

@@ -16,7 +16,7 @@ def measure(
 ) -> None:
     deadline, service = process.cancelled_by_signals(), Service.open(may_create=True)
     process.log_to_stderr(as_json)
-    request = local.Request(loop, repo, fleet)
+    request = local.Request(loop, repo, fleet, command="drill")
     spec = local.spec_for(service, request, progress.Progress(quiet=True), deadline)
     with progress.bar() as bar:
         task = bar.add_task("drilling", total=None)

@@ -13,7 +13,7 @@ from loopeng.domain import document
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError
 from loopeng.domain.memory import PLAN, STATE
 from loopeng.domain.views import Memory
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.operator import memory as memories
 from loopeng.workspace.checkout import repository_around
 
@@ -48,7 +48,7 @@ def _edit(service: Service, seen: Memory, here: str | None) -> Memory:
         if status := subprocess.run(command, shell=True).returncode:
             raise ActionRequired(f"the editor {editor!r} ended with status {status}; check $EDITOR")
         files = {file: document.decode((folder / file).read_bytes(), file) for file in _files(seen)}
-        kept = memories.edit(service, seen, files, here)
+        kept = memories.edit(service, seen, files, here, current_user())
     except LoopengError as problem:
         raise type(problem)(f"{problem} (nothing was saved; your text is in {folder})") from None
     shutil.rmtree(folder)

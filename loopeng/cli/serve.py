@@ -22,7 +22,7 @@ from loopeng.queue.broker import Broker
 from loopeng.queue.worker import CeleryWorker
 from loopeng.service import definitions, loop_sync, queries
 from loopeng.service.background.jobs import BackgroundJobs
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.runs.worker import Worker
 
 log = structlog.get_logger()
@@ -159,7 +159,7 @@ def everything(
     host.add_web(service, address, port)
     result = loop_sync.SyncResult()
     if fleet:
-        result = loop_sync.apply(service, fleet, host.deadline, _PATIENCE_SECONDS)
+        result = loop_sync.apply(service, fleet, current_user(), host.deadline, _PATIENCE_SECONDS)
     else:
         loop_sync.refresh_soon(service)
     for warning in result.warnings:

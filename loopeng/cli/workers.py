@@ -31,7 +31,7 @@ def cordon(name: str, as_json: bool) -> None:
 
 
 def uncordon(name: str, as_json: bool) -> None:
-    worker = workers.uncordon(Service.open(), name)
+    worker = workers.uncordon(Service.open(), name, current_user())
     if as_json:
         terminal.emit(*filter(None, [worker]))
     else:

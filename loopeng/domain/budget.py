@@ -17,6 +17,8 @@ class Period(StrEnum):
 
     RUN = "`budget.run`"
     LOOP_DAY = "the loop's `budget.day`"
+    TEAM_DAY = "the team's `budget.day`"
+    TEAM_MONTH = "the team's `budget.month`"
     FLEET_DAY = "the fleet's `budget.day`"
     FLEET_MONTH = "the fleet's `budget.month`"
 

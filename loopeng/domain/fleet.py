@@ -1,15 +1,15 @@
 """The fleet file: the settings that only the operator controls."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from loopeng.domain.document import Document
+from loopeng.domain.document import Document, Place
 from loopeng.domain.errors import Invalid
 from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import ExactHost, Host, covers
@@ -17,10 +17,11 @@ from loopeng.domain.loop import LoopFile
 from loopeng.domain.model_entry import ModelEntry
 from loopeng.domain.run import Level
 from loopeng.domain.schema import Error, Section, Stored, UnknownValue, validate
+from loopeng.domain.teams import Grant, Operator, SharedBudget, SignOn, Team, TeamName
+from loopeng.domain.text import nearest
 from loopeng.domain.units import parse_duration
 from loopeng.domain.values import (
     AnyLevel,
-    Dollars,
     Duration,
     Listed,
     OneOrMany,
@@ -47,7 +48,9 @@ def without_password(url: str) -> str:
 ShortName = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,29}", "use up to 30 letters, digits or dashes")
 ]
-Operator = Annotated[str, matching(r"\w[\w .@-]{0,63}", "use up to 64 letters, digits or dashes")]
+OperatorName = Annotated[
+    str, matching(r"\w[\w .@-]{0,63}", "use up to 64 letters, digits or dashes")
+]
 RepoName = Annotated[str, matching(r"\w[\w ./-]{0,99}", "use up to 100 letters, digits or dashes")]
 AgentCommand = Annotated[
     Text, matching(r"(?s)[\w./+@-]+([\s;].*)?", "start with the program; put variables in `env`")
@@ -65,13 +68,15 @@ class Limits(Section):
     file: Size = 2 * 10**9
 
 
-class Repo(Section):
-    EXAMPLE = "shop: {url: git@github.com:acme/shop.git}"
+class RepoSettings(Section):
+    """The keys of a repository that `defaults` may set."""
 
-    url: Annotated[Text, AfterValidator(without_password)]
+    EXAMPLE = "defaults: {forge: {kind: github, token: GITHUB_TOKEN}}"
+    MISTAKES: ClassVar = {"url": "each repository has its own; move it under `repos`"}
+
     branch: Annotated[Text, matching(r"[^\s~^:?*\[\\]+", "name one branch")] | None = None
     max_level: AnyLevel = Level.L2
-    owner: Annotated[Text, matching(r".{1,100}", "name a team in one short line")] | None = None
+    owner: TeamName | None = None
     secrets: OneOrMany[Variable] = ()
     vars: dict[Variable, Value] = Field(default_factory=dict)
     image: Annotated[Text, matching(r"\w[\w./:@-]*", "name it as in python:3.13")] | None = None
@@ -87,6 +92,19 @@ class Repo(Section):
         for host in self.credentials or ():
             if self.hosts is not None and not covers(self.hosts, host):
                 yield ("credentials", host), f"{host} is not under `hosts`; add it there"
+
+
+class _Address(Section):
+    url: Annotated[Text, AfterValidator(without_password)]
+
+
+class Repo(RepoSettings, _Address):  # in this order `url` is the first key
+    EXAMPLE = "shop: {url: git@github.com:acme/shop.git}"
+    MISTAKES: ClassVar = {"team": "write `owner`"}
+
+    def with_defaults(self, defaults: RepoSettings) -> Self:
+        missing = defaults.model_fields_set - self.model_fields_set
+        return self.model_copy(update={key: getattr(defaults, key) for key in missing})
 
     @property
     def has_api(self) -> bool:
@@ -154,38 +172,60 @@ class McpServer(Section):
         return (self.token,) if self.token else self.secrets
 
 
-class FleetBudget(Section):
-    EXAMPLE = "budget: {day: 50, month: 800}"
-
-    day: Dollars | None = None
-    month: Dollars | None = None
-
-
 class Keep(Section):
     EXAMPLE = "keep: {transcripts: 30d, runs: 365d}"
 
     transcripts: Duration = parse_duration("30d")
     runs: Duration = parse_duration("365d")
+    audit: Duration = parse_duration("365d")
 
 
 class FleetFile(Section):
     EXAMPLE = "repos: {shop: {url: git@github.com:acme/shop.git}}"
 
+    defaults: RepoSettings = RepoSettings()
     repos: dict[RepoName, Repo] = Field(default_factory=dict)
     loops: OneOrMany[SharedLoop] = ()
     models: dict[Text, ModelEntry] = Field(default_factory=dict)
     agents: dict[ShortName, AgentCli] = Field(default_factory=dict)
     mcp: dict[ShortName, McpServer] = Field(default_factory=dict)
-    budget: FleetBudget = FleetBudget()
+    budget: SharedBudget = SharedBudget()
     keep: Keep = Keep()
-    operators: dict[Operator, Variable] = Field(default_factory=dict)  # token variables
+    teams: dict[TeamName, Team] = Field(default_factory=dict)
+    operators: dict[OperatorName, Operator] = Field(default_factory=dict)
+    sso: SignOn | None = None
     notify: Listed[Text] = ()  # Apprise URLs, or the names of variables that hold them
 
+    @property
+    def whole_repos(self) -> dict[str, Repo]:
+        return {name: repo.with_defaults(self.defaults) for name, repo in self.repos.items()}
+
     def conflicts(self) -> Iterator[Error]:
-        with suppress(UnknownValue):
-            for name, entry in self.models.items():
-                if entry.fallback == name:
-                    yield ("models", name, "fallback"), "this is the model itself; name another"
+        for rule in (self._of_models, self._of_defaults, self._of_teams, self._of_loops):
+            with suppress(UnknownValue):
+                yield from rule()
+
+    def _of_models(self) -> Iterator[Error]:
+        for name, entry in self.models.items():
+            if entry.fallback == name:
+                yield ("models", name, "fallback"), "this is the model itself; name another"
+
+    def _of_defaults(self) -> Iterator[Error]:
+        for name, repo in self.whole_repos.items():
+            if len(self.repos[name].model_fields_set & {"hosts", "credentials"}) == 1:
+                yield from ((("repos", name, *place), why) for place, why in repo.conflicts())
+
+    def _of_teams(self) -> Iterator[Error]:
+        known = {*self.teams, *(repo.owner for repo in self.whole_repos.values() if repo.owner)}
+        for place, grant in _grants(self.operators, self.sso):
+            for team in set(grant.teams or ()) - known:
+                remedy = f"the nearest is {nearest(team, known)}" if known else "add it there"
+                yield (*place, "teams"), f"{team!r} is no `owner`, and not under `teams`; {remedy}"
+        for name, own in self.teams.items():
+            for server in set(own.mcp or ()) - set(self.mcp):
+                yield ("teams", name, "mcp"), f"{server!r} is not under `mcp`; add it there"
+
+    def _of_loops(self) -> Iterator[Error]:
         taken = set()
         for index, shared in enumerate(self.loops):
             with suppress(UnknownValue):
@@ -205,15 +245,32 @@ class Fleet(Stored):
     models: dict[str, ModelEntry] = Field(default_factory=dict)
     agents: dict[str, AgentCli] = Field(default_factory=dict)
     mcp: dict[str, McpServer] = Field(default_factory=dict)
-    budget: FleetBudget = FleetBudget()
+    budget: SharedBudget = SharedBudget()
     keep: Keep = Keep()
-    operators: dict[str, str] = Field(default_factory=dict)
+    teams: dict[str, Team] = Field(default_factory=dict)
+    operators: dict[str, Operator] = Field(default_factory=dict)
+    sso: SignOn | None = None
     notify: tuple[str, ...] = ()
     loops: list[tuple[LoopFile, tuple[str, ...]]] = Field(default_factory=list)
 
     def repo_at(self, name: str, url: str) -> Repo | None:
         repo = self.repos.get(name)
         return repo if repo and repo.url == url else None
+
+    def team(self, owner: str | None) -> Team:
+        """Returns the team's entry. One that has none has no limits."""
+        return self.teams.get(owner or "") or Team()
+
+    @cached_property
+    def has_teams(self) -> bool:
+        grants = _grants(self.operators, self.sso)
+        return bool(self.teams) or any(grant.teams for _, grant in grants)
+
+    @property
+    def owners_without_entry(self) -> list[str]:
+        """If there are `teams`, such an owner may be a spelling mistake."""
+        owners = {repo.owner for repo in self.repos.values() if repo.owner}
+        return sorted(owners - self.teams.keys()) if self.teams else []
 
     def loops_over(self, repo: str) -> dict[str, LoopFile]:
         return self._loops_by_repo.get(repo, {})
@@ -225,6 +282,12 @@ class Fleet(Stored):
             for repo in repos:
                 found.setdefault(repo, {})[file.name] = file
         return found
+
+
+def _grants(operators: Mapping[str, Operator], sso: SignOn | None) -> Iterator[tuple[Place, Grant]]:
+    yield from ((("operators", name), grant) for name, grant in operators.items())
+    for name, grant in sso.groups.items() if sso else ():
+        yield ("sso", "groups", name), grant
 
 
 def parse_fleet(text: str, path: str, read_loop: Callable[[str], LoopFile]) -> Fleet:
@@ -240,4 +303,5 @@ def parse_fleet(text: str, path: str, read_loop: Callable[[str], LoopFile]) -> F
                     loops.append((read_loop(shared.file), shared.repos))
             except Invalid as error:
                 document.add_error(("loops", index, "file"), str(error))
-    return Fleet(**dict(validate(FleetFile, document)) | {"loops": loops})
+    file = validate(FleetFile, document)
+    return Fleet(**dict(file) | {"repos": file.whole_repos, "loops": loops})

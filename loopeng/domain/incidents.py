@@ -60,6 +60,7 @@ class Facts:
     urls: Mapping[str, str]  # of the fleet's repositories
     long_queues: Collection[str]  # the pools in which a run has waited ten minutes
     lacks_beat: bool
+    tells_of_workers: bool = True  # a team hears only that its pool has none that takes runs
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _is_stuck(symptom: Symptom, loop: LoopKey) -> bool:
 
 
 def _of_workers(facts: Facts) -> Iterator[Incident]:
-    for worker in facts.workers:
+    for worker in facts.workers if facts.tells_of_workers else ():
         if worker.trouble:
             finding = Finding(worker.trouble, worker.disk_free_bytes, why=worker.problem or "")
             is_known = worker.state is not WorkerState.SICK
@@ -181,7 +182,9 @@ def _of_queues(facts: Facts) -> Iterator[Incident]:
             yield _making_late(Scope.BEAT, "", "stopped", late)
         elif WorkerState.READY not in states:
             incident = _making_late(Scope.POOL, pool, "no_worker", late)
-            yield replace(incident, is_covered=WorkerState.SICK in states)
+            yield replace(
+                incident, is_covered=WorkerState.SICK in states and facts.tells_of_workers
+            )
         elif pool in facts.long_queues:
             yield _making_late(Scope.POOL, pool, "long_queue", late)
 

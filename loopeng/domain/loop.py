@@ -103,6 +103,7 @@ def _timezone(text: str) -> str:
 Patterns = OneOrMany[Annotated[Text, AfterValidator(_pattern)]]
 SkillName = Annotated[Text, matching(r"\w[\w .-]{0,63}", "give the name of the skill's folder")]
 CheckName = Annotated[str, matching(r"\w[\w .:/-]{0,63}", "use up to 64 letters, digits or dashes")]
+PoolName = Annotated[Text, matching(POOL_NAME, "use letters, digits or dashes")]
 ServiceName = Annotated[str, matching(r"\w[\w.-]{0,39}", "use up to 40 letters, digits or dashes")]
 
 
@@ -287,7 +288,7 @@ class FrontMatter(Section):
     budget: Budget = Budget()
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
     max_open: Annotated[int, Field(ge=1, le=10_000)] = 3
-    pool: Annotated[Text, matching(POOL_NAME, "use letters, digits or dashes")] = DEFAULT_POOL
+    pool: PoolName = DEFAULT_POOL
 
     def conflicts(self) -> Iterator[Error]:
         with suppress(UnknownValue):

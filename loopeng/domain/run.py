@@ -1,7 +1,7 @@
 """What a run is, and how it can end."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from typing import Self
 
@@ -23,12 +23,21 @@ class LoopKey:
         return f"{self.repo}/{self.name}"
 
 
+class Via(StrEnum):
+    """How a person reaches loopeng."""
+
+    PAGE = "page"
+    API = "api"
+    COMMAND = "command"
+
+
 @dataclass(frozen=True)
 class Actor:
     """Who does something. A person may have any name, `loopeng` included."""
 
     name: str
     is_person: bool = True
+    via: Via = field(default=Via.COMMAND, compare=False)
 
 
 LOOPENG = Actor("loopeng", is_person=False)

@@ -105,6 +105,7 @@ class Confirmation(OfLoop):
 
     id: str
     run: str
+    owner: str | None
     server: str
     tool: str
     arguments: Any
@@ -160,6 +161,7 @@ class Step(View):
 
 class Run(OfLoop):
     id: str
+    owner: str | None = Field(description="The team that owns its repository.")
     item: str | None
     trigger: Trigger
     scheduled_for: Instant | None
@@ -321,6 +323,10 @@ class Cost(View):
     output_tokens: int
     cost_usd: float
     estimated_usd: float = Field(description=_ESTIMATED)
+    merged: int = Field(
+        description="Changes merged in the period. For a model, those it worked on."
+    )
+    cost_per_merged_usd: float | None
 
 
 class LoopCost(OfLoop):

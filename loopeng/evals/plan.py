@@ -43,7 +43,7 @@ def plan(
     service: Service, request: Request, listener: ProgressListener, deadline: Deadline
 ) -> Evaluation:
     repo = _repo(service, request, deadline)
-    wanted = (local.Request(loop=name, repo=repo, fleet=request.fleet) for name in request.loops)
+    wanted = (local.Request(name, repo, request.fleet, command="eval") for name in request.loops)
     specs = [local.spec_for(service, one, listener, deadline) for one in wanted]
     source = specs[0].source
     if specs[-1].source.repo.url != source.repo.url:

@@ -10,21 +10,23 @@ from functools import partial
 import sqlalchemy as sa
 import structlog
 
-from loopeng.domain import autonomy, hosts
+from loopeng.domain import autonomy, fleet_diff, hosts
+from loopeng.domain.audit import FLEET, Action
 from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
 from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
+from loopeng.domain.fleet_diff import Difference
 from loopeng.domain.incidents import WHOLE_REPOSITORY
 from loopeng.domain.loop import Loop
-from loopeng.domain.run import Cause, Ending, LoopKey
+from loopeng.domain.run import Actor, Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.failures import Stopping
 from loopeng.service.slots import Slot, Slots
 from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers import events
-from loopeng.store import claims, finish_run, kv, loops, outages, scores
+from loopeng.store import audit, claims, finish_run, kv, loops, outages, scores
 from loopeng.store import fleet as fleets
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
@@ -45,6 +47,8 @@ class SyncResult:
     unread: dict[str, LoopengError] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # repositories that have left the fleet
     late: list[str] = field(default_factory=list)  # those that have not answered yet
+    unlimited: list[str] = field(default_factory=list)  # owners that are not under `teams`
+    differences: list[Difference] = field(default_factory=list)  # from what was applied before
 
     def add(self, source: Source) -> None:
         found = {name: _load(source, name) for name in source.loop_names()}
@@ -63,6 +67,8 @@ class SyncResult:
                 f"this fleet replaces the last, so the loops of {some(self.dropped)} stop; "
                 "list all repositories in one file"
             )
+        if self.unlimited:
+            yield f"`teams` has no entry for the owner {some(self.unlimited)}, so no limit applies"
         if self.late:
             yield f"the loops of {some(self.late)} load later, once git has answered"
         for key, loop in self.loops.items():
@@ -89,15 +95,19 @@ def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
 
 
 def apply(
-    service: Service, fleet: Fleet, deadline: Deadline, patience: float | None = None
+    service: Service, fleet: Fleet, actor: Actor, deadline: Deadline, patience: float | None = None
 ) -> SyncResult:
     """Stores the fleet. A repository that takes over `patience` seconds is left to the poller."""
     result = _read_repos(service, fleet, deadline, patience)
     with service.db.transaction() as db:
-        result.dropped = sorted(service.fleet(db).repos.keys() - fleet.repos.keys())
+        fleets.lock(db)
+        _compare(db, service.fleet(db), fleet, result)
         fleets.replace(db, fleet)
+        audit.record(db, actor, Action.APPLY, FLEET, details=map(str, result.differences))
         kv.remove_under(db, kv.LOOPS_READ)
         _record(db, fleet, result, loops.in_fleet(db))
+        _move_to_owners(db, fleet)
+        fleets.set_team_limits(db, fleet)
         outages.end(db, outages.every(db).keys() & {*result.read, *result.dropped})
         for name, problem in result.unread.items():
             if problem.fault and problem.fault.party is Party.REPOSITORY:
@@ -105,6 +115,31 @@ def apply(
         for name in result.late:
             events.poll_soon(db, name, fleet.repos[name].url)
     return result
+
+
+def preview(service: Service, fleet: Fleet, deadline: Deadline) -> SyncResult:
+    """Finds what `apply` would change, and stores nothing."""
+    result = _read_repos(service, fleet, deadline, None)
+    with service.db.transaction(read_only=True) as db:
+        _compare(db, service.fleet(db), fleet, result)
+    return result
+
+
+def _compare(db: sa.Connection, applied: Fleet, fleet: Fleet, result: SyncResult) -> None:
+    not_read = fleet.repos.keys() - result.read.keys()
+    known = (one for one in loops.in_fleet(db) if one.name != WHOLE_REPOSITORY)
+    before = {one.key: bool(one.problem) for one in known if one.repo not in not_read}
+    after = {key: isinstance(loop, Invalid) for key, loop in result.loops.items()}
+    result.differences = fleet_diff.between(applied, fleet) + fleet_diff.of_loops(before, after)
+    result.dropped = sorted(applied.repos.keys() - fleet.repos.keys())
+    result.unlimited = fleet.owners_without_entry
+
+
+def _move_to_owners(db: sa.Connection, fleet: Fleet) -> None:
+    """A repository's history goes with it to a new team, even if it does not answer just now."""
+    for repo_name, url, owner in {(one.repo, one.url, one.owner) for one in loops.every(db)}:
+        if (repo := fleet.repo_at(repo_name, url)) and repo.owner != owner:
+            loops.set_owner(db, repo_name, url, repo.owner)
 
 
 def refresh(service: Service, name: str, url: str, listing: Listing, deadline: Deadline) -> None:
@@ -134,7 +169,7 @@ def _record_one(
     service: Service, version: int, fleet: Fleet, name: str, result: SyncResult
 ) -> None:
     with service.db.transaction() as db:
-        if not fleets.lock_if_current(db, version):
+        if fleets.lock(db) != version:
             return
         known = loops.in_fleet(db, name)
         _record(db, fleet, result, known)
@@ -184,6 +219,7 @@ def save(
     after = replace(
         after,
         retired=False,
+        owner=source.repo.owner,
         branch=source.base.branch,
         ceiling=autonomy.ceiling(loop, source.repo),
         ceiling_reason=autonomy.ceiling_reason(loop, source.repo),
@@ -202,7 +238,7 @@ def save(
 
 def _load(source: Source, name: str) -> Loop | Invalid:
     try:
-        return source.loop_file(name).parse()
+        return source.parse(source.loop_file(name))
     except Invalid as problem:
         return problem
 
@@ -225,6 +261,7 @@ def _record(
         name = key.repo, key.name
         record = known.pop(name) if name in known else loops.lock_or_create(db, key)
         listed = replace(record, in_fleet=True, retired=False, problem=None)
+        listed = replace(listed, owner=fleet.repos[key.repo].owner)
         if isinstance(loop, LoopengError):
             broken = replace(listed, problem=str(loop), schedule=None, next_due=None)
             loops.update(db, record, broken)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from loopeng.domain import budget, views
 from loopeng.domain.errors import Invalid, NotFound
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.text import nearest, some
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
@@ -18,11 +19,15 @@ from loopeng.store.run_views import Filter
 
 
 def latest_runs(
-    service: Service, limit: int, wanted: Filter | None = None, before: str | None = None
+    service: Service,
+    limit: int,
+    wanted: Filter | None = None,
+    before: str | None = None,
+    teams: Teams = ALL_TEAMS,
 ) -> list[views.Run]:
     with service.db.transaction(read_only=True) as db:
-        last_seen = find_run(db, before) if before else None
-        return run_views.latest(db, limit, wanted or Filter(), last_seen)
+        last_seen = find_run(db, before, teams) if before else None
+        return run_views.latest(db, limit, wanted or Filter(), last_seen, teams)
 
 
 def whole_run(service: Service, run: str) -> views.WholeRun:
@@ -36,17 +41,17 @@ def blocking_change(service: Service, run: views.Run) -> str | None:
         return changes.blocking(db, run.id)
 
 
-def all_loops(service: Service) -> list[views.Loop]:
-    listed = [loop for loop in fleet_status.of_fleet(service).loops if loop.is_listed]
+def all_loops(service: Service, teams: Teams = ALL_TEAMS) -> list[views.Loop]:
+    listed = [loop for loop in fleet_status.of_fleet(service, teams).loops if loop.is_listed]
     return loop_views(service, listed)
 
 
-def one_loop(service: Service, name: str) -> views.Loop:
-    return loop_views(service, [loop_status(service, name)])[0]
+def one_loop(service: Service, name: str, teams: Teams) -> views.Loop:
+    return loop_views(service, [loop_status(service, name, teams)])[0]
 
 
-def loop_status(service: Service, name: str) -> LoopStatus:
-    known = {loop.name: loop for loop in fleet_status.of_fleet(service).loops}
+def loop_status(service: Service, name: str, teams: Teams) -> LoopStatus:
+    known = {loop.name: loop for loop in fleet_status.of_fleet(service, teams).loops}
     if name not in known:
         raise _no_such_loop(name, known)
     return known[name]
@@ -66,7 +71,6 @@ def loop_views(service: Service, found: Sequence[LoopStatus]) -> list[views.Loop
         views.Loop(
             **vars(loop.record) | {"paused_by": loop.paused_by},
             loop=loop.record.name,
-            owner=loop.owner or None,
             paused=bool(loop.paused_by),
             unhealthy=sorted(loop.unhealthy),
             open_changes=[change.id for change in loop.open_changes],
@@ -79,9 +83,9 @@ def loop_views(service: Service, found: Sequence[LoopStatus]) -> list[views.Loop
     ]
 
 
-def find_run(db: sa.Connection, start: str) -> views.Run:
+def find_run(db: sa.Connection, start: str, teams: Teams = ALL_TEAMS) -> views.Run:
     """Returns the only run whose id starts with `start`."""
-    found = run_views.starting_with(db, start.strip().lower()) if start.strip() else []
+    found = run_views.starting_with(db, start.strip().lower(), teams) if start.strip() else []
     if not found:
         raise NotFound(f"there is no run {start!r}; `loopeng runs` lists them")
     if len(found) > 1:
@@ -92,6 +96,14 @@ def find_run(db: sa.Connection, start: str) -> views.Run:
 def find_loop(db: sa.Connection, name: str) -> list[LoopRecord]:
     """Returns one loop, or several if `loopeng run` was used in folders with the same name."""
     return find_among([one for one in loops.every(db) if not one.retired], name)
+
+
+def loop_called(db: sa.Connection, name: str, teams: Teams) -> LoopRecord:
+    """Finds a loop of these teams. Another team's is reported as one that does not exist."""
+    # Several records may have one name. It then stands for the one that `find_loop` puts last.
+    by_name = {str(one.key): one for one in sorted(loops.every(db), key=lambda r: not r.retired)}
+    known = [one for one in by_name.values() if one.owner in teams]
+    return find_among([one for one in known if str(one.key) == name or not one.retired], name)[-1]
 
 
 def find_among(known: Sequence[LoopRecord], name: str) -> list[LoopRecord]:

@@ -22,6 +22,7 @@ class Settings:
     sandbox: str
     cache_bytes: int
     token: str | None = field(repr=False)
+    metrics_token: str | None = field(repr=False)
     url: str | None  # where people reach the pages
 
     @classmethod
@@ -43,6 +44,7 @@ class Settings:
             ),
             cache_bytes=int(_number("CACHE_GB", given("CACHE_GB") or "20", 0, 100_000) * 1e9),
             token=given("TOKEN"),
+            metrics_token=given("METRICS_TOKEN"),
             url=(given("URL") or "").rstrip("/") or None,
             sandbox=(given("SANDBOX") or "auto").lower(),
         )

@@ -91,6 +91,13 @@ class Source:
         own = self.mirror.loop_file(self.base.commit, file.name) if file.committed else None
         return shared or own or file
 
+    def parse(self, file: LoopFile) -> Loop:
+        """Raises if the file is invalid, or asks for more than the repository's team may use."""
+        loop = file.parse()
+        if refusal := self.fleet.team(self.repo.owner).refusal_of(loop):
+            raise Invalid(f"{file.path}: the team {self.repo.owner} {refusal}")
+        return loop
+
     def loop_names(self) -> list[str]:
         own = self.mirror.loop_names(self.base.commit)
         return sorted({*own, *self.fleet.loops_over(self.name)})

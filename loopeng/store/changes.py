@@ -8,9 +8,11 @@ import sqlalchemy as sa
 
 from loopeng.domain.autonomy import PROBATION
 from loopeng.domain.change import Change, ChangeState, Closed
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import Actor, LoopKey, State
 from loopeng.store import records
 from loopeng.store.database import clock
+from loopeng.store.loops import is_of
 from loopeng.store.tables import IS_OPEN, changes, closed_diffs, deliveries, diffs, loops, runs
 from loopeng.store.types import Serial, Text
 
@@ -119,11 +121,11 @@ def recently_merged(db: sa.Connection, repo: str, url: str) -> list[MergedChange
     return records.every(MergedChange, db.execute(query, {"repo": repo, "url": url}))
 
 
-def decided_since(db: sa.Connection, since: datetime) -> list[Change]:
+def decided_since(db: sa.Connection, since: datetime, teams: Teams) -> list[Change]:
     """Returns the changes that were decided, or found bad, since then, oldest first."""
     found_bad = ~changes.c.is_clean & (changes.c.scored_at >= since)
     is_new = (changes.c.decided_at >= since) | found_bad
-    query = _ALL.where(changes.c.decided_at >= since - WATCHED_FOR, is_new)
+    query = _ALL.where(changes.c.decided_at >= since - WATCHED_FOR, is_new, is_of(teams))
     return _read(db.execute(query.order_by(changes.c.decided_at)))
 
 

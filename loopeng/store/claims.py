@@ -13,8 +13,10 @@ frozen worker that wakes up can no longer write.
 
 Starting a run locks its loop and then the run, which makes `concurrency` exact. Finishing one locks
 them in the other order. To avoid a deadlock, a claim skips a locked run and never waits for it.
+A claim also locks its team, if that has a `max_running`.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -25,12 +27,13 @@ import sqlalchemy as sa
 
 from loopeng.domain.faults import Fault, Party
 from loopeng.domain.item import Item
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Level, LoopKey, State, Trigger
 from loopeng.store import kv, records, tables, totals
 from loopeng.store.database import clock
-from loopeng.store.loops import LoopRecord
+from loopeng.store.loops import LoopRecord, is_of
 from loopeng.store.runs import RUN_RECORD, RunRecord, is_in
-from loopeng.store.tables import IS_OPEN, loops, runs
+from loopeng.store.tables import IS_OPEN, loops, runs, team_limits
 
 _other = runs.alias("other")
 _OTHERS_RUNNING = sa.select(sa.func.count()).where(
@@ -51,8 +54,31 @@ _WAITS = is_in(State.QUEUED) & ~sa.exists().where(_SAME_ITEM, is_in(State.RUNNIN
 # A worker leaves a run that failed on it to the others, if there are any.
 _IS_FOR_US = (runs.c.worker_faults == 0) | runs.c.worker.is_distinct_from(sa.bindparam("avoided"))
 _MAY_START = loops.c.paused_by.is_(None) & ~kv.IS_PAUSED & (loops.c.concurrency > _RUNNING)
+# A postponed run holds no slot, and neither does `loopeng run`.
+_HOLDS_SLOT = is_in(State.RUNNING, _other) & ~_other.c.is_postponed & _other.c.worker.is_not(None)
+_mate = loops.alias("mate")  # a loop of the same team
+_MATES_TEAM = sa.func.coalesce(_mate.c.owner, sa.literal_column("''"))
+_HELD = sa.select(sa.func.count().label("held")).join_from(_other, _mate).where(_HOLDS_SLOT)
+_BY_TEAM = _HELD.add_columns(_MATES_TEAM.label("team")).group_by(_MATES_TEAM)
+_held = _BY_TEAM.add_columns(
+    sa.func.count().filter(_mate.c.pool == sa.bindparam("pool")).label("in_pool")
+).subquery()
+_served = (
+    sa.select(_MATES_TEAM.label("team"), sa.func.max(_mate.c.served_at).label("at"))
+    .where(_mate.c.pool == sa.bindparam("pool"))
+    .group_by(_MATES_TEAM)
+    .subquery()
+)
+_TEAM = sa.func.coalesce(loops.c.owner, sa.literal_column("''"))
+_LIMIT = team_limits.c.max_running
+_LOCK_TEAM = sa.select(_LIMIT).filter_by(team=sa.bindparam("team")).with_for_update()
+_HELD_BY_TEAM = _HELD.where(_mate.c.owner == sa.bindparam("team"))
 _NEXT_LOOP = (
     records.select(LoopRecord, loops)
+    .join_from(loops, _served, _served.c.team == _TEAM)
+    .outerjoin(_held, _held.c.team == _TEAM)
+    .outerjoin(team_limits, team_limits.c.team == loops.c.owner)
+    .where(_LIMIT.is_(None) | (sa.func.coalesce(_held.c.held, 0) < _LIMIT))
     .where(loops.c.id.in_(sa.select(runs.c.loop_id).where(is_in(State.QUEUED))))
     .where(loops.c.pool == sa.bindparam("pool"), _MAY_START)
     .where(
@@ -60,6 +86,7 @@ _NEXT_LOOP = (
             runs.c.loop_id == loops.c.id, _WAITS, _IS_FOR_US, runs.c.rank <= _HIGHEST_RANK
         )
     )
+    .order_by(sa.func.coalesce(_held.c.in_pool, 0), _served.c.at.nulls_first())
     .order_by(loops.c.served_at.nulls_first())
     .limit(1)
     .with_for_update(of=loops, key_share=True, skip_locked=True)
@@ -112,15 +139,25 @@ class Backlog(NamedTuple):
 def take_next(
     db: sa.Connection, pool: str, lease: timedelta, worker: str, has_peer: bool = False
 ) -> Claim | None:
-    """Claims the oldest run of the loop that was served longest ago, so that no loop starves."""
+    """Claims a run of the team that holds the fewest of the pool's slots.
+
+    Among equal teams, and then among a team's loops, the one served longest ago goes first.
+    """
     avoided = {"avoided": worker if has_peer else ""}
     # The first select may miss another worker's claim. The second cannot: the loop is locked.
     if (
         loop := records.first(LoopRecord, db.execute(_NEXT_LOOP, {"pool": pool, **avoided}))
     ) is None:
         return None
+    if loop.owner and _is_full(db, loop.owner):
+        return None
     run_id = db.execute(_NEXT_RUN, {"loop": loop.id, **avoided}).scalar()
     return take(db, loop, run_id, lease, worker) if run_id else None
+
+
+def _is_full(db: sa.Connection, team: str) -> bool:
+    most = db.scalar(_LOCK_TEAM, {"team": team})
+    return bool(most and db.scalar(_HELD_BY_TEAM, {"team": team}) >= most)
 
 
 def take_undelivered(
@@ -212,8 +249,24 @@ def count_lost(db: sa.Connection, run: RunRecord) -> None:
     totals.add(db, run.loop_id, totals.Entry(totals.Subject.LOST_LEASE))
 
 
-def startable(db: sa.Connection) -> list[Backlog]:
-    return records.every(Backlog, db.execute(_startable()))
+def slots_by_team(db: sa.Connection) -> Counter[str]:
+    return Counter({row.team: row.held for row in db.execute(_BY_TEAM)})
+
+
+def slots_by_worker(db: sa.Connection, teams: Teams) -> Counter[str]:
+    query = _HELD.add_columns(_other.c.worker).where(is_of(teams, _mate.c.owner))
+    return Counter({row.worker: row.held for row in db.execute(query.group_by(_other.c.worker))})
+
+
+def startable(db: sa.Connection, teams: Teams = ALL_TEAMS) -> list[Backlog]:
+    rows = [row for row in db.execute(_startable()) if row.owner in teams]
+    held = slots_by_team(db) if any(row.max_running for row in rows) else Counter()
+    found: dict[str, Backlog] = {}
+    for pool, owner, most, number, since in rows:
+        if (number := min(number, most - held[owner]) if most else number) > 0:
+            others = found.get(pool, Backlog(pool, 0, since))
+            found[pool] = Backlog(pool, others.number + number, min(others.since, since))
+    return list(found.values())
 
 
 @lru_cache(maxsize=1)
@@ -228,12 +281,13 @@ def _startable() -> sa.Executable:
     )
     items = _least(queued.c.of_items, sa.case((_ROOM > 0, _ROOM), else_=0))
     number = _least(queued.c.number - queued.c.of_items + items, loops.c.concurrency - _RUNNING)
+    keys = loops.c.pool, loops.c.owner, _LIMIT
     return (
-        sa.select(loops.c.pool, sa.cast(sa.func.sum(number), sa.Integer).label("number"))
-        .add_columns(sa.func.min(queued.c.since).label("since"))
+        sa.select(*keys, sa.cast(sa.func.sum(number), sa.Integer), sa.func.min(queued.c.since))
         .join_from(queued, loops, loops.c.id == queued.c.loop_id)
+        .outerjoin(team_limits, team_limits.c.team == loops.c.owner)
         .where(_MAY_START, number > 0)
-        .group_by(loops.c.pool)
+        .group_by(*keys)
     )
 
 

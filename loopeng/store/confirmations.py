@@ -13,11 +13,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopeng.domain.fleet import McpServer
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Actor, CallState
 from loopeng.domain.text import digest
 from loopeng.domain.views import Confirmation
 from loopeng.store import records
 from loopeng.store.database import clock, upsert
+from loopeng.store.loops import is_of
 from loopeng.store.tables import changes, confirmations, loops, runs
 
 _ALL = (
@@ -26,6 +28,7 @@ _ALL = (
         confirmations,
         repo=loops.c.repo,
         loop=loops.c.name,
+        owner=loops.c.owner,
         run=runs.c.id,
         outcome=runs.c.outcome,
         change=changes.c.state,
@@ -69,16 +72,18 @@ def server_of(db: sa.Connection, call_id: str) -> McpServer:
     return McpServer.model_validate_json(db.execute(query).scalar_one())
 
 
-def waiting(db: sa.Connection, limit: int) -> list[Confirmation]:
-    return _read(db, _ALL.where(confirmations.c.state == CallState.WAITING).limit(limit))
+def waiting(db: sa.Connection, limit: int, teams: Teams) -> list[Confirmation]:
+    is_waiting = confirmations.c.state == CallState.WAITING
+    return _read(db, _ALL.where(is_waiting, is_of(teams)).limit(limit))
 
 
 def of_run(db: sa.Connection, run_id: str) -> list[Confirmation]:
     return _read(db, _ALL.where(confirmations.c.run_id == run_id))
 
 
-def starting_with(db: sa.Connection, prefix: str) -> list[Confirmation]:
-    return _read(db, _ALL.where(confirmations.c.id.startswith(prefix, autoescape=True)).limit(2))
+def starting_with(db: sa.Connection, prefix: str, teams: Teams = ALL_TEAMS) -> list[Confirmation]:
+    has_prefix = confirmations.c.id.startswith(prefix, autoescape=True)
+    return _read(db, _ALL.where(has_prefix, is_of(teams)).limit(2))
 
 
 def _read(db: sa.Connection, query: records.Select) -> list[Confirmation]:

@@ -8,11 +8,13 @@ import sqlalchemy as sa
 
 from loopeng.domain import views
 from loopeng.domain.flaky import Flaky
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import LoopKey
 from loopeng.domain.text import digest
 from loopeng.store import records
 from loopeng.store.claims import Claim
 from loopeng.store.database import now, upsert
+from loopeng.store.loops import is_of
 from loopeng.store.tables import flaky_tests, loops
 
 _OF_REPO = flaky_tests.c.repo_key == sa.bindparam("repo")
@@ -33,8 +35,8 @@ def views_of_repo(db: sa.Connection, loop: LoopKey) -> list[views.FlakyTest]:
     return records.every(views.FlakyTest, rows)
 
 
-def failed_since(db: sa.Connection, since: datetime) -> list[views.FlakyTest]:
-    rows = db.execute(_VIEWS.where(flaky_tests.c.failed_at >= since))
+def failed_since(db: sa.Connection, since: datetime, teams: Teams) -> list[views.FlakyTest]:
+    rows = db.execute(_VIEWS.where(flaky_tests.c.failed_at >= since, is_of(teams)))
     return records.every(views.FlakyTest, rows)
 
 

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from loopeng.domain.fleet import Fleet
-from loopeng.store.database import upsert
-from loopeng.store.tables import fleet
+from loopeng.store.database import replacing, upsert
+from loopeng.store.tables import fleet, team_limits
 
 _VERSION = sa.select(fleet.c.version)
 
@@ -25,6 +25,14 @@ def replace(db: sa.Connection, new: Fleet) -> None:
     db.execute(insert.on_conflict_do_update(index_elements=["id"], set_=updates))
 
 
-def lock_if_current(db: sa.Connection, seen: int) -> bool:
-    """Blocks `apply` until the transaction ends. Returns whether `seen` is still the version."""
-    return db.execute(sa.select(fleet.c.version).with_for_update()).scalar() == seen
+def set_team_limits(db: sa.Connection, new: Fleet) -> None:
+    """Call this after any lock on a loop: a claim locks its loop, and then its team."""
+    limits = {name: team.max_running for name, team in new.teams.items() if team.max_running}
+    db.execute(sa.delete(team_limits).where(team_limits.c.team.not_in(limits)))
+    for name, most in limits.items():
+        db.execute(replacing(db, team_limits), {"team": name, "max_running": most})
+
+
+def lock(db: sa.Connection) -> int:
+    """Blocks any other `apply` until the transaction ends. Returns the version."""
+    return db.execute(_VERSION.with_for_update()).scalar() or 0

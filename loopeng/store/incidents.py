@@ -17,6 +17,7 @@ class IncidentRecord:
     recovery: str  # the title of the notice for its end
     repo: str | None  # if it is about one repository, or one loop
     loop_id: int | None
+    team: str | None  # which is told; None for the fleet's own `notify`
     is_announced: bool = False
 
 

@@ -1,7 +1,8 @@
 """Model calls and what they cost. A call counts at its worst case until it is settled.
 
-A run's cost is the sum of its calls. Each call is also charged to its loop's day, the fleet's day
-and the fleet's month. Those rows are locked in one order, so two workers never spend one dollar.
+A run's cost is the sum of its calls. Each call is also charged to its loop's day, and to the day
+and the month of the fleet and of its team. Those rows are locked in one order, so two workers never
+spend one dollar.
 """
 
 from collections import defaultdict
@@ -19,7 +20,7 @@ from loopeng.domain.run import State
 from loopeng.store import records
 from loopeng.store.database import adding, now
 from loopeng.store.runs import is_in
-from loopeng.store.tables import accounts, loops, model_calls, runs
+from loopeng.store.tables import accounts, loops, model_calls, runs, team_accounts
 
 FLEET = 0  # in place of a loop's id
 
@@ -33,6 +34,7 @@ class Payer:
     run_id: str
     claim: int
     loop_id: int
+    team: str | None
     at: datetime  # a call is settled against the day on which it was made
 
 
@@ -59,7 +61,13 @@ def charge(db: sa.Connection, payer: Payer, amount: Decimal) -> dict[Period, Dec
     keys = _accounts(payer.loop_id, payer.at)
     rows = [{"loop_id": owner, "period": name, "spent": amount} for owner, name in keys]
     charged = db.execute(_charging(adding(db, accounts, "spent")), rows)
-    return {keys[row.loop_id, row.period]: row.spent for row in charged}
+    totals = {keys[row.loop_id, row.period]: row.spent for row in charged}
+    if payer.team:
+        periods = _team_periods(payer.at)
+        rows = [{"team": payer.team, "period": name, "spent": amount} for name in periods]
+        charged = db.execute(_charging(adding(db, team_accounts, "spent")), rows)
+        totals |= {periods[row.period]: row.spent for row in charged}
+    return totals
 
 
 def add_call(
@@ -83,7 +91,9 @@ def settle(
 
 def has_open_reservation(db: sa.Connection, payer: Payer, period: Period) -> bool:
     """Whether a live worker has reserved money from that budget for a call in progress."""
+    of_team = runs.c.loop_id.in_(sa.select(loops.c.id).where(loops.c.owner == payer.team))
     whose = {
+        **dict.fromkeys((Period.TEAM_DAY, Period.TEAM_MONTH), of_team),
         Period.RUN: runs.c.id == payer.run_id,
         Period.LOOP_DAY: runs.c.loop_id == payer.loop_id,
     }
@@ -104,39 +114,19 @@ def by_day(db: sa.Connection, since: date) -> dict[int, dict[date, Decimal]]:
     return found
 
 
-class Spending(NamedTuple):
-    """One loop's calls to one model, either with a bill or without."""
-
-    repo: str
-    loop: str
-    url: str
-    model: str
-    settled: bool
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    cost: Decimal
-
-
-def spending_since(db: sa.Connection, since: datetime) -> list[Spending]:
-    keys = *loops.c["repo", "name", "url"], *model_calls.c["model", "settled"]
-    sums = (
-        sa.type_coerce(
-            sa.func.coalesce(sa.func.sum(one), sa.text("0")).cast(sa.BigInteger), one.type
-        )
-        for one in model_calls.c["input_tokens", "output_tokens", "cost"]
-    )
-    query = sa.select(*keys, sa.func.count(), *sums).join_from(model_calls, runs).join(loops)
-    rows = db.execute(query.where(model_calls.c.at >= since).group_by(*keys))
-    return list(map(Spending._make, rows))
-
-
 def spent_now(db: sa.Connection) -> dict[tuple[int, Period], Decimal]:
     """Returns the spending of today and of this month, by loop or `FLEET`."""
     instant = now(db)
     periods = [name for _, name in _accounts(FLEET, instant)]
     rows = db.execute(sa.select(accounts).where(accounts.c.period.in_(periods)))
     return {(key, _accounts(key, instant)[key, period]): spent for period, key, spent in rows}
+
+
+def spent_by_teams(db: sa.Connection) -> dict[tuple[str, Period], Decimal]:
+    """Returns the spending of today and of this month."""
+    periods = _team_periods(now(db))
+    rows = db.execute(sa.select(team_accounts).where(team_accounts.c.period.in_(periods)))
+    return {(team, periods[period]): spent for period, team, spent in rows}
 
 
 def cost_of_run(db: sa.Connection, run_id: str) -> Decimal:
@@ -149,6 +139,10 @@ def _accounts(loop_id: int, at: datetime) -> dict[tuple[int, str], Period]:
     return {(loop_id, day): Period.LOOP_DAY, **fleet}
 
 
+def _team_periods(at: datetime) -> dict[str, Period]:
+    return {f"{at:%Y-%m-%d}": Period.TEAM_DAY, f"{at:%Y-%m}": Period.TEAM_MONTH}
+
+
 @cache
 def _charging(insert: sa.Insert) -> sa.Insert:
-    return insert.returning(accounts)
+    return insert.returning(insert.table)

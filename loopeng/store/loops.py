@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Level, LoopKey, Outcome
 from loopeng.store import records
 from loopeng.store.database import now, upsert
@@ -23,6 +24,7 @@ class LoopRecord:
     repo: str
     name: str
     url: str
+    owner: str | None  # its team; after it has left the fleet, its last one
     in_fleet: bool
     retired: bool  # it has left the fleet; its runs and its totals stay
     problem: str | None  # why its file does not load
@@ -67,6 +69,11 @@ _HAS_EVENTS = loops.c.in_fleet & (sa.cast(loops.c.events, sa.Text) != "[]")
 UPDATE = sa.update(loops).filter_by(id=sa.bindparam("loop"))
 
 
+def is_of(teams: Teams, owner: sa.ColumnElement[str] = loops.c.owner) -> sa.ColumnElement[bool]:
+    """Returns the condition that keeps a query to these teams."""
+    return sa.true() if teams.names is None else owner.in_(sorted(teams.names))
+
+
 def get(db: sa.Connection, loop_id: int) -> LoopRecord:
     return records.one(LoopRecord, db.execute(_BY_ID, {"loop": loop_id}))
 
@@ -93,9 +100,9 @@ def lock_due(db: sa.Connection, at: datetime, limit: int) -> list[LoopRecord]:
     return _read(db, query.with_for_update(key_share=True, skip_locked=True))
 
 
-def every(db: sa.Connection) -> list[LoopRecord]:
+def every(db: sa.Connection, teams: Teams = ALL_TEAMS) -> list[LoopRecord]:
     """Returns the fleet's loops last, so that they win in a mapping by name."""
-    return _read(db, _ALL.order_by(loops.c.in_fleet, loops.c.id))
+    return _read(db, _ALL.where(is_of(teams)).order_by(loops.c.in_fleet, loops.c.id))
 
 
 def in_fleet(db: sa.Connection, repo: str | None = None) -> list[LoopRecord]:
@@ -130,6 +137,11 @@ def update(db: sa.Connection, before: LoopRecord, after: LoopRecord) -> None:
 
 def set_next_due(db: sa.Connection, due: Mapping[int, datetime]) -> None:
     db.execute(UPDATE, [{"loop": loop_id, "next_due": at} for loop_id, at in due.items()])
+
+
+def set_owner(db: sa.Connection, repo: str, url: str, owner: str | None) -> None:
+    """Gives a team all loops of a repository, with those that have been removed from it."""
+    db.execute(sa.update(loops).filter_by(repo=repo, url=url).values(owner=owner))
 
 
 def move(db: sa.Connection, loop: LoopRecord, url: str) -> LoopRecord:

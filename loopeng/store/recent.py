@@ -8,10 +8,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from loopeng.domain.figures import Figures
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import excerpt
 from loopeng.domain.views import RunGroup
 from loopeng.store import interventions, records
+from loopeng.store.loops import is_of
 from loopeng.store.runs import COUNTED
 from loopeng.store.tables import IN_FIGURES, loops, runs
 
@@ -65,11 +67,16 @@ def figures(
     return Figures(**db.execute(query).one()._asdict(), interventions=by_kind)
 
 
-def by_outcome(db: sa.Connection, since: datetime) -> list[OutcomeSum]:
+def figures_of_teams(db: sa.Connection, since: datetime, teams: Teams) -> Figures:
+    own = sa.select(loops.c.id).where(is_of(teams))
+    return figures(db, since, None if teams.is_all else db.scalars(own).all())
+
+
+def by_outcome(db: sa.Connection, since: datetime, teams: Teams) -> list[OutcomeSum]:
     keys = loops.c.repo, loops.c.name, runs.c.loop_id, runs.c.dry_run, runs.c.outcome
     sums = sa.func.count(), sa.func.sum(runs.c.cost), sa.func.max(runs.c.queued_at)
     query = sa.select(*keys, *sums).join_from(runs, loops).group_by(*keys)
-    return [OutcomeSum(*row) for row in db.execute(query.where(*_ended_since(since)))]
+    return [OutcomeSum(*row) for row in db.execute(query.where(*_ended_since(since), is_of(teams)))]
 
 
 def with_last_run(db: sa.Connection, group: OutcomeSum) -> RunGroup:

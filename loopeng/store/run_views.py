@@ -9,10 +9,12 @@ import sqlalchemy as sa
 
 from loopeng.domain import views
 from loopeng.domain.change import ChangeState
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import Outcome, State
 from loopeng.domain.view import View
 from loopeng.store import approvals, confirmations, records
 from loopeng.store.attempts import LOG_OF
+from loopeng.store.loops import is_of
 from loopeng.store.tables import (
     IS_OPEN,
     attempts,
@@ -36,6 +38,7 @@ _RUNS = (
         runs,
         repo=loops.c.repo,
         loop=loops.c.name,
+        owner=loops.c.owner,
         branch=changes.c.branch,
         change=changes.c.state,
         merged_as=changes.c.merged_as,
@@ -78,29 +81,31 @@ def revisions_of(db: sa.Connection, change_id: str) -> list[Revision]:
     return records.every(Revision, db.execute(query.order_by(runs.c.queued_at)))
 
 
-def starting_with(db: sa.Connection, prefix: str) -> list[views.Run]:
+def starting_with(db: sa.Connection, prefix: str, teams: Teams) -> list[views.Run]:
     """Returns at most two runs, which is enough to tell that a prefix is ambiguous."""
     # A range uses the index under any collation, and LIKE does not. Ids are hexadecimal.
     in_range = runs.c.id.between(prefix, prefix + "g")
-    return _read(db, _RUNS.where(in_range, runs.c.id.startswith(prefix, autoescape=True)).limit(2))
+    has_prefix = runs.c.id.startswith(prefix, autoescape=True)
+    return _read(db, _RUNS.where(in_range, has_prefix, is_of(teams)).limit(2))
 
 
 def by_ids(db: sa.Connection, ids: Collection[str]) -> list[views.Run]:
     return _read(db, _RUNS.where(runs.c.id.in_(ids)).order_by(runs.c.queued_at))
 
 
-def awaiting_review(db: sa.Connection, limit: int) -> list[views.Run]:
+def awaiting_review(db: sa.Connection, limit: int, teams: Teams) -> list[views.Run]:
     """Returns the latest run of each change that waits for a person, oldest first."""
     waiting = _RUNS.where(IS_OPEN, changes.c.last_run == runs.c.id, ~changes.c.lands)
-    return _read(db, waiting.order_by(changes.c.opened_at).limit(limit))
+    return _read(db, waiting.where(is_of(teams)).order_by(changes.c.opened_at).limit(limit))
 
 
 def latest(
-    db: sa.Connection, limit: int, wanted: Filter, before: views.Run | None
+    db: sa.Connection, limit: int, wanted: Filter, before: views.Run | None, teams: Teams
 ) -> list[views.Run]:
     columns = loops.c.repo, loops.c.name, runs.c.state, runs.c.outcome, changes.c.state
     pairs = zip(columns, wanted, strict=True)
     query = _RUNS.where(*(column == value for column, value in pairs if value is not None))
+    query = query.where(is_of(teams))
     if before:  # runs that were scheduled together have the same `queued_at`
         earlier = (runs.c.queued_at < before.queued_at) | (runs.c.id < before.id)
         query = query.where(runs.c.queued_at <= before.queued_at, earlier)

@@ -9,14 +9,30 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, model_validator
 
+from loopeng.domain.audit import Entry
 from loopeng.domain.change import ChangeState
+from loopeng.domain.errors import Invalid
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import Actor, Level, Outcome, State
+from loopeng.domain.units import parse_duration
 from loopeng.domain.view import View
-from loopeng.domain.views import Digest, Evidence, Loop, Memory, Run, Waiting, WholeRun, Worker
+from loopeng.domain.views import (
+    Cost,
+    Digest,
+    Evidence,
+    Loop,
+    Memory,
+    Run,
+    Waiting,
+    WholeRun,
+    Worker,
+)
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.operator import (
+    audit_log,
     control,
+    costs,
     digest,
     inbox,
     levels,
@@ -25,9 +41,11 @@ from loopeng.service.operator import (
     review,
     workers,
 )
+from loopeng.service.operator.costs import Grouping
 from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
 from loopeng.store.run_views import Filter
+from loopeng.web.rules import API
 from loopeng.workspace.deadline import Deadline
 
 
@@ -47,6 +65,15 @@ class Inbox(View):
 
 class Workers(View):
     workers: list[Worker]
+
+
+class Costs(View):
+    costs: list[Cost]
+
+
+class Audit(View):
+    audit: list[Entry]
+    next: int | None = Field(description="Give it as `before` for the next page.")
 
 
 class Refusal(View):
@@ -87,16 +114,31 @@ def _service(request: Request) -> Service:
 
 
 def _actor(request: Request) -> Actor:
-    return Actor(request.state.who)
+    return Actor(request.state.person.name, via=request.state.via)
+
+
+def _teams(request: Request) -> Teams:
+    teams: Teams = request.state.teams  # `rules.enforce` has set it
+    return teams
+
+
+def _period(since: str = "30d") -> timedelta:
+    try:
+        return parse_duration(since)
+    except ValueError as error:
+        raise Invalid(f"`since`: {error}") from None
 
 
 Who = Annotated[Actor, Depends(_actor)]
+Visible = Annotated[Teams, Depends(_teams)]
+Period = Annotated[timedelta, Depends(_period)]
 Served = Annotated[Service, Depends(_service)]
 Hours = Annotated[float, Query(gt=0, le=366 * 24)]
+Serial = Annotated[int | None, Query(ge=1, lt=2**63)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 router = APIRouter(
-    prefix="/api/v1",
+    prefix=API,
     dependencies=[Depends(HTTPBearer())],  # only for OpenAPI: the middleware checks the token
     responses={"4XX": {"model": Refusal}},
 )
@@ -105,6 +147,7 @@ router = APIRouter(
 @router.get("/runs")
 def list_runs(
     service: Served,
+    teams: Visible,
     repo: str | None = None,
     loop: str | None = None,
     state: State | None = None,
@@ -115,7 +158,7 @@ def list_runs(
 ) -> Runs:
     """Newest first."""
     wanted = Filter(repo, loop, state, outcome, change)
-    found = queries.latest_runs(service, limit + 1, wanted, before)
+    found = queries.latest_runs(service, limit + 1, wanted, before, teams)
     return Runs(runs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
 
 
@@ -151,6 +194,7 @@ def cancel(service: Served, actor: Who, run: str) -> WholeRun:
 @router.get("/loops")
 def list_loops(
     service: Served,
+    teams: Visible,
     repo: str | None = None,
     unhealthy: bool | None = None,
     after: str = "",
@@ -159,7 +203,7 @@ def list_loops(
     """Sorted by REPO/NAME."""
     found = [
         loop
-        for loop in sorted(queries.all_loops(service), key=lambda loop: loop.name)
+        for loop in sorted(queries.all_loops(service, teams), key=lambda loop: loop.name)
         if loop.name > after
         and repo in (None, loop.repo)
         and unhealthy in (None, bool(loop.unhealthy))
@@ -168,27 +212,27 @@ def list_loops(
 
 
 @router.get("/loops/{name:path}")
-def show_loop(service: Served, name: str) -> Loop:
+def show_loop(service: Served, teams: Visible, name: str) -> Loop:
     """`name` is REPO/NAME."""
-    return queries.one_loop(service, name)
+    return queries.one_loop(service, name, teams)
 
 
 @router.post("/loops/{name:path}/trigger", status_code=202)
-def trigger(service: Served, name: str) -> WholeRun:
-    [run_id], _ = schedule.trigger(service, [name])  # a sweep finds it within a second
+def trigger(service: Served, actor: Who, name: str) -> WholeRun:
+    [run_id], _ = schedule.trigger(service, [name], actor)  # a sweep finds it within a second
     return queries.whole_run(service, run_id)
 
 
 @router.post("/loops/{name:path}/pause")
-def pause(service: Served, actor: Who, name: str) -> Loop:
+def pause(service: Served, actor: Who, teams: Visible, name: str) -> Loop:
     control.pause(service, name, actor)
-    return show_loop(service, name)
+    return show_loop(service, teams, name)
 
 
 @router.post("/loops/{name:path}/resume")
-def resume(service: Served, name: str) -> Loop:
-    control.resume(service, name)
-    return show_loop(service, name)
+def resume(service: Served, actor: Who, teams: Visible, name: str) -> Loop:
+    control.resume(service, name, actor)
+    return show_loop(service, teams, name)
 
 
 @router.post("/loops/{name:path}/promote")
@@ -207,8 +251,21 @@ def show_autonomy(service: Served, name: str) -> Evidence:
 
 
 @router.get("/digest")
-def show_digest(service: Served, hours: Hours = 24) -> Digest:
-    return digest.digest(service, timedelta(hours=hours))
+def show_digest(service: Served, teams: Visible, hours: Hours = 24) -> Digest:
+    return digest.digest(service, timedelta(hours=hours), teams)
+
+
+@router.get("/costs")
+def show_costs(service: Served, teams: Visible, period: Period, by: Grouping = "loop") -> Costs:
+    """The most expensive first. `since` is a duration, as in 7d."""
+    return Costs(costs=costs.costs(service, by, period, teams))
+
+
+@router.get("/audit")
+def show_audit(service: Served, teams: Visible, before: Serial = None, limit: Limit = 50) -> Audit:
+    """Newest first."""
+    found = audit_log.latest(service, limit + 1, teams, before)
+    return Audit(audit=found[:limit], next=found[limit - 1].id if found[limit:] else None)
 
 
 @router.get("/memory/{name:path}")
@@ -223,15 +280,15 @@ def pause_all(service: Served, actor: Who) -> dict[str, bool | str]:
 
 
 @router.post("/resume")
-def resume_all(service: Served) -> dict[str, bool]:
-    control.resume(service, None)
+def resume_all(service: Served, actor: Who) -> dict[str, bool]:
+    control.resume(service, None, actor)
     return {"paused": False}
 
 
 @router.get("/workers")
-def list_workers(service: Served) -> Workers:
+def list_workers(service: Served, teams: Visible) -> Workers:
     """Those that are running, sorted by pool and name."""
-    return Workers(workers=workers.every(service))
+    return Workers(workers=workers.every(service, teams))
 
 
 @router.post("/workers/{name}/cordon")
@@ -240,12 +297,12 @@ def cordon(service: Served, actor: Who, name: str) -> Worker:
 
 
 @router.post("/workers/{name}/uncordon")
-def uncordon(service: Served, name: str) -> Worker | None:
+def uncordon(service: Served, actor: Who, name: str) -> Worker | None:
     """Null if the worker is not running."""
-    return workers.uncordon(service, name)
+    return workers.uncordon(service, name, actor)
 
 
 @router.get("/inbox")
-def show_inbox(service: Served) -> Inbox:
+def show_inbox(service: Served, teams: Visible) -> Inbox:
     """Open changes and blocked runs; calls that wait; loops that do not load or may be promoted."""
-    return Inbox(inbox=inbox.waiting(service))
+    return Inbox(inbox=inbox.waiting(service, teams))

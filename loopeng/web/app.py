@@ -4,20 +4,22 @@ from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 
 import structlog
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
+from starlette.middleware.sessions import SessionMiddleware
 
 from loopeng.domain.errors import Invalid, LoopengError, NotFound, Unavailable
+from loopeng.domain.run import Via
 from loopeng.domain.text import storable
 from loopeng.service import webhook_receiver
 from loopeng.service.context import Service
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
-from loopeng.web import api, forms, pages, rendering, runbook_pages
+from loopeng.web import api, forms, login, pages, rendering, rules, runbook_pages
 from loopeng.web.access import Access
 from loopeng.web.metrics.collector import FleetCollector
 from loopeng.web.metrics.exporter import Exporter
@@ -26,8 +28,9 @@ from loopeng.workspace.deadline import Deadline
 log = structlog.get_logger()
 
 PING_SECONDS = 5
-_PUBLIC = ("/metrics", "/healthz", "/readyz", "/login")
+_SIGN_ON_SECONDS = 600  # from leaving for the provider to coming back
 _LARGEST_BODY, _LARGEST_HOOK = 64 * 1024, 1024 * 1024
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _STATUSES = {
     webhook_receiver.Unsigned: 401,
     NotFound: 404,
@@ -39,10 +42,20 @@ _STATUSES = {
 
 def create_app(service: Service, token: str) -> FastAPI:
     app = FastAPI(
-        title="loopeng", version=version("loopeng-service"), docs_url=None, redoc_url=None
+        title="loopeng",
+        version=version("loopeng-service"),
+        openapi_url=None,  # FastAPI's own route would not pass `enforce`
+        dependencies=[Depends(rules.enforce)],
     )
-
     app.state.service, app.state.access = service, Access(service, token)
+    app.add_middleware(
+        SessionMiddleware,  # where Authlib keeps the state of a sign-on
+        secret_key=token,
+        session_cookie="loopeng_sign_on",
+        max_age=_SIGN_ON_SECONDS,
+        path="/login",
+        https_only=(service.settings.url or "").startswith("https:"),
+    )
     app.middleware("http")(_authenticate)
     for kind in (LoopengError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _response_for)
@@ -50,10 +63,17 @@ def create_app(service: Service, token: str) -> FastAPI:
     exporter = Exporter(FleetCollector(service))
 
     @app.get("/metrics", include_in_schema=False)
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
+        if not app.state.access.may_scrape(request):
+            why = "give LOOPENG_METRICS_TOKEN, as `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, why, _CHALLENGE)
         health()  # so that a kept rendering never hides an outage of the database
         text, refresh = exporter.scrape(), BackgroundTask(exporter.refresh)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4, background=refresh)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    def description() -> Response:
+        return JSONResponse(app.openapi())
 
     @app.get("/healthz", include_in_schema=False)
     def health() -> dict[str, str]:
@@ -71,10 +91,8 @@ def create_app(service: Service, token: str) -> FastAPI:
         )
         return {"events": number}
 
-    app.include_router(api.router)
-    app.include_router(pages.router)
-    app.include_router(forms.router)
-    app.include_router(runbook_pages.router)
+    for module in (api, pages, forms, login, runbook_pages):
+        app.include_router(module.router)
     return app
 
 
@@ -89,31 +107,37 @@ async def _authenticate(
     request: Request, handle: Callable[[Request], Awaitable[Response]]
 ) -> Response:
     """Runs before every route, so that a new route needs a token unless it is listed as public."""
-    path: str = request.scope["path"]
-    is_public = path in _PUBLIC or path.startswith("/runbooks/")
-    is_hook = path.startswith("/hooks/")
-    largest = _LARGEST_HOOK if is_hook else _LARGEST_BODY
-    request.state.who = request.state.back = None
-    try:
-        request.state.who = None if is_public or is_hook else await run_in_threadpool(_who, request)
-    except DatabaseError as error:
-        return _response_for(request, error)
-    if not (request.state.who or is_public or is_hook):
-        response = _error(request, 401, "give the token, as `Authorization: Bearer TOKEN`")
-        response.headers["WWW-Authenticate"] = "Bearer"
-    elif "transfer-encoding" in request.headers:
-        response = _error(request, 411, "send the body with a Content-Length")
-    elif int(request.headers.get("content-length", 0)) > largest:
-        response = _error(request, 413, f"the request is larger than {largest >> 10} KiB")
-    else:
-        response = await handle(request)
+    request.state.person = request.state.back = None
+    is_public = rules.is_public(request.scope["path"])
+    refusal = None if is_public else await run_in_threadpool(_identify, request)
+    response = refusal or _refuse_body(request) or await handle(request)
     response.headers.update(rendering.HEADERS)
     return response
 
 
-def _who(request: Request) -> str | None:
+def _identify(request: Request) -> Response | None:
+    """Sets `request.state.person`, or returns the refusal."""
     access: Access = request.app.state.access
-    return access.bearer(request) or (access.signed_in(request) if _is_page(request) else None)
+    try:
+        person, request.state.via = access.bearer(request), Via.API
+        if not person and _is_page(request):
+            person, request.state.via = access.signed_in(request), Via.PAGE
+    except (DatabaseError, HTTPException) as error:
+        return _response_for(request, error)
+    if not person:
+        why = "give the token, as `Authorization: Bearer TOKEN`"
+        return _response_for(request, HTTPException(401, why, _CHALLENGE))
+    request.state.person = person
+    return None
+
+
+def _refuse_body(request: Request) -> Response | None:
+    largest = _LARGEST_HOOK if request.scope["path"].startswith("/hooks/") else _LARGEST_BODY
+    if "transfer-encoding" in request.headers:
+        return _error(request, 411, "send the body with a Content-Length")
+    if int(request.headers.get("content-length", 0)) > largest:
+        return _error(request, 413, f"the request is larger than {largest >> 10} KiB")
+    return None
 
 
 def _response_for(request: Request, error: Exception) -> Response:
@@ -121,7 +145,9 @@ def _response_for(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         return _error(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
     if isinstance(error, HTTPException):
-        return _error(request, error.status_code, error.detail)
+        response = _error(request, error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
     if isinstance(error, DatabaseError):
         log.warning("request failed", why=str(error))
         # Some routes are public, so the answer does not say where the database is.
@@ -135,10 +161,10 @@ def _error(request: Request, status: int, reason: str) -> Response:
     if not _is_page(request):
         return JSONResponse({"detail": storable(reason)}, status)
     if status == 401:
-        back = rendering.address_of(request) if request.method == "GET" else "/"
-        return rendering.page(
-            request, "login", status, back=back, was_action=request.method != "GET"
-        )
+        if request.method == "GET":
+            return login.form(request, status, rendering.address_of(request))
+        problem = "You were signed out, so nothing was done. Sign in, and try again."
+        return login.form(request, status, "/", problem)
     return rendering.page(request, "error", status, reason=reason, back=request.state.back)
 
 

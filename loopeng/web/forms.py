@@ -13,9 +13,7 @@ from loopeng.service.operator import control, levels, review, workers
 from loopeng.service.progress import ProgressListener
 from loopeng.service.triggers import schedule
 from loopeng.web import results
-from loopeng.web.access import COOKIE, SESSION_LENGTH
-from loopeng.web.api import Served, Who
-from loopeng.web.rendering import page
+from loopeng.web.api import Served, Visible, Who
 from loopeng.workspace.deadline import Deadline
 
 _WAIT_FOR_MERGE_SECONDS = 4  # after this, the change's page shows the approval in progress
@@ -37,39 +35,13 @@ class _Reply:
             why = "this form is not from one of these pages; reload, and try again"
             raise HTTPException(403, why)
         self.request = request
-        self._back = request.state.back = _own(back)
+        self._back = request.state.back = own_address(back)
 
     def __call__(self, text: str, tone: str = "good", to: str | None = None) -> Response:
         return results.send(self.request, RedirectResponse(to or self._back, 303), text, tone)
 
 
 Reply = Annotated[_Reply, Depends()]
-
-
-@router.get("/login")
-def login_form(request: Request, service: Served, token: str = "") -> Response:
-    """With a token, this is the link that `up` prints on a terminal."""
-    return login(request, service, token, "/") if token else page(request, "login", back="/")
-
-
-@router.post("/login")
-def login(request: Request, service: Served, token: Field = "", back: Field = "/") -> Response:
-    access = request.app.state.access
-    if not access.holder_of(given := token.encode(errors="replace")):
-        return page(request, "login", 401, back=back, is_wrong=True)
-    response, seconds = RedirectResponse(_own(back), 303), int(SESSION_LENGTH.total_seconds())
-    is_secure = (service.settings.url or str(request.url)).startswith("https:")
-    # Lax and not strict, so that a link in an alert opens its page.
-    response.set_cookie(COOKIE, access.sign_in(given), seconds, httponly=True, secure=is_secure)
-    return response
-
-
-@router.post("/logout")
-def logout(request: Request, _: Reply) -> Response:
-    request.app.state.access.sign_out(request)
-    response = RedirectResponse("/", 303)
-    response.delete_cookie(COOKIE)
-    return response
 
 
 @router.post("/runs/{run}/approve")
@@ -114,8 +86,8 @@ def cancel(service: Served, actor: Who, reply: Reply, run: str) -> Response:
 
 
 @router.post("/loops/{name:path}/trigger")
-def trigger(service: Served, _: Reply, name: str) -> Response:
-    [run_id], _by_pool = schedule.trigger(service, [name])
+def trigger(service: Served, actor: Who, _: Reply, name: str) -> Response:
+    [run_id], _by_pool = schedule.trigger(service, [name], actor)
     return RedirectResponse(f"/runs/{run_id}", 303)
 
 
@@ -130,16 +102,16 @@ def pause_all(service: Served, actor: Who, reply: Reply) -> Response:
 
 
 @router.post("/loops/{name:path}/resume")
-def resume(service: Served, reply: Reply, name: str) -> Response:
-    was_paused = control.resume(service, name)
-    if who := queries.one_loop(service, name).paused_by:
+def resume(service: Served, actor: Who, teams: Visible, reply: Reply, name: str) -> Response:
+    was_paused = control.resume(service, name, actor)
+    if who := queries.one_loop(service, name, teams).paused_by:
         return reply(f"{name} still does not run: the whole fleet is paused by {who}.", "warn")
     return _resumed(reply, name, was_paused)
 
 
 @router.post("/resume")
-def resume_all(service: Served, reply: Reply) -> Response:
-    return _resumed(reply, "the fleet", control.resume(service, None))
+def resume_all(service: Served, actor: Who, reply: Reply) -> Response:
+    return _resumed(reply, "the fleet", control.resume(service, None, actor))
 
 
 @router.post("/loops/{name:path}/promote")
@@ -171,8 +143,8 @@ def cordon(service: Served, actor: Who, reply: Reply, name: str) -> Response:
 
 
 @router.post("/workers/{name}/uncordon")
-def uncordon(service: Served, reply: Reply, name: str) -> Response:
-    worker = workers.uncordon(service, name)
+def uncordon(service: Served, actor: Who, reply: Reply, name: str) -> Response:
+    worker = workers.uncordon(service, name, actor)
     return reply(f"Uncordoned {name}. It is {worker.state if worker else 'not running'}.")
 
 
@@ -192,6 +164,6 @@ def _by_whom(evidence: Evidence) -> str:
     return "".join(f", as {step.who} decided" for step in evidence.history[-1:])
 
 
-def _own(address: str) -> str:
+def own_address(address: str) -> str:
     """Returns the address if it is on this site, and otherwise that of the first page."""
     return address if re.fullmatch(r"/(\w[!-~]*|\?[!-~]*)", address) else "/"

@@ -14,10 +14,11 @@ from loopeng.service.changes import observe
 from loopeng.service.context import Service
 from loopeng.service.monitoring import alarm, figures, fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
-from loopeng.service.operator import inbox, memory, reading
+from loopeng.service.operator import costs, inbox, memory, reading
+from loopeng.service.operator.costs import Grouping
 from loopeng.store.run_views import Filter
 from loopeng.web import api, diff_view
-from loopeng.web.api import Hours, Served
+from loopeng.web.api import Hours, Period, Serial, Served, Visible
 from loopeng.web.rendering import FROM_SCRIPT, page
 from loopeng.workspace.deadline import Deadline
 
@@ -30,27 +31,30 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def fleet(request: Request, service: Served, find: str = "", skip: Number = 0) -> Response:
-    now = fleet_status.of_fleet(service)
+def fleet(
+    request: Request, service: Served, teams: Visible, find: str = "", skip: Number = 0
+) -> Response:
+    now, day = fleet_status.of_fleet(service, teams), figures.of_fleet(service, teams)
     known = [loop for loop in now.loops if loop.is_listed]
     found = sorted((loop for loop in known if _matches(loop, find)), key=_worst_first)
     shown = [(loop, figures.of_loop(service, loop)) for loop in found[skip : skip + _ROWS]]
     more = skip + _ROWS if found[skip + _ROWS :] else None
     listing = {"known": known, "shown": shown, "find": find, "more": more}
-    return page(request, "fleet", 200, now=now, figures=figures.of_fleet(service), **listing)
+    return page(request, "fleet", 200, now=now, figures=day, **listing)
 
 
 @router.get("/loops/{name:path}")
 def loop(
     request: Request,
     service: Served,
+    teams: Visible,
     name: str,
     outcome: Outcome | None = None,
     before: str | None = None,
 ) -> Response:
-    found = queries.loop_status(service, name)
+    found = queries.loop_status(service, name, teams)
     wanted = Filter(found.record.repo, found.record.name, outcome=outcome)
-    runs = queries.latest_runs(service, _ROWS + 1, wanted, before)
+    runs = queries.latest_runs(service, _ROWS + 1, wanted, before, teams)
     return page(
         request,
         "loop",
@@ -66,12 +70,12 @@ def loop(
     )
 
 
-@router.get("/runs/{key}")
-def run(
-    request: Request, service: Served, key: str, loopeng_shown: Annotated[str, Header()] = ""
+@router.get("/runs/{run}")
+def one_run(
+    request: Request, service: Served, run: str, loopeng_shown: Annotated[str, Header()] = ""
 ) -> Response:
     """An open page sends the version of the diff that it shows. That is never replaced under it."""
-    found = queries.whole_run(service, key)
+    found = queries.whole_run(service, run)
     if not (found.change_id and found.outcome in SUCCESSES):
         return page(request, "run", run=found, review=None)
     if found.change is ChangeState.OPEN and FROM_SCRIPT not in request.headers:
@@ -81,11 +85,11 @@ def run(
     return page(request, "run", run=found, review=review, shown=loopeng_shown, files=files)
 
 
-@router.get("/runs/{key}/diff/{commit}/{number}")
+@router.get("/runs/{run}/diff/{commit}/{number}")
 def file_of_diff(
-    request: Request, service: Served, key: str, commit: str, number: int, skip: Number = 0
+    request: Request, service: Served, run: str, commit: str, number: int, skip: Number = 0
 ) -> Response:
-    change_id = reading.change_of(service, key).id
+    change_id = reading.change_of(service, run).id
     diff = reading.stored_diff(service, change_id, commit)
     if number not in range(len(diff.files)):
         raise NotFound(f"the diff has no file {number}")
@@ -94,18 +98,47 @@ def file_of_diff(
 
 
 @router.get("/inbox")
-def waiting(request: Request, service: Served) -> Response:
-    return page(request, "inbox", waiting=inbox.waiting(service))
+def waiting(request: Request, service: Served, teams: Visible) -> Response:
+    return page(request, "inbox", waiting=inbox.waiting(service, teams))
 
 
 @router.get("/workers")
-def workers(request: Request, service: Served) -> Response:
-    return page(request, "workers", now=fleet_status.of_fleet(service))
+def workers(request: Request, service: Served, teams: Visible) -> Response:
+    return page(
+        request, "workers", now=fleet_status.of_fleet(service, teams), is_whole=teams.is_all
+    )
 
 
 @router.get("/digest")
-def digest(request: Request, service: Served, hours: Hours = 24) -> Response:
-    return page(request, "digest", digest=api.show_digest(service, hours), hours=hours)
+def digest(request: Request, service: Served, teams: Visible, hours: Hours = 24) -> Response:
+    return page(request, "digest", digest=api.show_digest(service, teams, hours), hours=hours)
+
+
+@router.get("/costs")
+def spending(
+    request: Request,
+    service: Served,
+    teams: Visible,
+    period: Period,
+    by: Grouping = "team",
+    since: str = "30d",
+) -> Response:
+    found, own = costs.costs(service, by, period, teams), fleet_status.of_fleet(service, teams)
+    return page(request, "costs", costs=found, by=by, since=since, teams=own.teams)
+
+
+@router.get("/costs.csv")
+def spending_as_csv(
+    service: Served, teams: Visible, period: Period, by: Grouping = "team"
+) -> Response:
+    text = costs.as_csv(costs.costs(service, by, period, teams))
+    saved_as = {"Content-Disposition": f'attachment; filename="costs-by-{by}.csv"'}
+    return Response(text, media_type="text/csv", headers=saved_as)
+
+
+@router.get("/audit")
+def audit(request: Request, service: Served, teams: Visible, before: Serial = None) -> Response:
+    return page(request, "audit", log=api.show_audit(service, teams, before, _ROWS))
 
 
 def _with_latest_head(service: Service, found: WholeRun) -> WholeRun:

@@ -18,7 +18,7 @@ from loopeng.domain.change import ChangeState
 from loopeng.domain.run import FAILURES, SUCCESSES
 from loopeng.domain.text import count, gist, one_line, printable
 from loopeng.domain.units import show_cost, show_dollars, show_free_space, show_instant, show_span
-from loopeng.web import results
+from loopeng.web import results, rules
 
 FROM_SCRIPT = "loopeng-script"  # a header: the request is for a page that is already open
 _FOLDER = files("loopeng.web") / "templates"
@@ -42,8 +42,10 @@ HEADERS = {
 
 
 def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
-    key = request.app.state.access.form_key(request) if request.state.who else None
+    person = request.state.person
+    key = request.app.state.access.form_key(request) if person else None
     context: dict[str, object] = {"here": address_of(request), "key": key, "status": status}
+    context |= {"person": person, "may": partial(rules.allows, person)}
     context["result"] = result = None if FROM_SCRIPT in request.headers else results.read(request)
     text = _TEMPLATES.get_template(f"{template}.html").render(context | values)
     response = HTMLResponse(printable(text), status)

@@ -20,7 +20,7 @@ from loopeng.forges.github import app
 from loopeng.forges.registry import forge_for
 from loopeng.service.background import repo_poller
 from loopeng.service.changes import forge_outbox, reconcile
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.runs.worker import Worker
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import events, schedule
@@ -87,7 +87,7 @@ class World:
         listener = loop_text(events=wanted, level="L1", gate=None, maker="true")
         model = Bare(rig.remote(5, {n: own_file_loop(n) for n in "abc"} | {"on-label": listener}))
         apply_repos(service, rig.folder, {"model": {"url": str(model.path)}})
-        schedule.trigger(service, [f"model/{name}" for name in "abc"])
+        schedule.trigger(service, [f"model/{name}" for name in "abc"], current_user())
         Worker(service, 1, "default").run_waiting()
         reconcile.for_worker(service, "model", str(model.path), None, Deadline())
         with service.db.transaction() as db:

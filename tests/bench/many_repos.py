@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from loopeng.service import definitions, loop_sync
 from loopeng.service.changes import reconcile
+from loopeng.service.context import current_user
 from loopeng.service.source import mirror_of
 from loopeng.store import tables
 from loopeng.workspace.deadline import Deadline
@@ -34,7 +35,9 @@ def own_file_loop(name):
 
 def apply_repos(service, folder, repos):
     (folder / "fleet.yml").write_text(json.dumps({"repos": repos}))
-    found = loop_sync.apply(service, definitions.read_fleet(folder / "fleet.yml"), Deadline())
+    found = loop_sync.apply(
+        service, definitions.read_fleet(folder / "fleet.yml"), current_user(), Deadline()
+    )
     assert not found.problems, found.problems
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from loopeng.queue.broker import Broker
 from loopeng.service import definitions, loop_sync
 from loopeng.service.changes import forge_outbox, transitions
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
 from loopeng.store.tables import runs
@@ -68,7 +68,10 @@ class Rig(contextlib.ExitStack):
         fleet = {"repos": {"shop": {"url": "shop.git"}}, "models": {"scripted": model}}
         (self.folder / "fleet.yml").write_text(json.dumps(fleet))
         survey = loop_sync.apply(
-            self.service, definitions.read_fleet(self.folder / "fleet.yml"), Deadline()
+            self.service,
+            definitions.read_fleet(self.folder / "fleet.yml"),
+            current_user(),
+            Deadline(),
         )
         assert not survey.problems, survey.problems
 
@@ -80,7 +83,9 @@ class Rig(contextlib.ExitStack):
         return process
 
     def trigger(self, *names):
-        queued, waiting = schedule.trigger(self.service, [f"shop/{name}" for name in names])
+        queued, waiting = schedule.trigger(
+            self.service, [f"shop/{name}" for name in names], current_user()
+        )
         self._broker.notify(waiting)
         return queued
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from loopeng.domain.errors import LoopengError
 from loopeng.domain.run import Level
 from loopeng.service import definitions, loop_sync
-from loopeng.service.context import Service
+from loopeng.service.context import Service, current_user
 from loopeng.service.operator import levels, review
 from loopeng.service.progress import ProgressListener
 from loopeng.service.settings import Settings
@@ -151,7 +151,7 @@ class Cluster(contextlib.ExitStack):
         }
         fleet = self._folder / "fleet.yml"
         fleet.write_text(json.dumps({"repos": entries}))
-        loop_sync.apply(self.service, definitions.read_fleet(fleet), Deadline())
+        loop_sync.apply(self.service, definitions.read_fleet(fleet), current_user(), Deadline())
         for name in (f"trusted/{loop}" for loop in _LOOPS):
             levels.promote(self.service, name, Level.L3, verdict.PERSON, "a drill", force=True)
 

@@ -61,6 +61,12 @@ spec:
                     properties:
                       port: {type: string}
                       interval: {type: string}
+                      authorization:
+                        type: object
+                        properties:
+                          credentials:
+                            type: object
+                            properties: {name: {type: string}, key: {type: string}}
                       relabelings:
                         type: array
                         items:

@@ -227,3 +227,20 @@ def test_a_pool_at_zero_wakes_for_a_run_or_a_late_poll_and_not_when_metrics_are_
     ]
     Path("test.yml").write_text(json.dumps({"tests": tests}))
     promtool("test", "rules", "test.yml")
+
+
+def test_whatever_scrapes_gets_the_token_that_web_asks_for(fitted, tmp_path):
+    key = {"name": "loopeng", "key": "LOOPENG_METRICS_TOKEN"}
+    variables = {one["name"]: one for one in container(fitted["Deployment/loopeng-web"])["env"]}
+    assert variables["LOOPENG_METRICS_TOKEN"]["valueFrom"] == {"secretKeyRef": key}
+    [endpoint] = fitted["ServiceMonitor/loopeng"]["spec"]["endpoints"]
+    assert endpoint["authorization"] == {"credentials": key}
+    own = Helm(tmp_path).render(secrets={"metricsToken": True}, prometheus={"enabled": True})
+    config = YAML(typ="safe").load(own["ConfigMap/loopeng-prometheus"]["data"]["prometheus.yml"])
+    file = Path(config["scrape_configs"][0]["authorization"]["credentials_file"])
+    prometheus = own["StatefulSet/loopeng-prometheus"]
+    [mount] = [
+        m for m in container(prometheus)["volumeMounts"] if m["mountPath"] == str(file.parent)
+    ]
+    [volume] = [one for one in pod(prometheus)["volumes"] if one["name"] == mount["name"]]
+    assert volume["secret"]["items"] == [{"key": key["key"], "path": file.name}]

@@ -218,6 +218,15 @@ CASES = {
         'severity="ticket",period="day"',
         "At this rate the fleet's budget will run out before the day ends: 19% is left.",
     ),
+    "LoopengTeamBudgetSpent": Case(
+        {
+            'loopeng_team_budget_usd{owner="payments",period="day"}': "100x70",
+            'loopeng_team_budget_left_usd{owner="payments",period="day"}': "11x19 10x50",
+        },
+        35,
+        'severity="ticket",owner="payments",period="day"',
+        "The team payments has spent all or nearly all of its budget for the day: 10% is left.",
+    ),
     "LoopengWorkerSick": Case(
         GETS_SICK | {'loopeng_worker_disk_free_bytes{worker="w1",pool="default"}': "3145728x70"},
         12,

@@ -80,8 +80,12 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
         repo.add_loop(name, maker="date +%N >> stamps", **alone)
     repo.commit({".loopeng/loops/typo.md": "---\nmakr: true\n---\nWork.\n"})
     budget = {"day": 1, "month": 800}
+    teams = {"payments": {"budget": {"day": 1, "month": 300}, "max_running": 10}}
     file = fleet(
-        {"owner": "payments", "max_level": "L3"}, models={"scripted": model.entry}, budget=budget
+        {"owner": "payments", "max_level": "L3"},
+        models={"scripted": model.entry},
+        budget=budget,
+        teams=teams,
     )
     up = start("up", "--fleet", file, "--port", 0, "--slots", 3, "--json")
     urls = [up.started()["url"], start("web", "--port", 0, "--json").started()["url"]]
@@ -180,6 +184,9 @@ def the_values_match_the_runs(grafana, cost):
         "fleet/Lines merged without review": {"": 2},
         "fleet/Merged without review, top ten": {"shop": 2},
         "fleet/Fleet budget left": {"day": 1 - cost, "month": 800 - cost},
+        "fleet/Team budgets/Left this month": {"payments": 300 - cost},
+        "fleet/Team budgets/Spent today": {"payments": cost},
+        "fleet/Team budgets/Max running": {"payments": 10},
         "fleet/Counted from": {"": 1},
         "fleet/Runs": {"proposed": 3, "landed": 2, "rejected": 1},
         "fleet/Spend, top ten": {"shop": cost},
@@ -222,6 +229,7 @@ def the_rules_read_series_that_exist_and_fire_for_what_is_wrong(grafana):
             firing[name] = list(answer)
     assert firing == {
         "LoopengFleetBudgetSpent": ["day"],
+        "LoopengTeamBudgetSpent": ["payments day"],
         "LoopengLoopBudgetSpent": ["fix payments shop"],
         "LoopengLoopDemoted": ["trusted payments shop"],
         "LoopengLoopInvalid": ["typo payments shop"],

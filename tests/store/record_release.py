@@ -39,7 +39,8 @@ LOOPS = {name: _loop(name) for name in ("merged", "closed", "open", "queued", "p
 def _use(loopeng, folder, model_url):
     """Leaves a change in each state, a queued run, a pause and a memory. Returns what is shown."""
     model = {"model": "openai/scripted", "api_base": model_url, "price": PRICE}
-    fleet = {"repos": {"shop": {"url": "shop", "max_level": "L3"}}, "models": {"scripted": model}}
+    fleet = {"repos": {"shop": {"url": "shop", "max_level": "L3", "owner": "payments"}}}
+    fleet |= {"models": {"scripted": model}, "operators": {"dana": "DANA_TOKEN"}}
     (folder / "fleet.yml").write_text(json.dumps(fleet))
     loopeng("migrate")
     loopeng("apply", folder / "fleet.yml")

@@ -4,11 +4,12 @@ import contextlib
 import json
 import sqlite3
 import subprocess
+from decimal import Decimal
 
 import psycopg
 import pytest
 
-from loopeng.store import incidents
+from loopeng.store import incidents, tables
 from tests.store.record_release import FOLDER, RELEASED
 from tests.support.repos import Repository
 from tests.support.working import Driver, outcomes
@@ -69,10 +70,24 @@ def test_the_work_that_the_release_left_goes_on(shown, loopeng):
     driver.service.db.close()
 
 
+@pytest.mark.parametrize("shown", sorted(RELEASED.glob("0005-*")), indirect=True)
+def test_a_team_starts_with_the_runs_and_the_spending_of_its_repositories(shown, loopeng):
+    driver, runs = Driver(loopeng), loopeng.json("runs")
+    with driver.service.db.transaction() as db:
+        accounts = db.execute(tables.team_accounts.select()).all()
+    [paid] = [run for run in runs if run["cost_usd"]]
+    assert {run["owner"] for run in runs} == {"payments"}
+    periods = paid["started_at"][:7], paid["started_at"][:10]
+    spent = Decimal(str(paid["cost_usd"]))
+    assert sorted(accounts) == [(period, "payments", spent) for period in periods]
+    driver.service.db.close()
+
+
 _TOLD = "INSERT INTO signals SELECT id, 'blocked', '[]' FROM loops WHERE name = 'closed';"
 
 
 @pytest.mark.parametrize("later_rows", [_TOLD], ids=["blocked"])
+@pytest.mark.parametrize("shown", sorted(RELEASED.glob("000[12]-*")), indirect=True)
 def test_a_signal_that_the_release_had_told_is_not_told_again(shown, loopeng):
     driver = Driver(loopeng)
     with driver.service.db.transaction() as db:

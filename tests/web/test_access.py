@@ -2,6 +2,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
+import structlog
 from fastapi.testclient import TestClient
 
 from loopeng.store import tables
@@ -9,13 +10,13 @@ from loopeng.web import access, api, forms, pages
 from loopeng.web.app import create_app
 
 
-def test_every_route_but_three_needs_the_token(stranger):
+def test_every_route_but_the_public_ones_needs_the_token(stranger):
     routes = [*api.router.routes, *pages.router.routes, *forms.router.routes]
     asked = {(method, route.path) for route in routes for method in route.methods}
     for method, path in asked | {("GET", "/openapi.json"), ("GET", "/nowhere")}:
         for wrong in ({}, {"Authorization": "Bearer the-toke"}, {"Authorization": b"Bearer \xff"}):
             status = stranger.request(method, re.sub("{.*}", "x", path), headers=wrong).status_code
-            assert status == (200 if (method, path) == ("GET", "/login") else 401), path
+            assert status == 401, path
     assert [stranger.get(path).status_code for path in ("/metrics", "/healthz")] == [200, 200]
 
 
@@ -83,3 +84,29 @@ def test_each_operator_has_a_token_and_is_named_for_what_they_do(
     assert "a &lt;b&gt;trial" in web.get("/loops/shop/fix").text
     loopeng.json("apply", fleet())
     assert web.get("/digest").status_code == 401
+
+
+def test_guessing_tokens_is_logged_and_slowed_down(stranger):
+    inside = TestClient(stranger.app)
+    inside.post("/login", data={"token": "the-token"})
+    with structlog.testing.capture_logs() as logged:
+        tried = [stranger.post("/login", data={"token": "guess"}).status_code for _ in range(11)]
+    assert tried == [401] * 10 + [429]
+    assert [one["event"] for one in logged] == ["sign-in failed"] * 10
+    assert "guess" not in str(logged)
+    right = {"Authorization": "Bearer the-token"}
+    refused = stranger.get("/api/v1/runs", headers=right)
+    assert (refused.status_code, refused.headers["retry-after"]) == (429, "60")
+    assert inside.get("/inbox").status_code == 200
+    elsewhere = TestClient(stranger.app, client=("192.0.2.7", 1))
+    assert elsewhere.get("/api/v1/runs", headers=right).status_code == 200
+
+
+def test_a_program_with_one_old_token_locks_nobody_out(stranger):
+    def status(token):
+        return stranger.get(
+            "/api/v1/runs", headers={"Authorization": f"Bearer {token}"}
+        ).status_code
+
+    assert [status(token) for token in ["old"] * 20 + ["the-token"]] == [401] * 20 + [200]
+    assert [status(number) for number in range(10)] == [401] * 9 + [429]

@@ -45,12 +45,15 @@ def apply(
     tolerant: Annotated[
         bool, Option("--tolerant", help="Only warn of a loop or a repository that does not load.")
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would change, and store nothing.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Store a fleet file for every process, and load its loops."""
     from loopeng.cli import admin
 
-    admin.apply(file, tolerant, json)
+    admin.apply(file, tolerant, dry_run, json)
 
 
 @app.command()

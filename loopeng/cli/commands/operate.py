@@ -9,6 +9,7 @@ from loopeng.cli.commands.flags import All, Commit, Json, OneLoop, Run, Why
 
 app = Typer()
 
+Limit = Annotated[int, Option(min=1, max=10**9, metavar="N", help="How many.")]
 WorkerName = Annotated[str, Argument(metavar="NAME", help="As `workers` lists it.")]
 
 
@@ -21,10 +22,7 @@ def loops(json: Json = False) -> None:
 
 
 @app.command()
-def runs(
-    limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="How many.")] = 20,
-    json: Json = False,
-) -> None:
+def runs(limit: Limit = 20, json: Json = False) -> None:
     """List the latest runs, newest first."""
     from loopeng.cli import listings
 
@@ -90,10 +88,18 @@ def costs(
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     json: Json = False,
 ) -> None:
-    """Sum up what model calls cost, and how much of that is a worst-case estimate."""
+    """Sum up what model calls cost, in all and for each merged change."""
     from loopeng.cli import costs
 
     costs.show(by, since, csv, json)
+
+
+@app.command()
+def audit(limit: Limit = 50, json: Json = False) -> None:
+    """List who did what, newest first."""
+    from loopeng.cli import audit
+
+    audit.show(limit, json)
 
 
 @app.command()

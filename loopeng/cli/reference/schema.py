@@ -26,8 +26,14 @@ def schema_of(file: str) -> JsonSchemaValue:
     return {"$schema": _AsTyped.schema_dialect, **schema, "title": f"loopeng {file} file"}
 
 
+def meaning_of(section: type[Section], key: str) -> str:
+    """A key that the section inherits is described under the class that defines it."""
+    described = (_meanings().get(one.__name__, {}) for one in section.__mro__)
+    return next(keys[key] for keys in described if key in keys)
+
+
 @cache
-def meanings() -> dict[str, dict[str, str]]:
+def _meanings() -> dict[str, dict[str, str]]:
     return tomllib.loads((files(__package__) / "keys.toml").read_text(encoding="utf-8"))
 
 
@@ -41,7 +47,7 @@ class _AsTyped(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         section, made = schema["cls"], super().model_schema(schema)
         for key, about in made["properties"].items():
-            about["description"] = meanings()[section.__name__][key]
+            about["description"] = meaning_of(section, key)
         for key, value in defaults_of(section).items():
             made["properties"][key]["default"] = value
         made = {key: made[key] for key in ("type", "properties", "required") if key in made}

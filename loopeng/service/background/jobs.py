@@ -20,7 +20,7 @@ from loopeng.service.runs.worker import Worker
 from loopeng.service.slots import Slot, Slots
 from loopeng.service.triggers import clock
 from loopeng.service.triggers.events import process_events
-from loopeng.store import kv, pruning, retry_queues, workers
+from loopeng.store import audit, kv, pruning, retry_queues, workers
 from loopeng.workspace import disk, space
 from loopeng.workspace.deadline import Deadline
 
@@ -153,6 +153,7 @@ def prune(service: Service, deadline: Deadline) -> None:
         keep = service.fleet(db).keep
         workers.delete_dead(db)
         retry_queues.delete_old_events(db)
+        audit.drop_old(db, keep.audit)
     for drop, age in ((pruning.drop_runs, keep.runs), (pruning.drop_transcripts, keep.transcripts)):
         dropped = 1
         while dropped:

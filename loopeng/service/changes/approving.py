@@ -9,6 +9,7 @@ import time
 import structlog
 
 from loopeng.domain.approval import Approval, ApprovalState, Reviewed
+from loopeng.domain.audit import Action
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.run import Actor, Halt
@@ -18,7 +19,7 @@ from loopeng.service.changes.approval_lease import ApprovalLease, NeedsWorker
 from loopeng.service.context import Service
 from loopeng.service.failures import HandBack
 from loopeng.service.progress import ProgressListener
-from loopeng.store import approvals, changes, loops
+from loopeng.store import approvals, audit, changes, loops
 from loopeng.store.claims import LeaseLost
 from loopeng.store.database import DatabaseError
 from loopeng.workspace.deadline import Deadline
@@ -45,6 +46,9 @@ def request(
             # Read last, because another approval may have merged it since this one began.
             if (change := changes.get(db, change_id)).state is not ChangeState.OPEN:
                 raise ActionRequired(text.already_decided(change))
+            if added:
+                head = f"commit {read.commit or change.tip}"
+                audit.record_for_run(db, actor, Action.APPROVE, run_id, "", head)
         if added:
             return added
         if others and time.monotonic() > until:

@@ -34,7 +34,7 @@ def gate_again(
     """
     run_id, record = recorder.run_id, recorder.record
     file = source.latest_of(proposal.loop_file)
-    loop = file.parse()
+    loop = source.parse(file)
     if not loop.gate:
         raise ActionRequired(
             f"{file.path} no longer has a gate to check the merge; restore it, or merge by hand"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from loopeng.domain.figures import Figures
+from loopeng.domain.roles import Teams
 from loopeng.service.context import Service
 from loopeng.service.monitoring.fleet_status import LoopStatus
 from loopeng.store import recent
@@ -21,10 +22,10 @@ class LoopFigures:
     is_all: bool  # the loop has no earlier success or failure
 
 
-def of_fleet(service: Service) -> Figures:
+def of_fleet(service: Service, teams: Teams) -> Figures:
     """Returns the figures of the last 24 hours."""
     with service.db.transaction(read_only=True) as db:
-        return recent.figures(db, now(db) - timedelta(hours=24))
+        return recent.figures_of_teams(db, now(db) - timedelta(hours=24), teams)
 
 
 def of_loop(service: Service, loop: LoopStatus) -> LoopFigures:

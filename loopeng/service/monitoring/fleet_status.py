@@ -2,17 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
+
+import sqlalchemy as sa
 
 from loopeng.domain.budget import Period
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.health import Finding, Signal
 from loopeng.domain.incidents import Facts, Incident, Scope
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.worker import WorkerState, WorkerStatus
 from loopeng.service.context import Service
-from loopeng.service.monitoring import incidents
+from loopeng.service.monitoring import incidents, team_status
+from loopeng.service.monitoring.team_status import TeamStatus
 from loopeng.store import (
     changes,
     claims,
@@ -37,7 +41,6 @@ class LoopStatus:
 
     record: LoopRecord
     ids: list[int] = field(default_factory=list)  # of every record with its name
-    owner: str = ""
     is_watched: bool = False  # it is in the fleet, or there is no fleet
     fleet_paused_by: str | None = None
     findings: dict[Signal, Finding] = field(default_factory=dict)  # of its active signals
@@ -52,6 +55,10 @@ class LoopStatus:
     @property
     def name(self) -> str:
         return str(self.record.key)
+
+    @property
+    def owner(self) -> str:
+        return self.record.owner or ""
 
     @property
     def unhealthy(self) -> set[Signal]:
@@ -93,14 +100,18 @@ class FleetStatus:
     workers: Sequence[WorkerStatus]
     incidents: list[Incident]  # those that are wider than one loop, and that no other explains
     lacks_beat: bool
+    teams: list[TeamStatus]
 
 
-def of_fleet(service: Service) -> FleetStatus:
+def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
+    """For some teams, it is the status of a fleet that has only their repositories."""
     with service.db.transaction(read_only=True) as db:
         at, fleet, has_fleet = now(db), service.fleet(db), fleets.version(db) > 0
-        rows, counted, opened = loops.every(db), totals.of_all_loops(db), changes.all_open(db)
-        facts = incidents.facts_of(db, fleet, at)
-        queues, spent = claims.startable(db), ledger.spent_now(db)
+        rows, counted = loops.every(db, teams), totals.of_all_loops(db)
+        facts = incidents.for_teams(db, incidents.facts_of(db, fleet, at), fleet, teams, at)
+        queues, spent = claims.startable(db, teams), ledger.spent_now(db)
+        opened, live = changes.all_open(db), workers_for(db, teams)
+        of_teams = team_status.of_teams(db, fleet, teams)
         beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
         acts = interventions.of_fleet(db)
 
@@ -114,20 +125,20 @@ def of_fleet(service: Service) -> FleetStatus:
         loop.is_watched = row.in_fleet or not has_fleet
         loop.fleet_paused_by = paused_by
         loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
-        if row.in_fleet and (repo := fleet.repos.get(row.repo)):
-            loop.owner = repo.owner or ""
+        if row.in_fleet:
             pools.setdefault(row.pool, PoolStatus())
     found = incidents.in_fleet(facts)
     _add_signals({loop.record.id: loop for loop in by_name.values()}, facts, found)
     for loop_id, subject, label, number, amount in counted:
-        by_id[loop_id].numbers[subject][label] += number
-        by_id[loop_id].amounts[subject][label] += float(amount)
-    for change in opened:
+        if loop_id in by_id:
+            by_id[loop_id].numbers[subject][label] += number
+            by_id[loop_id].amounts[subject][label] += float(amount)
+    for change in (change for change in opened if change.loop_id in by_id):
         by_id[change.loop_id].open_changes.append(change)
     for queue in queues:
         pools[queue.pool].waiting = queue.number
         pools[queue.pool].oldest_wait = max(0, (at - queue.since).total_seconds())
-    for worker in facts.workers:
+    for worker in live:
         pools[worker.pool].ready += worker.state is WorkerState.READY
         pools[worker.pool].workers += 1
         pools[worker.pool].slots += worker.slots
@@ -136,8 +147,21 @@ def of_fleet(service: Service) -> FleetStatus:
     last_tick = beat.at if beat else None
     ordered = [by_name[name] for name in sorted(by_name)]
     wide = [one for one in found if one.scope is not Scope.LOOP and not one.is_covered]
-    about = last_tick, paused_by, jobs, acts, facts.workers, wide, facts.lacks_beat
+    about = last_tick, paused_by, jobs, acts, live, wide, facts.lacks_beat, of_teams
     return FleetStatus(at, fleet, ordered, pools, shared, *about)
+
+
+def workers_for(db: sa.Connection, teams: Teams) -> list[WorkerStatus]:
+    """Some teams see only the pools that they use, and of the runs there only their own."""
+    if teams.is_all:
+        return workers.alive(db)
+    pools = {loop.pool for loop in loops.every(db, teams) if loop.in_fleet}
+    held = claims.slots_by_worker(db, teams)
+    return [
+        replace(one, busy=held[one.name], successes=0, failures=0, handed_back=0, problem=None)
+        for one in workers.alive(db)
+        if one.pool in pools
+    ]
 
 
 def _add_signals(by_id: Mapping[int, LoopStatus], facts: Facts, found: Sequence[Incident]) -> None:

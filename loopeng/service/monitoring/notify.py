@@ -1,4 +1,4 @@
-"""Notices to the addresses in the fleet file's `notify`, for teams that have no Grafana.
+"""Notices to the addresses under `notify`, a team's or the fleet's, for those who have no Grafana.
 
 A notice holds loopeng's own words and names, and nothing that a maker wrote.
 """
@@ -19,7 +19,9 @@ from loopeng.service.failures import drain_queue
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
 
 
-def incident_began(service: Service, db: sa.Connection, incident: Incident) -> None:
+def incident_began(
+    service: Service, db: sa.Connection, incident: Incident, team: str | None
+) -> None:
     command = "workers" if incident.scope in (Scope.WORKER, Scope.POOL) else "loops"
     lines = [
         f"{incident_text.of_incident(incident)}.",
@@ -27,11 +29,11 @@ def incident_began(service: Service, db: sa.Connection, incident: Incident) -> N
     ]
     if runbook := _link(service, f"/runbooks/{incident_text.alert_of(incident)}"):
         lines.append(f"What to do: {runbook}")
-    _add(service, db, incident_text.titles_of(incident)[0], "\n".join(lines))
+    _add(service, db, team, incident_text.titles_of(incident)[0], "\n".join(lines))
 
 
-def incident_ended(service: Service, db: sa.Connection, title: str) -> None:
-    _add(service, db, title, f"{title}.")
+def incident_ended(service: Service, db: sa.Connection, title: str, team: str | None) -> None:
+    _add(service, db, team, title, f"{title}.")
 
 
 def lacks_credentials(service: Service, db: sa.Connection, worker: str, why: str) -> None:
@@ -40,25 +42,25 @@ def lacks_credentials(service: Service, db: sa.Connection, worker: str, why: str
         f"Runs fail on the worker {worker}, and then work on another: {one_line(why)}.\n"
         f"Give it the credentials that the others have, or cordon it.\n{where}"
     )
-    _add(service, db, f"the worker {worker} lacks credentials", body)
+    _add(service, db, None, f"the worker {worker} lacks credentials", body)
 
 
 def change_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str) -> None:
     where = _link(service, f"/runs/{run_id}") or f"`loopeng show {run_id}` shows it."
     body = f"A change by {loop} has passed the gate; approve or reject it.\n{where}"
-    _add(service, db, f"{loop}: a change waits for you", body)
+    _add_for_loop(service, db, loop, f"{loop}: a change waits for you", body)
 
 
 def demoted(service: Service, db: sa.Connection, loop: LoopKey, why: str) -> None:
     where = _link(service, f"/loops/{loop}") or "`loopeng digest` shows them."
     body = f"{loop} no longer merges without review: {why}.\n{where}"
-    _add(service, db, f"{loop} was demoted to L2", body)
+    _add_for_loop(service, db, loop, f"{loop} was demoted to L2", body)
 
 
 def call_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str, tool: str) -> None:
     where = _link(service, f"/runs/{run_id}") or "`loopeng inbox` shows it."
     body = f"{loop} asks to call {tool}; approve or reject the call.\n{where}"
-    _add(service, db, f"{loop}: a call waits for you", body)
+    _add_for_loop(service, db, loop, f"{loop}: a call waits for you", body)
 
 
 def send_waiting(service: Service) -> None:
@@ -66,8 +68,17 @@ def send_waiting(service: Service) -> None:
     drain_queue(service, notice_queue(), send, failure, lambda notice: {"title": notice.title})
 
 
-def _add(service: Service, db: sa.Connection, title: str, body: str) -> None:
-    add_notice(db, service.fleet(db).notify, title, body)
+def _add_for_loop(
+    service: Service, db: sa.Connection, loop: LoopKey, title: str, body: str
+) -> None:
+    fleet = service.fleet(db)
+    owner = repo.owner if (repo := fleet.repo_at(loop.repo, loop.url)) else None
+    _add(service, db, owner if fleet.team(owner).notify else None, title, body)
+
+
+def _add(service: Service, db: sa.Connection, team: str | None, title: str, body: str) -> None:
+    fleet = service.fleet(db)
+    add_notice(db, fleet.team(team).notify if team else fleet.notify, title, body)
 
 
 def _link(service: Service, path: str) -> str | None:

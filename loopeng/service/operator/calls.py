@@ -1,17 +1,21 @@
 """Makes or refuses a call of an MCP tool under `confirm`."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
 
 from loopeng.agents.mcp_client import Connection, ServerFailed
+from loopeng.domain.audit import Action
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Actor, CallState, Intervention
 from loopeng.domain.text import excerpt
-from loopeng.domain.views import Confirmation
+from loopeng.domain.views import Confirmation, Run
 from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.store import confirmations, interventions, memories, runs
+from loopeng.store import audit, confirmations, interventions, memories, runs
 from loopeng.workspace.deadline import Deadline
 
 
@@ -19,23 +23,39 @@ def find(
     service: Service, key: str, if_change_is: Collection[ChangeState | None]
 ) -> Confirmation | None:
     """Returns the call with that id, or the one waiting call of the run with that id."""
-    start = key.strip().lower()
     with service.db.transaction(read_only=True) as db:
-        found = confirmations.starting_with(db, start) if len(start) >= 6 else []
+        found = _starting_with(db, key, ALL_TEAMS)
         if not found and (run := queries.find_run(db, key)).change in if_change_is:
             calls = confirmations.of_run(db, run.id)
             found = [call for call in calls if call.state is CallState.WAITING]
             found = found or ([] if run.change else calls[-1:])
+    if (call := _only(key, found)) and call.state is not CallState.WAITING:
+        raise _already_decided(call)
+    return call
+
+
+def call_or_run(db: sa.Connection, key: str, teams: Teams) -> Confirmation | Run:
+    """Finds what `approve` or `reject` names, among these teams."""
+    return _only(key, _starting_with(db, key, teams)) or queries.find_run(db, key, teams)
+
+
+def _starting_with(db: sa.Connection, key: str, teams: Teams) -> list[Confirmation]:
+    start = key.strip().lower()
+    return confirmations.starting_with(db, start, teams) if len(start) >= 6 else []
+
+
+def _only(key: str, found: Sequence[Confirmation]) -> Confirmation | None:
     if len(found) > 1:
         raise Invalid(f"{key!r} could be {' or '.join(call.id for call in found)}; name one call")
-    if found and found[0].state is not CallState.WAITING:
-        raise _already_decided(found[0])
     return found[0] if found else None
 
 
 def make(service: Service, call: Confirmation, actor: Actor, deadline: Deadline) -> None:
     with service.db.transaction(read_only=True) as db:
-        server = service.fleet(db).mcp.get(call.server) or confirmations.server_of(db, call.id)
+        fleet = service.fleet(db)
+        server = fleet.mcp.get(call.server) or confirmations.server_of(db, call.id)
+    if not fleet.team(call.owner).allows_server(call.server):
+        raise ActionRequired(f"{call.owner} may no longer use {call.server}; reject the call")
     if call.tool not in (*server.confirm, *server.tools):
         raise ActionRequired(f"the fleet file no longer lists {call.tool}; reject the call")
     with contextlib.closing(Connection(call.server, server, deadline)) as connection:
@@ -67,6 +87,8 @@ def _decide(
             raise _already_decided(confirmations.starting_with(db, call.id)[0])
         memories.add_line(db, runs.loop_id_of(db, call.run), f"{line}: {why}" if why else line)
         interventions.record(db, call.run, kind, actor, why or f"the call of {call.tool}")
+        about = f"the call {call.id} of {call.tool} of {call.server}"
+        audit.record_for_run(db, actor, Action(kind), call.run, why, about)
 
 
 def _already_decided(call: Confirmation) -> ActionRequired:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from loopeng.domain.change import Change, ChangeState
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import FAILURES, Outcome
 from loopeng.domain.views import DecidedChange, Digest, LoopCost, OfLoop
 from loopeng.service.context import Service
@@ -13,16 +14,17 @@ from loopeng.store import changes, flaky_tests, loops, recent
 from loopeng.store.database import now
 
 
-def digest(service: Service, period: timedelta) -> Digest:
+def digest(service: Service, period: timedelta, teams: Teams = ALL_TEAMS) -> Digest:
     with service.db.transaction(read_only=True) as db:
         since = now(db) - period
-        decided = [_view(change) for change in changes.decided_since(db, since)]
-        sums = sorted(recent.by_outcome(db, since), key=lambda group: -group.runs)
+        decided = [_view(change) for change in changes.decided_since(db, since, teams)]
+        sums = sorted(recent.by_outcome(db, since, teams), key=lambda group: -group.runs)
         shown = (one for one in sums if one.outcome in {*FAILURES, Outcome.REPORTED})
         groups = [recent.with_last_run(db, group) for group in shown if not group.dry_run]
-        demoted = [loop for loop in loops.every(db) if loop.demoted_at and loop.demoted_at >= since]
-        figures = recent.figures(db, since)
-        flaky = flaky_tests.failed_since(db, since)
+        own = loops.every(db, teams)
+        demoted = [loop for loop in own if loop.demoted_at and loop.demoted_at >= since]
+        figures = recent.figures_of_teams(db, since, teams)
+        flaky = flaky_tests.failed_since(db, since, teams)
     outcomes, costs = Counter[Outcome](), defaultdict[tuple[str, str], Decimal](Decimal)
     for group in sums:
         outcomes[group.outcome] += 0 if group.dry_run else group.runs
@@ -39,7 +41,7 @@ def digest(service: Service, period: timedelta) -> Digest:
         failed=[one for one in groups if one.outcome in FAILURES],
         reports=[one for one in groups if one.outcome not in FAILURES],
         flaky=flaky,
-        waiting=Counter(one.kind for one in inbox.waiting(service)),
+        waiting=Counter(one.kind for one in inbox.waiting(service, teams)),
         cost_usd=float(sum(costs.values())),
         costs=[
             LoopCost(repo=repo, loop=loop, cost_usd=float(cost))

@@ -75,8 +75,7 @@ def of_fleet(
     service: Service, fleet: Fleet, deadline: Deadline, calls_models: bool
 ) -> Iterator[Finding]:
     efforts: dict[str, Effort | None] = {}  # of the models that loops use
-    for name, server in fleet.mcp.items():
-        yield finding(f"MCP server {name}", partial(_tools, name, server, deadline))
+    yield from _of_shared_settings(service, fleet, deadline)
     for name, repo in fleet.repos.items():
         try:
             source = Source.fetch(service, fleet, name, repo, deadline)
@@ -91,7 +90,7 @@ def of_fleet(
         gates: dict[str, Finding] = {}
         for loop_name in source.loop_names():
             try:
-                loop = source.loop_file(loop_name).parse()
+                loop = source.parse(source.loop_file(loop_name))
             except Invalid as problem:
                 yield Finding(f"{name}/{loop_name}", "failed", str(problem))
                 continue
@@ -101,6 +100,13 @@ def of_fleet(
                 efforts.setdefault(loop.checker.model)
     if calls_models:
         yield from _of_models(service, fleet, efforts, deadline)
+
+
+def _of_shared_settings(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Finding]:
+    if fleet.has_teams:
+        yield finding("metrics", partial(_metrics, service))
+    for name, server in fleet.mcp.items():
+        yield finding(f"MCP server {name}", partial(_tools, name, server, deadline))
 
 
 def _of_models(
@@ -161,6 +167,15 @@ def _sandbox(service: Service) -> str:
 def _database(service: Service) -> str:
     Service.open(service.settings).db.close()
     return f"{service.db.name}, at schema {LATEST}"
+
+
+def _metrics(service: Service) -> str:
+    if not service.settings.metrics_token:
+        raise _Warning(
+            "LOOPENG_METRICS_TOKEN is not set here, so /metrics may show every team's loops and "
+            "costs to anyone; set it on the web server, and give it to Prometheus"
+        )
+    return "/metrics needs its token"
 
 
 def _tools(name: str, server: McpServer, deadline: Deadline) -> str:

@@ -2,6 +2,7 @@
 
 from loopeng.domain import autonomy
 from loopeng.domain.health import Signal
+from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Level, Outcome
 from loopeng.domain.views import Approval, Waiting, WaitingCall, WaitingLoop, WaitingRun
 from loopeng.service import queries
@@ -14,10 +15,10 @@ from loopeng.store.run_views import Filter
 MAX_OF_A_KIND = 500
 
 
-def waiting(service: Service) -> list[Waiting]:
+def waiting(service: Service, teams: Teams = ALL_TEAMS) -> list[Waiting]:
     with service.db.transaction(read_only=True) as db:
-        changes = run_views.awaiting_review(db, MAX_OF_A_KIND)
-        calls = confirmations.waiting(db, MAX_OF_A_KIND)
+        changes = run_views.awaiting_review(db, MAX_OF_A_KIND, teams)
+        calls = confirmations.waiting(db, MAX_OF_A_KIND, teams)
         asked = approvals.of_changes(db, [str(run.change_id) for run in changes])
         flags = attempts.flags_of(db, [run.id for run in changes])
     latest = {one.change_id: Approval(**vars(one)) for one in asked}
@@ -31,13 +32,13 @@ def waiting(service: Service) -> list[Waiting]:
         for run in changes
     ]
     found += [WaitingCall(**dict(call)) for call in calls]
-    loops = [loop for loop in fleet_status.of_fleet(service).loops if _needs_a_person(loop)]
+    loops = [loop for loop in fleet_status.of_fleet(service, teams).loops if _needs_a_person(loop)]
     for status, loop in zip(loops, queries.loop_views(service, loops), strict=True):
         if Signal.INVALID in loop.unhealthy:
             found.append(WaitingLoop(kind="invalid", **dict(loop)))
         elif Signal.BLOCKED in loop.unhealthy:
             blocked = Filter(loop.repo, loop.loop, outcome=Outcome.BLOCKED)
-            last = queries.latest_runs(service, 1, blocked)
+            last = queries.latest_runs(service, 1, blocked, teams=teams)
             found += [WaitingRun(kind="blocked", **dict(run)) for run in last]
         if _is_promotable(status):
             found.append(WaitingLoop(kind="promotable", **dict(loop)))

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from loopeng.domain.audit import Action
 from loopeng.domain.autonomy import NEEDED
 from loopeng.domain.errors import ActionRequired, Invalid
 from loopeng.domain.run import Actor, Intervention, Level
@@ -10,7 +11,7 @@ from loopeng.domain.views import Evidence
 from loopeng.service import queries
 from loopeng.service.changes import transitions
 from loopeng.service.context import Service
-from loopeng.store import interventions, loops, scores
+from loopeng.store import audit, interventions, loops, scores
 
 
 class NotEarned(ActionRequired):
@@ -37,6 +38,8 @@ def promote(
                     raise NotEarned(f"{problem}; {remedy}", _evidence(db, loop.id))
                 interventions.record_for_loop(db, loop.id, Intervention.OVERRIDE, actor, why)
             scores.set_level(db, loop, level, actor, why or f"its score was {loop.score}")
+            step = f"{loop.earned} → {level}" + (", by force" if force else "")
+            audit.record_for_loop(db, actor, Action.PROMOTE, loop, why, step)
         return _evidence(db, loop.id)
 
 
@@ -49,6 +52,7 @@ def demote(service: Service, name: str, level: Level, actor: Actor, why: str) ->
                 f"{name} has earned only {loop.earned}, so {level} is no lower{by}"
             )
         scores.set_level(db, loop, level, actor, why)
+        audit.record_for_loop(db, actor, Action.DEMOTE, loop, why, f"{loop.earned} → {level}")
         return _evidence(db, loop.id)
 
 

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from loopeng.domain import views
+from loopeng.domain.audit import Action
 from loopeng.domain.errors import Invalid
 from loopeng.domain.memory import PLAN, STATE, Edit, Memory
+from loopeng.domain.run import Actor
 from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.store import memories
+from loopeng.store import audit, memories
 from loopeng.store.loops import LoopRecord
 
 
@@ -21,7 +23,7 @@ def read(service: Service, name: str, near: str | None = None) -> views.Memory:
 
 
 def edit(
-    service: Service, seen: views.Memory, files: Mapping[str, str], near: str | None
+    service: Service, seen: views.Memory, files: Mapping[str, str], near: str | None, actor: Actor
 ) -> views.Memory:
     """Saves an edit, merged with whatever runs have written since `seen` was read."""
     before = Memory.from_files(seen.state, seen.plan)
@@ -30,6 +32,8 @@ def edit(
         raise Invalid(f"{change.size_error}; make it shorter")
     with service.db.transaction() as db:
         loop = _loop(db, seen.name, near)
+        if change.before != change.after:
+            audit.record_for_loop(db, actor, Action.EDIT_MEMORY, loop)
         return _view(loop, memories.update(db, loop.id, lambda kept: kept.with_edit(change)))
 
 

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from loopeng.domain.approval import ApprovalState, Reviewed, parse_commit, why_outdated
+from loopeng.domain.audit import Action
 from loopeng.domain.change import Change, ChangeState
 from loopeng.domain.errors import ActionRequired, Invalid, LoopengError, Unavailable
 from loopeng.domain.run import Actor
@@ -14,7 +15,7 @@ from loopeng.service.context import Service
 from loopeng.service.operator import calls
 from loopeng.service.progress import ProgressListener
 from loopeng.service.source import mirror_of
-from loopeng.store import changes, loops
+from loopeng.store import audit, changes, loops
 from loopeng.workspace.deadline import Deadline
 
 # With any other state, whoever approves the run may mean its change, and not know that it is gone.
@@ -78,6 +79,7 @@ def reject(
         change = changes.get(db, change.id)
         if not is_closed:
             raise ActionRequired(f"{change.branch} was not closed: {merge.why_taken(change)}")
+        audit.record_for_run(db, actor, Action.REJECT, run_id, why, f"commit {change.tip}")
         forge_outbox.withdraw(service, db, change, text.closing(actor, why))
     forge_outbox.send_waiting(service, change.id)
     is_gone = False

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from loopeng.domain import budget
 from loopeng.domain.budget import Bill, CallEstimate, Grant, Period
 from loopeng.domain.faults import CallEnd, CallResult, Fault, Party, Trouble
-from loopeng.domain.fleet import FleetBudget
+from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Budget
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.units import show_dollars
@@ -35,10 +35,14 @@ class _Reservation:
 class BudgetGuard:
     """Reserves and settles a run's model calls. Only this object spends for the run."""
 
-    def __init__(self, lease: Lease, own: Budget, fleet: FleetBudget) -> None:
+    def __init__(self, lease: Lease, own: Budget, fleet: Fleet, team: str | None) -> None:
         self._lease = lease
+        self._team = team
         limits = {Period.RUN: own.run, Period.LOOP_DAY: own.day}
-        shared = {Period.FLEET_DAY: fleet.day, Period.FLEET_MONTH: fleet.month}
+        of_team = fleet.team(team).budget
+        shared = {Period.TEAM_DAY: of_team.day, Period.TEAM_MONTH: of_team.month}
+        shared |= {Period.FLEET_DAY: fleet.budget.day, Period.FLEET_MONTH: fleet.budget.month}
+        self._hides_fleets_total = fleet.has_teams  # which includes what other teams have spent
         self._limits = limits | {period: n for period, n in shared.items() if n is not None}
         self._open: dict[int, _Reservation] = {}
         self._lock = threading.Lock()  # an agent CLI's calls may overlap
@@ -88,7 +92,7 @@ class BudgetGuard:
         self, ask: CallEstimate, attempt: int, silence: Fault, db: sa.Connection
     ) -> _Reservation | None:
         claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
-        payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._lease.now)
+        payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._team, self._lease.now)
         # Charging the worst case locks the accounts, and usually that amount is granted.
         spent = {period: n - worst for period, n in ledger.charge(db, payer, worst).items()}
         spent[Period.RUN] = self.spent
@@ -106,8 +110,11 @@ class BudgetGuard:
 
     def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
         shared = Cause.SHARED_BUDGET if self.spent else Cause.NO_BUDGET
+        amount = f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent"
+        if self._hides_fleets_total and period in (Period.FLEET_DAY, Period.FLEET_MONTH):
+            amount = "the fleet has little left"
         return Halt(
             Cause.RUN_BUDGET if period is Period.RUN else shared,
-            f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent, and the next "
-            f"call to {ask.model} could cost more than the rest; raise {period} to go further",
+            f"{amount}, and the next call to {ask.model} could cost more than the rest; "
+            f"raise {period} to go further",
         )

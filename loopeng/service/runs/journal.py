@@ -37,7 +37,8 @@ class RunJournal:
         self._loop = loop
         self._fleet = fleet
         self._listener = listener
-        self._budget = BudgetGuard(lease, loop.budget, fleet.budget)
+        repo = fleet.repo_at(lease.claim.loop.repo, lease.claim.loop.url)
+        self._budget = BudgetGuard(lease, loop.budget, fleet, repo.owner if repo else None)
         self._run, self._loop_id = lease.claim.run_id, lease.claim.loop_id
         self._attempt, self._stage = 0, Stage.PLAN
         self._summary = ""

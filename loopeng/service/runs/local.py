@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from loopeng.domain import autonomy
+from loopeng.domain.audit import Action
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_password
 from loopeng.domain.item import Item
@@ -30,7 +31,17 @@ from loopeng.service.runs.spec import RunSpec
 from loopeng.service.slots import Slot
 from loopeng.service.source import Source, mirror_of
 from loopeng.service.triggers.schedule import skip_reason
-from loopeng.store import changes, claims, finish_run, interventions, kv, loops, run_views, runs
+from loopeng.store import (
+    audit,
+    changes,
+    claims,
+    finish_run,
+    interventions,
+    kv,
+    loops,
+    run_views,
+    runs,
+)
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.loops import LoopRecord
 from loopeng.workspace import checkout
@@ -47,6 +58,7 @@ class Request:
     fleet: Path | None = None
     level: Level | None = None
     dry_run: bool = False
+    command: str = "run"  # for the audit log
 
 
 def run_now(
@@ -96,12 +108,17 @@ def spec_for(
     if is_path(repo.url) and checkout.has_uncommitted_files(Path(repo.url)):
         listener.warn(f"{repo_name} has uncommitted files; the run sees only what is committed")
     file = file or source.loop_file(name)
-    loop = file.parse()
+    loop = source.parse(file)
     if request.level and (fault := loop.error_at(request.level)):
         raise Invalid(f"--level {request.level} with {file.path}: {fault}")
     service.sandboxes.for_image(repo.image)
     level = autonomy.ceiling(loop, repo, request.level)
-    return RunSpec(source, file, loop, level, is_override=request.level is not None)
+    spec = RunSpec(source, file, loop, level, is_override=request.level is not None)
+    how = "as a dry run" if request.dry_run or request.command != "run" else f"at {level}"
+    with service.db.transaction() as db:
+        details = [f"`loopeng {request.command}` of {file.path}, {how}"]
+        audit.record(db, current_user(), Action.RUN, str(spec.key), "", details, repo.owner)
+    return spec
 
 
 def repository(given: str, fleet: Fleet) -> tuple[str, Repo]:

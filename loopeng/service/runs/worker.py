@@ -239,7 +239,7 @@ class Worker:
         if key.name not in source.loop_names():
             raise Halt(Cause.LOOP_REMOVED, "the loop's file has been removed")
         file = source.loop_file(key.name)
-        loop = file.parse()
+        loop = source.parse(file)
         if loop.pool != self.pool:  # its file has changed since `sync_loops` last read it
             lease.defer(partial(_move_to_pool, lease.claim.loop_id, loop.pool))
             raise HandBack

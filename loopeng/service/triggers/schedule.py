@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from loopeng.domain.audit import Action
 from loopeng.domain.errors import Invalid
-from loopeng.domain.run import Cause, Ending, Trigger
+from loopeng.domain.run import Actor, Cause, Ending, Trigger
 from loopeng.domain.schedule import Schedule
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.triggers import clock
-from loopeng.store import finish_run, kv, loops, runs
+from loopeng.store import audit, finish_run, kv, loops, runs
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
 from loopeng.store.runs import RunRecord
@@ -42,7 +43,7 @@ def fire_due(service: Service) -> Tick:
     return tick
 
 
-def trigger(service: Service, names: Sequence[str]) -> tuple[list[str], Counter[str]]:
+def trigger(service: Service, names: Sequence[str], actor: Actor) -> tuple[list[str], Counter[str]]:
     """Queues a run of every named loop, or of none. Returns the runs, and their number by pool.
 
     If the loop is busy, a triggered run waits. A scheduled run would be skipped.
@@ -55,6 +56,7 @@ def trigger(service: Service, names: Sequence[str]) -> tuple[list[str], Counter[
             if loop.problem:
                 raise Invalid(f"{name} does not load: {loop.problem}")
             queued.append(runs.queue(db, loop.id, Trigger.MANUAL))
+            audit.record_for_loop(db, actor, Action.TRIGGER, loop, "", f"run {queued[-1]}")
             if ending := skip_reason(loop, fleet_paused_by):
                 finish_run.finish(db, queued[-1], ending)
             else:

@@ -26,6 +26,8 @@ from loopeng.store.tables.of_loops import (
     promotions,
     provider_faults,
     signals,
+    team_accounts,
+    team_limits,
     totals,
 )
 from loopeng.store.tables.of_runs import (
@@ -39,6 +41,7 @@ from loopeng.store.tables.of_runs import (
     transcripts,
 )
 from loopeng.store.tables.of_service import (
+    audit,
     background_jobs,
     events,
     incidents,
@@ -57,6 +60,7 @@ __all__ = [
     "accounts",
     "approvals",
     "attempts",
+    "audit",
     "background_jobs",
     "baselines",
     "changes",
@@ -86,6 +90,8 @@ __all__ = [
     "sessions",
     "signals",
     "steps",
+    "team_accounts",
+    "team_limits",
     "totals",
     "transcripts",
     "workers",

@@ -26,6 +26,7 @@ loops = table(
     required("repo", Text),
     required("name", Text),
     required("url", Text),
+    sa.Column("owner", Text),
     required("in_fleet", sa.Boolean, default=False),
     required("retired", sa.Boolean, default=False),
     sa.Column("problem", Text),
@@ -126,6 +127,20 @@ accounts = table(
     "accounts",
     sa.Column("period", Text, primary_key=True),  # a day or a month, in UTC
     sa.Column("loop_id", Serial, primary_key=True, autoincrement=False),  # 0 is the whole fleet
+    required("spent", Exact),
+)
+
+# The teams that have a `max_running`. A claim locks its team's row.
+team_limits = table(
+    "team_limits",
+    sa.Column("team", Text, primary_key=True),
+    required("max_running", sa.Integer),
+)
+
+team_accounts = table(
+    "team_accounts",
+    sa.Column("period", Text, primary_key=True),
+    sa.Column("team", Text, primary_key=True),
     required("spent", Exact),
 )
 

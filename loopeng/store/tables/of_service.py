@@ -74,6 +74,7 @@ incidents = table(
     sa.Column("repo", Text),
     sa.Column("loop_id", Serial),
     required("recovery", Text),
+    sa.Column("team", Text),
 )
 
 background_jobs = table(
@@ -88,6 +89,22 @@ sessions = table(
     "sessions",
     sa.Column("key", Text, primary_key=True),
     required("ends_at", Instant),
+    sa.Column("who", Text),  # this and the next are null unless it is from single sign-on
+    sa.Column("groups", sa.JSON),
+)
+
+# `Entry` in domain/audit.py explains the columns.
+audit = table(
+    "audit",
+    serial_id(),
+    required("at", Instant, index=True),
+    required("who", Text),
+    required("via", Text),
+    required("action", Text),
+    required("target", Text),
+    sa.Column("why", Text),
+    sa.Column("team", Text),
+    required("details", sa.JSON),
 )
 
 marks = table(

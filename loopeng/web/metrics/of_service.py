@@ -22,6 +22,7 @@ _CALL_ERRORS = (
 
 def collect(status: FleetStatus) -> Iterator[Metric]:
     yield from _fleet_gauges(status)
+    yield from _teams(status)
     yield from _workers(status)
     yield from _model_calls(status)
     yield from _incidents(status)
@@ -52,6 +53,22 @@ def _fleet_gauges(status: FleetStatus) -> Iterator[Metric]:
             left.append(([name], max(Decimal(0), limit - status.spent.get(period, 0))))
     yield gauge("fleet_budget_usd", "The fleet's budget.", ["period"], limits)
     yield gauge("fleet_budget_left_usd", "What is left of the fleet's budget.", ["period"], left)
+
+
+def _teams(status: FleetStatus) -> Iterator[Metric]:
+    teams, periods = status.teams, ("day", "month")
+    accounts = [((one.name, period), getattr(one, period)) for one in teams for period in periods]
+    for field, name, meaning in (
+        ("budget", "team_budget_usd", "The team's budget."),
+        ("left", "team_budget_left_usd", "What is left of the team's budget."),
+        ("spent", "team_spent_usd", "What the team has spent or reserved in the period."),
+    ):
+        amounts = ((labels, getattr(account, field)) for labels, account in accounts)
+        yield gauge(name, meaning, ("owner", "period"), amounts)
+    held = (([one.name], one.running) for one in teams)
+    yield gauge("team_running", "The slots that the team's runs hold.", ["owner"], held)
+    most = (([one.name], one.max_running) for one in teams)
+    yield gauge("team_max_running", "The most slots that they may hold.", ["owner"], most)
 
 
 def _workers(status: FleetStatus) -> Iterator[Metric]:
