@@ -108,6 +108,7 @@ services:
     environment:
       <<: *variables
       LOOPENG_TOKEN: ${LOOPENG_TOKEN:?see .env.example}
+      LOOPENG_METRICS_TOKEN: ${LOOPENG_METRICS_TOKEN:-}
     ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${WEB_PORT:-8787}:8787"]
     networks: [default, monitoring]
     healthcheck:
@@ -120,6 +121,14 @@ services:
   prometheus:
     <<: *service
     image: prom/prometheus:v3.5.0
+    environment:
+      LOOPENG_METRICS_TOKEN: ${LOOPENG_METRICS_TOKEN:-}
+    # Prometheus reads a token from a file, and not from a variable.
+    entrypoint:
+      - sh
+      - -c
+      - echo "$$LOOPENG_METRICS_TOKEN" > /prometheus/metrics-token && exec prometheus "$$@"
+      - prometheus
     command:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus

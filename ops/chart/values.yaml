@@ -7,6 +7,8 @@ secrets:
   # Keys: LOOPENG_DATABASE_URL, LOOPENG_BROKER_URL, LOOPENG_TOKEN.
   # With Grafana also: GRAFANA_PASSWORD, LOOPENG_ALERT_WEBHOOK.
   service: loopeng
+  # Whether that Secret also has LOOPENG_METRICS_TOKEN, which /metrics then needs.
+  metricsToken: false
   # Every key of these becomes a variable: provider keys, and what the fleet file names.
   env: []
   # Keys: credentials for HTTPS; ssh_key and known_hosts for SSH.

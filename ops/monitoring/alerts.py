@@ -323,6 +323,14 @@ _OF_OWNERS = (
         Signal.FLAKY,
         "has flaky tests" + w.if_figure(f": {w.NUMBER} in the loop {w.label('loop')}") + w.CHECK,
     ),
+    _ticket(
+        "LoopengTeamBudgetSpent",
+        Subject.FLEET,
+        f"The team {w.label('owner')} has spent all or nearly all of its budget"
+        f" for the {w.label('period')}" + w.if_figure(f": {w.SHARE} is left") + ".",
+        f"{m.TEAM_BUDGET_LEFT.now()} / {m.TEAM_BUDGET.now()} <= 0.1",
+        labels="owner, period",
+    ),
     _per_loop(
         "LoopengLoopBudgetSpent",
         "has spent all or nearly all of today's budget" + w.if_figure(f": {w.SHARE} is left"),

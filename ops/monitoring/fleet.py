@@ -32,6 +32,7 @@ def dashboard() -> Dashboard:
             ),
             _health(),
             *_totals(),
+            _teams(),
             *_autonomy(),
             _changes(),
             *_history(),
@@ -57,6 +58,26 @@ def _totals() -> list[Panel]:
             "the first recording",
         ).span(4),
     ]
+
+
+def _teams() -> Panel:
+    def of(metric: Metric, period: str) -> str:
+        return metric.where(f'period="{period}"').now()
+
+    return panels.series_table(
+        "Team budgets",
+        "What each team has spent and has left, this day and this month in UTC, and its slots.",
+        f"max by (owner) ({m.TEAM_RUNNING.where(_OWNER)})",
+        {"owner": "Team"},
+        [
+            Column("Spent this month", of(m.TEAM_SPENT, "month"), DOLLARS),
+            Column("Left this month", of(m.TEAM_BUDGET_LEFT, "month"), DOLLARS),
+            Column("Spent today", of(m.TEAM_SPENT, "day"), DOLLARS),
+            Column("Left today", of(m.TEAM_BUDGET_LEFT, "day"), DOLLARS),
+            Column("Running", m.TEAM_RUNNING.now()),
+            Column("Max running", m.TEAM_MAX_RUNNING.now()),
+        ],
+    ).height(8)
 
 
 def _history() -> list[Panel]:

@@ -21,7 +21,7 @@ COUNT, DOLLARS, SECONDS, PERCENT = "locale", "currencyUSD", "s", "percentunit"
 TIME_AGO = "dateTimeFromNow"  # takes a time in milliseconds
 _SCHEMA_VERSION = 41  # Grafana 12.1's; the SDK writes a later one
 _SHORT_NAMES = ("pool", "version")
-_DETAILS = ("owner", "version")  # labels that a table shows, and that do not identify a row
+_DETAILS = ("owner", "version")  # these identify no row, except in the first column
 
 Panel = Builder[model.Panel]
 Queries = Mapping[str, str]  # by legend
@@ -225,16 +225,16 @@ def series_table(
 ) -> table.Panel:
     """A table with a row for each series of `rows`, sorted by the first column, descending."""
     targets: list[prometheus.Dataquery] = []
-    names = dict(labels)
+    names, (first, *others) = dict(labels), labels
+    same = f"on ({', '.join([first, *(label for label in others if label not in _DETAILS)])})"
     for column in columns:
         # Every column returns a value for every row, so that Grafana can merge them by labels.
-        same = f"on ({', '.join(label for label in labels if label not in _DETAILS)})"
         query = f"({column.query}) + {same} group_right 0 * {rows} or NaN * {rows}"
         ref = chr(ord("A") + len(targets))
         targets.append(_target(ref, query).instant().format(PromQueryFormat.TABLE))
         names[f"Value #{ref}"] = column.title
     panel = _table(title, description, targets, names, columns[0].title)
-    for label in list(labels)[1:]:
+    for label in others:
         if label in _SHORT_NAMES:
             panel.override_by_name(labels[label], _properties({"custom.width": 110}))
     for column in columns:

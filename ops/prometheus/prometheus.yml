@@ -8,6 +8,8 @@ rule_files:
 
 scrape_configs:
   - job_name: loopeng
+    # With LOOPENG_METRICS_TOKEN, use the next line. Compose writes that file.
+    # authorization: {credentials_file: /prometheus/metrics-token}
     dns_sd_configs: # one target for each replica
       - names: [web]
         type: A

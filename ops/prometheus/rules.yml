@@ -397,6 +397,18 @@ groups:
           runbook: ops/runbooks/LoopengRepoFlaky.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRepoFlaky'
+      - alert: LoopengTeamBudgetSpent
+        expr: |-
+          max by (owner, period) (loopeng_team_budget_left_usd) / max by (owner, period) (loopeng_team_budget_usd) <= 0.1
+          or on (owner, period) 0 * max by (owner, period) (ALERTS{alertname="LoopengTeamBudgetSpent"}) and on () last_over_time(loopeng_beat_last_tick_timestamp_seconds[10m]) unless on () loopeng_beat_last_tick_timestamp_seconds
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: 'The team {{ .Labels.owner }} has spent all or nearly all of its budget for the {{ .Labels.period }}{{ if .Value }}: {{ humanizePercentage .Value }} is left{{ end }}.'
+          runbook: ops/runbooks/LoopengTeamBudgetSpent.md
+          url: '{{ .ExternalLabels.loopeng_url }}/'
+          runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengTeamBudgetSpent'
       - alert: LoopengLoopBudgetSpent
         expr: |-
           max by (repo, loop, owner) (loopeng_loop_info) * on (repo, loop) group_left () (max by (repo, loop) (loopeng_loop_budget_left_usd) / max by (repo, loop) (loopeng_loop_budget_usd) <= 0.1)

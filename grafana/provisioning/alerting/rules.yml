@@ -903,6 +903,39 @@ groups:
           summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if .Values.A.Value }}: {{ printf "%.0f" .Values.A.Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengRepoFlaky.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
+      - uid: loopeng-team-budget-spent
+        title: LoopengTeamBudgetSpent
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: loopeng
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                max by (owner, period) (loopeng_team_budget_left_usd) / max by (owner, period) (loopeng_team_budget_usd) <= 0.1
+                or on (owner, period) 0 * max by (owner, period) (ALERTS{alertname="LoopengTeamBudgetSpent"}) and on () last_over_time(loopeng_beat_last_tick_timestamp_seconds[10m]) unless on () loopeng_beat_last_tick_timestamp_seconds
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            model:
+              refId: B
+              type: math
+              expression: is_number($A)
+        for: 15m
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: ticket
+          url: $LOOPENG_URL/
+          runbook_url: $LOOPENG_URL/runbooks/LoopengTeamBudgetSpent
+        annotations:
+          summary: 'The team {{ .Labels.owner }} has spent all or nearly all of its budget for the {{ .Labels.period }}{{ if .Values.A.Value }}: {{ humanizePercentage .Values.A.Value }} is left{{ end }}.'
+          runbook: ops/runbooks/LoopengTeamBudgetSpent.md
+          dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-loop-budget-spent
         title: LoopengLoopBudgetSpent
         condition: B

@@ -155,6 +155,10 @@ env:
   {{- if .token }}
   - name: LOOPENG_TOKEN
     {{ include "loopeng.secret" (list .root "LOOPENG_TOKEN") }}
+  {{- if $values.secrets.metricsToken }}
+  - name: LOOPENG_METRICS_TOKEN
+    {{ include "loopeng.secret" (list .root "LOOPENG_METRICS_TOKEN") }}
+  {{- end }}
   {{- end }}
   - {name: LOOPENG_HOME, value: /var/lib/loopeng}
   - {name: LOOPENG_URL, value: {{ quote $values.url }}}

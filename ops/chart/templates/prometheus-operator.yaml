@@ -18,6 +18,10 @@ spec:
     # Only the headless Service has a port of this name, so each replica is scraped once.
     - port: metrics
       interval: {{ $shipped.global.scrape_interval }}
+      {{- if .Values.secrets.metricsToken }}
+      authorization:
+        credentials: {name: {{ quote .Values.secrets.service }}, key: LOOPENG_METRICS_TOKEN}
+      {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ (first $shipped.scrape_configs).job_name }}}
 {{- end }}

@@ -8,6 +8,9 @@
 {{- $replicas := printf "%s-metrics.%s.svc" (include "loopeng.name" .) .Release.Namespace }}
 {{- $_ := set (first (first $config.scrape_configs).dns_sd_configs) "names" (list $replicas) }}
 {{- $_ := set $config.global.external_labels "loopeng_url" (trimSuffix "/" .Values.url) }}
+{{- if .Values.secrets.metricsToken }}
+{{- $_ := set (first $config.scrape_configs) "authorization" (dict "credentials_file" "/run/secrets/metrics/token") }}
+{{- end }}
 {{- $files := dict "prometheus.yml" (toYaml $config) "rules.yml" (.Files.Get "files/rules.yml") -}}
 apiVersion: v1
 kind: ConfigMap
@@ -59,10 +62,19 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/prometheus, readOnly: true}
             - {name: data, mountPath: /prometheus}
+            {{- if .Values.secrets.metricsToken }}
+            - {name: metrics-token, mountPath: /run/secrets/metrics, readOnly: true}
+            {{- end }}
             {{- include "loopeng.items" .Values.prometheus.extraVolumeMounts | nindent 12 }}
       volumes:
         - name: config
           configMap: {name: {{ $name }}}
+        {{- if .Values.secrets.metricsToken }}
+        - name: metrics-token
+          secret:
+            secretName: {{ quote .Values.secrets.service }}
+            items: [{key: LOOPENG_METRICS_TOKEN, path: token}]
+        {{- end }}
         {{- include "loopeng.items" .Values.prometheus.extraVolumes | nindent 8 }}
   {{- include "loopeng.claim" .Values.prometheus.storage | nindent 2 }}
 ---
