@@ -28,6 +28,7 @@ from tests.support.github import GitHub
 from tests.support.metrics import Scrape
 from tests.support.models import PRICE, Model
 from tests.support.repos import Repository
+from tests.support.rollouts import Services
 from tests.support.servers import Postgres, Redis
 from tests.support.teams import TwoTeams
 from tests.support.waiting import eventually
@@ -249,6 +250,11 @@ def fleet(tmp_path):
 @pytest.fixture
 def teams(tmp_path, loopeng, fleet, monkeypatch):
     return TwoTeams(tmp_path, loopeng, fleet, monkeypatch)
+
+
+@pytest.fixture
+def services(tmp_path, loopeng, fleet):
+    return Services(tmp_path, loopeng, fleet)
 
 
 @pytest.fixture

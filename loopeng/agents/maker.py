@@ -14,6 +14,7 @@ from loopeng.agents.toolbox import Toolbox
 from loopeng.domain.change import Closed
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
+from loopeng.domain.rollout import Correction
 from loopeng.domain.run import GaveUp, Level, Rejection
 from loopeng.domain.text import count
 from loopeng.domain.units import show_dollars, show_span
@@ -39,6 +40,7 @@ class PromptContext:
     not_comparable: Sequence[str] = ()  # failures at the base that `no_worse` cannot tolerate
     work_found: str = ""  # the output of `only_if`
     to_beat: Mapping[str, Decimal | None] = field(default_factory=dict)  # by check
+    corrections: Sequence[Correction] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What a person does: `approve`, `reject`, `cancel`, `pause`, `resume`, `promote` and `demote`."""
 
+from collections.abc import Sequence
+
 import typer
 
 from loopeng.cli import describe, process, terminal
@@ -60,34 +62,46 @@ def pause(name: str | None, everything: bool, as_json: bool) -> None:
     if bool(name) == everything:
         raise Invalid("say what to pause: give either REPO/NAME or --all")
     service = Service.open()
-    earlier = control.pause(service, name, current_user())
+    names = _expanded(service, name)
+    earlier = {one: control.pause(service, one, current_user()) for one in names}
     if as_json:
-        terminal.emit(*_loops(service, name))
-    else:
-        by = f", as {earlier} had already" if earlier else ""
-        say(("paused ", "yellow"), name or "the whole fleet", by)
-        say("A run that has started goes on; `loopeng cancel RUN` stops one.")
+        terminal.emit(*_loops(service, names))
+        return
+    for one, who in earlier.items():
+        say(
+            ("paused ", "yellow"),
+            one or "the whole fleet",
+            f", as {who} had already" if who else "",
+        )
+    say("A run that has started goes on; `loopeng cancel RUN` stops one.")
 
 
 def resume(name: str | None, everything: bool, as_json: bool) -> None:
     if name and everything:
         raise Invalid("say what to resume: give either REPO/NAME or --all")
     service = Service.open()
-    control.resume(service, name, current_user())
-    loops = _loops(service, name)
+    for one in (names := _expanded(service, name)):
+        control.resume(service, one, current_user())
+        if not as_json:
+            say(("resumed ", "green"), one or "the fleet")
+    loops = _loops(service, names)
     still = [loop.name for loop in loops if loop.paused]
     if as_json:
         terminal.emit(*loops)
-    else:
-        say(("resumed ", "green"), name or "the fleet")
     if still and name:
         terminal.warn("the whole fleet is still paused; `loopeng resume --all` ends that")
     elif still:
         terminal.warn(f"still paused by name: {', '.join(still)}")
 
 
-def _loops(service: Service, name: str | None) -> list[Loop]:
-    return [loop for loop in queries.all_loops(service) if name in (None, loop.name, loop.loop)]
+def _expanded(service: Service, name: str | None) -> Sequence[str | None]:
+    """None is the whole fleet."""
+    return queries.expand(service, name) if name else [None]
+
+
+def _loops(service: Service, names: Sequence[str | None]) -> list[Loop]:
+    wanted = set(names)
+    return [one for one in queries.all_loops(service) if wanted & {None, one.name, one.loop}]
 
 
 def promote(name: str, level: str, force: bool, why: str, as_json: bool) -> None:

@@ -66,7 +66,8 @@ def _print_applied(file: Path, service: Service, as_json: bool) -> None:
 
 def trigger(names: list[str], as_json: bool) -> None:
     service = Service.open()
-    queued, waiting = schedule.trigger(service, names, current_user())
+    every = [one for name in names for one in queries.expand(service, name)]
+    queued, waiting = schedule.trigger(service, every, current_user())
     for run_id in queued:
         run = queries.whole_run(service, run_id)
         if as_json:

@@ -19,6 +19,7 @@ from loopeng.service.operator import inbox, reading
 
 _MAX_LINES = 20
 _WAITING = {kind: f"{kind} loop" for kind in ("blocked", "invalid", "promotable")}
+_WAITING["rollout"] = "halted rollout"
 
 
 def loops(as_json: bool) -> None:
@@ -63,6 +64,8 @@ def _waiting(item: views.Waiting) -> list[Span]:
     if isinstance(item, views.WaitingCall):
         key, about = item.id, f"{item.tool} {json.dumps(item.arguments, ensure_ascii=False)}"
         about = f"({item.warning}) {about}" if item.warning else about
+    elif isinstance(item, views.WaitingRollout):
+        key, about = "-", f"halted, because {item.reason}: `loopeng rollout {item.loop}`"
     elif isinstance(item, views.WaitingLoop):
         promote = f"its score is {item.score}: `loopeng promote {item.name} L3`"
         key, about = "-", promote if item.kind == "promotable" else item.error or ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import typer
 from loopeng.cli import terminal
 from loopeng.domain.document import InvalidFile
 from loopeng.domain.errors import Invalid
-from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, LoopFile
+from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, Loop, LoopFile, warnings_of_after
+from loopeng.domain.run import Level
 from loopeng.domain.units import show_instant
 from loopeng.service import definitions
 from loopeng.workspace.checkout import repository_around
@@ -29,6 +31,8 @@ def validate(paths: list[Path], at: str | None, as_json: bool) -> None:
         elif found["valid"]:
             times = f"; next at {', '.join(found['next'][:3])}" if found["next"] else ""
             terminal.say(("✓ ", "green"), found["file"], " is valid", (times, "dim"))
+        for warning in found["warnings"]:
+            terminal.warn(f"{found['file']}: {warning}")
         for error in found["errors"]:
             terminal.complain(error)
     if not all(found["valid"] for found in findings):
@@ -69,18 +73,27 @@ def _examine(path: Path, start: datetime) -> Iterator[Finding]:
         yield _finding(str(path), None if is_fleet else path.stem, error)
     for file in dict.fromkeys(files):
         try:
-            schedule = file.parse().parsed_schedule
+            schedule = (loop := file.parse()).parsed_schedule
         except Invalid as error:
             yield _finding(file.path, file.name, error)
         else:
             times = schedule.upcoming(start, _TIMES_LISTED) if schedule else []
-            yield _finding(file.path, file.name) | {"next": [show_instant(at) for at in times]}
+            warnings = list(warnings_of_after(loop, partial(_beside, file), Level.L3))
+            upcoming = [show_instant(at) for at in times]
+            yield _finding(file.path, file.name) | {"next": upcoming, "warnings": warnings}
+
+
+def _beside(file: LoopFile, name: str) -> Loop | None:
+    try:
+        return definitions.read_loop_file(Path(file.path).parent / f"{name}.md").parse()
+    except Invalid:
+        return None
 
 
 def _finding(path: str, loop: str | None, error: Invalid | None = None) -> Finding:
     errors = error.errors if isinstance(error, InvalidFile) else [str(error)] if error else []
     found = {"file": path, "loop": loop, "valid": not error}
-    return found | {"error": next(iter(errors), None), "errors": errors, "next": []}
+    return found | {"error": next(iter(errors), None), "errors": errors, "warnings": [], "next": []}
 
 
 def _instant(text: str) -> datetime:

@@ -19,6 +19,8 @@ class Action(StrEnum):
     RESUME = "resume"
     PROMOTE = "promote"
     DEMOTE = "demote"
+    RETRY = "retry"
+    RESUME_ROLLOUT = "resume_rollout"
     CORDON = "cordon"
     UNCORDON = "uncordon"
     APPLY = "apply"
@@ -34,7 +36,9 @@ class Entry(View):
     who: str
     via: Via
     action: Action
-    target: str = Field(description="A run's id, REPO/NAME, a worker's name, or `fleet`.")
+    target: str = Field(
+        description="A run's id, REPO/NAME, the name of a worker or a rollout, or `fleet`."
+    )
     why: str | None
     team: str | None = Field(description="The owner of the target, at that time.")
     details: list[str] = Field(description="For `apply`, a line for each difference.")

@@ -6,8 +6,8 @@
 
 merged      a person runs `approve`, or merges on the forge or with git; or loopeng merges at L3
 closed      a person runs `reject`, closes the pull request, or deletes the branch
-superseded  the work is no longer needed: the target branch has it already or was rewritten, its
-            issue was closed, `items` no longer lists its item, or a run finds nothing to do
+superseded  the work is no longer needed: the target branch has it already, was rewritten or is
+            gone, its issue was closed, `items` no longer lists its item, or a run finds no work
 reverted    within 30 days, a commit on the target branch undoes it
 
 `service/changes/transitions.py` makes every one of these transitions. It makes one more: if
@@ -67,6 +67,14 @@ class Closed:
     who: str
     why: str
     summary: str
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """What people changed in a change before it was merged."""
+
+    by: Actor
+    diff: str
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
@@ -15,10 +15,12 @@ from loopeng.domain.forge import ForgeEntry
 from loopeng.domain.hosts import ExactHost, Host, covers
 from loopeng.domain.loop import LoopFile
 from loopeng.domain.model_entry import ModelEntry
+from loopeng.domain.rollout import Plan
 from loopeng.domain.run import Level
 from loopeng.domain.schema import Error, Section, Stored, UnknownValue, validate
+from loopeng.domain.shared_loop import SharedLoop, Tags
 from loopeng.domain.teams import Grant, Operator, SharedBudget, SignOn, Team, TeamName
-from loopeng.domain.text import nearest
+from loopeng.domain.text import nearest, some
 from loopeng.domain.units import parse_duration
 from loopeng.domain.values import (
     AnyLevel,
@@ -32,6 +34,8 @@ from loopeng.domain.values import (
     Variable,
     matching,
 )
+
+_AUTHOR = r"[^<>\n]*\w[^<>\n]*<[^<>@\s]+@[^<>@\s]+>"
 
 
 def is_path(url: str) -> bool:
@@ -77,12 +81,17 @@ class RepoSettings(Section):
     branch: Annotated[Text, matching(r"[^\s~^:?*\[\\]+", "name one branch")] | None = None
     max_level: AnyLevel = Level.L2
     owner: TeamName | None = None
+    tags: OneOrMany[Text] = ()
     secrets: OneOrMany[Variable] = ()
     vars: dict[Variable, Value] = Field(default_factory=dict)
     image: Annotated[Text, matching(r"\w[\w./:@-]*", "name it as in python:3.13")] | None = None
     readable: OneOrMany[Annotated[Text, matching(r"/[^:]+", "give an absolute path")]] = ()
     limits: Limits = Limits()
     forge: ForgeEntry | None = None
+    author: (
+        Annotated[Text, matching(_AUTHOR, "write it as in Shop Bot <bot@acme.example>")] | None
+    ) = None
+    signing_key: Variable | None = None
     # None is not stored, because the first release refuses stored keys that it does not know.
     hosts: OneOrMany[Host] | None = None
     credentials: dict[ExactHost, Variable] | None = None
@@ -92,6 +101,8 @@ class RepoSettings(Section):
         for host in self.credentials or ():
             if self.hosts is not None and not covers(self.hosts, host):
                 yield ("credentials", host), f"{host} is not under `hosts`; add it there"
+        if self.signing_key and self.signing_key in self.secrets:
+            yield ("secrets",), "`setup` would see the `signing_key`; remove it here"
 
 
 class _Address(Section):
@@ -113,7 +124,8 @@ class Repo(RepoSettings, _Address):  # in this order `url` is the first key
     @property
     def all_secrets(self) -> tuple[str, ...]:
         of_forge = self.forge.variables if self.forge else ()
-        return (*self.secrets, *of_forge, *(self.credentials or {}).values())
+        others = *(self.credentials or {}).values(), *filter(None, [self.signing_key])
+        return (*self.secrets, *of_forge, *others)
 
 
 class UnlistedRepo(Repo):
@@ -123,13 +135,6 @@ class UnlistedRepo(Repo):
     """
 
     unlisted: Literal[True]
-
-
-class SharedLoop(Section):
-    EXAMPLE = "{file: loops/dependency-bump.md, repos: [shop]}"
-
-    file: Text
-    repos: Annotated[OneOrMany[Text], Field(min_length=1)]
 
 
 class AgentCli(Section):
@@ -200,6 +205,10 @@ class FleetFile(Section):
     def whole_repos(self) -> dict[str, Repo]:
         return {name: repo.with_defaults(self.defaults) for name, repo in self.repos.items()}
 
+    @property
+    def tags(self) -> Tags:
+        return {name: repo.tags for name, repo in self.whole_repos.items()}
+
     def conflicts(self) -> Iterator[Error]:
         for rule in (self._of_models, self._of_defaults, self._of_teams, self._of_loops):
             with suppress(UnknownValue):
@@ -212,8 +221,7 @@ class FleetFile(Section):
 
     def _of_defaults(self) -> Iterator[Error]:
         for name, repo in self.whole_repos.items():
-            if len(self.repos[name].model_fields_set & {"hosts", "credentials"}) == 1:
-                yield from ((("repos", name, *place), why) for place, why in repo.conflicts())
+            yield from ((("repos", name, *place), why) for place, why in repo.conflicts())
 
     def _of_teams(self) -> Iterator[Error]:
         known = {*self.teams, *(repo.owner for repo in self.whole_repos.values() if repo.owner)}
@@ -226,16 +234,18 @@ class FleetFile(Section):
                 yield ("teams", name, "mcp"), f"{server!r} is not under `mcp`; add it there"
 
     def _of_loops(self) -> Iterator[Error]:
-        taken = set()
+        taken, rolled_out, tags = set[str](), set[str](), self.tags
         for index, shared in enumerate(self.loops):
             with suppress(UnknownValue):
-                for repo in shared.repos:
-                    if repo not in self.repos:
-                        remedy = "add it there, or fix the name"
-                        yield ("loops", index, "repos"), f"{repo!r} is not under `repos`; {remedy}"
-                    if (name := f"{repo}/{PurePosixPath(shared.file).stem}") in taken:
-                        yield ("loops", index), f"{name} is listed twice; keep only one"
-                    taken.add(name)
+                errors = shared.errors_among(tags)
+                yield from ((("loops", index, *place), why) for place, why in errors)
+                names = {f"{repo}/{shared.name}" for repo in shared.selected(tags)}
+                if twice := sorted(names & taken):
+                    yield ("loops", index), f"{some(twice)} is listed twice; keep only one"
+                elif shared.rollout and shared.name in rolled_out:
+                    yield ("loops", index), "two rollouts have this name; rename one file"
+                taken |= names
+                rolled_out |= {shared.name} if shared.rollout else set()
 
 
 class Fleet(Stored):
@@ -252,6 +262,7 @@ class Fleet(Stored):
     sso: SignOn | None = None
     notify: tuple[str, ...] = ()
     loops: list[tuple[LoopFile, tuple[str, ...]]] = Field(default_factory=list)
+    rollouts: dict[str, Plan] = Field(default_factory=dict)
 
     def repo_at(self, name: str, url: str) -> Repo | None:
         repo = self.repos.get(name)
@@ -267,10 +278,20 @@ class Fleet(Stored):
         return bool(self.teams) or any(grant.teams for _, grant in grants)
 
     @property
-    def owners_without_entry(self) -> list[str]:
-        """If there are `teams`, such an owner may be a spelling mistake."""
+    def warnings(self) -> Iterator[str]:
         owners = {repo.owner for repo in self.repos.values() if repo.owner}
-        return sorted(owners - self.teams.keys()) if self.teams else []
+        if self.teams and (others := sorted(owners - self.teams.keys())):  # perhaps misspelt
+            yield f"`teams` has no entry for the owner {some(others)}, so no limit applies"
+        for file in (file for file, _ in self.loops if file.is_rolled_out and not file.overrides):
+            with suppress(Invalid):
+                loop = replace(file, is_rolled_out=False).parse()
+                if loop.schedule or loop.events or loop.after:
+                    yield f"the rollout {file.name} ignores its `schedule`, `events` and `after`"
+
+    def owner_of(self, plan: Plan) -> str | None:
+        """Returns the team that owns all of a rollout's repositories, if one does."""
+        owners = {self.repos[repo].owner for repo in plan.repos}
+        return owners.pop() if len(owners) == 1 else None
 
     def loops_over(self, repo: str) -> dict[str, LoopFile]:
         return self._loops_by_repo.get(repo, {})
@@ -295,13 +316,22 @@ def parse_fleet(text: str, path: str, read_loop: Callable[[str], LoopFile]) -> F
     (document := Document(path)).read(text)
     if document.data is None:  # applying a truncated file would retire every loop
         document.fail(1, "the file is empty; list `repos`, or write `repos: {}` for none")
-    loops = []
+    files = []
     with suppress(UnknownValue):
         for index, shared in enumerate(FleetFile.partial(document.data).loops):
             try:
                 with suppress(UnknownValue):
-                    loops.append((read_loop(shared.file), shared.repos))
+                    files.append(read_loop(shared.file))
+                    for place, message in shared.errors_with(files[-1]):
+                        document.add_error(("loops", index, *place), message)
             except Invalid as error:
                 document.add_error(("loops", index, "file"), str(error))
-    file = validate(FleetFile, document)
-    return Fleet(**dict(file) | {"repos": file.whole_repos, "loops": loops})
+    whole = validate(FleetFile, document)
+    pairs, tags = zip(whole.loops, files, strict=True), whole.tags
+    loops = [version for shared, file in pairs for version in shared.versions_of(file, tags)]
+    plans = {
+        shared.name: Plan(rules=shared.rollout, repos=shared.selected(tags))
+        for shared in whole.loops
+        if shared.rollout
+    }
+    return Fleet(**dict(whole) | {"repos": whole.whole_repos, "loops": loops, "rollouts": plans})

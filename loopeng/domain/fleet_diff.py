@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from loopeng.domain.fleet import Fleet
-from loopeng.domain.loop import LoopFile
 from loopeng.domain.run import LoopKey
 from loopeng.domain.text import digest, one_line
 from loopeng.domain.view import View
@@ -62,13 +61,14 @@ def _as_shown(fleet: Fleet) -> dict[str, Any]:
     for owner in (shown, *shown["teams"].values()):
         owner["notify"] = list(map(_without_token, owner.get("notify", ()))) or None
     shown["loops"] = {
-        f"{repo}/{file.name}": _version_of(file) for file, repos in fleet.loops for repo in repos
+        f"{repo}/{file.name}": f"version {file.version}"
+        for file, repos in fleet.loops
+        for repo in repos
+    }
+    shown["rollouts"] = {
+        name: plan.rules.model_dump(mode="json") for name, plan in fleet.rollouts.items()
     }
     return shown
-
-
-def _version_of(file: LoopFile) -> str:
-    return f"version {digest(file.text)[:8]}"
 
 
 def _without_token(address: str) -> str:

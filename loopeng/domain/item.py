@@ -28,6 +28,7 @@ class Item(Stored):
     is_pull: bool = False
     is_listed: bool = False  # by `items`, so its work is gone when it is no longer listed
     is_insistent: bool = False  # from a comment to the loop, so it runs even if suppressed
+    reported_by: tuple[str, ...] = ()  # the loops whose reports led to it, the first one first
 
     @classmethod
     def of_line(cls, line: str) -> Self:

@@ -1,13 +1,14 @@
 """The loop file: YAML front matter, then the task in Markdown."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import available_timezones
 
 from pathspec import GitIgnoreSpec
@@ -16,14 +17,15 @@ from pydantic import (
     Field,
 )
 
+from loopeng.domain.commit_style import CommitStyle
 from loopeng.domain.document import Document, Place
 from loopeng.domain.edit_kinds import EditKinds
 from loopeng.domain.hosts import Host
-from loopeng.domain.item import as_branch
+from loopeng.domain.item import Item
 from loopeng.domain.run import Level
 from loopeng.domain.schedule import Schedule
 from loopeng.domain.schema import Error, Section, UnknownValue, validate
-from loopeng.domain.text import nearest
+from loopeng.domain.text import digest, nearest
 from loopeng.domain.units import parse_duration
 from loopeng.domain.values import (
     AnyLevel,
@@ -38,14 +40,13 @@ from loopeng.domain.values import (
     Variable,
     matching,
 )
-from loopeng.domain.work_sources import EventFilter, Items
+from loopeng.domain.work_sources import After, EventFilter, Items, reporters_of
 
 FOLDER = ".loopeng/loops"
 ONLY_AT_THE_TOP = (
     f"loops are read only from {FOLDER} at the top of a repository; move it there, "
     "and reach a subfolder with `cd` in its commands and with `allow.paths`"
 )
-BRANCHES = "loopeng/"
 DEFAULT_POOL = "default"
 DEFAULT_CONFIRM = 3
 POOL_NAME = r"\w[\w.-]{0,62}"
@@ -264,7 +265,7 @@ class FrontMatter(Section):
     schedule: Annotated[Text, AfterValidator(_schedule)] | None = None
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
     events: OneOrMany[EventFilter] = ()
-    after: OneOrMany[Text] = ()
+    after: OneOrMany[After] = ()
     level: AnyLevel = Level.L1
     setup: Setup | None = None
     services: dict[ServiceName, Service] = Field(default_factory=dict)
@@ -283,6 +284,7 @@ class FrontMatter(Section):
     without: OneOrMany[Literal["submodules", "lfs", "postgresql", "redis"]] = ()
     report: Literal["issue"] | None = None
     pull_request: PullRequest = PullRequest()
+    commit: CommitStyle = CommitStyle()
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
     timeout: Duration = parse_duration("30m")
     budget: Budget = Budget()
@@ -330,7 +332,11 @@ class Loop(FrontMatter):
     task: str
 
     def branch(self, item: str | None) -> str:
-        return BRANCHES + "-".join(self.name.split()) + (f"--{as_branch(item)}" if item else "")
+        return self.commit.branch_of(self.name, item)
+
+    def title(self, item: Item | None, summary: str) -> str:
+        """Returns the title of a commit and of its pull request."""
+        return self.commit.title_of(self.name, self.task, item, summary)
 
     @property
     def parsed_schedule(self) -> Schedule | None:
@@ -345,10 +351,16 @@ class LoopFile:
     path: str
     text: str
     committed: bool = False  # whether it is from the repository that it works on
+    overrides: str = ""  # JSON: the keys that the fleet file sets for one repository
+    is_rolled_out: bool = False
 
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).stem
+
+    @property
+    def version(self) -> str:
+        return digest(self.text, self.overrides)[:8]
 
     @lru_cache(maxsize=1024)  # noqa: B019 (the instance is the key, and is only text)
     def parse(self) -> Loop:
@@ -368,5 +380,32 @@ class LoopFile:
         if not (task := "\n".join(lines[dashes[1] :]).strip()):
             document.errors.append((dashes[1], "the task is missing; write it below this line"))
         document.read("\n".join([*lines[start : dashes[1] - 1], ""]))
-        front = validate(FrontMatter, document)
-        return Loop.model_construct(**dict(front), name=self.name, task=task)
+        if self.overrides and isinstance(document.data, dict):
+            document.data = _overridden(document.data, json.loads(self.overrides))
+        front = dict(validate(FrontMatter, document))
+        if self.is_rolled_out:
+            if front["items"]:
+                document.add_error(("items",), "a rollout makes one change in each repository")
+                raise document.as_error()
+            front |= {"schedule": None, "events": (), "after": ()}  # they would skip the waves
+        return Loop.model_construct(**front, name=self.name, task=task)
+
+
+def _overridden(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """A mapping keeps its other keys, so that no check is dropped, unless they are alternatives."""
+    merged = keys | overrides
+    for key in (keys.keys() & overrides.keys()) - {"maker", "only_if", "items", "after", "events"}:
+        if isinstance(keys[key], dict) and isinstance(overrides[key], dict):
+            merged[key] = keys[key] | overrides[key]
+    return merged
+
+
+def warnings_of_after(
+    loop: Loop, other: Callable[[str], Loop | None], most: Level
+) -> Iterator[str]:
+    """`other` finds a loop of the same repository, where none runs above the level `most`."""
+    for wanted in loop.after:
+        if (named := other(wanted.loop)) and (warning := wanted.warning(min(named.level, most))):
+            yield warning
+    if loop.name in reporters_of(loop.name, lambda name: one.after if (one := other(name)) else ()):
+        yield "`after` makes a cycle of reports; a report never starts a loop that it came from"

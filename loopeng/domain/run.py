@@ -66,7 +66,8 @@ class Trigger(StrEnum):
     MANUAL = "manual"  # `loopeng trigger`
     EVENT = "event"
     ITEM = "item"  # queued by a run that found it
-    AFTER = "after"  # a change of another loop was merged
+    AFTER = "after"  # another loop reported, or a change of it was merged
+    ROLLOUT = "rollout"
     REVISION = "revision"
     LOCAL = "local"  # `loopeng run`, `eval` or `drill`
 

@@ -267,7 +267,15 @@ class WaitingLoop(Loop):
     kind: Literal["invalid", "promotable"]
 
 
-Waiting = TypeAliasType("Waiting", WaitingRun | WaitingCall | WaitingLoop)
+class WaitingRollout(OfLoop):
+    """A halted rollout. Its `repo` is `*`, and its `loop` is its name."""
+
+    kind: Literal["rollout"] = "rollout"
+    owner: str | None
+    reason: str
+
+
+Waiting = TypeAliasType("Waiting", WaitingRun | WaitingCall | WaitingLoop | WaitingRollout)
 
 
 class Memory(OfLoop):

@@ -1,13 +1,14 @@
 """The keys of a loop file that say where its work comes from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import WithJsonSchema
+from pydantic import SerializerFunctionWrapHandler, WithJsonSchema, model_serializer
 
 from loopeng.domain.event import Event, EventKind
+from loopeng.domain.run import Level
 from loopeng.domain.schema import Error, Section
 from loopeng.domain.text import nearest
 from loopeng.domain.values import Text, parsed
@@ -62,6 +63,40 @@ def mentions_loop(comment: str, loop: str = "") -> bool:
     """Whether a line starts with `/loopeng NAME`. A quoted line does not count."""
     name = rf"[ \t]+{re.escape(loop)}" if loop else ""
     return bool(re.search(rf"(?im)^[/@]loopeng{name}(?![\w-]|\.\w)", comment))
+
+
+class After(Section):
+    """An entry of `after`."""
+
+    EXAMPLE = "after: {loop: triage, on: reported}"
+    SHORTHAND = "loop"
+
+    loop: Text
+    on: Literal["merged", "reported"] = "merged"
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, whole: SerializerFunctionWrapHandler) -> Any:
+        """A bare name stays one, so that a stored hash of a loop's settings stays the same."""
+        return self.loop if self.model_fields_set == {"loop"} else whole(self)
+
+    def warning(self, level: Level) -> str | None:
+        """Says why it never fires, if the loop that it names runs at `level`."""
+        if self.on == "merged" and level is Level.L1:
+            remedy = f"write `after: {{loop: {self.loop}, on: reported}}`"
+            return f"`after` waits for a merge of {self.loop}, which only reports; {remedy}"
+        if self.on == "reported" and level is not Level.L1:
+            return f"`after` waits for a report of {self.loop}, which is at {level}; remove `on`"
+        return None
+
+
+def reporters_of(loop: str, after: Callable[[str], Sequence[After]]) -> set[str]:
+    """Returns each loop whose report can start `loop`, directly or through other reports."""
+    found, pending = set[str](), [loop]
+    while pending:
+        new = {one.loop for one in after(pending.pop()) if one.on == "reported"} - found
+        found |= new
+        pending += new
+    return found
 
 
 class IssueFilter(Section):

@@ -10,6 +10,7 @@ from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.item import Item
 from loopeng.domain.loop import Loop
 from loopeng.domain.memory import Memory
+from loopeng.domain.rollout import Correction
 from loopeng.domain.run import Level, Verdict
 from loopeng.domain.text import excerpt, plain
 from loopeng.gate.baseline import Baseline
@@ -48,9 +49,9 @@ class Job:
     is_remembered: bool = False
     item: Item | None = None
     closed: Sequence[Closed] = ()  # newest first
+    corrections: Sequence[Correction] = ()  # in other repositories of its rollout
     flaky: Sequence[Flaky] = ()  # the repository's flaky tests
     start: Start | None = None  # of a revision
-    title: str = "A trial"
     change_id: str | None = None  # of the change that it revises
 
     @property
@@ -58,12 +59,16 @@ class Job:
         """The environment variables that every command of the run gets."""
         return {"LOOPENG_RUN": self.run_id, "LOOPENG_SINCE": self.since or ""}
 
-    def message(self, summary: str = "") -> str:
+    def message(self, summary: str = "", details: str = "") -> str:
+        """Returns a commit's message. A long summary is shortened, and the details are not."""
         trailers = [f"{TRAILER}: {run}" for run in (self.change_id, self.run_id) if run]
         last = "\n".join([*trailers, f"Loopeng-Loop: {self.loop.name}", ""])
         # Git looks for no trailer below a line of dashes.
         body = re.sub(r"(?m)^(?=---)", " ", plain(excerpt(summary.strip(), 2000)))
-        return "\n\n".join(filter(None, (self.title, body, last)))
+        title = self.loop.title(self.item, summary)
+        if self.loop.commit.uses_summary and title.endswith(first := body.partition("\n")[0]):
+            body = body.removeprefix(first).lstrip("\n")
+        return "\n\n".join(filter(None, (title, body, plain(details), last)))
 
     @property
     def has_work(self) -> bool:

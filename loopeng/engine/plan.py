@@ -95,6 +95,7 @@ def prompt_context_for(
         not_comparable=[mask(check.failure_message) for check in baseline.not_comparable],
         work_found="" if job.start else mask(baseline.work_found),
         to_beat=baseline.to_beat,
+        corrections=job.corrections,
     )
 
 

@@ -8,20 +8,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from loopeng.domain.commit_style import BRANCHES
 from loopeng.domain.errors import ActionRequired, LoopengError, Unavailable
 from loopeng.domain.fleet import is_path
-from loopeng.domain.loop import BRANCHES
 from loopeng.domain.text import one_line
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import error_text
 from loopeng.workspace.mirror import fault_of
 from loopeng.workspace.staging import Staging
 
+_HOOK_REMEDY = (
+    "; the loop's `commit` and the fleet file's `author` set the title, branch and author"
+)
+
 
 def signing_remedy(refusal: str) -> str:
     """The remedy to add to a refusal that is about signatures."""
-    remedy = "; loopeng does not sign commits, so exempt its account or its branches from that rule"
+    remedy = "; set `signing_key` and `author` in the fleet file, to a key that the forge knows"
     return remedy if re.search(r"(?i)\b(un)?sign(ed|ature|:)|unverified", refusal) else ""
+
+
+class PushRefused(ActionRequired):
+    """The remote answered, and did not take the push."""
 
 
 class DirtyCheckout(ActionRequired):
@@ -83,7 +91,8 @@ class Remote:
             raise DirtyCheckout(f"{url} has uncommitted changes; {remedy}")
         if rejected and "remote: " in pushed.stderr.text:
             why = one_line(f"{why}: {error_text(pushed)}")
-        raise ActionRequired(f"{url} refused the push to {branch} ({why}){signing_remedy(why)}")
+        remedy = signing_remedy(why) or (_HOOK_REMEDY if "hook" in why else "")
+        raise PushRefused(f"{url} refused the push to {branch} ({why}){remedy}")
 
 
 @contextlib.contextmanager

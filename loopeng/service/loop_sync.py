@@ -18,18 +18,19 @@ from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.fleet_diff import Difference
 from loopeng.domain.incidents import WHOLE_REPOSITORY
-from loopeng.domain.loop import Loop
+from loopeng.domain.loop import Loop, warnings_of_after
 from loopeng.domain.run import Actor, Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.service.failures import Stopping
 from loopeng.service.slots import Slot, Slots
 from loopeng.service.source import Source, mirror_of
-from loopeng.service.triggers import events
+from loopeng.service.triggers import events, rollouts
 from loopeng.store import audit, claims, finish_run, kv, loops, outages, scores
 from loopeng.store import fleet as fleets
 from loopeng.store.database import now
 from loopeng.store.loops import LoopRecord
+from loopeng.store.rollouts import lock as lock_rollouts
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.mirror import Listing
 
@@ -47,7 +48,7 @@ class SyncResult:
     unread: dict[str, LoopengError] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # repositories that have left the fleet
     late: list[str] = field(default_factory=list)  # those that have not answered yet
-    unlimited: list[str] = field(default_factory=list)  # owners that are not under `teams`
+    of_fleet: list[str] = field(default_factory=list)  # warnings about the fleet file itself
     differences: list[Difference] = field(default_factory=list)  # from what was applied before
 
     def add(self, source: Source) -> None:
@@ -67,8 +68,7 @@ class SyncResult:
                 f"this fleet replaces the last, so the loops of {some(self.dropped)} stop; "
                 "list all repositories in one file"
             )
-        if self.unlimited:
-            yield f"`teams` has no entry for the owner {some(self.unlimited)}, so no limit applies"
+        yield from self.of_fleet
         if self.late:
             yield f"the loops of {some(self.late)} load later, once git has answered"
         for key, loop in self.loops.items():
@@ -79,9 +79,9 @@ class SyncResult:
 def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
     """Finds settings that are valid, but will have no effect."""
     repo = source.repo
-    for name in loop.after:
-        if name not in source.loop_names():
-            yield f"`after` names {name!r}, which is no loop of {source.name}"
+    for name in (one.loop for one in loop.after if one.loop not in source.loop_names()):
+        yield f"`after` names {name!r}, which is no loop of {source.name}"
+    yield from warnings_of_after(loop, partial(_valid, source), repo.max_level)
     for wanted in loop.events:
         if wanted.on is EventKind.PLAIN and not (repo.forge and repo.forge.webhook_secret):
             yield "a plain event needs `forge.webhook_secret` in the fleet file"
@@ -101,12 +101,14 @@ def apply(
     result = _read_repos(service, fleet, deadline, patience)
     with service.db.transaction() as db:
         fleets.lock(db)
+        lock_rollouts(db, *service.fleet(db).rollouts, *fleet.rollouts)
         _compare(db, service.fleet(db), fleet, result)
         fleets.replace(db, fleet)
         audit.record(db, actor, Action.APPLY, FLEET, details=map(str, result.differences))
         kv.remove_under(db, kv.LOOPS_READ)
         _record(db, fleet, result, loops.in_fleet(db))
         _move_to_owners(db, fleet)
+        rollouts.follow_fleet(service, db, fleet, actor)
         fleets.set_team_limits(db, fleet)
         outages.end(db, outages.every(db).keys() & {*result.read, *result.dropped})
         for name, problem in result.unread.items():
@@ -132,7 +134,7 @@ def _compare(db: sa.Connection, applied: Fleet, fleet: Fleet, result: SyncResult
     after = {key: isinstance(loop, Invalid) for key, loop in result.loops.items()}
     result.differences = fleet_diff.between(applied, fleet) + fleet_diff.of_loops(before, after)
     result.dropped = sorted(applied.repos.keys() - fleet.repos.keys())
-    result.unlimited = fleet.owners_without_entry
+    result.of_fleet = list(fleet.warnings)
 
 
 def _move_to_owners(db: sa.Connection, fleet: Fleet) -> None:
@@ -225,7 +227,8 @@ def save(
         ceiling_reason=autonomy.ceiling_reason(loop, source.repo),
         checks=list(loop.gate),
         events=[wanted.model_dump(mode="json", exclude_none=True) for wanted in loop.events],
-        after=list(loop.after),
+        after=[one.loop for one in loop.after if one.on == "merged"],
+        after_reports=[one.loop for one in loop.after if one.on == "reported"],
         day_budget=loop.budget.day,
         pool=loop.pool,
         concurrency=loop.concurrency,
@@ -241,6 +244,10 @@ def _load(source: Source, name: str) -> Loop | Invalid:
         return source.parse(source.loop_file(name))
     except Invalid as problem:
         return problem
+
+
+def _valid(source: Source, name: str) -> Loop | None:
+    return None if isinstance(loop := _load(source, name), Invalid) else loop
 
 
 def _record(

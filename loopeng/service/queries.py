@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
 from loopeng.domain import budget, views
 from loopeng.domain.errors import Invalid, NotFound
+from loopeng.domain.incidents import WHOLE_REPOSITORY
 from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.text import nearest, some
 from loopeng.service.context import Service
@@ -96,6 +98,19 @@ def find_run(db: sa.Connection, start: str, teams: Teams = ALL_TEAMS) -> views.R
 def find_loop(db: sa.Connection, name: str) -> list[LoopRecord]:
     """Returns one loop, or several if `loopeng run` was used in folders with the same name."""
     return find_among([one for one in loops.every(db) if not one.retired], name)
+
+
+def expand(service: Service, name: str) -> list[str]:
+    """Returns the fleet's loops that match a glob such as `*/fix`. Another name stays as it is."""
+    if not set(name) & set("*?["):
+        return [name]
+    with service.db.transaction(read_only=True) as db:
+        known = (str(one.key) for one in loops.in_fleet(db) if one.name != WHOLE_REPOSITORY)
+    if found := sorted(
+        one for one in known if fnmatchcase(one, name if "/" in name else f"*/{name}")
+    ):
+        return found
+    raise NotFound(f"no loop matches {name!r}; `loopeng loops` lists them")
 
 
 def loop_called(db: sa.Connection, name: str, teams: Teams) -> LoopRecord:

@@ -17,7 +17,7 @@ from loopeng.forges.registry import forge_for
 from loopeng.service.context import Service
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.fetcher import Fetcher
-from loopeng.workspace.mirror import Base, Listing, Mirror
+from loopeng.workspace.mirror import Base, Listing, Mirror, NoSuchBranch
 from loopeng.workspace.mirror_repair import MirrorDamaged
 from loopeng.workspace.tree import Tree
 
@@ -62,13 +62,19 @@ class Source:
         deadline: Deadline,
         listing: Listing | None = None,
     ) -> "Source":
-        """Fetches a proposal's target branch, with the fleet's current entry if it has one."""
+        """Fetches a proposal's target branch, with the fleet's current entry if it has one.
+
+        If that branch is gone, it may have been renamed. This then fetches the base branch.
+        """
         with service.db.transaction(read_only=True) as db:
             fleet = service.fleet(db)
         repo = fleet.repo_at(loop.repo, loop.url) or proposal.repo
-        repo = repo.model_copy(update={"branch": proposal.target})
-        listing = listing and listing.of_branch(proposal.target)
-        return cls.fetch(service, fleet, loop.repo, repo, deadline, listing)
+        at_target = repo.model_copy(update={"branch": proposal.target})
+        known = listing and listing.of_branch(proposal.target)
+        try:
+            return cls.fetch(service, fleet, loop.repo, at_target, deadline, known)
+        except NoSuchBranch:
+            return cls.fetch(service, fleet, loop.repo, repo, deadline, listing)
 
     def refetched(self) -> "Source":
         listing = self.mirror.list_refs(self.repo.branch)

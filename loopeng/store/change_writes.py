@@ -89,6 +89,10 @@ def mark_scored(db: sa.Connection, change_id: str, is_clean: bool) -> bool:
     return db.execute(unscored.values(is_clean=is_clean, scored_at=clock(db))).rowcount > 0
 
 
+def set_amendment(db: sa.Connection, change_id: str, diff: str) -> None:
+    db.execute(sa.update(changes).filter_by(run_id=change_id).values(amendment=diff))
+
+
 def set_base_seen(db: sa.Connection, change_ids: Collection[str], commit: str) -> None:
     each = sa.update(changes).filter_by(run_id=sa.bindparam("change"))
     db.execute(each, [{"change": change_id, "base_seen": commit} for change_id in change_ids])

@@ -1,5 +1,6 @@
 """Reads changes. `change_writes` writes them."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,15 +20,21 @@ from loopeng.store.types import Serial, Text
 WATCHED_FOR = timedelta(days=30)  # after its merge, for a revert
 _MAX_CLOSED_DIFFS = 1000
 
-_LOOP, _BRANCH = sa.bindparam("loop", type_=Serial), sa.bindparam("branch", type_=Text)
+_LOOP, _ITEM = sa.bindparam("loop", type_=Serial), sa.bindparam("item", type_=Text)
 _ALL = (
     records.select(Change, changes, id=changes.c.run_id, loop=loops.c.name)
     .add_columns(loops.c.repo, loops.c.url.label("repo_url"), changes.c.merging_by_person)
     .join_from(changes, loops)
 )
-_OPEN_ON = _ALL.where(changes.c.loop_id == _LOOP, changes.c.branch == _BRANCH, IS_OPEN)
-_PENDING_ON = sa.select(deliveries.c.run_id).filter_by(loop_id=_LOOP, branch=_BRANCH)
-_BRANCH_OWNER = sa.union_all(_OPEN_ON.with_only_columns(changes.c.run_id), _PENDING_ON)
+_OPEN_FOR = _ALL.where(
+    changes.c.loop_id == _LOOP, changes.c.item.is_not_distinct_from(_ITEM), IS_OPEN
+)
+_PENDING_FOR = (
+    sa.select(deliveries.c.run_id)
+    .join(runs)
+    .where(deliveries.c.loop_id == _LOOP, runs.c.item.is_not_distinct_from(_ITEM))
+)
+_HOLDER = sa.union_all(_OPEN_FOR.with_only_columns(changes.c.run_id), _PENDING_FOR)
 _NEWEST_CLOSED = records.select(Closed, closed_diffs).order_by(closed_diffs.c.at.desc())
 _CLOSED_DIFFS = _NEWEST_CLOSED.where(closed_diffs.c.loop_id == _LOOP).limit(_MAX_CLOSED_DIFFS)
 _IN_REPO = loops.c.repo == sa.bindparam("repo"), loops.c.url == sa.bindparam("url")
@@ -83,8 +90,12 @@ def get(db: sa.Connection, change_id: str) -> Change:
     return change
 
 
-def open_on(db: sa.Connection, loop_id: int, branch: str) -> Change | None:
-    return next(iter(_read(db.execute(_OPEN_ON, {"loop": loop_id, "branch": branch}))), None)
+def several(db: sa.Connection, change_ids: Collection[str]) -> list[Change]:
+    return _read(db.execute(_ALL.where(changes.c.run_id.in_(change_ids))))
+
+
+def open_for(db: sa.Connection, loop_id: int, item: str | None) -> Change | None:
+    return next(iter(_read(db.execute(_OPEN_FOR, {"loop": loop_id, "item": item}))), None)
 
 
 def open_in_repo(db: sa.Connection, repo: str, url: str) -> list[Change]:
@@ -146,10 +157,20 @@ def pack_of(db: sa.Connection, change_id: str) -> bytes | None:
     return pack
 
 
-def branch_owner(db: sa.Connection, loop_id: int, branch: str) -> str | None:
-    """Returns the run whose change is open on the branch, or is being pushed to it."""
-    owner: str | None = db.scalar(_BRANCH_OWNER, {"loop": loop_id, "branch": branch})
-    return owner
+def holder_of(db: sa.Connection, loop_id: int, item: str | None) -> str | None:
+    """Returns the run whose change for that item is open, or is being pushed."""
+    holder: str | None = db.scalar(_HOLDER, {"loop": loop_id, "item": item})
+    return holder
+
+
+def is_our_branch(db: sa.Connection, repo: str, branch: str, loop_id: int | None = None) -> bool:
+    """Whether a loop of the repository, or that loop, has used the branch for a change."""
+    own = sa.select(loops.c.id).filter_by(**({"id": loop_id} if loop_id else {"repo": repo}))
+    made, pending = (
+        sa.exists().where(table.c.loop_id.in_(own), table.c.branch == branch)
+        for table in (changes, deliveries)
+    )
+    return bool(db.scalar(sa.select(made | pending)))
 
 
 def repos_to_watch(db: sa.Connection) -> set[tuple[str, str]]:

@@ -87,7 +87,7 @@ _NEXT_LOOP = (
         )
     )
     .order_by(sa.func.coalesce(_held.c.in_pool, 0), _served.c.at.nulls_first())
-    .order_by(loops.c.served_at.nulls_first())
+    .order_by(loops.c.served_at.nulls_first(), loops.c.repo)
     .limit(1)
     .with_for_update(of=loops, key_share=True, skip_locked=True)
 )

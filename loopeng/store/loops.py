@@ -34,7 +34,8 @@ class LoopRecord:
     ceiling_reason: str | None  # the setting that gives that level, if it is below L3
     definition: str | None  # a hash of the keys that its score depends on
     events: list[dict[str, Any]]
-    after: list[str]
+    after: list[str]  # the loops whose merges start it
+    after_reports: list[str]
     max_open: int
     schedule: str | None
     timezone: str | None
@@ -108,6 +109,10 @@ def every(db: sa.Connection, teams: Teams = ALL_TEAMS) -> list[LoopRecord]:
 def in_fleet(db: sa.Connection, repo: str | None = None) -> list[LoopRecord]:
     query = _ALL.where(loops.c.in_fleet).order_by(loops.c.id)
     return _read(db, query.filter_by(repo=repo) if repo else query)
+
+
+def named(db: sa.Connection, name: str) -> list[LoopRecord]:
+    return _read(db, _ALL.filter_by(name=name).order_by(loops.c.id))
 
 
 def of_repo(db: sa.Connection, repo: str, url: str) -> list[LoopRecord]:

@@ -40,6 +40,7 @@ _RUNS = (
         loop=loops.c.name,
         owner=loops.c.owner,
         branch=changes.c.branch,
+        base_branch=sa.func.coalesce(changes.c.target, runs.c.base_branch),
         change=changes.c.state,
         merged_as=changes.c.merged_as,
         head=sa.func.coalesce(changes.c.human_tip, changes.c.head),

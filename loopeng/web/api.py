@@ -137,11 +137,16 @@ Hours = Annotated[float, Query(gt=0, le=366 * 24)]
 Serial = Annotated[int | None, Query(ge=1, lt=2**63)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
-router = APIRouter(
-    prefix=API,
-    dependencies=[Depends(HTTPBearer())],  # only for OpenAPI: the middleware checks the token
-    responses={"4XX": {"model": Refusal}},
-)
+
+def new_router() -> APIRouter:
+    return APIRouter(
+        prefix=API,
+        dependencies=[Depends(HTTPBearer())],  # only for OpenAPI: the middleware checks the token
+        responses={"4XX": {"model": Refusal}},
+    )
+
+
+router = new_router()
 
 
 @router.get("/runs")
@@ -304,5 +309,5 @@ def uncordon(service: Served, actor: Who, name: str) -> Worker | None:
 
 @router.get("/inbox")
 def show_inbox(service: Served, teams: Visible) -> Inbox:
-    """Open changes and blocked runs; calls that wait; loops that do not load or may be promoted."""
+    """Halted rollouts, open changes, calls, and loops that are blocked, invalid or promotable."""
     return Inbox(inbox=inbox.waiting(service, teams))

@@ -19,7 +19,7 @@ from loopeng.domain.text import storable
 from loopeng.service import webhook_receiver
 from loopeng.service.context import Service
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
-from loopeng.web import api, forms, login, pages, rendering, rules, runbook_pages
+from loopeng.web import api, forms, login, pages, rendering, rollouts, rules, runbook_pages
 from loopeng.web.access import Access
 from loopeng.web.metrics.collector import FleetCollector
 from loopeng.web.metrics.exporter import Exporter
@@ -91,8 +91,9 @@ def create_app(service: Service, token: str) -> FastAPI:
         )
         return {"events": number}
 
-    for module in (api, pages, forms, login, runbook_pages):
+    for module in (api, pages, forms, login, rollouts, runbook_pages):
         app.include_router(module.router)
+    app.include_router(rollouts.json_router)
     return app
 
 

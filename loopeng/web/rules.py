@@ -13,7 +13,7 @@ from starlette.routing import compile_path
 from loopeng.domain.roles import Person, Role
 from loopeng.service import queries
 from loopeng.service.context import Service
-from loopeng.service.operator import calls
+from loopeng.service.operator import calls, rollouts
 
 log = structlog.get_logger()
 
@@ -27,6 +27,8 @@ class About(Enum):
     RUN = auto()  # in the team of the path's `run`
     DECISION = auto()  # the same, but `run` may also be the id of a call
     LOOP = auto()  # in the team of the path's `name`
+    ROLLOUT = auto()  # in the one team that owns all of it, or else in all
+    ROLLOUT_ROWS = auto()  # in any; the route shows, or acts on, only those teams' repositories
     FLEET = auto()  # in all of them
 
 
@@ -43,7 +45,7 @@ _PUBLIC_FOLDERS = ("/hooks/", "/runbooks/")
 _ROUTES = {
     Rule(Role.VIEWER, About.LIST): [
         *("GET /", "GET /runs", "GET /loops", "GET /inbox", "GET /digest", "GET /workers"),
-        *("GET /costs", "GET /costs.csv", "GET /openapi.json", "POST /logout"),
+        *("GET /costs", "GET /costs.csv", "GET /rollouts", "GET /openapi.json", "POST /logout"),
     ],
     Rule(Role.VIEWER, About.RUN): [
         *("GET /runs/{run}", "GET /runs/{run}/diff", "GET /runs/{run}/diff/{commit}/{number}"),
@@ -57,6 +59,11 @@ _ROUTES = {
         *("POST /loops/{name:path}/trigger", "POST /loops/{name:path}/demote"),
         *("POST /loops/{name:path}/pause", "POST /loops/{name:path}/resume"),
     ],
+    Rule(Role.VIEWER, About.ROLLOUT_ROWS): ["GET /rollouts/{name}"],
+    Rule(Role.REVIEWER, About.ROLLOUT_ROWS): [
+        *("POST /rollouts/{name}/retry", "POST /rollouts/{name}/approve"),
+    ],
+    Rule(Role.ADMIN, About.ROLLOUT): ["POST /rollouts/{name}/resume"],
     Rule(Role.ADMIN, About.LOOP): ["POST /loops/{name:path}/promote"],
     Rule(Role.ADMIN, About.LIST): ["GET /audit"],
     Rule(Role.ADMIN, About.FLEET): [
@@ -88,7 +95,8 @@ async def enforce(request: Request) -> None:
     owner = await run_in_threadpool(_owner_of_target, request, person, rule.about)
     if not _is_enough(person, rule, owner):
         log.warning("request refused", who=person.name, route=f"{request.method} {route}")
-        needed = f"{rule.role} in all teams" if rule.about is About.FLEET else rule.role
+        is_wide = rule.about is About.FLEET or (rule.about is About.ROLLOUT and not owner)
+        needed = f"{rule.role} in all teams" if is_wide else rule.role
         raise HTTPException(403, f"this takes the role {needed}; you are {person.roles_in_words}")
     request.state.teams = person.teams_as(rule.role)
 
@@ -101,7 +109,7 @@ def allows(person: Person, method: str, address: str, owner: str | None = None) 
 
 def _is_enough(person: Person, rule: Rule, owner: str | None) -> bool:
     teams = person.teams_as(rule.role)
-    if rule.about is About.LIST:
+    if rule.about in (About.LIST, About.ROLLOUT_ROWS):
         return bool(teams)
     return teams.is_all if rule.about is About.FLEET else owner in teams
 
@@ -116,6 +124,9 @@ def _owner_of_target(request: Request, person: Person, about: About) -> str | No
     service: Service = request.app.state.service
     teams, path = person.teams_as(Role.VIEWER), request.path_params
     with service.db.transaction(read_only=True) as db:
+        if about in (About.ROLLOUT, About.ROLLOUT_ROWS):
+            fleet = service.fleet(db)
+            return fleet.owner_of(fleet.rollouts[rollouts.find(fleet, path["name"], teams)])
         if about is About.LOOP:
             loop = queries.loop_called(db, path["name"], teams)
             path["name"] = str(loop.key)

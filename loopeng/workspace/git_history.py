@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from loopeng.domain.diff import PersonsCommit
 from loopeng.domain.inputs import Commit
 from loopeng.domain.text import one_line, storable
-from loopeng.workspace.git import EMAIL, Git, GitFailed, error_text
+from loopeng.workspace.git import Git, GitFailed, error_text
 
 TRAILER = "Loopeng-Run"
 _MAX_COMMITS = 500
@@ -145,8 +145,11 @@ def merge_base(git: Git, one: str, other: str) -> str | None:
     return found.stdout.text.strip() if found.status == 0 else None
 
 
-def commits_of_people(git: Git, tip: str, *known: str) -> tuple[PersonsCommit, ...]:
-    """Returns the commits of `tip` that none of `known` has, oldest first: the latest 500."""
+def commits_of_people(git: Git, tip: str, ours: str, *known: str) -> tuple[PersonsCommit, ...]:
+    """Returns the commits of `tip` that neither the loop's commit nor `known` has.
+
+    They are the latest 500, oldest first.
+    """
     form = "--format=%x00%x00%H%x00%ae%x00%an%x00%cn%x00%ct%x00>%s"
     options: tuple[str, ...] = (
         "-z",
@@ -156,11 +159,14 @@ def commits_of_people(git: Git, tip: str, *known: str) -> tuple[PersonsCommit, .
         f"--max-count={_MAX_COMMITS}",
     )
     options += ("-c",)  # for a merge, the files that differ from every parent
-    output = git("log", form, *options, tip, "--not", *known).decode(errors="backslashreplace")
-    found = []
-    for entry in re.split("\0\0+(?=[0-9a-f]{40,64}\0)", output)[1:]:
+    output = git("log", form, *options, tip, "--not", ours, *known).decode(
+        errors="backslashreplace"
+    )
+    found, entries = [], re.split("\0\0+(?=[0-9a-f]{40,64}\0)", output)[1:]
+    our_email = git.line("log", "-1", "--format=%ae", ours) if entries else ""
+    for entry in entries:
         commit, email, author, committer, time, subject, *paths = entry.split("\0")
-        who = committer if email == EMAIL else author  # `git commit --amend` keeps the author
+        who = committer if email == our_email else author  # `git commit --amend` keeps the author
         at = datetime.fromtimestamp(min(int(time or 0), _LAST_SECOND), UTC)
         paths = [path.removeprefix("\n") for path in paths if path]
         found.append(

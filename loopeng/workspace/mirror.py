@@ -32,6 +32,10 @@ _TROUBLES = {
 }
 
 
+class NoSuchBranch(Invalid):
+    pass
+
+
 @dataclass(frozen=True)
 class Base:
     commit: str
@@ -47,6 +51,11 @@ class Listing:
 
     def tip(self, branch: str) -> str | None:
         return self.refs.get(f"refs/heads/{branch}")
+
+    @property
+    def branches(self) -> list[str]:
+        heads = (ref for ref in self.refs if ref.startswith("refs/heads/"))
+        return [ref.removeprefix("refs/heads/") for ref in heads]
 
     def of_branch(self, branch: str | None) -> "Listing | None":
         """Returns the same refs with that branch as the base. None if there is no such branch."""
@@ -78,9 +87,8 @@ class Mirror:
         ref = f"refs/heads/{branch}" if branch else "HEAD"
         refs = self._list("--heads", "--tags") if branch else self._list_with_default_branch()
         if ref not in refs:
-            raise Invalid(
-                f"{self.url} has no branch {branch!r}; restore it, or fix `branch` in the fleet "
-                "file and reject any change that was made for it"
+            raise NoSuchBranch(
+                f"{self.url} has no branch {branch!r}; restore it, or fix the fleet's `branch`"
                 if branch
                 else f"{self.url} has no commit on its default branch; commit something first",
                 _MISSING,

@@ -22,6 +22,7 @@ class Subject(Enum):
     SERVICE = auto()  # web, beat, a background job or a provider
     WORKERS = auto()
     LOOP = auto()
+    ROLLOUT = auto()
 
 
 @dataclass(frozen=True)
@@ -322,6 +323,14 @@ _OF_OWNERS = (
     _unhealthy_repo(
         Signal.FLAKY,
         "has flaky tests" + w.if_figure(f": {w.NUMBER} in the loop {w.label('loop')}") + w.CHECK,
+    ),
+    _ticket(
+        "LoopengRolloutHalted",
+        Subject.ROLLOUT,
+        f"The rollout {w.label('rollout')} is halted, and waits for a person.",
+        f"{m.ROLLOUT_HALTED.now()} == 1",
+        labels="rollout, owner",
+        seconds=_SHORT_WAIT,
     ),
     _ticket(
         "LoopengTeamBudgetSpent",

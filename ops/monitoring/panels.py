@@ -254,7 +254,7 @@ def firing_alerts(description: str, matcher: str) -> table.Panel:
     firing = (
         f'ALERTS_FOR_STATE{{{own}}} and ignoring (alertstate) ALERTS{{{own}, alertstate="firing"}}'
     )
-    subjects = ("repo", "loop", "worker", "pool", "provider", "host", "name", "period")
+    subjects = ("repo", "loop", "worker", "pool", "provider", "host", "name", "period", "rollout")
     about = f'label_join({firing}, "about", " ", {", ".join(map(json.dumps, subjects))})'
     query = f"1000 * max by (alertname, about, owner, severity) ({about})"
     names = {"alertname": "Alert", "about": "About", "owner": "Owner", "severity": "Severity"}

@@ -12,12 +12,14 @@ _PAGES = {
     Subject.FLEET: "/",
     Subject.SERVICE: "/",
     Subject.WORKERS: "/workers",
+    Subject.ROLLOUT: '/rollouts/{{ .Labels.rollout | reReplaceAll " " "%20" }}',
     Subject.LOOP: f"/loops/{_LOOP_PATH}",
 }
 _DASHBOARDS = {
     Subject.FLEET: panels.FLEET,
     Subject.SERVICE: panels.WORKERS,
     Subject.WORKERS: panels.WORKERS,
+    Subject.ROLLOUT: panels.FLEET,
     Subject.LOOP: f"{panels.LOOP}?{_LOOP_QUERY}",
 }
 

@@ -397,6 +397,18 @@ groups:
           runbook: ops/runbooks/LoopengRepoFlaky.md
           url: '{{ .ExternalLabels.loopeng_url }}/'
           runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRepoFlaky'
+      - alert: LoopengRolloutHalted
+        expr: |-
+          max by (rollout, owner) (loopeng_rollout_halted) == 1
+          or on (rollout, owner) 0 * max by (rollout, owner) (ALERTS{alertname="LoopengRolloutHalted", alertstate="firing"}) and on () last_over_time(loopeng_beat_last_tick_timestamp_seconds[10m]) unless on () loopeng_beat_last_tick_timestamp_seconds
+        for: 90s
+        labels:
+          severity: ticket
+        annotations:
+          summary: The rollout {{ .Labels.rollout }} is halted, and waits for a person.
+          runbook: ops/runbooks/LoopengRolloutHalted.md
+          url: '{{ .ExternalLabels.loopeng_url }}/rollouts/{{ .Labels.rollout | reReplaceAll " " "%20" }}'
+          runbook_url: '{{ .ExternalLabels.loopeng_url }}/runbooks/LoopengRolloutHalted'
       - alert: LoopengTeamBudgetSpent
         expr: |-
           max by (owner, period) (loopeng_team_budget_left_usd) / max by (owner, period) (loopeng_team_budget_usd) <= 0.1

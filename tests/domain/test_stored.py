@@ -24,6 +24,7 @@ mcp: {tracker: {url: "https://tracker.example/mcp", tools: search}}
 """
 LOOP = LoopFile("fix.md", "text")
 BY_NAME = {"repos", "models", "agents", "mcp", "operators", "vars", "env", "files", "at_base"}
+BY_NAME |= {"teams", "groups", "rollouts"}
 
 
 def with_new_keys(value, key=None):

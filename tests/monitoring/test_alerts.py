@@ -218,6 +218,12 @@ CASES = {
         'severity="ticket",period="day"',
         "At this rate the fleet's budget will run out before the day ends: 19% is left.",
     ),
+    "LoopengRolloutHalted": Case(
+        {'loopeng_rollout_halted{rollout="tidy",owner="payments"}': "0x9 1x60"},
+        12,
+        'severity="ticket",rollout="tidy",owner="payments"',
+        "The rollout tidy is halted, and waits for a person.",
+    ),
     "LoopengTeamBudgetSpent": Case(
         {
             'loopeng_team_budget_usd{owner="payments",period="day"}': "100x70",

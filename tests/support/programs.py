@@ -54,6 +54,7 @@ PACKAGES = {
     "kube-apiserver": Package(None, "kubernetes-server"),
     "etcd": Package(None, "etcd"),
     "sshd": Package("openssh-server", "openssh"),
+    "ssh-keygen": Package("openssh-client", "openssh"),
     "git-lfs": Package("git-lfs", "git-lfs"),
     "gitea": Package(None, "gitea"),
     "claude": Package(None, None, "@anthropic-ai/claude-code@2.1.358"),

@@ -35,7 +35,7 @@ class Repository:
     def __init__(self, path, branch="main"):
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
-        if not (path / ".git").exists():
+        if not (path / ".git").exists() and path.suffix != ".git":
             self.git("init", "--quiet", "--template=", "-b", branch)
 
     def git(self, *args):

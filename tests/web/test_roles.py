@@ -9,19 +9,20 @@ from fastapi.testclient import TestClient
 
 from loopeng.cli.demo.scripted import tool
 from loopeng.domain.faults import Trouble
+from loopeng.service.triggers.rollouts import advance_all
 from loopeng.store import claims, outages
 from loopeng.web import rules
 from tests.support.models import DONE, bash
 from tests.support.programs import ROOT
-from tests.support.repos import FIX
+from tests.support.repos import FIX, loop_text
 from tests.support.teams import OPERATORS, app_of, client_of, forms_on
 from tests.support.working import signed
 
 # The table in docs/reference/teams.md, by the last word of a route. Any other is for viewers.
-REVIEWERS = {"approve", "reject", "cancel", "trigger", "pause", "resume", "demote"}
+REVIEWERS = {"approve", "reject", "cancel", "trigger", "pause", "resume", "demote", "retry"}
 ADMINS = {"promote", "audit"}
 OF_THE_FLEET = {"/pause", "/resume", "/workers/{name}/cordon", "/workers/{name}/uncordon"}
-BODY = {"why": "because", "level": "L2"}
+BODY = {"why": "because", "level": "L2", "repos": ["shop"], "chosen": "shop@"}
 
 
 def routes_of(app):
@@ -33,13 +34,19 @@ def may(operator, route):
     role, _, team = operator.partition(" of ")
     if route.removeprefix(rules.API) in OF_THE_FLEET:
         return role == "admin" and not team
-    word = route.rpartition("/")[2]
+    word = "promote" if route.endswith("/rollouts/{name}/resume") else route.rpartition("/")[2]
     return role == "admin" or (word not in ADMINS and (word not in REVIEWERS or role == "reviewer"))
 
 
 def address_of(route, run):
     names = {"run": run["id"], "name:path": f"{run['repo']}/{run['loop']}", "number": "0"}
+    names["name"] = f"tidy-{run['repo']}"
     return re.sub("{(.*?)}", lambda part: names.get(part[1], run["commit"]), route)
+
+
+def rollout_in(repo, folder):
+    (folder / f"tidy-{repo}.md").write_text(loop_text(level="L1", gate=None, maker="echo tidy"))
+    return {"file": f"tidy-{repo}.md", "repos": repo, "rollout": {}}
 
 
 def send(client, method, address):
@@ -53,9 +60,10 @@ def app(driver):
 
 
 @pytest.fixture
-def runs(teams, driver):
-    """An open change of each team."""
-    teams.apply()
+def runs(teams, driver, tmp_path):
+    """An open change of each team. Each also has a rollout."""
+    teams.apply(loops=[rollout_in(repo, tmp_path) for repo in ("shop", "crawler")])
+    driver.run_queued()
     return [driver.trigger(name)[0] for name in ("shop/fix", "crawler/fix")]
 
 
@@ -86,7 +94,9 @@ def test_each_role_may_do_what_the_docs_say_and_a_refusal_changes_nothing(app, r
 def test_another_teams_run_or_loop_answers_as_one_that_never_existed(app, runs, loopeng, name):
     client, theirs, before = client_of(name, app), runs[1], loopeng.json("audit")
     unknown = theirs | {"id": "0123456789abcdef", "repo": "crawlex"}
-    routes = [route for route in routes_of(app) if re.search("{run}|{name:path}", route[1])]
+    routes = [
+        route for route in routes_of(app) if re.search("{run}|{name:path}|rollouts/", route[1])
+    ]
     routes += [("GET", "/api/v1/runs?before={run}"), ("GET", "/loops/shop/fix?before={run}")]
     for method, route in routes:
         real, made_up = (send(client, method, address_of(route, one)) for one in (theirs, unknown))
@@ -152,7 +162,10 @@ def test_nothing_that_another_team_does_changes_any_answer(
     }
     model.answers = [bash(FIX), DONE]
     teams.shop.add_loop(maker={"model": "scripted"})
-    teams.apply(repos={"shop": shop}, **keys)
+    rollouts = [rollout_in(repo, tmp_path) for repo in ("shop", "crawler")]
+    teams.apply(repos={"shop": shop}, loops=rollouts[:1], **keys)
+    driver.run_queued()
+    advance_all(driver.service)
     [own] = driver.trigger()
     driver.worker.sweep()
     client = client_of("admin of payments", app)
@@ -165,7 +178,10 @@ def test_nothing_that_another_team_does_changes_any_answer(
     teams.crawler.add_loop("invalid", level="L9")
     forge = {"kind": "git", "webhook_secret": "HOOK"}
     crawler = {"url": "crawler", "owner": "search", "forge": forge}
-    teams.apply(repos={"shop": shop, "crawler": crawler, "gone": {"url": "gone"}}, **keys)
+    teams.apply(
+        repos={"shop": shop, "crawler": crawler, "gone": {"url": "gone"}}, loops=rollouts, **keys
+    )
+    driver.run_queued()
     model.answers += [tool("tracker__send_mail", to="x"), bash(FIX), DONE]
     fixed, paid, *_ = (
         driver.trigger(f"crawler/{name}")[0] for name in ("fix", "paid", "blocked", *["bad"] * 3)
@@ -184,7 +200,16 @@ def test_nothing_that_another_team_does_changes_any_answer(
     assert client.post(f"/api/v1/runs/{call['id']}/approve").status_code == 404
     # The same comparison does notice each of these, for someone who may see them.
     whole = all_that_it_shows(client_of("admin", app), app, own)
-    lists = "/", "/inbox", "/digest", "/costs", "/audit", "/api/v1/runs", "/api/v1/loops"
+    lists = (
+        "/",
+        "/inbox",
+        "/rollouts",
+        "/digest",
+        "/costs",
+        "/audit",
+        "/api/v1/runs",
+        "/api/v1/loops",
+    )
     assert all(re.search("crawler|search", whole[address]) for address in lists)
 
 
@@ -215,7 +240,7 @@ def test_metrics_are_open_until_they_have_a_token(teams, scrape, loopeng, monkey
 def test_a_repositorys_history_goes_with_it_to_a_new_team(app, runs, teams):
     client = client_of("viewer of payments", app)
     teams.apply(repos={"crawler": {"url": "crawler", "owner": "payments"}, "shop": {"url": "shop"}})
-    assert [run["id"] for run in client.get("/api/v1/runs").json()["runs"]] == [runs[1]["id"]]
+    assert {run["repo"] for run in client.get("/api/v1/runs").json()["runs"]} == {"crawler"}
 
 
 def test_a_name_that_another_team_has_taken_over_is_theirs(app, runs, teams):

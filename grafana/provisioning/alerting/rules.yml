@@ -903,6 +903,39 @@ groups:
           summary: 'The repository {{ .Labels.repo }} has flaky tests{{ if .Values.A.Value }}: {{ printf "%.0f" .Values.A.Value }} in the loop {{ .Labels.loop }}{{ end }}{{ if .Labels.check }} (the check {{ .Labels.check }}){{ end }}.'
           runbook: ops/runbooks/LoopengRepoFlaky.md
           dashboard_url: '{{ externalURL }}d/loopeng-fleet'
+      - uid: loopeng-rollout-halted
+        title: LoopengRolloutHalted
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: loopeng
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                max by (rollout, owner) (loopeng_rollout_halted) == 1
+                or on (rollout, owner) 0 * max by (rollout, owner) (ALERTS{alertname="LoopengRolloutHalted", alertstate="firing"}) and on () last_over_time(loopeng_beat_last_tick_timestamp_seconds[10m]) unless on () loopeng_beat_last_tick_timestamp_seconds
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            model:
+              refId: B
+              type: math
+              expression: is_number($A)
+        for: 90s
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: ticket
+          url: $LOOPENG_URL/rollouts/{{ .Labels.rollout | reReplaceAll " " "%20" }}
+          runbook_url: $LOOPENG_URL/runbooks/LoopengRolloutHalted
+        annotations:
+          summary: The rollout {{ .Labels.rollout }} is halted, and waits for a person.
+          runbook: ops/runbooks/LoopengRolloutHalted.md
+          dashboard_url: '{{ externalURL }}d/loopeng-fleet'
       - uid: loopeng-team-budget-spent
         title: LoopengTeamBudgetSpent
         condition: B

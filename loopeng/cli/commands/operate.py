@@ -122,7 +122,7 @@ def reject(run: Run, why: Why, commit: Commit = None, json: Json = False) -> Non
 def trigger(
     loops: Annotated[list[str], Argument(metavar="REPO/NAME...")], json: Json = False
 ) -> None:
-    """Queue a run of each loop, for a worker to take."""
+    """Queue a run of each loop, for a worker to take. A name may be a glob."""
     from loopeng.cli import admin
 
     admin.trigger(loops, json)
@@ -138,7 +138,7 @@ def cancel(run: Run, json: Json = False) -> None:
 
 @app.command()
 def pause(loop: OneLoop = None, everything: All = False, json: Json = False) -> None:
-    """Start no more runs of a loop, or of any."""
+    """Start no more runs of a loop, of those that match a glob, or of any."""
     from loopeng.cli import actions
 
     actions.pause(loop, everything, json)
@@ -150,6 +150,24 @@ def resume(loop: OneLoop = None, everything: All = False, json: Json = False) ->
     from loopeng.cli import actions
 
     actions.resume(loop, everything, json)
+
+
+@app.command()
+def rollout(
+    name: Annotated[str | None, Argument(metavar="NAME")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Forgive the failures so far, and go on.")
+    ] = False,
+    retry: Annotated[
+        list[str] | None,
+        Option(metavar="REPO", help="Run it again there. A glob takes those that have failed."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show a rollout's waves, repositories and cost, or list the rollouts."""
+    from loopeng.cli import rollouts
+
+    rollouts.rollout(name, resume, retry or [], json)
 
 
 @app.command()

@@ -119,7 +119,7 @@ def scratch_service(
         scripted_model(script) as api_base,
     ):
         scratch = Path(name)
-        _commit(scratch / "shop", files)
+        commit(scratch / "shop", files)
         price = {"input": 1, "output": 5}
         model = {"model": "openai/scripted", "api_base": api_base, "price": price}
         repo = {"url": "shop", "vars": {"PYTHON": sys.executable, **variables}}
@@ -142,7 +142,7 @@ def _service(home: Path) -> Service:
     return service
 
 
-def _commit(folder: Path, files: Mapping[str, str]) -> None:
+def commit(folder: Path, files: Mapping[str, str]) -> None:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)

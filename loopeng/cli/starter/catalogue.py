@@ -44,6 +44,7 @@ class Entry:
     needs: Sequence[str] = ()
     forge: bool = False
     runs_tests: bool = True
+    type: str = "chore"  # of its commits, if the project follows Conventional Commits
     first: str | None = None  # what the user must do before the loop can work
 
     def lacks(self, project: Project) -> str | None:
@@ -56,7 +57,9 @@ class Entry:
         template = _TEMPLATES.get_template(f"{self.name}.md.jinja")
         # With no effort given, some models do not think at all, and others think at great cost.
         effort = "low" if self.level == "L1" else "medium"
-        text = template.render(project=project, model=model, effort=effort, level=self.level)
+        title = f"{self.type}: {{summary}}" if project.uses_conventional_commits else "{summary}"
+        chosen = {"model": model, "effort": effort, "level": self.level, "title": title}
+        text = template.render(project=project, **chosen)
         return LoopFile(f"{FOLDER}/{self.name}.md", text)
 
 

@@ -132,7 +132,8 @@ def _next_steps(entry: Entry, project: Project, path: str, has_own_model: bool) 
         key = next(iter(MODELS))
         steps.append(("Set a key, or name another provider's model there:", [f"export {key}=..."]))
     file = shlex.quote(path)
-    commit = [f"git add {file}", f"git commit -m 'Add the loop {entry.name}' {file}"]
+    verb = "chore: add" if project.uses_conventional_commits else "Add"
+    commit = [f"git add {file}", f"git commit -m '{verb} the loop {entry.name}' {file}"]
     if entry.forge:
         forge = "Add a `forge` to a fleet file (docs/how-to/connect-a-forge.md), and start it:"
         publish = "Commit it and push:", [*commit, "git push"]

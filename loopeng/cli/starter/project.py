@@ -13,12 +13,27 @@ from loopeng.cli.starter import compiled, node, python, registries, servers, ser
 from loopeng.cli.starter.folder import Folder, Toolchain
 from loopeng.cli.starter.registries import Registries
 from loopeng.cli.starter.services import Proposal
+from loopeng.domain.commit_style import CONVENTIONAL
 from loopeng.domain.errors import Invalid
 from loopeng.workspace.checkout import repository_around
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.git import Git
 
 CHECKS = ("tests", "lint", "types")
+# A project that starts its subjects with the names of its packages follows another convention.
+_TYPES = (
+    "build",
+    "chore",
+    "ci",
+    "docs",
+    "feat",
+    "fix",
+    "perf",
+    "refactor",
+    "revert",
+    "style",
+    "test",
+)
 _FINDERS = (python.find, node.find, compiled.find_go, compiled.find_rust)
 _MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
 _MARKERS = (*_MANIFESTS, "requirements.txt")
@@ -59,6 +74,14 @@ class Project:
         """The branch that is checked out. Empty if HEAD is detached."""
         git = Git(self.top / ".git", Deadline())
         return git.attempt("branch", "--show-current").stdout.text.strip()
+
+    @cached_property
+    def uses_conventional_commits(self) -> bool:
+        """Whether most of its latest subjects, and at least two, start as in `fix: `."""
+        git = Git(self.top / ".git", Deadline())
+        subjects = git.attempt("log", "--no-merges", "-50", "--format=%s").stdout.text.splitlines()
+        typed = [one for one in subjects if one.split("(")[0].split(":")[0].rstrip("!") in _TYPES]
+        return sum(bool(CONVENTIONAL.match(one)) for one in typed) > max(1, len(subjects) / 2)
 
     def command(self, role: str) -> str | None:
         """Returns one command for all languages. `role` is the name of a `Toolchain` field."""

@@ -18,7 +18,7 @@ from loopeng.service.failures import FailureLog, Stopping
 from loopeng.service.monitoring import health, notify
 from loopeng.service.runs.worker import Worker
 from loopeng.service.slots import Slot, Slots
-from loopeng.service.triggers import clock
+from loopeng.service.triggers import clock, rollouts
 from loopeng.service.triggers.events import process_events
 from loopeng.store import audit, kv, pruning, retry_queues, workers
 from loopeng.workspace import disk, space
@@ -65,6 +65,7 @@ class BackgroundJobs:
                     lambda: forge_outbox.send_waiting(service),
                     may_overlap=True,
                 ),
+                Job("advance_rollouts", 1, lambda: rollouts.advance_all(service), is_shared=True),
                 Job("assess_health", 2, lambda: health.update_signals(service), is_shared=True),
                 Job("score_changes", 600, lambda: transitions.score_clean(service), is_shared=True),
                 Job("prune", 3600, lambda: prune(service, deadline), is_shared=True),

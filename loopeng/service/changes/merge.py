@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from loopeng.domain.approval import ApprovalState, why_diff_differs, why_outdated
-from loopeng.domain.change import Change, ChangeState, Proposal
+from loopeng.domain.change import Amendment, Change, ChangeState, Proposal
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.run import (
     LOOPENG,
@@ -24,7 +24,7 @@ from loopeng.service.context import Service
 from loopeng.service.source import Source
 from loopeng.store import attempts, changes, diffs
 from loopeng.store.database import now
-from loopeng.workspace import git_history
+from loopeng.workspace import authorship, git_history
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.retry import retry
 from loopeng.workspace.staging import Staging, staging_for
@@ -106,12 +106,22 @@ def _gate_and_merge(lease: ApprovalLease, change: Change, source: Source, stagin
             return _on_forge(change, source, tip)
         if source.mirror.tip(change.branch) != tip:  # a forge checks this itself
             return None
-        return merged if Remote(staging).land(target, merged, base.commit) else None
+        final = merged if merged == tip else authorship.final_commit(git, source.repo, merged)
+        return final if Remote(staging).land(target, final, base.commit) else None
 
-    is_amended = tip != head and git_history.is_amended(git, proposal.base, head, merged)
-    amender = (observe.amender(git, head, tip, base.commit) or lease.actor) if is_amended else None
+    amendment = _amendment(change, source, staging, merged, lease.actor)
     lease.report_progress("merging", ApprovalState.MERGING)
-    _hold_and_merge(service, change, lease.actor, push, amender)
+    _hold_and_merge(service, change, lease.actor, push, amendment)
+
+
+def _amendment(
+    change: Change, source: Source, staging: Staging, merged: str, approver: Actor
+) -> Amendment | None:
+    head, tip, base, git = change.head, change.tip, source.base.commit, staging.git
+    if tip == head or not git_history.is_amended(git, change.proposal.base, head, merged):
+        return None
+    edit = observe.edit_by_people(source, staging, head, base, merged)
+    return Amendment(observe.amender(git, head, tip, base) or approver, edit)
 
 
 def _gate(lease: ApprovalLease, merged: Proposal, source: Source, staging: Staging) -> None:
@@ -134,7 +144,10 @@ def _combine(staging: Staging, base: str, tip: str, change: Change) -> str:
     if merge.conflicts:
         remedy = "let the loop revise it, or fix its branch"
         raise ActionRequired(f"it conflicts in {some(merge.conflicts)}; {remedy}")
-    message = f"Merge branch '{change.branch}'\n\n{git_history.TRAILER}: {change.id}\n"
+    # A remote that asks for titles of one form may ask that of a merge too.
+    has_form = change.proposal.loop_file.parse().commit.title
+    title = change.proposal.title if has_form else f"Merge branch '{change.branch}'"
+    message = f"{title}\n\n{git_history.TRAILER}: {change.id}\n"
     return staging.commit(merge.tree, [base, tip], message)
 
 
@@ -143,7 +156,7 @@ def _hold_and_merge(
     change: Change,
     actor: Actor,
     push: Callable[[], str | None],
-    amended_by: Actor | None = None,
+    amendment: Amendment | None = None,
 ) -> None:
     """Holds the change during `push`, so that it is never both rejected and merged."""
     with service.db.transaction() as db:
@@ -157,7 +170,7 @@ def _hold_and_merge(
     finally:
         with service.db.transaction() as db:
             if commit:
-                transitions.record_merge(service, db, change, commit, actor, amended_by)
+                transitions.record_merge(service, db, change, commit, actor, amendment)
             elif not was_held:  # or an earlier holder may still be pushing
                 transitions.release_hold(db, change, hold)
     if not commit:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from loopeng.domain.change import Change, ChangeState
+from loopeng.domain.change import Amendment, Change, ChangeState
 from loopeng.domain.diff import WholeDiff
 from loopeng.domain.errors import LoopengError, Unavailable
 from loopeng.domain.run import Actor
-from loopeng.domain.text import some
+from loopeng.domain.text import excerpt, some
 from loopeng.forges.base import Comment, Pull, PullState, Review
 from loopeng.service.changes import forge_outbox, transitions
 from loopeng.service.context import Service
@@ -25,6 +25,7 @@ from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.staging import Staging, staging_for
 
 _LOOK_SECONDS = 60
+_LONGEST_AMENDMENT = 4000
 _UNKNOWN_PERSON = Actor("someone, with git")
 
 
@@ -36,7 +37,7 @@ class _Finding:
     why: str = ""
     merged_as: str = ""
     is_merged_on_forge: bool = False
-    is_amended: bool = False
+    amendment: str | None = None  # what people changed in it, if it was merged with an edit
     amended_by: Actor | None = None  # whose commits were on its branch
     conflicts: bool = False
 
@@ -47,6 +48,8 @@ def refresh(service: Service, change: Change, source: Source, has_diff: bool = F
     `has_diff` says that its diff is known to be stored, which saves a query.
     """
     pull = source.forge.pull(change.pull) if change.pull else None
+    if change.target and not source.listing.tip(change.target):
+        change = _follow_rename(service, change, source, pull)
     has_ended = pull is not None and pull.state is not PullState.OPEN
     if has_ended or source.listing.tip(change.branch) != change.tip:
         source = source.refetched()  # the listing may be older than the change or the forge's reply
@@ -87,6 +90,12 @@ def amender(git: Git, head: str, tip: str, base: str) -> Actor | None:
     return Actor(some(list(dict.fromkeys(one.who for one in commits)))) if commits else None
 
 
+def edit_by_people(source: Source, staging: Staging, head: str, before: str, merged: str) -> str:
+    """Returns how `merged` differs from a clean merge of the loop's commit into `before`."""
+    diff = staging.diff(git_history.merge(staging.git, before, head).tree, merged)
+    return excerpt(Secrets.of_worker(source.repo.all_secrets).mask(diff), _LONGEST_AMENDMENT)
+
+
 def find_reverts(service: Service, merged: Sequence[MergedChange], source: Source) -> None:
     """Records each new commit that names a change as reverted, or is its exact opposite."""
     base, git, unchecked = source.base.commit, source.mirror.git, defaultdict(list)
@@ -109,6 +118,18 @@ def find_reverts(service: Service, merged: Sequence[MergedChange], source: Sourc
         transitions.record_no_revert(db, checked, base)
 
 
+def _follow_rename(service: Service, change: Change, source: Source, pull: Pull | None) -> Change:
+    """Moves a change whose target is gone to the base branch, if that has the target's history."""
+    new = source.base.branch
+    is_same = source.mirror.git.is_ancestor(change.proposal.base, source.base.commit)
+    with service.db.transaction() as db:
+        if new and is_same and (not pull or pull.target == new):
+            transitions.retarget(db, change.id, new)
+        elif not (pull and pull.merged_as):
+            transitions.supersede(service, db, change.id, f"{change.target} no longer exists")
+        return changes.get(db, change.id)
+
+
 def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None) -> _Finding:
     start, base, git = change.proposal.base, source.base.commit, staging.git
     tip = source.listing.tip(change.branch)
@@ -119,14 +140,15 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
     if pull and pull.merged_as:
         # The forge may have merged an earlier head, just before a revision arrived.
         head = pull.head if git.is_ancestor(pull.head, change.head) else change.head
-        return _merged(replace(on_forge, is_merged_on_forge=True), git, start, head, pull.merged_as)
+        on_forge = replace(on_forge, is_merged_on_forge=True)
+        return _merged(on_forge, source, staging, start, head, pull.merged_as)
     if not git.is_ancestor(start, base):
         return replace(superseded, why=f"{change.target} was rewritten")
     for work in filter(None, (fetched, change.head)):
         if merge := git_history.find_merge_commit(git, start, work, base, change.id):
             if pull and not merge.is_certain:  # the forge would know if this pull request did it
                 return replace(superseded, why=f"{change.target} has it already")
-            ended = _merged(found, git, start, change.head, merge.commit)
+            ended = _merged(found, source, staging, start, change.head, merge.commit)
             return ended if work == (fetched or change.head) else replace(ended, human_tip=None)
     if pull and pull.state is PullState.CLOSED:
         why = _last_comment(source, pull, on_forge.actor)
@@ -137,14 +159,18 @@ def _examine(change: Change, source: Source, staging: Staging, pull: Pull | None
     return replace(found, conflicts=bool(merged.conflicts))
 
 
-def _merged(found: _Finding, git: Git, start: str, head: str, commit: str) -> _Finding:
+def _merged(
+    found: _Finding, source: Source, staging: Staging, start: str, head: str, commit: str
+) -> _Finding:
+    git, found = staging.git, replace(found, state=ChangeState.MERGED, merged_as=commit)
     is_fetched = git.is_ancestor(f"{commit}^", commit)  # not if it went into another branch
-    is_amended = is_fetched and git_history.is_amended(git, start, head, commit)
-    found = replace(found, state=ChangeState.MERGED, merged_as=commit, is_amended=is_amended)
-    if not (is_amended and found.human_tip and git.has(found.human_tip)):
+    if not (is_fetched and git_history.is_amended(git, start, head, commit)):
         return found
     # After a fast-forward, the commits before it are the branch's own.
     before = start if commit == found.human_tip else f"{commit}^"
+    found = replace(found, amendment=edit_by_people(source, staging, head, before, commit))
+    if not (found.human_tip and git.has(found.human_tip)):
+        return found
     return replace(found, amended_by=amender(git, head, found.human_tip, before))
 
 
@@ -205,8 +231,9 @@ def _record(
     if found.state is ChangeState.MERGED:
         # `merging_by` is set if loopeng made the merge, and has not recorded it yet.
         actor = change.merging_by or found.actor
-        amended_by = (found.amended_by or actor) if found.is_amended else None
-        transitions.record_merge(service, db, change, found.merged_as, actor, amended_by)
+        edit, by = found.amendment, found.amended_by or actor
+        amendment = None if edit is None else Amendment(by, edit)
+        transitions.record_merge(service, db, change, found.merged_as, actor, amendment)
         if change.pull and not found.is_merged_on_forge:
             comment = f"This is on the branch now, as {found.merged_as}."
             forge_outbox.withdraw(service, db, change, comment)

@@ -149,8 +149,9 @@ class _Poll:
     def _is_as_seen(self, opened: Sequence[WatchedChange], merged: Sequence[MergedChange]) -> bool:
         """Whether the listing alone shows that git has nothing new."""
         target = opened[0].change.target if opened else merged[0].target
-        if not (self.listing and target and (base := self.listing.tip(target))):
+        if not (self.listing and target):
             return False
+        base = self.listing.tip(target) or self.listing.base.commit  # after a rename
         are_at_rest = all(_is_at_rest(one, self.listing, base) for one in opened)
         return are_at_rest and all(one.base_seen == base for one in merged)
 
@@ -177,6 +178,7 @@ class _Poll:
 def _is_at_rest(watched: WatchedChange, listing: Listing, base: str) -> bool:
     change = watched.change
     has_moved = (change.base_seen, change.tip) != (base, listing.tip(change.branch))
+    has_moved |= bool(change.target and not listing.tip(change.target))
     return watched.has_diff and not has_moved and not may_need_action(change)
 
 

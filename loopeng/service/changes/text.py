@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from loopeng.domain.change import Change, ChangeState, Proposal
 from loopeng.domain.item import Item
-from loopeng.domain.loop import Loop
 from loopeng.domain.run import Actor, Ending, Outcome
-from loopeng.domain.text import count, excerpt, fenced, one_line, plain
+from loopeng.domain.text import count, excerpt, fenced, one_line
 from loopeng.domain.units import show_dollars
 from loopeng.domain.views import Check, WholeRun
 from loopeng.forges.markdown import inline, quoted
@@ -17,18 +16,12 @@ _LONGEST_FEEDBACK = 30_000
 _MAX_NAMES = 10
 
 
-def title(loop: Loop, item: Item | None) -> str:
-    """Returns the title of the commit and of its pull request."""
-    about = item.title if item and item.title else loop.task.splitlines()[0].lstrip("# ")
-    return plain(one_line(f"{loop.name}: {about}", 72))
-
-
 def pull_request(
     run: WholeRun, proposal: Proposal, reason: str, item: Item | None, site: str | None
 ) -> str:
     """Returns a pull request's body: the summary, the evidence, then the rejected attempts."""
     *rejected, accepted = run.attempts
-    parts = [_prose(accepted.summary or "The maker gave no summary.")]
+    parts = [_prose(proposal.summary or "The maker gave no summary.")]
     if item and item.id:
         is_issue = item.issue and not item.is_pull
         parts.append(f"Closes #{item.issue}" if is_issue else f"For {inline(item.title)}")

@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from loopeng.domain.change import Change, ChangeState, Closed
+from loopeng.domain.change import Amendment, Change, ChangeState, Closed
 from loopeng.domain.item import Item
 from loopeng.domain.run import LOOPENG, Actor, Cause, Intervention, LoopKey, Outcome, Trigger
 from loopeng.domain.text import one_line
@@ -54,7 +54,7 @@ def record_merge(
     change: Change,
     commit: str,
     actor: Actor,
-    amended_by: Actor | None = None,
+    amendment: Amendment | None = None,
 ) -> None:
     """Records a merge that has happened, and queues the loops that run `after` this one."""
     followers = lock_for_merge(db, change.loop_id, change.loop)
@@ -66,8 +66,9 @@ def record_merge(
     if unread is not None:
         totals.add(db, change.loop_id, totals.Entry(totals.Subject.UNREAD_LINES, number=unread))
     else:
-        if amended_by:
-            _record_correction(service, db, change, Intervention.AMEND, amended_by)
+        if amendment:
+            change_writes.set_amendment(db, change.id, amendment.diff)
+            _record_correction(service, db, change, Intervention.AMEND, amendment.by)
         interventions.record(db, change.id, Intervention.APPROVE, actor)
     if (item := runs.item_of(db, change.id)) and item.issue:  # the forge may be slow to close it
         suppressed_items.suppress(db, change.loop_id, item)
@@ -154,6 +155,13 @@ def record_branches(
     """Saves what was observed. A change that a person has pushed to always needs review."""
     seen = replace(change, base_seen=base, human_tip=human_tip, conflicts=conflicts)
     change_writes.update(db, change, replace(seen, lands=change.lands and not human_tip))
+
+
+def retarget(db: sa.Connection, change_id: str, branch: str) -> None:
+    """Follows a target branch that was renamed."""
+    change = _lock(db, change_id)
+    proposal = change.proposal.model_copy(update={"target": branch})
+    change_writes.update(db, change, replace(change, target=branch, proposal=proposal))
 
 
 def record_unaffected(db: sa.Connection, seen: Collection[Change], base: str) -> None:

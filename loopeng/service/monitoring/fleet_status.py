@@ -13,6 +13,7 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.health import Finding, Signal
 from loopeng.domain.incidents import Facts, Incident, Scope
 from loopeng.domain.roles import ALL_TEAMS, Teams
+from loopeng.domain.rollout import RolloutState
 from loopeng.domain.worker import WorkerState, WorkerStatus
 from loopeng.service.context import Service
 from loopeng.service.monitoring import incidents, team_status
@@ -24,6 +25,7 @@ from loopeng.store import (
     kv,
     ledger,
     loops,
+    rollouts,
     totals,
     workers,
 )
@@ -87,6 +89,14 @@ class PoolStatus:
 
 
 @dataclass(frozen=True)
+class RolloutStatus:
+    name: str
+    owner: str
+    state: RolloutState
+    counts: Counter[str]  # of its repositories, by state
+
+
+@dataclass(frozen=True)
 class FleetStatus:
     at: datetime
     fleet: Fleet
@@ -101,6 +111,7 @@ class FleetStatus:
     incidents: list[Incident]  # those that are wider than one loop, and that no other explains
     lacks_beat: bool
     teams: list[TeamStatus]
+    rollouts: list[RolloutStatus]
 
 
 def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
@@ -111,7 +122,7 @@ def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
         facts = incidents.for_teams(db, incidents.facts_of(db, fleet, at), fleet, teams, at)
         queues, spent = claims.startable(db, teams), ledger.spent_now(db)
         opened, live = changes.all_open(db), workers_for(db, teams)
-        of_teams = team_status.of_teams(db, fleet, teams)
+        of_teams, rolled_out = team_status.of_teams(db, fleet, teams), _rollouts(db, fleet, teams)
         beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
         acts = interventions.of_fleet(db)
 
@@ -147,8 +158,8 @@ def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
     last_tick = beat.at if beat else None
     ordered = [by_name[name] for name in sorted(by_name)]
     wide = [one for one in found if one.scope is not Scope.LOOP and not one.is_covered]
-    about = last_tick, paused_by, jobs, acts, live, wide, facts.lacks_beat, of_teams
-    return FleetStatus(at, fleet, ordered, pools, shared, *about)
+    about = last_tick, paused_by, jobs, acts, live, wide, facts.lacks_beat
+    return FleetStatus(at, fleet, ordered, pools, shared, *about, of_teams, rolled_out)
 
 
 def workers_for(db: sa.Connection, teams: Teams) -> list[WorkerStatus]:
@@ -162,6 +173,15 @@ def workers_for(db: sa.Connection, teams: Teams) -> list[WorkerStatus]:
         for one in workers.alive(db)
         if one.pool in pools
     ]
+
+
+def _rollouts(db: sa.Connection, fleet: Fleet, teams: Teams) -> list[RolloutStatus]:
+    found, known = [], rollouts.every(db) if fleet.rollouts else {}
+    for name, plan in sorted(fleet.rollouts.items()):
+        if own := {repo for repo in plan.repos if fleet.repos[repo].owner in teams}:
+            counts = rollouts.counts_of(db, name, own)
+            found.append(RolloutStatus(name, fleet.owner_of(plan) or "", known[name].state, counts))
+    return found
 
 
 def _add_signals(by_id: Mapping[int, LoopStatus], facts: Facts, found: Sequence[Incident]) -> None:

@@ -4,6 +4,7 @@ A notice holds loopeng's own words and names, and nothing that a maker wrote.
 """
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote
 
@@ -12,8 +13,9 @@ import sqlalchemy as sa
 from loopeng.domain import incident_text
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.incidents import Incident, Scope
+from loopeng.domain.rollout import Member
 from loopeng.domain.run import LoopKey
-from loopeng.domain.text import one_line
+from loopeng.domain.text import one_line, some
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
@@ -61,6 +63,20 @@ def call_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str, 
     where = _link(service, f"/runs/{run_id}") or "`loopeng inbox` shows it."
     body = f"{loop} asks to call {tool}; approve or reject the call.\n{where}"
     _add_for_loop(service, db, loop, f"{loop}: a call waits for you", body)
+
+
+def rollout_halted(
+    service: Service, db: sa.Connection, name: str, why: str, members: Sequence[Member]
+) -> None:
+    """Tells the fleet's list, and each team that has its own about its own repositories."""
+    fleet = service.fleet(db)
+    owners = {one.repo: fleet.repos[one.repo].owner for one in members}
+    where = _link(service, f"/rollouts/{name}") or f"`loopeng rollout {name}` shows it."
+    failed = [one.repo for one in members if one.state.is_failure and not one.is_forgiven]
+    for team in {None, *owners.values()}:
+        own = [repo for repo in failed if team in (None, owners[repo])]
+        body = f"No more runs start, because {why}." + (f" See {some(own)}." if own else "")
+        _add(service, db, team, f"the rollout {name} is halted", f"{body}\n{where}")
 
 
 def send_waiting(service: Service) -> None:

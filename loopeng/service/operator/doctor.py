@@ -31,6 +31,7 @@ from loopeng.service.context import Service
 from loopeng.service.operator import model_check
 from loopeng.service.source import Source, mirror_of
 from loopeng.store.migrations import LATEST
+from loopeng.workspace import authorship
 from loopeng.workspace.deadline import Deadline
 from loopeng.workspace.environment import LOOPBACK_REMEDY
 from loopeng.workspace.git import Git
@@ -188,6 +189,7 @@ def _tools(name: str, server: McpServer, deadline: Deadline) -> str:
 def _repository(source: Source) -> str:
     read_secrets(source.repo.secrets)
     if source.repo.max_level is not Level.L1:
+        authorship.check(source.repo)
         with staging_for(source.mirror, "") as staging:
             Remote(staging).check_push_access(source.base.commit)
     if not (names := source.loop_names()):

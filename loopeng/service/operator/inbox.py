@@ -4,11 +4,19 @@ from loopeng.domain import autonomy
 from loopeng.domain.health import Signal
 from loopeng.domain.roles import ALL_TEAMS, Teams
 from loopeng.domain.run import Level, Outcome
-from loopeng.domain.views import Approval, Waiting, WaitingCall, WaitingLoop, WaitingRun
+from loopeng.domain.views import (
+    Approval,
+    Waiting,
+    WaitingCall,
+    WaitingLoop,
+    WaitingRollout,
+    WaitingRun,
+)
 from loopeng.service import queries
 from loopeng.service.context import Service
 from loopeng.service.monitoring import fleet_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
+from loopeng.service.operator import rollouts
 from loopeng.store import approvals, attempts, confirmations, run_views
 from loopeng.store.run_views import Filter
 
@@ -23,6 +31,11 @@ def waiting(service: Service, teams: Teams = ALL_TEAMS) -> list[Waiting]:
         flags = attempts.flags_of(db, [run.id for run in changes])
     latest = {one.change_id: Approval(**vars(one)) for one in asked}
     found: list[Waiting] = [
+        WaitingRollout(repo="*", loop=one.name, owner=one.owner, reason=one.reason)
+        for one in rollouts.every(service, teams)
+        if one.reason
+    ]
+    found += [
         WaitingRun(
             kind="change",
             approval=latest.get(str(run.change_id)),

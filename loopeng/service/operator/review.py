@@ -11,11 +11,13 @@ from loopeng.domain.run import Actor
 from loopeng.domain.views import Confirmation, WholeRun
 from loopeng.service import queries
 from loopeng.service.changes import approving, forge_outbox, merge, observe, text, transitions
+from loopeng.service.changes.approval_lease import ApprovalLease
 from loopeng.service.context import Service
 from loopeng.service.operator import calls
 from loopeng.service.progress import ProgressListener
 from loopeng.service.source import mirror_of
 from loopeng.store import audit, changes, loops
+from loopeng.store.claims import LeaseLost
 from loopeng.workspace.deadline import Deadline
 
 # With any other state, whoever approves the run may mean its change, and not know that it is gone.
@@ -55,6 +57,15 @@ def approve(
     _open_change(service, run_id)  # which says who has decided on it, if anyone has
     error = Unavailable if ended.state is ApprovalState.FAILED else ActionRequired
     raise error(f"{change.branch} was not merged: {ended.why}")
+
+
+def approve_later(service: Service, run: str, actor: Actor, commit: str) -> None:
+    """Stores an approval of that head, and leaves it to a worker of the loop's pool."""
+    run_id, change = _open_change(service, run)
+    own = approving.request(service, run_id, change.id, actor, Reviewed(parse_commit(commit), None))
+    lease = ApprovalLease(service, own, ProgressListener(), is_worker=False)
+    with contextlib.suppress(LeaseLost):  # it was rejected just now
+        lease.write(state=ApprovalState.QUEUED, step="waiting for a worker")
 
 
 def reject(

@@ -8,18 +8,17 @@ from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.run import Cause, Halt
 from loopeng.forges.base import Pull, PullState
 from loopeng.forges.registry import forge_for
-from loopeng.forges.remote import DirtyCheckout, Remote
+from loopeng.forges.remote import DirtyCheckout, PushRefused, Remote
 from loopeng.service import queries
 from loopeng.service.changes import forge_outbox, text
 from loopeng.service.progress import ProgressListener
-from loopeng.service.runs import faults, pending
+from loopeng.service.runs import branches, faults, pending
 from loopeng.service.runs.faults import Point
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
-from loopeng.store import changes, runs
 from loopeng.store.deliveries import Delivery
+from loopeng.workspace import authorship
 from loopeng.workspace.deadline import Deadline
-from loopeng.workspace.mirror import Mirror
 from loopeng.workspace.staging import Staging, staging_for
 
 _MAX_REBASES, _MAX_PUSHES = 5, 3
@@ -72,6 +71,9 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
         with staging_for(source.mirror, proposal.loop_file.name) as staging:
             staging.unpack(delivery.pack)
             tip, base = staging.fetch(proposal.branch), source.base.commit
+            if (target := source.base.branch) and proposal.target not in (None, target):
+                delivery = pending.altered(lease, delivery, staging, target=target)  # renamed
+                proposal = delivery.proposal
             # It may have arrived, and a person may even have merged it or added to it.
             if _lands_by_push(delivery) and staging.git.is_ancestor(proposal.commit, base):
                 return Delivered(delivery, has_landed=True)
@@ -82,40 +84,32 @@ def resume(lease: Lease, delivery: Delivery, listener: ProgressListener) -> Deli
             if lease.claim.change_id and not tip:  # it was merged or closed meanwhile
                 raise pending.skip_for_decided_change()
             if _lands_by_push(delivery) and base != proposal.base:
-                if rebases == _MAX_REBASES:
-                    why = f"{proposal.target} keeps moving"
-                    delivery = pending.require_review(lease, delivery, why)
-                elif source.latest_of(proposal.loop_file) != proposal.loop_file:
-                    why = "the loop's file has changed"
-                    delivery = pending.require_review(lease, delivery, why)
-                else:
-                    lease.stop_waiting()
-                    delivery = pending.rebase(lease, delivery, source, staging, listener)
-                    lease.wait_for_repository()
+                may_rebase = rebases < _MAX_REBASES
+                delivery = _on_new_base(lease, delivery, source, staging, listener, may_rebase)
             if delivered := _push(lease, delivery, staging, tip):
                 return delivered
     target = delivery.proposal.target
     raise ActionRequired(f"{target} keeps moving; run the loop again when it is quieter")
 
 
-def check_replaceable(
-    lease: Lease, mirror: Mirror, branch: str, tip: str | None, base: str
-) -> None:
-    """Raises if moving the loop's branch away from `tip` would lose someone's work."""
-    if tip is None or mirror.git.is_ancestor(tip, base):
-        return
-    loop_id = lease.claim.loop_id
-    if lease.write(
-        lambda db: runs.made_commit(db, loop_id, tip) or changes.was_merged_with(db, loop_id, tip)
-    ):
-        return
-    if lease.claim.change_id:
-        reason = f"a person has pushed to {branch}, so the change is theirs now"
-        raise Halt(Cause.CHANGE_AMENDED, reason)
-    raise ActionRequired(
-        f"the branch {branch} has a commit that this loop did not make ({tip[:12]}); "
-        "merge, rename or delete the branch"
-    )
+def _on_new_base(
+    lease: Lease,
+    delivery: Delivery,
+    source: Source,
+    staging: Staging,
+    listener: ProgressListener,
+    may_rebase: bool,
+) -> Delivery:
+    """Rebases a commit that was to land, or else leaves it to a person."""
+    proposal = delivery.proposal
+    if not may_rebase:
+        return pending.require_review(lease, delivery, f"{proposal.target} keeps moving")
+    if source.latest_of(proposal.loop_file) != proposal.loop_file:
+        return pending.require_review(lease, delivery, "the loop's file has changed")
+    lease.stop_waiting()
+    delivery = pending.rebase(lease, delivery, source, staging, listener)
+    lease.wait_for_repository()
+    return delivery
 
 
 def _push(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -> Delivered | None:
@@ -134,13 +128,37 @@ def _push(lease: Lease, delivery: Delivery, staging: Staging, tip: str | None) -
     if proposal.repo.has_api:
         _close_earlier_pulls(lease, proposal.branch)
     for _ in range(_MAX_PUSHES):
-        check_replaceable(lease, mirror, proposal.branch, tip, proposal.base)
-        if remote.propose(proposal.branch, proposal.commit, tip):
+        branch, commit = delivery.proposal.branch, delivery.proposal.commit
+        branches.check_replaceable(lease, mirror, branch, tip, proposal.base)
+        try:
+            has_arrived = remote.propose(branch, commit, tip)
+        except PushRefused:
+            if not tip or staging.git.is_ancestor(tip, commit):
+                raise
+            delivery, tip = _without_force(lease, delivery, staging, tip)
+            continue
+        if has_arrived:
             faults.reach(Point.PUSHED)
             return Delivered(delivery, _open_pull(lease, delivery))
         lease.check()  # stops here if another worker has recovered the run meanwhile
-        tip = mirror.tip(proposal.branch)
+        tip = mirror.tip(branch)
     raise Unavailable(f"{proposal.branch} keeps moving; merge or delete it")
+
+
+def _without_force(
+    lease: Lease, delivery: Delivery, staging: Staging, tip: str
+) -> tuple[Delivery, str | None]:
+    """Finds a way that needs no force-push. Returns what to push, and where its branch is."""
+    proposal = delivery.proposal
+    if lease.claim.change_id:  # a rebase becomes a merge, since its pull request must stay open
+        parents = tip, proposal.base
+        commit = authorship.final_commit(staging.git, proposal.repo, proposal.commit, None, parents)
+        return pending.altered(lease, delivery, staging, commit=commit), tip
+    Remote(staging).delete_branch(proposal.branch, tip)
+    if staging.mirror.without_deadline().tip(proposal.branch) is None:
+        return delivery, None
+    unused = f"{proposal.branch}--{lease.claim.run_id[:8]}"
+    return pending.altered(lease, delivery, staging, branch=unused), None
 
 
 def _close_earlier_pulls(lease: Lease, branch: str) -> None:

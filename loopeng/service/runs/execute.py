@@ -19,7 +19,7 @@ from loopeng.engine.plan import list_flaky, list_items, look_for_work
 from loopeng.service.changes import forge_outbox, observe, text, transitions
 from loopeng.service.failures import HandBack
 from loopeng.service.progress import ProgressListener
-from loopeng.service.runs import deliver, pending, recovery
+from loopeng.service.runs import branches, deliver, pending, recovery
 from loopeng.service.runs.deliver import Delivered
 from loopeng.service.runs.finish import Finished, Result, finish
 from loopeng.service.runs.journal import RunJournal
@@ -32,7 +32,7 @@ from loopeng.store import changes, claims, deliveries, suppressed_items
 from loopeng.store.claims import Claim, LeaseLost
 from loopeng.store.database import DatabaseError
 from loopeng.store.deliveries import Delivery
-from loopeng.workspace import git_history
+from loopeng.workspace import authorship, git_history
 from loopeng.workspace.staging import Staging, staging_for
 
 _MAX_COMMENTS = 20
@@ -231,7 +231,9 @@ def _check_branch(run: ActiveRun) -> ActiveRun:
             raise pending.skip_for_open_change(run.change.id)
     else:
         tip = source.listing.tip(run.branch)
-        deliver.check_replaceable(lease, source.mirror, run.branch, tip, source.base.commit)
+        authorship.check(source.repo)
+        branches.check_name(run.branch, source.listing)
+        branches.check_replaceable(lease, source.mirror, run.branch, tip, source.base.commit)
     return run
 
 

@@ -44,6 +44,8 @@ def finish(db: sa.Connection, lease: Lease, spec: RunSpec | None, result: Result
         ending = result
     if ending.outcome is Outcome.CANCELLED and not lease.cancelled:  # by Ctrl-C
         runs.set_cancelled_by(db, claim.run_id, current_user())
+    if ending.outcome is Outcome.REPORTED and not claim.dry_run:
+        ending = items.hand_on(db, claim, ending)
     ending = replace(ending, handled=ending.handled and not claim.change_id)
     finish_run.finish(db, claim.run_id, ending, lease.seconds)
     if ending.outcome is Outcome.LANDED:

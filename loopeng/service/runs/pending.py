@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from loopeng.domain import lock_files
 from loopeng.domain.autonomy import NO_LONGER_L3, REVIEWED_ONE_IN, LoopLevel
 from loopeng.domain.change import Proposal
 from loopeng.domain.run import Cause, CheckResult, Ending, Halt, Level, Log, Stage, Verdict
@@ -23,7 +24,7 @@ from loopeng.service.source import Source
 from loopeng.store import attempts, changes, deliveries, diffs, loops
 from loopeng.store.claims import Claim
 from loopeng.store.deliveries import Delivery
-from loopeng.workspace import git_history, review_diff
+from loopeng.workspace import authorship, git_history, review_diff
 from loopeng.workspace.secrets import Secrets
 from loopeng.workspace.staging import Staging
 
@@ -52,13 +53,16 @@ def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Deliver
     is_draft = job.repo.has_api and job.loop.pull_request.draft
     may_land = run.change.lands if run.change else base.branch is not None and not is_draft
     lands = job.level is Level.L3 and may_land
+    summary, versions = _with_versions(run, accepted, staging)
+    message = job.message(summary, versions) if versions else None
+    commit = authorship.final_commit(staging.git, job.repo, candidate.commit, message)
     proposal = Proposal(
-        commit=candidate.commit,
+        commit=commit,
         branch=run.branch,
         base=base.commit,
         target=base.branch,
-        title=job.title,
-        summary=candidate.summary,
+        title=run.change.proposal.title if run.change else job.loop.title(job.item, summary),
+        summary=f"{summary.strip()}\n\n{versions}" if versions else summary,
         fingerprint=candidate.fingerprint,
         at_base={check.name: check.passed for check in accepted.baseline.checks.values()},
         lines=staging.lines_changed(base.commit, candidate.commit).total() if lands else 0,
@@ -70,16 +74,30 @@ def delivery_of(run: ActiveRun, accepted: Accepted, staging: Staging) -> Deliver
         loop_file=run.spec.file,
     )
     _save_diff(run.lease, proposal, staging)
-    pack = staging.pack(base.commit, candidate.commit)
+    pack = staging.pack(base.commit, commit)
     return _with_flags(Delivery(proposal, _reason(job, accepted), pack), accepted.verdict)
 
 
+def _with_versions(run: ActiveRun, accepted: Accepted, staging: Staging) -> tuple[str, str]:
+    """Returns the summary, and the list of the versions that a loop with `prepare` has moved."""
+    job, candidate = run.job, accepted.candidate
+    edits = staging.edits(job.base.commit, candidate.commit) if job.loop.prepare else ()
+    moved = lock_files.moves((one.path, one.before, one.after) for one in edits)
+    if not moved or run.change:
+        return candidate.summary, ""
+    headline = lock_files.headline(moved)
+    headline = headline if job.loop.commit.is_conventional else headline[0].upper() + headline[1:]
+    own = f"{headline}\n\nRan {job.loop.prepare}"
+    return candidate.summary if accepted.attempt else own, lock_files.listed(moved)
+
+
 def save(db: sa.Connection, claim: Claim, delivery: Delivery, is_first: bool) -> Delivery:
-    """Saves the commit to push, unless another run owns its branch. It may now need review."""
+    """Saves the commit to push, unless another run has its item. It may now need review."""
     loop = loops.lock(db, claim.loop_id)
     if not is_first:
         deliveries.delete(db, claim.run_id)
-    if (owner := changes.branch_owner(db, loop.id, delivery.proposal.branch)) != claim.change_id:
+    owner = changes.holder_of(db, loop.id, claim.item.id if claim.item else None)
+    if owner != claim.change_id:
         raise skip_for_open_change(owner) if owner else skip_for_decided_change()
     proposal = delivery.proposal
     if proposal.lands and not LoopLevel(loop.level, loop.epoch).may_merge(proposal.epoch):
@@ -95,6 +113,14 @@ def save(db: sa.Connection, claim: Claim, delivery: Delivery, is_first: bool) ->
 
 def require_review(lease: Lease, delivery: Delivery, why: str) -> Delivery:
     return lease.write(lambda db: save(db, lease.claim, _for_review(delivery, why), is_first=False))
+
+
+def altered(lease: Lease, delivery: Delivery, staging: Staging, **fields: str) -> Delivery:
+    """Saves other fields of the proposal. The commit that was saved must not have arrived."""
+    proposal = delivery.proposal.model_copy(update=fields)
+    _save_diff(lease, proposal, staging)
+    new = Delivery(proposal, delivery.reason, staging.pack(proposal.base, proposal.commit))
+    return lease.write(lambda db: save(db, lease.claim, new, is_first=False))
 
 
 def rebase(
@@ -125,7 +151,8 @@ def rebase(
     verdict = gate_again(lease.service, source, staging, proposal, recorder)
     if not verdict.passed:
         raise Halt(Cause.GATE_FAILED, f"{moved}, and together with it {verdict.reason}")
-    _save_diff(lease, proposal, staging)
+    commit = authorship.final_commit(staging.git, source.repo, commit)
+    _save_diff(lease, proposal := proposal.model_copy(update={"commit": commit}), staging)
     rebased = _with_flags(Delivery(proposal, reason, staging.pack(base, commit)), verdict)
     return lease.write(lambda db: save(db, lease.claim, rebased, is_first=False))
 

@@ -10,13 +10,13 @@ from loopeng.domain import autonomy
 from loopeng.domain.change import Change
 from loopeng.domain.inputs import Inputs, WhatChanged
 from loopeng.domain.loop import Loop, LoopFile
+from loopeng.domain.rollout import Correction
 from loopeng.domain.run import Level, LoopKey, RunKind, Trigger
 from loopeng.engine.job import Job
-from loopeng.service.changes import text
 from loopeng.service.runs.journal import RunJournal
 from loopeng.service.runs.lease import Lease
 from loopeng.service.source import Source
-from loopeng.store import changes, flaky_tests, inputs, loops, memories, runs, scores
+from loopeng.store import changes, flaky_tests, inputs, loops, memories, rollouts, runs, scores
 from loopeng.store.database import DatabaseError
 from loopeng.workspace import git_history
 from loopeng.workspace.sandbox.interface import Sandbox
@@ -115,11 +115,21 @@ def _load(
         is_remembered=not claim.dry_run,
         item=claim.item,
         closed=changes.closed_in(db, known.id),
+        corrections=_corrections(db, source, loop.name),
         flaky=flaky_tests.of_repo(db, claim.loop),
-        title=text.title(loop, claim.item),
         change_id=claim.change_id,
     )
-    branch = loop.branch(claim.item.id if claim.item else None)
     epoch = known.epoch if is_known and not (spec.is_override and level is Level.L3) else None
-    change = changes.open_on(db, known.id, branch)
+    item_id = claim.item.id if claim.item else None
+    change = changes.open_for(db, known.id, item_id)
+    branch = change.branch if change else loop.branch(item_id)
     return ActiveRun(lease, spec, journal, sandbox, job, branch, change, epoch)
+
+
+def _corrections(db: sa.Connection, source: Source, loop: str) -> list[Correction]:
+    """Only those of its own team: a reviewer's words and edits may be that team's secret."""
+    plan, repos = source.fleet.rollouts.get(loop), source.fleet.repos
+    if not (plan and source.name in plan.repos):
+        return []
+    same_team = {name for name in plan.repos if repos[name].owner == source.repo.owner}
+    return rollouts.corrections(db, loop, same_team - {source.name})

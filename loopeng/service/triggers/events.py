@@ -10,10 +10,10 @@ from functools import partial
 import sqlalchemy as sa
 import structlog
 
+from loopeng.domain.commit_style import BRANCHES
 from loopeng.domain.event import Event, EventKind
 from loopeng.domain.forge_reads import OVERLAP
 from loopeng.domain.item import Item
-from loopeng.domain.loop import BRANCHES
 from loopeng.domain.run import Trigger
 from loopeng.domain.work_sources import EventFilter
 from loopeng.forges.registry import forge_for
@@ -79,8 +79,10 @@ def _is_ours(db: sa.Connection, repo: str, event: Event) -> bool:
     """Whether the event comes from loopeng's own push or pull request. It starts no new run."""
     if event.issue:
         return changes.has_pull(db, repo, event.issue.number)
-    is_our_branch = (event.branch or "").startswith(BRANCHES)
-    return is_our_branch or bool(event.commit and changes.is_our_commit(db, event.commit))
+    branch = event.branch or ""
+    if branch.startswith(BRANCHES) or changes.is_our_branch(db, repo, branch):
+        return True
+    return bool(event.commit and changes.is_our_commit(db, event.commit))
 
 
 def set_starting_points(db: sa.Connection, heads: Mapping[str, str]) -> None:

@@ -1,12 +1,16 @@
-"""Queues runs for items: those that a run has listed, and those that an event brings."""
+"""Queues runs for items: those that a run has listed or reported, and those of events."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 
 import sqlalchemy as sa
 
+from loopeng.domain import report_items
 from loopeng.domain.item import Item
+from loopeng.domain.report_items import MAX_FINDINGS
 from loopeng.domain.run import Cause, Ending, Trigger
-from loopeng.domain.text import count
+from loopeng.domain.text import count, some
 from loopeng.service.triggers.schedule import skip_reason
 from loopeng.store import changes, finish_run, kv, loops, runs, suppressed_items
 from loopeng.store.claims import Claim
@@ -54,6 +58,25 @@ def queue_for_event(db: sa.Connection, loop_id: int, item: Item, trigger: Trigge
         ending = Ending(Cause.ITEM_SUPPRESSED, f"item {item.id}: {why}")
     if ending:
         finish_run.finish(db, run_id, ending)
+
+
+def hand_on(db: sa.Connection, claim: Claim, ending: Ending) -> Ending:
+    """Queues the loops that run `after` a report. Call this before any other lock on a loop."""
+    chain = (*(claim.item.reported_by if claim.item else ()), claim.loop.name)
+    own = loops.of_repo(db, claim.loop.repo, claim.loop.url)
+    followers = [one for one in own if chain[-1] in one.after_reports and one.name not in chain]
+    if not followers:
+        return ending
+    loops.lock_several(db, [claim.loop_id, *(one.id for one in followers)])
+    found = report_items.items_of(ending.report or "")
+    handed = [one.model_copy(update={"reported_by": chain}) for one in found[:MAX_FINDINGS]]
+    for loop, item in product(followers, handed):
+        queue_for_event(db, loop.id, item, Trigger.AFTER)
+    share = f"the first {MAX_FINDINGS} of " if found[MAX_FINDINGS:] else ""
+    names = some([one.name for one in followers])
+    return replace(
+        ending, reason=f"{ending.reason}; {share}{count(len(found), 'item')} for {names}"
+    )
 
 
 def _update_queued(

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from loopeng.domain.errors import ActionRequired
 
-LATEST = "0006"  # stated here, so that a command need not import Alembic to check the schema
+LATEST = "0007"  # stated here, so that a command need not import Alembic to check the schema
 _LOCK = 0x6C6F6F70
 
 

@@ -30,6 +30,7 @@ from loopeng.store.tables.of_loops import (
     team_limits,
     totals,
 )
+from loopeng.store.tables.of_rollouts import rollout_events, rollout_repos, rollouts
 from loopeng.store.tables.of_runs import (
     IN_FIGURES,
     attempts,
@@ -86,6 +87,9 @@ __all__ = [
     "posts",
     "promotions",
     "provider_faults",
+    "rollout_events",
+    "rollout_repos",
+    "rollouts",
     "runs",
     "sessions",
     "signals",

@@ -53,6 +53,7 @@ changes = table(
     sa.Column("decided_by", Text),
     sa.Column("why", Text),
     sa.Column("merged_as", Text, index=True),
+    sa.Column("amendment", Text),  # the diff of what people changed in it
     sa.Column("unread_lines", sa.Integer),
     sa.Column("is_clean", sa.Boolean),  # null until it counts for the score
     sa.Column("judged_at", Instant, key="scored_at"),

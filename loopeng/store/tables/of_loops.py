@@ -43,6 +43,7 @@ loops = table(
     sa.Column("demoted_at", Instant),
     required("events", sa.JSON, default=[]),
     required("after", sa.JSON, default=[]),
+    required("after_reports", sa.JSON, server_default="[]"),
     required("max_open", sa.Integer, default=3),
     sa.Column("schedule", Text),
     sa.Column("timezone", Text),

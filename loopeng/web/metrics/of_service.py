@@ -9,6 +9,7 @@ from prometheus_client import Metric
 from loopeng.domain.budget import Period
 from loopeng.domain.faults import CallEnd, Trouble
 from loopeng.domain.incidents import Scope
+from loopeng.domain.rollout import RepoState, RolloutState
 from loopeng.domain.worker import WorkerState
 from loopeng.service.monitoring.fleet_status import FleetStatus
 from loopeng.store.totals import Subject
@@ -23,6 +24,7 @@ _CALL_ERRORS = (
 def collect(status: FleetStatus) -> Iterator[Metric]:
     yield from _fleet_gauges(status)
     yield from _teams(status)
+    yield from _rollouts(status)
     yield from _workers(status)
     yield from _model_calls(status)
     yield from _incidents(status)
@@ -69,6 +71,14 @@ def _teams(status: FleetStatus) -> Iterator[Metric]:
     yield gauge("team_running", "The slots that the team's runs hold.", ["owner"], held)
     most = (([one.name], one.max_running) for one in teams)
     yield gauge("team_max_running", "The most slots that they may hold.", ["owner"], most)
+
+
+def _rollouts(status: FleetStatus) -> Iterator[Metric]:
+    found = status.rollouts
+    halted = (((one.name, one.owner), one.state is RolloutState.HALTED) for one in found)
+    yield gauge("rollout_halted", "1 while it is halted.", ("rollout", "owner"), halted)
+    counts = (((one.name, state), one.counts[state]) for one in found for state in RepoState)
+    yield gauge("rollout_repos", "Its repositories, by state.", ("rollout", "state"), counts)
 
 
 def _workers(status: FleetStatus) -> Iterator[Metric]:

@@ -92,6 +92,9 @@ document.addEventListener("toggle", watchForMore, true);
 document.addEventListener("click", (event) => {
   const target = event.target.closest("a[href^='#file-']")?.hash;
   if (target) document.querySelector(target).open = true;
+  const kind = event.target.dataset.select;
+  if (!kind) return;
+  for (const box of document.querySelectorAll("[data-kind]")) box.checked = box.dataset.kind === kind;
 });
 watchForMore();
 setTimeout(refresh, 1000);

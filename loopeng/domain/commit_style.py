@@ -1,0 +1,78 @@
+"""A loop's `commit`: the title of its commits and pull requests, and the name of its branch."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from loopeng.domain.item import Item, as_branch
+from loopeng.domain.schema import Section
+from loopeng.domain.text import one_line, plain
+from loopeng.domain.values import Text
+
+BRANCHES = "loopeng/"
+LONGEST_TITLE = 72
+CONVENTIONAL = re.compile(r"[a-z]+(\([^()]*\))?!?: ")  # the start of a Conventional Commit
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+# What git-check-ref-format refuses in a branch's name, and what a command would misread.
+_INVALID_BRANCH = re.compile(
+    r"[\0- \x7f~^:?*\[\\{}]|\.\.|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD)$|^refs/"
+)
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
+
+
+def _with_only(*names: str) -> AfterValidator:
+    def check(template: str) -> str:
+        if unknown := set(_PLACEHOLDER.findall(template)) - set(names):
+            known = " or ".join(f"{{{name}}}" for name in names)
+            raise ValueError(f"{{{min(unknown)}}} stands for nothing here; write {known}")
+        return template
+
+    return AfterValidator(check)
+
+
+def _branch(template: str) -> str:
+    if _INVALID_BRANCH.search(_filled(template, {"loop": "a", "item": "a"})):
+        raise ValueError(f"git allows no branch named {template!r}; write it as in bot/{{loop}}")
+    return template
+
+
+class CommitStyle(Section):
+    EXAMPLE = 'commit: {title: "fix(deps): {summary}", branch: "bot/{loop}"}'
+
+    title: Annotated[Text, _with_only("summary", "loop", "item")] | None = None
+    branch: Annotated[Text, _with_only("loop", "item"), AfterValidator(_branch)] | None = None
+
+    @property
+    def uses_summary(self) -> bool:
+        return "{summary}" in (self.title or "")
+
+    @property
+    def is_conventional(self) -> bool:
+        return bool(CONVENTIONAL.match(self.title or ""))
+
+    def title_of(self, loop: str, task: str, item: Item | None, summary: str) -> str:
+        about = item.title if item and item.title else _first_line(task)
+        headline = _first_line(summary)
+        if self.is_conventional and (own := CONVENTIONAL.match(headline)):
+            headline = headline[own.end() :]  # the maker has written a type too
+        values = {"loop": loop, "item": about, "summary": headline or about}
+        return plain(one_line(_filled(self.title or "{loop}: {item}", values), LONGEST_TITLE))
+
+    def branch_of(self, loop: str, item: str | None) -> str:
+        """Each item has a branch of its own, even if the template has no place for its id."""
+        template = self.branch or BRANCHES + "{loop}"
+        if item and "{item}" not in template:
+            template += "--{item}"
+        elif not item:
+            template = re.sub(r"^\{item\}[-_./]*|[-_./]*\{item\}", "", template) or "{loop}"
+        return _filled(template, {"loop": "-".join(loop.split()), "item": as_branch(item or "")})
+
+
+def _first_line(text: str) -> str:
+    return next(iter(text.strip().splitlines()), "").lstrip("# ")

@@ -1,0 +1,122 @@
+"""Titles, branches, and the text that they are made from."""
+
+import json
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from loopeng.domain import lock_files
+from loopeng.domain.commit_style import CommitStyle
+from loopeng.domain.item import Item
+from loopeng.domain.report_items import items_of
+
+ITEM = Item.of_line('{"id": 7, "title": "A crash"}')
+
+
+@pytest.mark.parametrize(
+    ("template", "item", "summary", "title"),
+    [
+        (None, None, "Done.", "fix: Make it right."),
+        (None, ITEM, "Done.", "fix: A crash"),
+        ("fix(deps): {summary}", None, "\n## use {loop}\n\nMore.", "fix(deps): use {loop}"),
+        ("fix: {summary}", None, "feat(a)!: use b", "fix: use b"),
+        ("{summary} ({item})", ITEM, " ", "A crash (A crash)"),
+        ("{summary}", None, "ask @dana", "ask @\N{ZERO WIDTH SPACE}dana"),
+        ("{summary}", None, "x" * 100, "x" * 71 + "…"),
+    ],
+)
+def test_a_title(template, item, summary, title):
+    assert CommitStyle(title=template).title_of("fix", "# Make it right.", item, summary) == title
+
+
+@pytest.mark.parametrize(
+    ("template", "alone", "for_item"),
+    [
+        (None, "loopeng/a-b", "loopeng/a-b--7"),
+        ("bot/{loop}", "bot/a-b", "bot/a-b--7"),
+        ("bot/{loop}-{item}", "bot/a-b", "bot/a-b-7"),
+        ("{item}/{loop}", "a-b", "7/a-b"),
+    ],
+)
+def test_a_branch(template, alone, for_item):
+    style = CommitStyle(branch=template)
+    assert (style.branch_of("a b", None), style.branch_of("a b", "7")) == (alone, for_item)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.sampled_from(["{loop}", "{item}", "a", ".lock", *"/.-@ {:"]), min_size=1, max_size=5
+    )
+)
+def test_git_takes_every_branch_that_is_accepted(parts):
+    try:
+        style = CommitStyle(branch="".join(parts))
+    except ValidationError:
+        return
+    for name in (style.branch_of("fix", item) for item in (None, "an item")):
+        assert subprocess.run(["git", "check-ref-format", f"refs/heads/{name}"]).returncode == 0, (
+            name
+        )
+
+
+@pytest.mark.parametrize("keys", [{"title": "{sumary}"}, {"branch": "{summary}"}])
+def test_an_unknown_placeholder_is_named(keys):
+    with pytest.raises(ValidationError, match="stands for nothing here"):
+        CommitStyle(**keys)
+
+
+LOCKS = {
+    "a/uv.lock": '[[package]]\nname = "@a/b"\nversion = "V"\n[[package]]\nname = "own"\n',
+    "package-lock.json": json.dumps(
+        {"packages": {"": {"version": "V"}, "node_modules/c/node_modules/@a/b": {"version": "V"}}}
+    ),
+    "pnpm-lock.yaml": "packages:\n  '@a/b@V':\n    x: y\nsnapshots:\n  '@a/b@V(c@3.0)': {}\n",
+    "yarn.lock": '"@a/b@^1", "@a/b@~1":\r\n  version "V"\r\n',
+    "b/yarn.lock": '"@a/b@npm:^1":\n  version: V\n',
+}
+
+
+@pytest.mark.parametrize("path", LOCKS)
+def test_the_versions_of_each_kind_of_lock_file(path):
+    old, new = (LOCKS[path].replace("V", version).encode() for version in ("1.0", "1.1"))
+    moved = lock_files.moves([(path, old, new), ("Cargo.lock", b"\xff", b"["), ("a.py", b"", b"x")])
+    assert lock_files.headline(moved) == "update @a/b from 1.0 to 1.1"
+
+
+def test_added_and_removed_packages_are_listed():
+    go = (
+        "go.mod",
+        b"require a.example/x v1.0.0\n",
+        b"require (\n\tb.example/y v2.0.0 // indirect\n)\n",
+    )
+    pip = "requirements-dev.txt", None, b"six[all]==1.17 ; python_version > '3' \\\n"
+    assert lock_files.listed(lock_files.moves([go, pip])).splitlines() == [
+        "- a.example/x v1.0.0 (removed)",
+        "- b.example/y v2.0.0 (added)",
+        "- six 1.17 (added)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("report", "ids"),
+    [
+        ("Just prose.", [None]),
+        (" \n", []),
+        ("```findings\n```", []),
+        ("```findings\n[]\n```", []),
+        ('```findings\r\n{"id": 1}\r\n\r\nplain\r\n{"id": 1}\r\n```\r\nmore', ["1", "plain"]),
+        ('```Findings\n[\n  {"id": "a"},\n  {"id": "b"}\n]\n```', ["a", "b"]),
+        ("```findings\na\n```\ntext\n```findings\nb", ["a", "b"]),
+    ],
+)
+def test_the_items_of_a_report(report, ids):
+    assert [item.id for item in items_of(report)] == ids
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8")) | st.just('{"title": "no id"}')))
+def test_no_report_is_refused_and_each_finding_has_an_id(lines):
+    assert all(item.id for item in items_of("\n".join(["```findings", *lines, "```"])))
