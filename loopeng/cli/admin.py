@@ -6,7 +6,7 @@ import typer
 
 from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import ActionRequired, LoopengError
-from loopeng.domain.fleet_diff import Difference
+from loopeng.domain.fleet_diff import Difference, as_lines
 from loopeng.domain.run import Outcome
 from loopeng.domain.text import count
 from loopeng.service import definitions, loop_sync, queries
@@ -15,7 +15,7 @@ from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
 from loopeng.store.migrations import LATEST
 
-_COLOURS = {"added": "green", "removed": "red", "changed": "yellow"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 
 def migrate(as_json: bool) -> None:
@@ -50,8 +50,8 @@ def _print_differences(file: Path, found: list[Difference], as_json: bool) -> No
     if as_json:
         terminal.emit(*found)
         return
-    for one in found:
-        terminal.say((str(one), _COLOURS[one.change]))
+    for line in as_lines(found, most_names=10):
+        terminal.say((line, _COLOURS[line[0]]))
     terminal.say(f"{file} has {count(len(found), 'difference')}; nothing was applied")
 
 

@@ -65,8 +65,8 @@ def _examine(path: Path, start: datetime) -> Iterator[Finding]:
     is_fleet = path.suffix.lower() in (".yml", ".yaml")
     try:
         if is_fleet:
-            definitions.read_fleet(path, read_loop)
-            yield _finding(str(path), None)
+            fleet = definitions.read_fleet(path, read_loop)
+            yield _finding(str(path), None) | {"warnings": list(fleet.warnings)}
         else:
             read_loop(path)
     except Invalid as error:

@@ -31,7 +31,6 @@ class Action(StrEnum):
 
 
 class Entry(View):
-    id: int
     at: Instant
     who: str
     via: Via

@@ -19,7 +19,15 @@ from loopeng.domain.rollout import Plan
 from loopeng.domain.run import Level
 from loopeng.domain.schema import Error, Section, Stored, UnknownValue, validate
 from loopeng.domain.shared_loop import SharedLoop, Tags
-from loopeng.domain.teams import Grant, Operator, SharedBudget, SignOn, Team, TeamName
+from loopeng.domain.teams import (
+    Grant,
+    Operator,
+    SharedBudget,
+    SignOn,
+    Team,
+    TeamName,
+    sharing_a_token,
+)
 from loopeng.domain.text import nearest, some
 from loopeng.domain.units import parse_duration
 from loopeng.domain.values import (
@@ -76,7 +84,10 @@ class RepoSettings(Section):
     """The keys of a repository that `defaults` may set."""
 
     EXAMPLE = "defaults: {forge: {kind: github, token: GITHUB_TOKEN}}"
-    MISTAKES: ClassVar = {"url": "each repository has its own; move it under `repos`"}
+    MISTAKES: ClassVar = {
+        "url": "each repository has its own; move it under `repos`",
+        "budget": "a budget is a team's or the fleet's; move it under `teams`, or to the top",
+    }
 
     branch: Annotated[Text, matching(r"[^\s~^:?*\[\\]+", "name one branch")] | None = None
     max_level: AnyLevel = Level.L2
@@ -220,6 +231,8 @@ class FleetFile(Section):
                 yield ("models", name, "fallback"), "this is the model itself; name another"
 
     def _of_defaults(self) -> Iterator[Error]:
+        if self.defaults.forge and self.defaults.forge.repo:
+            yield ("defaults", "forge", "repo"), "each repository has its own; remove it here"
         for name, repo in self.whole_repos.items():
             yield from ((("repos", name, *place), why) for place, why in repo.conflicts())
 
@@ -229,6 +242,9 @@ class FleetFile(Section):
             for team in set(grant.teams or ()) - known:
                 remedy = f"the nearest is {nearest(team, known)}" if known else "add it there"
                 yield (*place, "teams"), f"{team!r} is no `owner`, and not under `teams`; {remedy}"
+        variables = {name: operator.token for name, operator in self.operators.items()}
+        for name in sharing_a_token(self.operators, variables)[1:]:
+            yield ("operators", name), "one with other rights has this token; give each their own"
         for name, own in self.teams.items():
             for server in set(own.mcp or ()) - set(self.mcp):
                 yield ("teams", name, "mcp"), f"{server!r} is not under `mcp`; add it there"

@@ -1,76 +1,98 @@
 """The differences between two fleets, for `apply --dry-run` and the audit log."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
+
+from pydantic import Field, computed_field
 
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.run import LoopKey
-from loopeng.domain.text import digest, one_line
+from loopeng.domain.text import digest, some
 from loopeng.domain.view import View
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+_OF_ENTRIES = ("repos", "models", "agents", "mcp", "teams")
+_QUERY = re.compile(r"(://[^\s?]*)\?\S+")
 
 
 class Difference(View):
     change: Literal["added", "removed", "changed"]
-    key: str
+    path: tuple[str, ...] = Field(exclude=True)
     before: Any = None
     after: Any = None
 
-    def __str__(self) -> str:
-        sides = (side for side in (self.before, self.after) if side is not None)
-        values = " → ".join(json.dumps(side, ensure_ascii=False) for side in sides)
-        return f"{_SIGNS[self.change]} {one_line(self.key)}" + (values and f": {values}")
+    @computed_field  # type: ignore[prop-decorator]  # mypy allows no decorator on a property
+    @property
+    def key(self) -> str:
+        return ".".join(self.path)
 
 
 def between(before: Fleet, after: Fleet) -> list[Difference]:
-    return list(_differences(_as_shown(before), _as_shown(after)))
+    return list(_differences(_as_shown(before, after), _as_shown(after, before)))
 
 
 def of_loops(before: Mapping[LoopKey, bool], after: Mapping[LoopKey, bool]) -> list[Difference]:
     """Each side says of each loop whether it is invalid."""
     old, new = (
-        {f"loop {key}": "invalid" if side[key] else "ready" for key in side}
-        for side in (before, after)
+        {str(key): "invalid" if side[key] else "ready" for key in side} for side in (before, after)
     )
-    return list(_differences(old, new))
+    return list(_differences(old, new, ("loop",)))
+
+
+def as_lines(found: Iterable[Difference], most_names: int = 10**6) -> Iterator[str]:
+    """Yields a line for each. Entries that differ in the same way share one."""
+    groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for one in found:
+        sides = (side for side in (one.before, one.after) if side is not None)
+        values = " → ".join(json.dumps(side, ensure_ascii=False) for side in sides)
+        rest = "".join(f".{step}" for step in one.path[2:]) + f": {values}"
+        groups[_SIGNS[one.change], one.path[0], rest] += one.path[1:2]
+    for (sign, section, rest), names in groups.items():
+        listed = f"{{{some(names, most=most_names)}}}" if names[1:] else "".join(names)
+        yield f"{sign} {'.'.join(filter(None, (section, listed)))}{rest}"
 
 
 def _differences(
-    before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = ""
+    before: Mapping[str, Any], after: Mapping[str, Any], above: tuple[str, ...] = ()
 ) -> Iterator[Difference]:
     for name in dict.fromkeys([*after, *before]):
-        key, old, new = prefix + name, before.get(name), after.get(name)
+        path, old, new = (*above, name), before.get(name), after.get(name)
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(old, new, f"{key}.")
+            yield from _differences(old, new, path)
         elif old is None and new is not None:
-            yield Difference(change="added", key=key, after=new)
+            yield Difference(change="added", path=path, after=new)
         elif new is None and old is not None:
-            yield Difference(change="removed", key=key, before=old)
+            yield Difference(change="removed", path=path, before=old)
         elif old != new:
-            yield Difference(change="changed", key=key, before=old, after=new)
+            yield Difference(change="changed", path=path, before=old, after=new)
 
 
-def _as_shown(fleet: Fleet) -> dict[str, Any]:
-    """Returns the fleet as plain values, without secrets and without the loops' text."""
+def _as_shown(fleet: Fleet, other: Fleet) -> dict[str, Any]:
+    """Returns the fleet as plain values. An entry that `other` lacks is shown without defaults."""
     shown = fleet.model_dump(mode="json", exclude={"loops"}, exclude_none=True)
-    for section in ("repos", "models", "agents", "mcp", "teams"):
-        for name, entry in getattr(fleet, section).items():
+    for section in _OF_ENTRIES:
+        for name in getattr(fleet, section).keys() - getattr(other, section).keys():
+            entry = getattr(fleet, section)[name]
             shown[section][name] = entry.model_dump(mode="json", exclude_defaults=True)
-    for owner in (shown, *shown["teams"].values()):
-        owner["notify"] = list(map(_without_token, owner.get("notify", ()))) or None
     shown["loops"] = {
         f"{repo}/{file.name}": f"version {file.version}"
         for file, repos in fleet.loops
         for repo in repos
     }
-    shown["rollouts"] = {
-        name: plan.rules.model_dump(mode="json") for name, plan in fleet.rollouts.items()
-    }
-    return shown
+    shown["rollouts"] = {name: plan["rules"] for name, plan in shown["rollouts"].items()}
+    return {key: _without_tokens(value, key) for key, value in shown.items()}
 
 
-def _without_token(address: str) -> str:
-    scheme, is_url, _ = address.partition("://")
-    return f"{scheme}://… ({digest(address)[:4]})" if is_url else address
+def _without_tokens(value: Any, key: str) -> Any:
+    """Replaces a URL's query, and all of an address under `notify`, with a short hash."""
+    if isinstance(value, dict):
+        return {name: _without_tokens(one, name) for name, one in value.items()}
+    if isinstance(value, list):
+        return [_without_tokens(one, key) for one in value]
+    if not (isinstance(value, str) and "://" in value):
+        return value
+    kept = f"{value.partition('://')[0]}://…" if key == "notify" else _QUERY.sub(r"\1?…", value)
+    return value if kept == value else f"{kept} ({digest(value)[:4]})"

@@ -1,6 +1,7 @@
 """The fleet file's keys for teams, their limits and their people."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, ClassVar
 
 from pydantic import Field, WithJsonSchema
@@ -40,6 +41,10 @@ class SharedBudget(Section):
 
 class Team(Section):
     EXAMPLE = "payments: {budget: {day: 20, month: 300}, max_running: 10}"
+    MISTAKES: ClassVar = {
+        **dict.fromkeys(("members", "people", "groups"), "list people under `operators` or `sso`"),
+        "repos": "give each repository this team as its `owner`",
+    }
 
     budget: SharedBudget = SharedBudget()
     max_running: Annotated[int, Field(ge=1, le=100_000)] | None = None
@@ -80,6 +85,8 @@ class Operator(Grant):
     def conflicts(self) -> Iterator[Error]:
         if self.model_fields_set >= {"teams"} and "role" not in self.model_fields_set:
             yield ("teams",), "say what the person may do there; add `role`"
+        if self.token in (Role.VIEWER, Role.REVIEWER):
+            yield (), f"this would name an admin's token; write it as in `{self.EXAMPLE}`"
 
 
 class SignOn(Section):
@@ -99,6 +106,14 @@ class SignOn(Section):
         """Returns None if none of the person's groups has a role."""
         grants = [self.groups[group] for group in groups if group in self.groups]
         return person_with(name, grants) if grants else None
+
+
+def sharing_a_token(operators: Mapping[str, Operator], tokens: Mapping[str, str]) -> list[str]:
+    """Returns the operators whose token is also that of one with other rights."""
+    rights = defaultdict(set)
+    for name, token in tokens.items():
+        rights[token].add(person_with("", [operators[name]]))
+    return [name for name, token in tokens.items() if len(rights[token]) > 1]
 
 
 def person_with(name: str, grants: Iterable[Grant]) -> Person:

@@ -16,7 +16,7 @@ from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.event import EventKind
 from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
-from loopeng.domain.fleet_diff import Difference
+from loopeng.domain.fleet_diff import Difference, as_lines
 from loopeng.domain.incidents import WHOLE_REPOSITORY
 from loopeng.domain.loop import Loop, warnings_of_after
 from loopeng.domain.run import Actor, Cause, Ending, LoopKey
@@ -104,7 +104,7 @@ def apply(
         lock_rollouts(db, *service.fleet(db).rollouts, *fleet.rollouts)
         _compare(db, service.fleet(db), fleet, result)
         fleets.replace(db, fleet)
-        audit.record(db, actor, Action.APPLY, FLEET, details=map(str, result.differences))
+        audit.record(db, actor, Action.APPLY, FLEET, details=as_lines(result.differences))
         kv.remove_under(db, kv.LOOPS_READ)
         _record(db, fleet, result, loops.in_fleet(db))
         _move_to_owners(db, fleet)
@@ -135,6 +135,11 @@ def _compare(db: sa.Connection, applied: Fleet, fleet: Fleet, result: SyncResult
     result.differences = fleet_diff.between(applied, fleet) + fleet_diff.of_loops(before, after)
     result.dropped = sorted(applied.repos.keys() - fleet.repos.keys())
     result.of_fleet = list(fleet.warnings)
+    if taken := sorted({one.repo for one in loops.in_fleet(db) if _is_another(one, fleet)}):
+        result.of_fleet.append(
+            f"{some(taken)} has a new `url` and a new `owner`, so its loops start afresh; "
+            "to keep their history and pauses, change one of the two at a time"
+        )
 
 
 def _move_to_owners(db: sa.Connection, fleet: Fleet) -> None:
@@ -256,9 +261,7 @@ def _record(
     not_read = fleet.repos.keys() - result.read.keys()  # these keep the loops that they had
     known = {(one.repo, one.name): one for one in records}
     loops.lock_several(db, [one.id for one in known.values() if one.repo not in not_read])
-    for name, record in known.items():
-        if (repo := fleet.repos.get(record.repo)) and repo.url != record.url:
-            known[name] = loops.move(db, record, repo.url)
+    known = _at_new_addresses(db, fleet, known)
     found: dict[LoopKey, Loop | LoopengError] = dict(result.loops)
     for repo_name, problem in result.unread.items():
         kv.remove(db, kv.LOOPS_READ + repo_name)
@@ -280,6 +283,26 @@ def _record(
     for repo_name, commit in heads.items():
         kv.put(db, kv.LOOPS_READ + repo_name, commit)
     events.set_starting_points(db, heads)
+
+
+def _at_new_addresses(
+    db: sa.Connection, fleet: Fleet, known: Mapping[tuple[str, str], LoopRecord]
+) -> dict[tuple[str, str], LoopRecord]:
+    """Moves the loops of each repository that has a new `url`, and retires those of an old one."""
+    kept = dict(known)
+    for name, record in known.items():
+        if (repo := fleet.repos.get(record.repo)) and repo.url != record.url:
+            if _is_another(record, fleet):
+                _retire(db, kept.pop(name))
+            else:
+                kept[name] = loops.move(db, record, repo.url)
+    return kept
+
+
+def _is_another(record: LoopRecord, fleet: Fleet) -> bool:
+    """Whether its repository's name now stands for another, which must not get its history."""
+    repo = fleet.repos.get(record.repo)
+    return bool(repo and repo.url != record.url and repo.owner != record.owner)
 
 
 def _scheduled(record: LoopRecord, loop: Loop, instant: datetime) -> LoopRecord:

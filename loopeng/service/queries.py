@@ -117,7 +117,8 @@ def loop_called(db: sa.Connection, name: str, teams: Teams) -> LoopRecord:
     """Finds a loop of these teams. Another team's is reported as one that does not exist."""
     # Several records may have one name. It then stands for the one that `find_loop` puts last.
     by_name = {str(one.key): one for one in sorted(loops.every(db), key=lambda r: not r.retired)}
-    known = [one for one in by_name.values() if one.owner in teams]
+    if not (known := [one for one in by_name.values() if one.owner in teams]) and not teams.is_all:
+        raise NotFound(f"there is no loop {name!r}; your teams have none yet")
     return find_among([one for one in known if str(one.key) == name or not one.retired], name)[-1]
 
 

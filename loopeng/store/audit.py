@@ -1,7 +1,7 @@
 """The audit log. An entry is written in the transaction of its action, and is never changed."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -42,10 +42,11 @@ def record_for_run(
     record(db, actor, action, run_id, why, [f"of {loop.key}", *details], loop.owner)
 
 
-def latest(db: sa.Connection, limit: int, teams: Teams, before: int | None) -> list[Entry]:
+def latest(db: sa.Connection, limit: int, teams: Teams, before: datetime | None) -> list[Entry]:
     query = records.select(Entry, audit).where(loops.is_of(teams, audit.c.team))
-    query = query.where(audit.c.id < before) if before else query
-    return records.every(Entry, db.execute(query.order_by(audit.c.id.desc()).limit(limit)))
+    query = query.where(audit.c.at < before) if before else query
+    newest_first = query.order_by(audit.c.at.desc(), audit.c.id.desc())
+    return records.every(Entry, db.execute(newest_first.limit(limit)))
 
 
 def drop_old(db: sa.Connection, age: timedelta) -> None:

@@ -18,6 +18,7 @@ LOOPS_READ = "read "  # the commit at which its loop files were read
 POLLED_HEAD = "polled head "  # the commit up to which its pushes were polled
 POLLED_UNTIL = "polled until "  # the time up to which its forge was polled
 POLL_TURN = "round "  # its value names the poller that last had the turn
+BUDGET_TOLD = "budget told "  # followed by a team and a period; its value names that period
 JOB_TURN = "job "
 
 _NONE = timedelta(0)
@@ -40,6 +41,15 @@ def add(db: sa.Connection, name: str, value: str) -> bool:
     """Returns False, and changes nothing, if the name has a value."""
     insert = upsert(db, marks).values(name=name, at=clock(db), value=value)
     return db.scalar(insert.on_conflict_do_nothing().returning(marks.c.name)) is not None
+
+
+def change(db: sa.Connection, name: str, value: str) -> bool:
+    """Returns False if the name had that value already."""
+    insert, values = upsert(db, marks), {"at": clock(db), "value": value}
+    changed = insert.values(name=name, **values).on_conflict_do_update(
+        index_elements=["name"], set_=values, where=marks.c.value != value
+    )
+    return db.scalar(changed.returning(marks.c.name)) is not None
 
 
 def get(db: sa.Connection, name: str) -> Entry | None:

@@ -6,20 +6,25 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import structlog
 from fastapi import Request
 
 from loopeng.domain.audit import FLEET, Action
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.roles import ALL_TEAMS, Person, Role
 from loopeng.domain.run import Actor, Via
-from loopeng.domain.teams import SignOn, person_with
+from loopeng.domain.teams import SignOn, person_with, sharing_a_token
+from loopeng.domain.text import some
 from loopeng.service.context import Service
 from loopeng.store import audit, sessions
 from loopeng.store.sessions import Session
 from loopeng.web.attempts import Attempts
+
+log = structlog.get_logger()
 
 COOKIE = "loopeng_session"
 _TOKEN_SESSION, _SIGN_ON_SESSION = timedelta(days=30), timedelta(hours=12)
@@ -62,7 +67,7 @@ class Access:
     def bearer(self, request: Request) -> Person | None:
         if not (given := _bearer_token(request)):
             return None
-        self.attempts.check(request, "token")
+        self.attempts.check(request, "bearer")
         if not (person := self._holder_of(given)):
             self.attempts.record_wrong_bearer(request, given)
         return person
@@ -70,7 +75,7 @@ class Access:
     def may_scrape(self, request: Request) -> bool:
         if not (token := self._service.settings.metrics_token):
             return True
-        self.attempts.check(request, "token")
+        self.attempts.check(request, "bearer")
         if hmac.compare_digest(_bearer_token(request), os.fsencode(token)):
             return True
         person = self.bearer(request)
@@ -152,9 +157,18 @@ class Access:
         """Yields the main token first, so that it works without the database."""
         if self._token:
             yield _MAIN, os.fsencode(self._token)
-        for name, operator in self.fleet().operators.items():
-            if token := os.environ.get(operator.token, "").strip():
-                yield person_with(name, [operator]), os.fsencode(token)
+        operators = self.fleet().operators
+        tokens = {name: os.environ.get(one.token, "").strip() for name, one in operators.items()}
+        tokens = {name: token for name, token in tokens.items() if token}
+        if unclear := sharing_a_token(operators, tokens):
+            _warn_once(some(unclear))
+        for name in (name for name in tokens if name not in unclear):
+            yield person_with(name, [operators[name]]), os.fsencode(tokens[name])
+
+
+@cache
+def _warn_once(names: str) -> None:
+    log.warning("operators with different rights have one token, so it is refused", who=names)
 
 
 def _bearer_token(request: Request) -> bytes:

@@ -1,13 +1,13 @@
 """The JSON API."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from loopeng.domain.audit import Entry
 from loopeng.domain.change import ChangeState
@@ -73,7 +73,8 @@ class Costs(View):
 
 class Audit(View):
     audit: list[Entry]
-    next: int | None = Field(description="Give it as `before` for the next page.")
+    # A time and not an id, because the gaps between ids would count other teams' actions.
+    next: datetime | None = Field(description="Give it as `before` for the next page.")
 
 
 class Refusal(View):
@@ -134,7 +135,7 @@ Visible = Annotated[Teams, Depends(_teams)]
 Period = Annotated[timedelta, Depends(_period)]
 Served = Annotated[Service, Depends(_service)]
 Hours = Annotated[float, Query(gt=0, le=366 * 24)]
-Serial = Annotated[int | None, Query(ge=1, lt=2**63)]
+Before = Annotated[AwareDatetime | None, Query()]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 
@@ -267,10 +268,10 @@ def show_costs(service: Served, teams: Visible, period: Period, by: Grouping = "
 
 
 @router.get("/audit")
-def show_audit(service: Served, teams: Visible, before: Serial = None, limit: Limit = 50) -> Audit:
+def show_audit(service: Served, teams: Visible, before: Before = None, limit: Limit = 50) -> Audit:
     """Newest first."""
     found = audit_log.latest(service, limit + 1, teams, before)
-    return Audit(audit=found[:limit], next=found[limit - 1].id if found[limit:] else None)
+    return Audit(audit=found[:limit], next=found[limit - 1].at if found[limit:] else None)
 
 
 @router.get("/memory/{name:path}")

@@ -12,7 +12,7 @@ from loopeng.domain.text import digest, one_line
 
 log = structlog.get_logger()
 
-Method = Literal["token", "sso"]
+Method = Literal["token", "bearer", "sso"]  # apart, so that typing mistakes lock out no program
 
 FAILURES = RateLimitItemPerMinute(10)
 _ONCE = RateLimitItemPerMinute(1)
@@ -36,7 +36,7 @@ class Attempts:
     def record_wrong_bearer(self, request: Request, token: bytes) -> None:
         """A program that repeats one old token guesses nothing, so that counts once a minute."""
         if self._limiter.hit(_ONCE, _address(request), digest(token.hex())):
-            self.record_failure(request, "token", "the bearer token is wrong")
+            self.record_failure(request, "bearer", "the token is wrong")
 
 
 def _address(request: Request) -> str:

@@ -50,11 +50,12 @@ async def identity(request: Request, sso: SignOn) -> Identity:
         if "groups" not in claims and "userinfo_endpoint" in client.server_metadata:
             claims = {**await client.userinfo(token=token), **claims}
     groups = claims.get("groups") or []
-    is_unverified = claims.get("email_verified") is False  # so it may be somebody else's
-    name = (not is_unverified and claims.get("email")) or claims.get("preferred_username")
+    subject, name = str(claims["sub"]), claims.get("email")
+    if not name or claims.get("email_verified") is False:  # a person may choose any other name
+        name = f"{claims.get('preferred_username') or name or 'someone'} ({subject})"
     return Identity(
-        str(claims["sub"]),
-        one_line(str(name or claims["sub"]), 200).strip() or "someone",
+        subject,
+        one_line(str(name)),
         list(map(str, groups if isinstance(groups, list) else [groups])),
     )
 

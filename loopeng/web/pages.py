@@ -7,18 +7,19 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import NotFound
+from loopeng.domain.roles import Teams
 from loopeng.domain.run import FAILURES, SUCCESSES, Outcome
 from loopeng.domain.views import WholeRun
 from loopeng.service import queries
 from loopeng.service.changes import observe
 from loopeng.service.context import Service
-from loopeng.service.monitoring import alarm, figures, fleet_status
+from loopeng.service.monitoring import alarm, figures, fleet_status, team_status
 from loopeng.service.monitoring.fleet_status import LoopStatus
 from loopeng.service.operator import costs, inbox, memory, reading
 from loopeng.service.operator.costs import Grouping
 from loopeng.store.run_views import Filter
 from loopeng.web import api, diff_view
-from loopeng.web.api import Hours, Period, Serial, Served, Visible
+from loopeng.web.api import Before, Hours, Period, Served, Visible
 from loopeng.web.rendering import FROM_SCRIPT, page
 from loopeng.workspace.deadline import Deadline
 
@@ -59,6 +60,7 @@ def loop(
         request,
         "loop",
         one=found,
+        teams=team_status.read(service, Teams.of([found.owner])),
         memory=None if found.record.retired else memory.read(service, name),
         evidence=None if found.record.retired else api.show_autonomy(service, name),
         flaky=queries.flaky_tests_of(service, found.record),
@@ -123,8 +125,8 @@ def spending(
     by: Grouping = "team",
     since: str = "30d",
 ) -> Response:
-    found, own = costs.costs(service, by, period, teams), fleet_status.of_fleet(service, teams)
-    return page(request, "costs", costs=found, by=by, since=since, teams=own.teams)
+    found, own = costs.costs(service, by, period, teams), team_status.read(service, teams)
+    return page(request, "costs", costs=found, by=by, since=since, teams=own)
 
 
 @router.get("/costs.csv")
@@ -137,7 +139,7 @@ def spending_as_csv(
 
 
 @router.get("/audit")
-def audit(request: Request, service: Served, teams: Visible, before: Serial = None) -> Response:
+def audit(request: Request, service: Served, teams: Visible, before: Before = None) -> Response:
     return page(request, "audit", log=api.show_audit(service, teams, before, _ROWS))
 
 

@@ -110,9 +110,9 @@ def test_a_dry_run_shows_what_apply_then_records_and_stores_nothing(teams, loope
     *lines, summary = loopeng("apply", file, "--dry-run").out.splitlines()
     assert (loopeng.json("loops"), loopeng.json("audit")) == before
     assert [line.partition(":")[0] for line in lines] == [
-        *("+ repos.shop.max_level", "- repos.crawler"),
-        *("~ teams.payments.budget.day", "+ teams.payments.notify", "- teams.search"),
-        *("+ operators.dana", "+ loops.shop/tidy", "+ loop shop/tidy", "- loop crawler/fix"),
+        *("~ repos.shop.max_level", "- repos.crawler"),
+        *("~ teams.payments.budget.day", "~ teams.payments.notify", "- teams.search"),
+        *("+ operators.dana", "+ loops.shop/tidy", "+ loop.shop/tidy", "- loop.crawler/fix"),
     ]
     assert lines[2].endswith('"5" → "9"')
     assert summary.endswith("has 9 differences; nothing was applied")
@@ -122,9 +122,19 @@ def test_a_dry_run_shows_what_apply_then_records_and_stores_nothing(teams, loope
     assert loopeng.json("apply", file, "--dry-run") == []
 
 
+def test_one_edit_of_defaults_is_one_line_for_all_repositories(services, loopeng):
+    services.add(*range(12))
+    services.apply(defaults={"max_level": "L1"})
+    mcp = {"tracker": {"url": "https://tracker.example/mcp?key=hunter2", "tools": "search"}}
+    first, second, _ = loopeng("apply", services.file(mcp=mcp), "--dry-run").out.splitlines()
+    assert first.startswith("~ repos.{svc-000, svc-001, ")
+    assert first.endswith('svc-009 and 2 more}.max_level: "L1" → "L2"')
+    assert second.startswith('+ mcp.tracker: {"url": "https://tracker.example/mcp?… (')
+
+
 def test_a_dry_run_fails_if_a_loop_would_stop_loading(teams, loopeng):
     teams.apply(operators={})
     file = teams.file(operators={}, teams={"payments": {"pools": "gpu"}, "serch": {}})
     tried = loopeng("apply", file, "--dry-run")
-    assert (tried.status, '~ loop shop/fix: "ready" → "invalid"' in tried.out) == (2, True)
+    assert (tried.status, '~ loop.shop/fix: "ready" → "invalid"' in tried.out) == (2, True)
     assert "`teams` has no entry for the owner search" in tried.err

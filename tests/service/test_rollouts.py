@@ -227,9 +227,11 @@ def test_a_team_sees_and_acts_on_only_its_own_rows(teams, services, step, driver
     assert (shown["state"], shown["counts"]) == ("halted", {"failed": 1, "waiting": 1})
     for path in ("/", "/inbox", "/rollouts", "/rollouts/fix", "/api/v1/rollouts", "/api/v1/inbox"):
         text = reviewer.get(path).text
-        assert ("rollout" in text.lower(), "svc-001" in text, "svc-002" in text) == (True, False, False), (
-            path
-        )
+        assert ("rollout" in text.lower(), "svc-001" in text, "svc-002" in text) == (
+            True,
+            False,
+            False,
+        ), path
     assert forms_on(client_of("viewer", app).get("/rollouts/fix").text) == {"/logout"}
     assert "/rollouts/fix/resume" not in forms_on(admin.get("/rollouts/fix").text)
     assert admin.post("/api/v1/rollouts/fix/resume").status_code == 403

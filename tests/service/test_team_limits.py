@@ -111,9 +111,12 @@ def test_a_loops_own_budget_only_narrows_its_teams(teams, driver, model, scrape)
     models = {"m": model.entry | {"max_tokens": 1000}}
     teams.apply(models=models)
     assert driver.trigger()[0]["cost_usd"] == 0.006
-    limits = {"payments": {"budget": {"day": 5, "month": 0.007}}, "search": {}}
-    teams.apply(models=models, teams=limits)
-    [refused], [other] = driver.trigger(), driver.trigger("crawler/fix")
+    with listening() as heard:
+        own = {"budget": {"day": 5, "month": 0.007}, "notify": heard.address}
+        teams.apply(models=models, teams=(limits := {"payments": own, "search": {}}))
+        [refused], _, [other] = map(driver.trigger, ("shop/fix", "shop/fix", "crawler/fix"))
+        driver.notices()
+    assert heard.titles == ["the team payments has spent its budget for the month"]
     assert (refused["cause"], other["outcome"]) == ("no_budget", "reported")
     assert "raise the team's `budget.month`" in refused["reason"]
     left = scrape()("loopeng_team_budget_left_usd", owner="payments", period="month")

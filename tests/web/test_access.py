@@ -94,12 +94,22 @@ def test_guessing_tokens_is_logged_and_slowed_down(stranger):
     assert tried == [401] * 10 + [429]
     assert [one["event"] for one in logged] == ["sign-in failed"] * 10
     assert "guess" not in str(logged)
-    right = {"Authorization": "Bearer the-token"}
-    refused = stranger.get("/api/v1/runs", headers=right)
+    right = {"token": "the-token"}
+    refused = stranger.post("/login", data=right)
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "60")
     assert inside.get("/inbox").status_code == 200
     elsewhere = TestClient(stranger.app, client=("192.0.2.7", 1))
-    assert elsewhere.get("/api/v1/runs", headers=right).status_code == 200
+    assert elsewhere.post("/login", data=right).status_code == 200
+    assert stranger.get("/", headers={"Authorization": "Bearer the-token"}).status_code == 200
+
+
+def test_a_token_that_two_roles_share_gives_neither(loopeng, fleet, repo, stranger, monkeypatch):
+    for variable in ("DANA", "ELI"):
+        monkeypatch.setenv(variable, "the same")
+    loopeng.json(
+        "apply", fleet(operators={"dana": "DANA", "eli": {"token": "ELI", "role": "viewer"}})
+    )
+    assert stranger.get("/", headers={"Authorization": "Bearer the same"}).status_code == 401
 
 
 def test_a_program_with_one_old_token_locks_nobody_out(stranger):

@@ -243,10 +243,14 @@ def test_a_repositorys_history_goes_with_it_to_a_new_team(app, runs, teams):
     assert {run["repo"] for run in client.get("/api/v1/runs").json()["runs"]} == {"crawler"}
 
 
-def test_a_name_that_another_team_has_taken_over_is_theirs(app, runs, teams):
-    teams.apply(repos={}, teams={"payments": {}})
+@pytest.mark.parametrize("was_free", [True, False])
+def test_a_name_that_another_team_has_taken_over_is_theirs_without_its_history(
+    app, runs, teams, was_free
+):
+    if was_free:
+        teams.apply(repos={}, teams={"payments": {}})
     teams.apply(repos={"shop": {"url": "crawler", "owner": "search"}}, teams={"payments": {}})
     client = client_of("reviewer of payments", app)
     assert client.get("/api/v1/memory/shop/fix").status_code == 404
     assert client.post("/api/v1/loops/shop/fix/pause").status_code == 404
-    assert client.get(f"/api/v1/runs/{runs[0]['id']}").status_code == 200
+    assert client.get(f"/api/v1/runs/{runs[0]['id']}").json()["owner"] == "payments"

@@ -136,7 +136,7 @@ def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
         loop.is_watched = row.in_fleet or not has_fleet
         loop.fleet_paused_by = paused_by
         loop.spent_today = spent.get((row.id, Period.LOOP_DAY), Decimal(0))
-        if row.in_fleet:
+        if row.in_fleet and not row.problem:
             pools.setdefault(row.pool, PoolStatus())
     found = incidents.in_fleet(facts)
     _add_signals({loop.record.id: loop for loop in by_name.values()}, facts, found)

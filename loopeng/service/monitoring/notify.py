@@ -5,19 +5,24 @@ A notice holds loopeng's own words and names, and nothing that a maker wrote.
 
 import os
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
 from urllib.parse import quote
 
 import sqlalchemy as sa
 
 from loopeng.domain import incident_text
+from loopeng.domain.budget import Period
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.incidents import Incident, Scope
 from loopeng.domain.rollout import Member
 from loopeng.domain.run import LoopKey
 from loopeng.domain.text import one_line, some
+from loopeng.domain.units import show_dollars
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
+from loopeng.store import kv
+from loopeng.store.database import now
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
 
 
@@ -63,6 +68,21 @@ def call_waits(service: Service, db: sa.Connection, loop: LoopKey, run_id: str, 
     where = _link(service, f"/runs/{run_id}") or "`loopeng inbox` shows it."
     body = f"{loop} asks to call {tool}; approve or reject the call.\n{where}"
     _add_for_loop(service, db, loop, f"{loop}: a call waits for you", body)
+
+
+def team_budget_spent(
+    service: Service, db: sa.Connection, team: str, period: Period, budget: Decimal
+) -> None:
+    """Tells of it once in each period, and again if a raised budget is spent too."""
+    unit, form = ("day", "%Y-%m-%d") if period is Period.TEAM_DAY else ("month", "%Y-%m")
+    if kv.change(db, f"{kv.BUDGET_TOLD}{team} {unit}", f"{now(db):{form}} {budget}"):
+        where = _link(service, "/costs") or "`loopeng costs` shows what spent it."
+        body = (
+            f"Too little of its {show_dollars(budget)} is left for the next model call. "
+            f"Runs that need more stop until the {unit} ends, in UTC.\n{where}"
+        )
+        told = team if service.fleet(db).team(team).notify else None
+        _add(service, db, told, f"the team {team} has spent its budget for the {unit}", body)
 
 
 def rollout_halted(

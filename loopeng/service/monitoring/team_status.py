@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from loopeng.domain.budget import Period
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.roles import Teams
+from loopeng.service.context import Service
 from loopeng.store import claims, ledger
 
 
@@ -20,6 +21,11 @@ class Account:
     def left(self) -> Decimal | None:
         return None if self.budget is None else max(Decimal(0), self.budget - self.spent)
 
+    @property
+    def is_low(self) -> bool:
+        """The same rule as that of the alert."""
+        return bool(self.budget and self.spent >= self.budget * 9 / 10)
+
 
 @dataclass(frozen=True)
 class TeamStatus:
@@ -28,6 +34,11 @@ class TeamStatus:
     month: Account
     running: int
     max_running: int | None
+
+
+def read(service: Service, teams: Teams) -> list[TeamStatus]:
+    with service.db.transaction(read_only=True) as db:
+        return of_teams(db, service.fleet(db), teams)
 
 
 def of_teams(db: sa.Connection, fleet: Fleet, teams: Teams) -> list[TeamStatus]:

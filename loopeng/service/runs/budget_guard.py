@@ -16,6 +16,7 @@ from loopeng.domain.fleet import Fleet
 from loopeng.domain.loop import Budget
 from loopeng.domain.run import Cause, Halt
 from loopeng.domain.units import show_dollars
+from loopeng.service.monitoring import notify
 from loopeng.service.runs.lease import Lease
 from loopeng.store import ledger
 
@@ -58,7 +59,10 @@ class BudgetGuard:
         while True:
             with self._lock:
                 self._lease.wait_for(silence)
-                if held := self._lease.write(partial(self._try, ask, attempt, silence)):
+                held = self._lease.write(partial(self._try, ask, attempt, silence))
+                if isinstance(held, Halt):
+                    raise held
+                if held:
                     self._open[held.call] = held
                     self.spent += held.grant.amount
                     self._lease.slot.lend(after=_LENT_AFTER_SECONDS)
@@ -90,7 +94,8 @@ class BudgetGuard:
 
     def _try(
         self, ask: CallEstimate, attempt: int, silence: Fault, db: sa.Connection
-    ) -> _Reservation | None:
+    ) -> _Reservation | Halt | None:
+        """Returns None if it has to wait for other calls."""
         claim, worst = self._lease.claim, ask.rates.cost(ask.input_tokens, ask.output_tokens)
         payer = ledger.Payer(claim.run_id, claim.number, claim.loop_id, self._team, self._lease.now)
         # Charging the worst case locks the accounts, and usually that amount is granted.
@@ -99,16 +104,18 @@ class BudgetGuard:
         tightest = min(self._limits, key=lambda period: self._limits[period] - spent[period])
         grant = budget.grant(ask, self._limits[tightest] - spent[tightest])
         if grant is None or grant.amount != worst:
-            if ledger.has_open_reservation(db, payer, tightest):
+            must_wait = ledger.has_open_reservation(db, payer, tightest)
+            if must_wait or grant is None:
                 ledger.charge(db, payer, -worst)
-                return None
-            if grant is None:
-                raise self._refusal(ask, tightest, spent[tightest])
+                return None if must_wait else self._refuse(db, ask, tightest, spent[tightest])
             ledger.charge(db, payer, grant.amount - worst)
         call = ledger.add_call(db, payer, attempt, ask, grant.amount)
         return _Reservation(call, payer, grant, silence)
 
-    def _refusal(self, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
+    def _refuse(self, db: sa.Connection, ask: CallEstimate, period: Period, spent: Decimal) -> Halt:
+        if self._team and period in (Period.TEAM_DAY, Period.TEAM_MONTH):
+            service = self._lease.service
+            notify.team_budget_spent(service, db, self._team, period, self._limits[period])
         shared = Cause.SHARED_BUDGET if self.spent else Cause.NO_BUDGET
         amount = f"{show_dollars(spent)} of {show_dollars(self._limits[period])} is spent"
         if self._hides_fleets_total and period in (Period.FLEET_DAY, Period.FLEET_MONTH):

@@ -116,7 +116,7 @@ def spec_for(
     spec = RunSpec(source, file, loop, level, is_override=request.level is not None)
     how = "as a dry run" if request.dry_run or request.command != "run" else f"at {level}"
     with service.db.transaction() as db:
-        details = [f"`loopeng {request.command}` of {file.path}, {how}"]
+        details = [f"loopeng {request.command} of {file.path}, {how}"]
         audit.record(db, current_user(), Action.RUN, str(spec.key), "", details, repo.owner)
     return spec
 

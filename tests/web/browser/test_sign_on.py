@@ -54,9 +54,9 @@ def test_groups_decide_what_a_person_sees_and_may_do(
     sam.sees("crawler/fix")
     expect(sam.button("Approve and merge")).to_have_count(0)
 
-    provider.set_user("dana", groups="platform", email=MARKUP)
+    provider.set_user("dana", groups="platform", email=MARKUP, email_verified=False)
     dana = sign_on_as(person(url), "dana", "/audit")
-    dana.sees("eli@acme.example", "approve", MARKUP)
+    dana.sees("eli@acme.example", "approve", f"{MARKUP} (dana)")
     dana.check_page()
     [approval] = [one for one in loopeng.json("audit") if one["action"] == "approve"]
     assert (approval["who"], approval["via"]) == ("eli@acme.example", "page")
