@@ -1,6 +1,7 @@
 """Loads LiteLLM, with the settings that a long-running service needs."""
 
 import contextlib
+import gc
 import json
 import os
 import warnings
@@ -19,9 +20,10 @@ def litellm() -> Any:
     os.environ["LITELLM_MODE"] = "PRODUCTION"  # otherwise it loads any `.env` that it finds
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")  # no price or tokenizer downloads
     warnings.filterwarnings("ignore", message=_HARMLESS)
-    import httpx
-    import litellm
-    from litellm.integrations.custom_logger import CustomLogger
+    with _never_collected():
+        import httpx
+        import litellm
+        from litellm.integrations.custom_logger import CustomLogger
 
     # The default client allows 100 connections, and a worker may have more runs than that.
     litellm.client_session = httpx.Client(limits=httpx.Limits(max_connections=None))
@@ -34,6 +36,20 @@ def litellm() -> Any:
 
     litellm.input_callback.append(BodyReader())
     return litellm
+
+
+@contextlib.contextmanager
+def _never_collected() -> Iterator[None]:
+    """Hides all objects that exist at the end of the block from the garbage collector.
+
+    LiteLLM's modules stay until the process exits. Searching them for cycles would take seconds.
+    """
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 @contextlib.contextmanager
