@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,32 +91,45 @@ def npm_file(package, member):
 
 def install_missing(wanted):
     def missing():
-        return {program: PACKAGES[program] for program in wanted if not find(program)}
+        return [PACKAGES[program] for program in wanted if not find(program)]
 
-    from_debian = [package.debian for package in missing().values() if package.debian]
-    if from_debian and os.geteuid() == 0 and shutil.which("apt-get"):
+    packages = missing()
+    with ThreadPoolExecutor() as pool:  # each spends most of its time waiting for downloads
+        jobs = [
+            *(pool.submit(_from_npm, package) for package in packages if package.npm),
+            pool.submit(_from_debian, packages),
+            pool.submit(_from_conda, [package for package in packages if not package.debian]),
+        ]
+    for job in jobs:
+        job.result()
+    # What Debian did not provide, and what had to wait for npm itself.
+    _from_conda(missing())
+    for package in missing():
+        _from_npm(package)
+
+
+def _from_debian(packages):
+    names = [package.debian for package in packages if package.debian]
+    if names and os.geteuid() == 0 and shutil.which("apt-get"):
         _run("apt-get", "update")
-        _run("apt-get", "install", "--yes", "--no-install-recommends", *from_debian)
-    for package in missing().values():
-        if package.conda and shutil.which("micromamba"):
-            _run(
-                "micromamba",
-                "create",
-                "-y",
-                "-p",
-                TOOLS / package.conda,
-                "-cconda-forge",
-                package.conda,
-            )
-    for package in missing().values():
-        if package.npm and (npm := find("npm")):
-            prefix = TOOLS / package.npm.rpartition("/")[2].partition("@")[0]
-            path = f"PATH={npm.parent}{os.pathsep}{os.environ['PATH']}"
-            _run("env", path, npm, "install", "--global", "--prefix", prefix, package.npm)
+        _run("apt-get", "install", "--yes", "--no-install-recommends", *names)
+
+
+def _from_conda(packages):
+    for name in dict.fromkeys(package.conda for package in packages):
+        if name and shutil.which("micromamba"):
+            _run("micromamba", "create", "-y", "-p", TOOLS / name, "-cconda-forge", name)
+
+
+def _from_npm(package):
+    if package.npm and (npm := find("npm")):
+        prefix = TOOLS / package.npm.rpartition("/")[2].partition("@")[0]
+        path = f"PATH={npm.parent}{os.pathsep}{os.environ['PATH']}"
+        _run("env", path, npm, "install", "--global", "--prefix", prefix, package.npm)
 
 
 def _run(*argv):
-    print(*argv, flush=True)
+    print(" ".join(map(str, argv)), flush=True)
     env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     done = subprocess.run(argv, env=env, capture_output=True, text=True)
     if done.returncode:
