@@ -19,8 +19,10 @@ from tests.support.sites import Site, company_proxy, sites_authority
 SECRETS = (PASSWORD, AUTHORIZATION.removeprefix("Basic "))
 # The brackets keep the secret itself out of the command.
 PATTERN = "|".join("".join(f"[{letter}]" for letter in secret) for secret in SECRETS)
+# If the checkout is under /tmp, a sandbox's /tmp also shows the tests' own, large, environment.
 SEES_SECRET = f"""{{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline;
-    grep -rhaE '{PATTERN}' . ~ "$TMPDIR" "$(dirname "${{SSL_CERT_FILE:-.}}")"
+    find -H . ~ "$TMPDIR" "$(dirname "${{SSL_CERT_FILE:-.}}")" \
+        -path {shlex.quote(sys.prefix)} -prune -o -type f -exec grep -haE '{PATTERN}' {{}} +
 }} 2>/dev/null | grep -aqE '{PATTERN}'"""
 PYPROJECT = """\
 [project]
