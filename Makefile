@@ -12,9 +12,10 @@ demo: .venv/ready
 quick: .venv/ready
 	CI=false $(BIN)/pytest -q -p tests.support.quick -n 2 --dist worksteal $(ARGS)
 
+# Many tests wait for a server or a timeout, so it takes four processes to keep two cores busy.
 test: .venv/ready
-	$(MAKE) --no-print-directory --jobs 2 lint programs
-	$(BIN)/pytest -n 3 --maxschedchunk 1 $(ARGS)
+	$(MAKE) --no-print-directory --jobs 3 lint programs .venv/compiled
+	$(BIN)/pytest -n 4 --maxschedchunk 1 $(ARGS)
 
 # One run of a real model, which is fetched and converted first.
 test-model: .venv/ready
@@ -66,6 +67,12 @@ constraints: $(BIN)/uv
 .venv/ready: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python \
 		--constraints constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Compiles the imported modules once. Otherwise the first test processes all do so at the same time.
+.venv/compiled: .venv/ready
+	-$(BIN)/pytest --collect-only >/dev/null
+	$(BIN)/python -c 'from loopeng.agents.litellm_loader import litellm; litellm()'
 	@touch $@
 
 # uv installs in seconds what takes pip minutes.
