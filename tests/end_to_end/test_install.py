@@ -38,7 +38,8 @@ def test_a_wheel_built_from_git_runs_the_demo_outside_the_checkout(tmp_path):
     source.commit()
     call(UV, "venv", "--python", sys.executable, "venv")
     pins = ("--constraints", ROOT / "constraints.txt")
-    call(UV, "pip", "install", "--python", "venv", *pins, f"git+file://{source.path}")
+    links = "--link-mode=symlink"  # a hard link cannot reach uv's cache from another file system
+    call(UV, "pip", "install", "--python", "venv", links, *pins, f"git+file://{source.path}")
     shutil.rmtree(source.path)
     share_bytecode(tmp_path / "venv")
 
