@@ -92,13 +92,15 @@ async def enforce(request: Request) -> None:
     person: Person = request.state.person
     if (rule := rule_of(request.method, route)) is None:
         raise HTTPException(403, "this route has no rule, so nobody may use it")
+    request.state.teams = person.teams_as(rule.role)
+    if request.state.teams.is_all:
+        return
     owner = await run_in_threadpool(_owner_of_target, request, person, rule.about)
     if not _is_enough(person, rule, owner):
         log.warning("request refused", who=person.name, route=f"{request.method} {route}")
         is_wide = rule.about is About.FLEET or (rule.about is About.ROLLOUT and not owner)
         needed = f"{rule.role} in all teams" if is_wide else rule.role
         raise HTTPException(403, f"this takes the role {needed}; you are {person.roles_in_words}")
-    request.state.teams = person.teams_as(rule.role)
 
 
 def allows(person: Person, method: str, address: str, owner: str | None = None) -> bool:

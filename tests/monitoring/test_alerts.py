@@ -296,6 +296,7 @@ def message(alert, at, labels, summary):
     """Expects that the alert fires once, with these labels and no others, and with this summary."""
     labels = dict(re.findall(r'(\w+)="(.*?)"', labels))
     page = "workers" if alert.removeprefix("Loopeng") in ON_THE_WORKERS_PAGE else ""
+    page = f"rollouts/{labels['rollout']}" if "rollout" in labels else page
     annotations = {
         "summary": summary,
         "url": "/loops/shop/fix" if "loop" in labels else f"/{page}",
@@ -334,7 +335,9 @@ ALL_QUICK = {alert: CASES[alert].labels for alert in QUICK}
 def lasting(faults, values):
     """A signal's series goes to zero when it ends. The others vanish."""
     return {
-        series: values.replace("stale", "0").replace("_", "0") if "unhealthy" in series else values
+        series: values.replace("stale", "0").replace("_", "0")
+        if re.search("unhealthy|halted", series)
+        else values
         for series in faults
         if series != READY
     }
@@ -365,7 +368,7 @@ def test_a_cause_that_changes_or_that_replicas_disagree_on_stays_one_alert():
     for series in (SICK, PROVIDER, HOST, figure("blocked", 'cause="invalid"')):
         history[series] = "1x3 stale"
         history[re.sub(r'cause="\w+"', 'cause="new"', series)] = "_x3 2x6"
-    alerts = {one: ALL_QUICK[one] for one in QUICK if not re.search("Stuck|Repo", one)}
+    alerts = {one: ALL_QUICK[one] for one in QUICK if not re.search("Stuck|Repo|Rollout", one)}
     summary = "shop/fix is blocked and needs a person: new."
     check_alerts(
         history,
@@ -441,7 +444,7 @@ def test_a_definite_cause_reaches_the_receiver_within_five_minutes():
         )
         rule = seconds(load(file)["groups"][0]["interval"])
         wait = max(seconds(RULES[alert]["for"]) for alert in QUICK)
-        assert len(QUICK) == 6
+        assert len(QUICK) == 7
         assert MAX_AGE_SECONDS + seconds(scrape) + rule + wait + grouping < 300
 
 

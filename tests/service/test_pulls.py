@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from loopeng.domain.event import Event
 from loopeng.forges import http as api
 from loopeng.service.changes import forge_outbox
 from loopeng.service.runs import faults
-from loopeng.store.retry_queues import MAX_TRIES
+from loopeng.store.retry_queues import MAX_TRIES, add_events
+from loopeng.store.runs import item_of
 from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR, Reply
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes
@@ -200,6 +202,39 @@ def test_a_change_does_not_inherit_a_pull_request_that_is_yet_to_be_closed(
     driver.poll()
     assert [there.pull(number)["state"] for number in (1, 2)] == ["closed", "open"]
     assert (there.tip(BRANCH), loopeng.show(second)["change"]) == (second["commit"], "open")
+
+
+def test_l3_catches_up_by_a_merge_where_force_pushes_are_forbidden(loopeng, host, driver, repo):
+    there = host(**L3)
+    there.bare.git("config", "receive.denyNonFastForwards", "true")
+    [first] = driver.trigger()
+    moved = push(repo, {"other": ""})
+    there.set_status(first["commit"], "ci", "success")
+    [update] = driver.step()
+    assert there.bare.git("log", "-1", "--format=%H %P", BRANCH).split() == [
+        update["commit"],
+        first["commit"],
+        moved,
+    ]
+    there.set_status(update["commit"], "ci", "success")
+    driver.poll()
+    assert (loopeng.show(first)["change"], kinds(loopeng.show(first))) == ("merged", [])
+
+
+def test_a_push_to_a_branch_that_the_loop_named_is_no_event(host, driver):
+    there = host(commit={"branch": "bot/{loop}"}, events={"on": "push", "branch": "*"})
+    [run] = driver.trigger()
+    with driver.service.db.transaction() as db:
+        pushes = [Event.of_push(branch, run["commit"]) for branch in ("bot/fix", "bot/other")]
+        assert add_events(db, "shop", pushes) == 2
+    [started] = driver.step()
+    with driver.service.db.transaction() as db:
+        item = json.loads(item_of(db, started["id"]).text)
+    assert (item["branch"], "earlier" in item, there.tip("bot/fix")) == (
+        "bot/other",
+        False,
+        run["commit"],
+    )
 
 
 def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host, driver, repo):

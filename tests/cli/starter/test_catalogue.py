@@ -151,6 +151,35 @@ def test_daily_triage_may_find_nothing(run):
     assert run("daily-triage", [{"content": "Nothing."}], expect="reported")["report"] == "Nothing."
 
 
+def test_fix_findings_fixes_what_code_triage_reports_under_a_title_that_says_what_changed(
+    loopeng, repo, add, model, driver
+):
+    for name in ("code-triage", "fix-findings"):
+        add(name)
+    loopeng.json("apply", model.fleet)
+    report = 'One bug.\n```findings\n{"id": "wrong-answer", "seen": "wrong"}\n```'
+    summary = {"content": "Correct the answer\n\nIt was wrong."}
+    model.answers = [{"content": "One bug."}, DONE, {"content": report}, bash(FIX), summary]
+    _, fix = driver.trigger("shop/code-triage")
+    assert (fix["item"], fix["outcome"]) == ("wrong-answer", "proposed")
+    assert repo.git("log", "-1", "--format=%s", fix["commit"]) == "Correct the answer"
+    assert "takes the place of {summary}" in model.prompt()
+
+
+@pytest.mark.parametrize(
+    ("subjects", "title"),
+    [
+        (["feat(cart): coupons", "fix!: cents", "docs: say how"], "chore(deps): {summary}"),
+        (["cart: coupons", "net/http: retry", "fix: cents", "Say how", "docs: why"], "{summary}"),
+    ],
+)
+def test_titles_follow_conventional_commits_where_the_history_does(repo, subjects, title):
+    for subject in subjects:
+        repo.commit(message=subject)
+    project = Project(Folder.of_checkout(repo.path), "", (replace(SHELL, upgrade="true"),))
+    assert ENTRIES["dependency-bump"].render(project, "m").parse().commit.title == title
+
+
 def test_issue_triage_answers_on_the_issue(host, driver):
     there = host("issue-triage", [{"content": "**Verdict:** bug\nThe answer is wrong."}])
     number = there.open_issue("It is wrong", by="visitor")
@@ -219,6 +248,7 @@ def test_a_dependency_bump_that_breaks_the_code_is_fixed(project, run):
     files = {"calc.py": f"from rates import VAT\n{RIGHT}", **wheel("rates", 2, "TAX = 2")}
     done = run("dependency-bump", [bash("sed -i s/VAT/TAX/ calc.py"), DONE], files, toolchain=None)
     assert project.changed(done["commit"]) == ["calc.py", "uv.lock"]
+    assert "- rates from 1 to 2" in project.git("log", "-1", "--format=%b", done["commit"])
 
 
 def test_the_lint_ratchet_takes_the_linters_own_fixes_first(repo, run, monkeypatch):

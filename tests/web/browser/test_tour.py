@@ -50,4 +50,8 @@ def test_in_the_demo_fleet_a_loop_degrades_and_its_cause_is_two_clicks_away(pers
     worst.get_by_role("link", name="shop/link-check").click()
     dana.follow("See its latest failure")
     dana.sees("3 of 14 links are dead")
+    dana.open("/").follow("The rollout drop-py39")
+    dana.press("Select the open")
+    dana.press("Approve and merge the selected")
+    expect(dana.page.get_by_role("link", name="Read the diff")).to_have_count(2)
     assert demo.stop().status == 0
