@@ -66,7 +66,7 @@ def serving_git(folder, login=LOGIN, troubles=None, replies=None):
             """A client has given up."""
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
         finally:
