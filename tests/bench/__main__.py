@@ -5,7 +5,7 @@ import sys
 
 import structlog
 
-from tests.bench import dashboards, github_limit, many_repos, pages, runs, scale, worst
+from tests.bench import dashboards, github_limit, many_repos, pages, runs, scale, sharing, worst
 from tests.bench.rig import Rig
 from tests.support.servers import Postgres, Redis
 
@@ -21,6 +21,8 @@ TARGETS = {  # the least and the most
     scale.crowd: (0, 2),
     scale.long_history: (0, 1.5),
     scale.scrape: (0, 1),
+    sharing.long_queue: (0, math.inf),
+    sharing.rollout_pass: (0, math.inf),
     dashboards.slowest_query: (0, 2),
     pages.large_change: (0, 1),
     many_repos.many_repositories: (0, 60),

@@ -30,6 +30,7 @@ ONLY_DURING_A_FAULT = {
         "provider_failing_loops",
         "host_failing_repos",
         "host_repos",
+        "rollout_halted",
     )
 }
 # The replicas are scraped at different moments, so one may catch a peak that the other misses.
