@@ -79,7 +79,7 @@ def test_a_monorepos_subfolder_is_reached_from_the_top(loopeng, repo, fleet, mon
 def test_a_rule_that_commits_be_signed_is_named(loopeng, repo):
     repo.add_loop()
     repo.write({".git/hooks/pre-receive": "#!/bin/sh\necho Commits need signatures >&2; exit 1"})
-    assert "loopeng does not sign commits" in loopeng.run(expect="blocked")["reason"]
+    assert "set `signing_key` and `author`" in loopeng.run(expect="blocked")["reason"]
 
 
 @pytest.fixture
