@@ -91,6 +91,7 @@ def test_a_sick_worker_claims_nothing_until_its_check_passes(
 
 def test_a_run_that_makes_three_workers_sick_is_at_fault(driver, loopeng, repo, fleet, monkeypatch):
     monkeypatch.setattr(space, "_PLENTY_BYTES", 10**18)
+    monkeypatch.setattr(space, "is_half_full", lambda _: True)
     monkeypatch.setattr(self_check, "PAUSE_SECONDS", 0)
     repo.add_loop(maker=NO_SPACE)
     loopeng.json("apply", fleet())
