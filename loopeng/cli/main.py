@@ -1,5 +1,7 @@
 """The program: registers the commands, and turns an error into a message and an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -45,6 +47,7 @@ def main() -> None:
     from loopeng.cli import terminal
     from loopeng.domain.run import Halt
 
+    atexit.register(gc.freeze)  # saves a third of a second of looking for garbage at the exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -16,6 +16,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.fleet import Repo
 from loopeng.workspace import git_history
 from loopeng.workspace.git import Git
+from loopeng.workspace.linux import memfd_create
 
 
 def check(repo: Repo) -> None:
@@ -48,7 +49,7 @@ def _signing(variable: str | None) -> Iterator[list[str]]:
     if not variable:
         yield []
         return
-    with os.fdopen(os.memfd_create("signing-key"), "wb") as file:
+    with os.fdopen(memfd_create("signing-key"), "wb") as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(_key_in(variable))
         file.flush()

@@ -16,6 +16,7 @@ from typing import IO
 from loopeng.domain.run import CheckResult
 from loopeng.domain.text import storable
 from loopeng.workspace.deadline import POLL_SECONDS, Deadline
+from loopeng.workspace.linux import pidfd_open
 
 KEPT_BYTES = 64 * 1024
 _DRAIN_SECONDS = 0.5
@@ -177,7 +178,7 @@ def wait_or_kill(child: "subprocess.Popen[bytes]") -> None:
 
 def _await_exit(child: "subprocess.Popen[bytes]", seconds: float) -> None:
     """Waits on a pidfd. `Popen.wait` polls, which would make short commands a third slower."""
-    with os.fdopen(os.pidfd_open(child.pid), "rb", 0) as ended, selectors.PollSelector() as waiting:
+    with os.fdopen(pidfd_open(child.pid), "rb", 0) as ended, selectors.PollSelector() as waiting:
         waiting.register(ended, selectors.EVENT_READ)
         waiting.select(seconds)
 
