@@ -16,7 +16,8 @@ class RolloutRepo(View):
     run: str | None
     url: str | None = Field(description="Of its pull request.")
     head: str | None = Field(description="Of its change.")
-    needs_reading: bool = Field(description="Its open change has a flag, or a person's commits.")
+    flags: list[str] = Field(description="Of its open change.")
+    needs_reading: bool = Field(description="That has a new flag, or a person's commits.")
     approval: str | None = Field(description="How the latest approval of its open change stands.")
     is_being_merged: bool
     cause: str | None = Field(description="Of its run's ending, or else the state of its change.")

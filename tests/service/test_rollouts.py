@@ -5,6 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from loopeng.domain.roles import ALL_TEAMS
+from loopeng.service.context import current_user
+from loopeng.service.operator import rollouts
 from loopeng.service.triggers.rollouts import advance_all
 from loopeng.store import pruning
 from tests.support.listener import listening
@@ -249,3 +252,27 @@ def test_a_team_sees_and_acts_on_only_its_own_rows(teams, services, step, driver
     assert services.states() == "queued queued open waiting"
     services.apply(entry={"repos": "svc-001"}, operators=OPERATORS)
     assert reviewer.get("/api/v1/rollouts/fix").status_code == 404
+
+
+def test_a_flag_that_a_team_has_merged_no_longer_keeps_a_change_out_of_a_selection(
+    teams, services, step, driver, loopeng
+):
+    services.add(0, 1, 2, owner="payments")
+    services.add(3, owner="search")
+    services[2].commit({"another": ""})
+    maker = f"{NEW_FIX}; echo '[pytest]' > $(test -e another && echo tox.ini || echo pytest.ini)"
+    services.write_loop(maker=maker, allow={"gate_edits": ["settings"]})
+    services.apply((4,))
+    step()
+
+    def to_read():
+        return [one["needs_reading"] for one in services.rollout()["repos"]]
+
+    assert to_read() == [True, True, True, True]
+    loopeng.json("approve", services.run_of(0))
+    assert to_read() == [False, False, True, True]
+    rows = services.rollout()["repos"][1:]
+    assert "pytest.ini" in rows[0]["flags"][0]
+    heads = {one["repo"]: one["head"] for one in rows}
+    refusals = rollouts.approve(driver.service, "fix", heads, current_user(), ALL_TEAMS)
+    assert [bool(why) for why in refusals.values()] == [False, True, True]

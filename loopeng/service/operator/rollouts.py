@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from loopeng.domain import rollout, views
 from loopeng.domain.audit import Action
+from loopeng.domain.change import ChangeState
 from loopeng.domain.errors import ActionRequired, LoopengError, NotFound
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.roles import ALL_TEAMS, Teams
@@ -110,7 +111,7 @@ def approve(
             if row.head != head:
                 raise ActionRequired("its head is no longer the one that was shown")
             if row.needs_reading:
-                raise ActionRequired("it has a flag or a person's commits, so read its diff")
+                raise ActionRequired("it has a new flag or a person's commits, so read its diff")
             review.approve_later(service, row.run, actor, head)
         except LoopengError as refusal:
             results[repo] = str(refusal)
@@ -186,10 +187,8 @@ def _wave(members: Sequence[Member], number: int) -> Wave:
 
 def _rows(db: sa.Connection, fleet: Fleet, members: Sequence[Member]) -> list[RolloutRepo]:
     runs = {run.id: run for run in run_views.by_ids(db, [m.run_id for m in members if m.run_id])}
-    opened = changes.several(db, [str(m.run_id) for m in members if m.state is RepoState.OPEN])
-    flags = attempts.flags_of(db, [change.last_run for change in opened])
-    to_read = {change.id for change in opened if change.human_tip or flags.get(change.last_run)}
-    asked = approvals.of_changes(db, [change.id for change in opened])
+    flags, to_read = _flags(db, fleet, members)
+    asked = approvals.of_changes(db, list(flags))
     latest, found = {one.change_id: views.Approval(**vars(one)) for one in asked}, []
     for member in members:
         run, approval = runs.get(member.run_id or ""), latest.get(member.run_id or "")
@@ -199,6 +198,7 @@ def _rows(db: sa.Connection, fleet: Fleet, members: Sequence[Member]) -> list[Ro
             run=run.id if run else None,
             url=run.url if run else None,
             head=run.head if run else None,
+            flags=flags.get(member.run_id or "", []),
             needs_reading=member.run_id in to_read,
             approval=approval.statement if approval else None,
             is_being_merged=bool(approval and not approval.state.has_ended),
@@ -206,3 +206,25 @@ def _rows(db: sa.Connection, fleet: Fleet, members: Sequence[Member]) -> list[Ro
         )
         found.append(row)
     return found
+
+
+def _flags(
+    db: sa.Connection, fleet: Fleet, members: Sequence[Member]
+) -> tuple[dict[str, list[str]], set[str]]:
+    """Returns the flags of each open change, and those changes that must be decided one by one.
+
+    A migration may get the same flag everywhere. So a flag is no longer new to a team that has
+    merged a change of this rollout with it.
+    """
+    owners = {one.run_id: fleet.repos[one.repo].owner for one in members if one.run_id}
+    made = changes.several(db, list(owners))
+    by_run = attempts.flags_of(db, [one.last_run for one in made])
+    flags = {one.id: by_run.get(one.last_run, []) for one in made}
+    merged = [one.id for one in made if one.state is ChangeState.MERGED]
+    accepted = {(owners[one], flag) for one in merged for flag in flags[one]}
+    opened = [one for one in made if one.state is ChangeState.OPEN]
+    return {one.id: flags[one.id] for one in opened}, {
+        one.id
+        for one in opened
+        if one.human_tip or any((owners[one.id], flag) not in accepted for flag in flags[one.id])
+    }

@@ -10,7 +10,6 @@ from loopeng.domain import rollout
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.rollout import Member, Plan, RepoState, RolloutState
 from loopeng.domain.run import LOOPENG, Actor, Cause, Ending, LoopKey, Trigger
-from loopeng.domain.text import digest
 from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
 from loopeng.store import claims, finish_run, kv, loops, rollouts, runs
@@ -82,8 +81,8 @@ def start(db: sa.Connection, fleet: Fleet, name: str, due: Sequence[Member]) -> 
 
 
 def version_of(fleet: Fleet, name: str) -> str:
-    """Returns a hash of the loop's text, which is the same in each of the repositories."""
-    return digest(fleet.loops_over(fleet.rollouts[name].repos[0])[name].text)[:8]
+    """Returns the version of the loop's file, without any repository's overrides."""
+    return replace(fleet.loops_over(fleet.rollouts[name].repos[0])[name], overrides="").version
 
 
 def follow_fleet(service: Service, db: sa.Connection, fleet: Fleet, actor: Actor) -> None:
