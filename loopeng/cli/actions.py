@@ -8,7 +8,7 @@ from loopeng.cli import describe, process, terminal
 from loopeng.cli.progress import Progress
 from loopeng.cli.terminal import say
 from loopeng.domain.errors import Invalid
-from loopeng.domain.run import CallState, Level
+from loopeng.domain.run import CallState, Level, Trigger
 from loopeng.domain.text import count
 from loopeng.domain.views import Evidence, Loop
 from loopeng.service import queries
@@ -56,6 +56,8 @@ def cancel(run: str, as_json: bool) -> None:
         terminal.emit(ended)
     else:
         describe.ending(ended)
+    if ended.trigger == Trigger.ROLLOUT:
+        terminal.warn(f"the rollout goes on; to hold it, run `loopeng pause '*/{ended.loop}'`")
 
 
 def pause(name: str | None, everything: bool, as_json: bool) -> None:

@@ -8,9 +8,10 @@ from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.fleet_diff import Difference, as_lines
 from loopeng.domain.run import Outcome
-from loopeng.domain.text import count
+from loopeng.domain.text import count, some
 from loopeng.service import definitions, loop_sync, queries
 from loopeng.service.context import Service, current_user
+from loopeng.service.operator import rollouts
 from loopeng.service.settings import Settings
 from loopeng.service.triggers import schedule
 from loopeng.store.migrations import LATEST
@@ -67,6 +68,11 @@ def _print_applied(file: Path, service: Service, as_json: bool) -> None:
 def trigger(names: list[str], as_json: bool) -> None:
     service = Service.open()
     every = [one for name in names for one in queries.expand(service, name)]
+    if matched := set(every) - set(names):
+        held = sorted(matched & rollouts.held_back(service))
+        every = [one for one in every if one not in held]
+        if held:
+            terminal.warn(f"left out {some(held)}, which a rollout holds back; name one to run it")
     queued, waiting = schedule.trigger(service, every, current_user())
     for run_id in queued:
         run = queries.whole_run(service, run_id)

@@ -7,7 +7,7 @@ from loopeng.cli.terminal import Span, say
 from loopeng.domain.errors import Invalid
 from loopeng.domain.rollout import RepoState, RolloutState
 from loopeng.domain.rollout_views import Rollout, RolloutRepo
-from loopeng.domain.text import gist
+from loopeng.domain.text import gist, one_line
 from loopeng.domain.units import show_dollars
 from loopeng.service.context import Service, current_user
 from loopeng.service.operator import rollouts
@@ -59,5 +59,9 @@ def _row(one: RolloutRepo) -> list[Span]:
     colour = "red" if one.state.is_failure else "green" if one.state is RepoState.MERGED else ""
     note = one.approval or (one.url if one.state is RepoState.OPEN else one.reason) or ""
     note = f"(forgiven) {note}" if one.is_forgiven else note
-    cells = one.run or "-", show_dollars(one.cost_usd), gist(note, 120)
+    cells = (
+        one.run or "-",
+        show_dollars(one.cost_usd),
+        one_line(note, 200) if one.approval else gist(note, 120),
+    )
     return [one.repo, str(one.wave), (one.state, colour), *cells]

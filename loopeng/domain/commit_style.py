@@ -15,6 +15,8 @@ BRANCHES = "loopeng/"
 LONGEST_TITLE = 72
 CONVENTIONAL = re.compile(r"[a-z]+(\([^()]*\))?!?: ")  # the start of a Conventional Commit
 
+_SHORTEST_CUT = 20
+_HEADING = re.compile(r"(?i)\A[\s#*]*summary\**(:\**|\s*\n)")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # What git-check-ref-format refuses in a branch's name, and what a command would misread.
 _INVALID_BRANCH = re.compile(
@@ -58,11 +60,19 @@ class CommitStyle(Section):
 
     def title_of(self, loop: str, task: str, item: Item | None, summary: str) -> str:
         about = item.title if item and item.title else _first_line(task)
-        headline = _first_line(summary)
+        headline = _first_line(_HEADING.sub("", summary)).removeprefix("**").removesuffix("**")
         if self.is_conventional and (own := CONVENTIONAL.match(headline)):
             headline = headline[own.end() :]  # the maker has written a type too
-        values = {"loop": loop, "item": about, "summary": headline or about}
-        return plain(one_line(_filled(self.title or "{loop}: {item}", values), LONGEST_TITLE))
+        template, texts = (
+            self.title or "{loop}: {item}",
+            {"item": about, "summary": headline or about},
+        )
+        # Only these two are cut, because a hook may need the template's own words.
+        for room in range(LONGEST_TITLE, _SHORTEST_CUT, -1):
+            values = {name: one_line(text, room) for name, text in texts.items()}
+            if len(title := _filled(template, values | {"loop": loop})) <= LONGEST_TITLE:
+                break
+        return plain(" ".join(title.split()))
 
     def branch_of(self, loop: str, item: str | None) -> str:
         """Each item has a branch of its own, even if the template has no place for its id."""

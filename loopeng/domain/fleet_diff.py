@@ -34,12 +34,21 @@ def between(before: Fleet, after: Fleet) -> list[Difference]:
     return list(_differences(_as_shown(before, after), _as_shown(after, before)))
 
 
-def of_loops(before: Mapping[LoopKey, bool], after: Mapping[LoopKey, bool]) -> list[Difference]:
-    """Each side says of each loop whether it is invalid."""
+def of_loops(
+    before: Mapping[LoopKey, bool], after: Mapping[LoopKey, bool], of_fleet: Iterable[Difference]
+) -> list[Difference]:
+    """Each side says of each loop whether it is invalid. What `of_fleet` shows is left out."""
     old, new = (
         {str(key): "invalid" if side[key] else "ready" for key in side} for side in (before, after)
     )
-    return list(_differences(old, new, ("loop",)))
+    shown = {(one.change, one.path[1]) for one in of_fleet if one.path[0] == "loops"}
+    return [
+        one
+        for one in _differences(old, new, ("loop",))
+        if one.after == "invalid"
+        or one.change == "changed"
+        or (one.change, one.path[1]) not in shown
+    ]
 
 
 def as_lines(found: Iterable[Difference], most_names: int = 10**6) -> Iterator[str]:

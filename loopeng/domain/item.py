@@ -9,7 +9,7 @@ from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import Event, EventKind, Issue
 from loopeng.domain.flaky import Flaky
 from loopeng.domain.schema import Stored
-from loopeng.domain.text import digest, excerpt, fenced, one_line
+from loopeng.domain.text import digest, excerpt, fenced, one_line, storable
 
 LARGEST = 1024 * 1024
 MOST = 100_000
@@ -39,9 +39,10 @@ class Item(Stored):
         key = line if fields is None else fields.get("id")
         if isinstance(key, bool) or not isinstance(key, str | int) or not str(key).strip():
             raise ActionRequired(f'`items` gave JSON with no "id" ({one_line(line, 60)}); add one')
-        title = one_line(str((fields or {}).get("title") or key))
+        key = storable(str(key))  # JSON can spell any character
+        title = one_line(storable(str((fields or {}).get("title") or key)))
         version = digest(fields or line)
-        return cls(id=_short(str(key)), text=line, version=version, title=title, is_listed=True)
+        return cls(id=_short(key), text=line, version=version, title=title, is_listed=True)
 
     @classmethod
     def of_issue(cls, issue: Issue, **more: Any) -> Self:

@@ -87,7 +87,7 @@ class HaltReason(StrEnum):
     """These name no repository and no number, because every team of the rollout reads them."""
 
     FIRST_WAVE = "a run of the first wave failed, or its change was closed or reverted"
-    TOO_MANY = "more repositories have failed than `max_failures` allows"
+    TOO_MANY = "more repositories have failed than max_failures allows"
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Member:
     is_forgiven: bool = False
     cost: Decimal = Decimal(0)
 
-    def after(self, works: Sequence[Work]) -> "Member":
+    def updated_by(self, works: Sequence[Work]) -> "Member":
         """Returns it as these runs leave it. They are oldest first."""
         if not works:
             return self
@@ -154,7 +154,7 @@ class Member:
         )
 
     def may_start(self, now: datetime) -> bool:
-        skipped_at = None if self.cause == Cause.PAUSED else self.ended_at
+        skipped_at = None if self.cause in (Cause.PAUSED, Cause.LOOP_REMOVED) else self.ended_at
         is_early = skipped_at and now - skipped_at < _AFTER_A_SKIP
         return self.state is RepoState.WAITING and not is_early
 
@@ -170,9 +170,11 @@ def halt_reason(members: Sequence[Member], rules: RolloutRules) -> HaltReason | 
     if min(one.wave for one in failed) == min(one.wave for one in members):
         return HaltReason.FIRST_WAVE
     # Failures come within minutes and merges may take days, so the share is of whole waves.
-    reached = max(one.wave for one in members if one.run_id)
-    opened = sum(one.wave <= reached for one in members)
-    return HaltReason.TOO_MANY if len(failed) > Fraction(str(rules.max_failures)) * opened else None
+    for wave in {one.wave for one in failed}:
+        allowed = Fraction(str(rules.max_failures)) * sum(one.wave <= wave for one in members)
+        if sum(one.wave <= wave for one in failed) > allowed:
+            return HaltReason.TOO_MANY
+    return None
 
 
 def next_state(state: RolloutState, members: Sequence[Member], rules: RolloutRules) -> RolloutState:

@@ -49,8 +49,13 @@ class SharedLoop(Section):
             yield replace(file, overrides=json.dumps(keys)), (repo,)
 
     def errors_with(self, file: LoopFile) -> Iterator[Error]:
-        """Finds the overrides that make a valid file invalid."""
-        for repo, keys in self.overrides.items() if not _errors_of(file) else ():
+        """Finds the entry's keys that make a valid file invalid."""
+        if _errors_of(file):
+            return
+        file = replace(file, is_rolled_out=self.rollout is not None)
+        for error in (of_rollout := _errors_of(file)):
+            yield ("rollout",), error
+        for repo, keys in self.overrides.items() if not of_rollout else ():
             for error in _errors_of(replace(file, overrides=json.dumps(keys))):
                 yield ("overrides", repo), error.removeprefix(file.path).partition(": ")[2]
 

@@ -132,7 +132,8 @@ def _compare(db: sa.Connection, applied: Fleet, fleet: Fleet, result: SyncResult
     known = (one for one in loops.in_fleet(db) if one.name != WHOLE_REPOSITORY)
     before = {one.key: bool(one.problem) for one in known if one.repo not in not_read}
     after = {key: isinstance(loop, Invalid) for key, loop in result.loops.items()}
-    result.differences = fleet_diff.between(applied, fleet) + fleet_diff.of_loops(before, after)
+    result.differences = fleet_diff.between(applied, fleet)
+    result.differences += fleet_diff.of_loops(before, after, result.differences)
     result.dropped = sorted(applied.repos.keys() - fleet.repos.keys())
     result.of_fleet = list(fleet.warnings)
     if taken := sorted({one.repo for one in loops.in_fleet(db) if _is_another(one, fleet)}):

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from loopeng.domain.run import CallState, Level
+from loopeng.domain.run import CallState, Level, Trigger
 from loopeng.domain.views import Evidence
 from loopeng.service import queries
 from loopeng.service.operator import control, levels, review, workers
@@ -82,7 +82,8 @@ def reject(
 @router.post("/runs/{run}/cancel")
 def cancel(service: Served, actor: Who, reply: Reply, run: str) -> Response:
     ended = queries.whole_run(service, control.cancel(service, run, actor))
-    return reply(f"Run {ended.id[:8]} of {ended.name} has ended: {ended.reason}.")
+    more = " The rollout goes on without it." if ended.trigger == Trigger.ROLLOUT else ""
+    return reply(f"Run {ended.id[:8]} of {ended.name} has ended: {ended.reason}.{more}")
 
 
 @router.post("/loops/{name:path}/trigger")

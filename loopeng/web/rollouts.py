@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from loopeng.domain.errors import Invalid
 from loopeng.domain.incident_text import CAUSES
 from loopeng.domain.roles import Role
 from loopeng.domain.rollout_views import Rollout
@@ -40,9 +39,7 @@ def _may_resume(request: Request, service: Served, teams: Visible, name: str) ->
 
 def _selected(chosen: Annotated[list[str] | None, Form()] = None) -> dict[str, str]:
     """Each value is a repository and, after an `@`, the head that the page showed for it."""
-    if not chosen:
-        raise Invalid("nothing is selected; tick at least one repository")
-    return dict(value.partition("@")[::2] for value in chosen)
+    return dict(value.partition("@")[::2] for value in chosen or ())
 
 
 MayResume = Annotated[bool, Depends(_may_resume)]
@@ -121,10 +118,16 @@ def approve(
 ) -> Response:
     results = rollouts.approve(service, name, selected, actor, teams)
     done = [repo for repo, why in results.items() if not why]
-    return reply(*_result("Approved", done, [f"{r}: {why}" for r, why in results.items() if why]))
+    return reply(
+        *_result(
+            "Asked a worker to merge", done, [f"{r}: {why}" for r, why in results.items() if why]
+        )
+    )
 
 
 def _result(verb: str, done: Sequence[str], left: Sequence[str]) -> tuple[str, str]:
+    if not (done or left):
+        return "Nothing is selected. Tick at least one repository.", "warn"
     text = f"{verb} {some(done, most=3) or 'none'}."
     return (f"{text} Left out: {some(left, '; ', 3)}.", "warn") if left else (text, "good")
 

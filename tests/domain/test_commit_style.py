@@ -12,6 +12,7 @@ from loopeng.domain import lock_files
 from loopeng.domain.commit_style import CommitStyle
 from loopeng.domain.item import Item
 from loopeng.domain.report_items import items_of
+from loopeng.domain.text import storable
 
 ITEM = Item.of_line('{"id": 7, "title": "A crash"}')
 
@@ -26,6 +27,10 @@ ITEM = Item.of_line('{"id": 7, "title": "A crash"}')
         ("{summary} ({item})", ITEM, " ", "A crash (A crash)"),
         ("{summary}", None, "ask @dana", "ask @\N{ZERO WIDTH SPACE}dana"),
         ("{summary}", None, "x" * 100, "x" * 71 + "…"),
+        ("fix: {summary} [AB-1]", None, "x" * 100, "fix: " + "x" * 59 + "… [AB-1]"),
+        ("{item}: {summary}!", ITEM, "x" * 100, "A crash: " + "x" * 61 + "…!"),
+        ("fix: {summary}", None, "**Summary:**\n\n**use b**", "fix: use b"),
+        ("fix: {summary}", None, "Summary pages load", "fix: Summary pages load"),
     ],
 )
 def test_a_title(template, item, summary, title):
@@ -110,11 +115,27 @@ def test_added_and_removed_packages_are_listed():
         ("```findings\n[]\n```", []),
         ('```findings\r\n{"id": 1}\r\n\r\nplain\r\n{"id": 1}\r\n```\r\nmore', ["1", "plain"]),
         ('```Findings\n[\n  {"id": "a"},\n  {"id": "b"}\n]\n```', ["a", "b"]),
+        ('```findings\n{\n  "id": "a"\n},\n{\n  "id": "b"\n}\n```', ["a", "b"]),
+        ("```findings\nNone.\n(no bugs found)\n---\n```", []),
+        (
+            "```findings\nNone is returned for an empty cart\n```",
+            ["None is returned for an empty cart"],
+        ),
         ("```findings\na\n```\ntext\n```findings\nb", ["a", "b"]),
     ],
 )
 def test_the_items_of_a_report(report, ids):
     assert [item.id for item in items_of(report)] == ids
+
+
+@pytest.mark.parametrize("start", ['{"id": "\\ud800", ', 'prose\n{"id": "\\u0000", ', "prose\n{"])
+def test_a_finding_can_be_stored_whatever_its_json_spells(start):
+    item = items_of(f'```findings\n{start}"title": "\\ud800\\u0000"}}')[-1]
+    assert all(text == storable(text) for text in (item.id, item.title, item.text))
+
+
+def test_a_finding_with_no_id_keeps_its_title():
+    assert [one.title for one in items_of('```findings\n{"title": "A crash"}')] == ["A crash"]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8")) | st.just('{"title": "no id"}')))

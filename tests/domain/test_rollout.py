@@ -43,11 +43,13 @@ def read(entry, text=LOOP):
         (["cancelled", "superseded", "waiting"], None),
         (["merged"] * 2 + ["failed"] * 2 + ["queued"] * 8 + ["waiting"] * 188, None),
         (["merged"] * 2 + ["failed"] * 3 + ["queued"] * 7 + ["waiting"] * 188, HaltReason.TOO_MANY),
+        (["merged"] * 2 + ["closed"] * 10 + ["waiting"] * 187 + ["open"], HaltReason.TOO_MANY),
+        (["merged"] * 9 + ["reverted"] * 3 + ["open"] * 188, HaltReason.TOO_MANY),
         (["merged"] * 12 + ["failed"] * 40 + ["open"] * 148, None),
         (["merged"] * 12 + ["reverted"] * 41 + ["open"] * 147, HaltReason.TOO_MANY),
     ],
 )
-def test_the_share_of_failures_is_of_the_waves_that_have_opened(states, reason):
+def test_the_share_of_failures_is_of_the_waves_up_to_a_failure(states, reason):
     assert halt_reason(members(states, RolloutRules()), RolloutRules()) is reason
 
 
@@ -101,6 +103,5 @@ def test_a_mistake_in_an_entry_of_loops_is_named(entry, message):
 
 
 def test_a_loop_with_items_cannot_be_rolled_out():
-    fleet = read("{file: fix.md, repos: web, rollout: {}}", loop_text(items="ls"))
     with pytest.raises(InvalidFile, match="one change in each repository"):
-        fleet.loops_over("web")["fix"].parse()
+        read("{file: fix.md, repos: web, rollout: {}}", loop_text(items="ls"))

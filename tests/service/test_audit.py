@@ -112,10 +112,10 @@ def test_a_dry_run_shows_what_apply_then_records_and_stores_nothing(teams, loope
     assert [line.partition(":")[0] for line in lines] == [
         *("~ repos.shop.max_level", "- repos.crawler"),
         *("~ teams.payments.budget.day", "~ teams.payments.notify", "- teams.search"),
-        *("+ operators.dana", "+ loops.shop/tidy", "+ loop.shop/tidy", "- loop.crawler/fix"),
+        *("+ operators.dana", "+ loops.shop/tidy", "- loop.crawler/fix"),
     ]
     assert lines[2].endswith('"5" → "9"')
-    assert summary.endswith("has 9 differences; nothing was applied")
+    assert summary.endswith("has 8 differences; nothing was applied")
     loopeng.json("apply", file)
     assert loopeng.json("audit")[0]["details"] == lines
     assert "hunter2" not in "".join(lines)

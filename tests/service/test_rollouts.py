@@ -177,6 +177,7 @@ def test_a_pause_holds_a_repository_back_and_takes_a_glob(services, step, loopen
     services.approve_open()
     step()
     assert services.states() == "merged open waiting"
+    assert services.rollout()["repos"][2]["reason"].startswith("paused by")
     assert outcomes(loopeng.json("trigger", "*2/fix")) == ["skipped"]
     assert "no loop matches" in loopeng("trigger", "*/fox").refusal(2)
 
@@ -276,3 +277,39 @@ def test_a_flag_that_a_team_has_merged_no_longer_keeps_a_change_out_of_a_selecti
     heads = {one["repo"]: one["head"] for one in rows}
     refusals = rollouts.approve(driver.service, "fix", heads, current_user(), ALL_TEAMS)
     assert [bool(why) for why in refusals.values()] == [False, True, True]
+
+
+def test_a_glob_triggers_nothing_that_the_waves_hold_back(services, loopeng):
+    services.add(0, 1, 2)
+    services.apply((1,))
+    assert "left out svc-001/fix, svc-002/fix" in loopeng("trigger", "*[12]/fix").err
+    loopeng.json("trigger", "svc-002/fix")
+    assert services.states() == "queued waiting queued"
+    assert "the rollout goes on" in loopeng("cancel", services.run_of(0)).err
+
+
+def test_repositories_wait_while_the_loop_does_not_load(services, step, driver):
+    services.add(0, 1)
+    services.apply((1,))
+    step()
+    services.write_loop(atempts=2)
+    services.apply((1,))
+    services[0].git("merge", "--quiet", "loopeng/fix")
+    driver.poll()
+    assert (step(), services.states()) == ([], "merged waiting")
+    assert "does not load" in services.rollout()["repos"][1]["reason"]
+    services.write_loop()
+    services.apply((1,))
+    assert outcomes(step()) == ["proposed"]
+
+
+def test_it_goes_on_when_it_is_added_again_and_records_new_overrides(
+    services, step, loopeng, fleet
+):
+    services.add(0, 1)
+    services.apply()
+    loopeng.json("apply", fleet(repos=services.entries))
+    services.apply(entry={"overrides": {"svc-001": {"attempts": 2}}})
+    step()
+    assert services.states() == "open open"
+    assert [one["kind"] for one in services.rollout()["history"]] == ["started", "edited"]

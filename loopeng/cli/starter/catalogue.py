@@ -44,6 +44,7 @@ class Entry:
     needs: Sequence[str] = ()
     forge: bool = False
     runs_tests: bool = True
+    follows: bool = False  # whether only another loop gives it work
     type: str = "chore"  # of its commits, if the project follows Conventional Commits
     first: str | None = None  # what the user must do before the loop can work
 

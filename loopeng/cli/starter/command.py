@@ -146,9 +146,10 @@ def _next_steps(entry: Entry, project: Project, path: str, has_own_model: bool) 
     content = shlex.quote(json.dumps(repos, ensure_ascii=False))
     fleet = shlex.quote(os.path.relpath(project.top.parent / f"{name}-fleet.yml"))
     serve = [f"printf '%s\\n' {content} > {fleet}", f"loopeng up --fleet {fleet}"]
+    once = "Commit it, and run it once:", [*commit, f"loopeng run {entry.name}"]
     return [
         *steps,
-        ("Commit it, and run it once:", [*commit, f"loopeng run {entry.name}"]),
+        ("Commit it:", commit) if entry.follows else once,
         ("To run it automatically (if you have a fleet file, add the repository there):", serve),
         ("To see the other loops:", ["loopeng init --list"]),
     ]

@@ -145,8 +145,8 @@ def _combine(staging: Staging, base: str, tip: str, change: Change) -> str:
         remedy = "let the loop revise it, or fix its branch"
         raise ActionRequired(f"it conflicts in {some(merge.conflicts)}; {remedy}")
     # A remote that asks for titles of one form may ask that of a merge too.
-    has_form = change.proposal.loop_file.parse().commit.title
-    title = change.proposal.title if has_form else f"Merge branch '{change.branch}'"
+    has_own_title = change.proposal.loop_file.parse().commit.title
+    title = change.proposal.title if has_own_title else f"Merge branch '{change.branch}'"
     message = f"{title}\n\n{git_history.TRAILER}: {change.id}\n"
     return staging.commit(merge.tree, [base, tip], message)
 

@@ -20,7 +20,8 @@ from loopeng.domain.text import nearest
 from loopeng.service.context import Service
 from loopeng.service.operator import review
 from loopeng.service.triggers import rollouts as waves
-from loopeng.store import approvals, attempts, audit, changes, rollouts, run_views
+from loopeng.service.triggers.schedule import skip_reason
+from loopeng.store import approvals, attempts, audit, changes, kv, loops, rollouts, run_views
 from loopeng.store.database import now
 from loopeng.store.rollouts import RolloutRecord
 
@@ -48,6 +49,17 @@ def one(service: Service, name: str, teams: Teams = ALL_TEAMS) -> Rollout:
     with service.db.transaction(read_only=True) as db:
         fleet = service.fleet(db)
         return _view(db, fleet, find(fleet, name, teams), teams)
+
+
+def held_back(service: Service) -> set[str]:
+    """Returns the loops, as REPO/NAME, that wait for their wave or for the end of a halt."""
+    found = set()
+    for shown in every(service):
+        wave = min((row.wave for row in shown.repos if not row.state.is_final), default=None)
+        for row in (row for row in shown.repos if row.state is RepoState.WAITING):
+            if shown.state is RolloutState.HALTED or row.wave != wave:
+                found.add(f"{row.repo}/{shown.name}")
+    return found
 
 
 def resume(service: Service, name: str, actor: Actor) -> bool:
@@ -170,9 +182,24 @@ def _view(db: sa.Connection, fleet: Fleet, name: str, teams: Teams) -> Rollout:
         cost_usd=float(sum(one.cost for one in own)),
         counts=Counter(one.state for one in own),
         waves=[_wave(own, number) for number in sorted({one.wave for one in own})],
-        repos=_rows(db, fleet, own),
+        repos=_rows(db, fleet, _with_obstacles(db, name, own)),
         history=rollouts.events_of(db, name),
     )
+
+
+def _with_obstacles(db: sa.Connection, name: str, members: Sequence[Member]) -> list[Member]:
+    """Gives each that is waiting or queued the reason why its loop cannot start, if it cannot."""
+    reasons, fleet_paused_by = {}, kv.fleet_paused_by(db)
+    for loop in (one for one in loops.named(db, name) if one.in_fleet):
+        if loop.problem:
+            reasons[loop.repo] = f"the loop does not load: {loop.problem}"
+        elif pause := skip_reason(loop, fleet_paused_by):
+            reasons[loop.repo] = pause.reason
+    unstarted = RepoState.WAITING, RepoState.QUEUED
+    return [
+        replace(one, reason=reasons.get(one.repo, one.reason)) if one.state in unstarted else one
+        for one in members
+    ]
 
 
 def _wave(members: Sequence[Member], number: int) -> Wave:

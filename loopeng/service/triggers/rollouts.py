@@ -10,6 +10,7 @@ from loopeng.domain import rollout
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.rollout import Member, Plan, RepoState, RolloutState
 from loopeng.domain.run import LOOPENG, Actor, Cause, Ending, LoopKey, Trigger
+from loopeng.domain.text import digest
 from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
 from loopeng.store import claims, finish_run, kv, loops, rollouts, runs
@@ -57,32 +58,35 @@ def observe(
         place = member.repo, fleet.repos[member.repo].url
         own = [one for one in works.get(place, ()) if one.counts_since(member.since)]
         cost = max(member.cost, costs.get(place, Decimal(0)))
-        found.append(replace(member.after(own), cost=cost))
+        found.append(replace(member.updated_by(own), cost=cost))
     return found
 
 
 def start(db: sa.Connection, fleet: Fleet, name: str, due: Sequence[Member]) -> list[Member]:
-    """Queues a run for each, unless its loop is paused. Returns those that now have one."""
+    """Queues a run for each, unless its loop is paused or invalid. Returns those that have one."""
     if not due or kv.fleet_paused_by(db):
         return []
     known, started = {one.key: one for one in loops.named(db, name)}, []
+    version = version_of(fleet, name)
     for member in due:
         repo = fleet.repos[member.repo]
         if not (loop := known.get(key := LoopKey(member.repo, name, repo.url))):
-            loop = loops.lock_or_create(
-                db, key
-            )  # its repository has not answered; the run says why
+            loop = loops.lock_or_create(db, key)  # it has not answered, and the run will say why
             loops.update(db, loop, replace(loop, owner=repo.owner))
-        if not loop.paused_by:
-            run_id, version = runs.queue(db, loop.id, Trigger.ROLLOUT), version_of(fleet, name)
+        if not (loop.paused_by or loop.problem):
+            run_id = runs.queue(db, loop.id, Trigger.ROLLOUT)
             fresh = Member(member.repo, member.wave, member.since, cost=member.cost)
             started.append(replace(fresh, state=RepoState.QUEUED, run_id=run_id, version=version))
     return started
 
 
 def version_of(fleet: Fleet, name: str) -> str:
-    """Returns the version of the loop's file, without any repository's overrides."""
-    return replace(fleet.loops_over(fleet.rollouts[name].repos[0])[name], overrides="").version
+    """Returns a hash of the loop's file and of all its overrides."""
+    (file, _), *overridden = (
+        (file, repos) for file, repos in fleet.loops if file.is_rolled_out and file.name == name
+    )
+    overrides = sorted((repos, one.overrides) for one, repos in overridden)
+    return digest(file.version, overrides)[:8] if overrides else file.version
 
 
 def follow_fleet(service: Service, db: sa.Connection, fleet: Fleet, actor: Actor) -> None:

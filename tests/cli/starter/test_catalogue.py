@@ -151,15 +151,16 @@ def test_daily_triage_may_find_nothing(run):
     assert run("daily-triage", [{"content": "Nothing."}], expect="reported")["report"] == "Nothing."
 
 
+@pytest.mark.parametrize("first", ["One bug.", "```findings\nThe answer is wrong.\n```"])
 def test_fix_findings_fixes_what_code_triage_reports_under_a_title_that_says_what_changed(
-    loopeng, repo, add, model, driver
+    first, loopeng, repo, add, model, driver
 ):
     for name in ("code-triage", "fix-findings"):
         add(name)
     loopeng.json("apply", model.fleet)
     report = 'One bug.\n```findings\n{"id": "wrong-answer", "seen": "wrong"}\n```'
     summary = {"content": "Correct the answer\n\nIt was wrong."}
-    model.answers = [{"content": "One bug."}, DONE, {"content": report}, bash(FIX), summary]
+    model.answers = [{"content": first}, DONE, {"content": report}, bash(FIX), summary]
     _, fix = driver.trigger("shop/code-triage")
     assert (fix["item"], fix["outcome"]) == ("wrong-answer", "proposed")
     assert repo.git("log", "-1", "--format=%s", fix["commit"]) == "Correct the answer"

@@ -17,10 +17,12 @@ def test_a_person_retries_resumes_and_approves_what_the_page_showed(services, pe
     dana = person(up.started()["url"]).sign_in("the-token")
     dana.sees("The rollout fix is halted")
     dana.open("/inbox").follow("The rollout fix")
-    dana.sees("It starts no more runs", "No attempt passed the gate ×2", "3 now")  # noqa: RUF001
+    dana.sees("It starts no more runs", "No attempt passed the gate ×2", "3 left")  # noqa: RUF001
     assert dana.main.locator("img, script").count() == 0
     dana.check_page()
 
+    dana.press("Retry the selected")
+    dana.sees("Nothing is selected")
     services[0].commit({"broken": None})
     dana.page.get_by_label("Select svc-000").check()
     dana.press("Retry the selected")
@@ -30,7 +32,7 @@ def test_a_person_retries_resumes_and_approves_what_the_page_showed(services, pe
     dana.sees("Resumed fix", "forgiven")
     dana.press("Select the open")
     dana.press("Approve and merge the selected")
-    dana.sees("Approved svc-000.")
+    dana.sees("Asked a worker to merge svc-000.")
     expect(dana.page.get_by_role("link", name="Read the diff")).to_have_count(3)
 
     dana.stop_updates().press("Select the open")
