@@ -219,11 +219,14 @@ def driver(loopeng):
 
 
 @pytest.fixture
-def start():
+def start(home):
     with contextlib.ExitStack() as running:
         yield lambda *args, **options: running.enter_context(
             contextlib.closing(Process(*args, **options))
         )
+        # A merge is recorded before its checkout is removed. `home` fails the test if one stays.
+        with contextlib.suppress(AssertionError):
+            eventually(lambda: not list(home.glob("work/*")), 20)
 
 
 @pytest.fixture

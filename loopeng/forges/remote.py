@@ -24,6 +24,8 @@ _HOOK_REMEDY = (
 
 def signing_remedy(refusal: str) -> str:
     """The remedy to add to a refusal that is about signatures."""
+    if "wont sign" in refusal:  # Gitea, about the commit that it makes for a merge
+        return "; give the forge a signing key of its own, or exempt the branch from that rule"
     remedy = "; set `signing_key` and `author` in the fleet file, to a key that the forge knows"
     return remedy if re.search(r"(?i)\b(un)?sign(ed|ature|:)|unverified", refusal) else ""
 

@@ -1,5 +1,7 @@
 """The public routes, the authentication of all others, and error responses."""
 
+import hashlib
+import os
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 
@@ -50,7 +52,8 @@ def create_app(service: Service, token: str) -> FastAPI:
     app.state.service, app.state.access = service, Access(service, token)
     app.add_middleware(
         SessionMiddleware,  # where Authlib keeps the state of a sign-on
-        secret_key=token,
+        # Anyone can get this cookie. A slow hash keeps them from guessing the token with it.
+        secret_key=hashlib.scrypt(os.fsencode(token), salt=b"sign-on", n=2**14, r=8, p=1).hex(),
         session_cookie="loopeng_sign_on",
         max_age=_SIGN_ON_SECONDS,
         path="/login",

@@ -5,7 +5,7 @@ from ops.monitoring.alerts import Severity
 _RECEIVER = "loopeng"
 _TICKETS = {
     "receiver": _RECEIVER,
-    "group_by": ["owner", "repo", "host", "provider"],
+    "group_by": ["owner", "repo", "host", "provider", "rollout"],
     "group_wait": "30s",
     "group_interval": "30s",  # a definite cause must not wait because its group has had a message
     "repeat_interval": "24h",

@@ -6,6 +6,7 @@ route:
     - repo
     - host
     - provider
+    - rollout
   group_wait: 30s
   group_interval: 30s
   repeat_interval: 24h

@@ -88,7 +88,7 @@ def test_estimates_are_told_from_bills_everywhere(each_database, run, loopeng, m
     sums = {"calls": 3, "input_tokens": 2000, "output_tokens": 0, "cost_usd": ended["cost_usd"]}
     for by, name in names.items():
         assert loopeng("costs", "--by", by, "--json").objects == [
-            {"name": name, **sums, "estimated_usd": worst}
+            {"name": name, **sums, "estimated_usd": worst, "merged": 0, "cost_per_merged_usd": None}
         ]
     [row] = csv.DictReader(loopeng("costs", "--by", "team", "--csv").out.splitlines())
     assert (row["name"], float(row["estimated_usd"])) == ("'=pay", worst)

@@ -136,7 +136,7 @@ def test_the_files_own_commands_and_variables_get_a_run_through(compose, host, r
         about=lambda: web.exec(["loopeng", "runs"]).stdout,
     )
     assert repo.read("loopeng/fix", "answer") == "right"
-    assert metric("loopeng_workers", pool="default") == 2
+    eventually(lambda: metric("loopeng_workers", pool="default") == 2)
     for container in (beat, *workers, web):
         assert container.stop() == 0, container.log
         assert all(map(json.loads, container.log.splitlines()))

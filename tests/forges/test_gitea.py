@@ -205,5 +205,5 @@ def test_giteas_own_ci_reports_a_failed_job_with_its_log_and_not_a_cancelled_one
 
 def test_a_rule_that_merges_be_signed_is_named(forge, hosted, pull):
     hosted.call("POST", "/branch_protections", rule_name="main", require_signed_commits=True)
-    with pytest.raises(ActionRequired, match="loopeng does not sign commits"):
+    with pytest.raises(ActionRequired, match="a signing key of its own"):
         eventually(lambda: forge.merge(pull.number, pull.head))

@@ -7,6 +7,7 @@ policies:
       - repo
       - host
       - provider
+      - rollout
     group_wait: 30s
     group_interval: 30s
     repeat_interval: 24h

@@ -146,7 +146,7 @@ def pause(loop: OneLoop = None, everything: All = False, json: Json = False) -> 
 
 @app.command()
 def resume(loop: OneLoop = None, everything: All = False, json: Json = False) -> None:
-    """Undo a pause."""
+    """Undo the pause of a loop, of those that match a glob, or of all."""
     from loopeng.cli import actions
 
     actions.resume(loop, everything, json)
