@@ -1,7 +1,6 @@
 """What a fleet of many repositories and open changes costs while little happens."""
 
 import contextlib
-import json
 import os
 import random
 import shutil
@@ -13,12 +12,11 @@ from datetime import UTC, datetime
 import psutil
 import sqlalchemy as sa
 
-from loopeng.service import definitions, loop_sync
 from loopeng.service.changes import reconcile
-from loopeng.service.context import current_user
 from loopeng.service.source import mirror_of
 from loopeng.store import tables
 from loopeng.workspace.deadline import Deadline
+from tests.bench.rig import apply_fleet
 from tests.support.github_repository import Bare
 from tests.support.repos import loop_text
 from tests.support.waiting import eventually
@@ -34,11 +32,7 @@ def own_file_loop(name):
 
 
 def apply_repos(service, folder, repos):
-    (folder / "fleet.yml").write_text(json.dumps({"repos": repos}))
-    found = loop_sync.apply(
-        service, definitions.read_fleet(folder / "fleet.yml"), current_user(), Deadline()
-    )
-    assert not found.problems, found.problems
+    apply_fleet(service, folder, repos=repos)
 
 
 def copy_change(db, change_id, repo, **values):

@@ -36,6 +36,13 @@ def medians(*actions, times):
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
+def apply_fleet(service, folder, **fleet):
+    (folder / "fleet.yml").write_text(json.dumps(fleet))
+    read = definitions.read_fleet(folder / "fleet.yml")
+    found = loop_sync.apply(service, read, current_user(), Deadline())
+    assert not found.problems, found.problems
+
+
 class Rig(contextlib.ExitStack):
     def __init__(self, postgres, redis):
         super().__init__()
@@ -66,14 +73,7 @@ class Rig(contextlib.ExitStack):
     def apply(self, api_base="http://127.0.0.1:1"):
         model = {"model": "openai/scripted", "api_base": api_base, "price": PRICE}
         fleet = {"repos": {"shop": {"url": "shop.git"}}, "models": {"scripted": model}}
-        (self.folder / "fleet.yml").write_text(json.dumps(fleet))
-        survey = loop_sync.apply(
-            self.service,
-            definitions.read_fleet(self.folder / "fleet.yml"),
-            current_user(),
-            Deadline(),
-        )
-        assert not survey.problems, survey.problems
+        apply_fleet(self.service, self.folder, **fleet)
 
     def start(self, *words):
         process = Process(*words, "--json", env=self.env)

@@ -1,15 +1,11 @@
 """What teams and rollouts cost a worker."""
 
-import json
 import shutil
 from datetime import timedelta
 
-from loopeng.service import definitions, loop_sync
-from loopeng.service.context import current_user
 from loopeng.service.triggers import rollouts
 from loopeng.store import claims
-from loopeng.workspace.deadline import Deadline
-from tests.bench.rig import medians, seconds
+from tests.bench.rig import apply_fleet, medians, seconds
 from tests.support.repos import loop_text
 
 
@@ -22,9 +18,7 @@ def _apply(rig, **plan):
         shutil.copytree(first, rig.folder / one["url"])
     teams = {f"team{n}": {"max_running": 10} for n in range(10)}
     fleet = {"repos": repos, "teams": teams, "loops": [{"file": "fix.md", "repos": "*", **plan}]}
-    (rig.folder / "fleet.yml").write_text(json.dumps(fleet))
-    read = definitions.read_fleet(rig.folder / "fleet.yml")
-    return seconds(lambda: loop_sync.apply(rig.service, read, current_user(), Deadline()))
+    return seconds(lambda: apply_fleet(rig.service, rig.folder, **fleet))
 
 
 def long_queue(rig):
