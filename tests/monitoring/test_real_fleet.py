@@ -33,6 +33,7 @@ ONLY_DURING_A_FAULT = {
         "rollout_halted",
     )
 }
+ALWAYS_CHANGING = ".*(last_tick_timestamp|last_success_timestamp|_age)_seconds|.*disk_free_bytes"
 # The replicas are scraped at different moments, so one may catch a peak that the other misses.
 TIMING_DEPENDENT = {
     "fleet/Longest wait",
@@ -97,7 +98,7 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
 
     with Prometheus(replicas) as prometheus:
         run("hopeless")  # before the range, so it must not count
-        since = both_scraped(prometheus, after=time.time())
+        since = both_scraped(prometheus, replicas)
 
         fix, docs, hopeless = run("fix"), run("docs"), run("hopeless")
         loopeng.json("reject", docs["id"], "--why", "Not wanted.")
@@ -113,7 +114,7 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
         assert run("trusted")["outcome"] == "proposed"
         eventually(lambda: prometheus.query('ALERTS{alertstate="firing",loop="typo"}'))
 
-        grafana = Grafana(prometheus, since, both_scraped(prometheus, after=time.time()))
+        grafana = Grafana(prometheus, since, both_scraped(prometheus, replicas))
         promtool("check", "metrics", stdin=httpx.get(f"{urls[1]}/metrics", timeout=60).text)
         no_panel_is_empty(grafana)
         one_replica_gives_the_same_answers(grafana, replicas[0])
@@ -122,18 +123,35 @@ def test_every_query_answers_and_nothing_counts_twice(loopeng, repo, fleet, mode
         the_rules_read_series_that_exist_and_fire_for_what_is_wrong(grafana)
 
 
-def both_scraped(prometheus, after):
-    """A moment at which both replicas and the recording were up to date, and that is final."""
+def both_scraped(prometheus, replicas):
+    """A later moment at which the fleet was idle, and both replicas and the recording agreed.
+
+    A worker reports a free slot a little after its run has ended, and one replica sees that first.
+    """
+    fresh = f"timestamp(loopeng_beat_last_tick_timestamp_seconds) > {time.time()}"
+    unsettled = [
+        "loopeng_worker_slots_busy > 0",
+        "loopeng_queue_depth > 0",
+        *(f"{one.now()} > 0 unless {one.now()} == loop:{one.name}:max" for one in COUNTERS),
+    ]
+
+    def served(replica, moment):
+        query = f'{{__name__=~"loopeng_.+", __name__!~"{ALWAYS_CHANGING}", instance="{replica}"}}'
+        found = prometheus.query(query, time=moment)
+        return {labels.replace(replica, ""): value for labels, value in found.items()}
 
     def settled():
         # On a whole step, or a graph would end short of it.
         moment = int(time.time() - SCRAPE_SECONDS - 2) // STEP * STEP
-        fresh = f"timestamp(loopeng_beat_last_tick_timestamp_seconds) > {after}"
-        behind = (f"{one.now()} > 0 unless {one.now()} == loop:{one.name}:max" for one in COUNTERS)
-        is_recorded = not any(prometheus.query(query, time=moment) for query in behind)
-        return is_recorded and len(prometheus.query(fresh, time=moment)) == 2 and moment
+        first, second = (served(replica, moment) for replica in replicas)
+        return (
+            len(prometheus.query(fresh, time=moment)) == 2
+            and not any(prometheus.query(query, time=moment) for query in unsettled)
+            and first == second
+            and moment
+        )
 
-    return eventually(settled)
+    return eventually(settled, every=1)
 
 
 def no_panel_is_empty(grafana):
@@ -196,6 +214,7 @@ def the_values_match_the_runs(grafana, cost):
         "loop/Failing checks": {"tests": 1},
         "loop/Attempts per run": {"": 2},
         "loop/Cost per merged change": {"": cost},
+        "workers/Slots in use": {"": 0},
         "workers/Whether to scale/Workers": {"default": 1},
         "workers/Whether to scale/Slots": {"default": 3},
     }
