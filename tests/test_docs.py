@@ -15,8 +15,9 @@ from loopeng.cli.main import app
 from loopeng.cli.reference.examples import EXAMPLES
 from loopeng.cli.reference.schema import schema_of
 from loopeng.domain.document import read_yaml
-from loopeng.domain.fleet import FleetFile
-from loopeng.domain.loop import FrontMatter, LoopFile
+from loopeng.domain.fleet_file import FleetFile
+from loopeng.domain.loop import FrontMatter
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.run import Cause
 from loopeng.domain.schema import validate
 from ops import reference

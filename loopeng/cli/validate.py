@@ -9,9 +9,11 @@ from typing import Any
 import typer
 
 from loopeng.cli import terminal
+from loopeng.domain import loop_warnings
 from loopeng.domain.document import InvalidFile
 from loopeng.domain.errors import Invalid
-from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, Loop, LoopFile, warnings_of_after
+from loopeng.domain.loop import Loop
+from loopeng.domain.loop_file import FOLDER, ONLY_AT_THE_TOP, LoopFile
 from loopeng.domain.run import Level
 from loopeng.domain.units import show_instant
 from loopeng.service import definitions
@@ -78,9 +80,16 @@ def _examine(path: Path, start: datetime) -> Iterator[Finding]:
             yield _finding(file.path, file.name, error)
         else:
             times = schedule.upcoming(start, _TIMES_LISTED) if schedule else []
-            warnings = list(warnings_of_after(loop, partial(_beside, file), Level.L3))
+            warnings = list(loop_warnings.of_after(loop, partial(_beside, file), Level.L3))
+            warnings += () if is_fleet else _of_missing_loops(file, loop)
             upcoming = [show_instant(at) for at in times]
             yield _finding(file.path, file.name) | {"next": upcoming, "warnings": warnings}
+
+
+def _of_missing_loops(file: LoopFile, loop: Loop) -> Iterator[str]:
+    known = {path.stem for path in Path(file.path).parent.glob("*.md")}
+    for name in (one.loop for one in loop.after if one.loop not in known):
+        yield f"`after` names {name!r}, which is not in this folder; add it here or to the fleet"
 
 
 def _beside(file: LoopFile, name: str) -> Loop | None:

@@ -20,7 +20,7 @@ from enum import StrEnum
 
 from loopeng.domain.autonomy import NO_LONGER_L3, LoopLevel
 from loopeng.domain.fleet import Repo, UnlistedRepo
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.run import Actor, LoopKey
 from loopeng.domain.schema import Stored
 

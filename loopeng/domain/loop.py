@@ -1,31 +1,26 @@
-"""The loop file: YAML front matter, then the task in Markdown."""
+"""A loop: the keys of its front matter, and the rules between them."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import PurePosixPath
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 from zoneinfo import available_timezones
 
 from pathspec import GitIgnoreSpec
-from pydantic import (
-    AfterValidator,
-    Field,
-)
+from pydantic import AfterValidator, Field
 
 from loopeng.domain.commit_style import CommitStyle
-from loopeng.domain.document import Document, Place
+from loopeng.domain.document import Place
 from loopeng.domain.edit_kinds import EditKinds
 from loopeng.domain.hosts import Host
 from loopeng.domain.item import Item
 from loopeng.domain.run import Level
 from loopeng.domain.schedule import Schedule
-from loopeng.domain.schema import Error, Section, UnknownValue, validate
-from loopeng.domain.text import digest, nearest
+from loopeng.domain.schema import Error, Section, UnknownValue
+from loopeng.domain.text import nearest
 from loopeng.domain.units import parse_duration
 from loopeng.domain.values import (
     AnyLevel,
@@ -40,13 +35,8 @@ from loopeng.domain.values import (
     Variable,
     matching,
 )
-from loopeng.domain.work_sources import After, EventFilter, Items, reporters_of
+from loopeng.domain.work_sources import After, EventFilter, Items
 
-FOLDER = ".loopeng/loops"
-ONLY_AT_THE_TOP = (
-    f"loops are read only from {FOLDER} at the top of a repository; move it there, "
-    "and reach a subfolder with `cd` in its commands and with `allow.paths`"
-)
 DEFAULT_POOL = "default"
 DEFAULT_CONFIRM = 3
 POOL_NAME = r"\w[\w.-]{0,62}"
@@ -344,68 +334,3 @@ class Loop(FrontMatter):
 
     def maker_for(self, attempt: int) -> MakerEntry:
         return self.maker[min(attempt, len(self.maker)) - 1]
-
-
-@dataclass(frozen=True)
-class LoopFile:
-    path: str
-    text: str
-    committed: bool = False  # whether it is from the repository that it works on
-    overrides: str = ""  # JSON: the keys that the fleet file sets for one repository
-    is_rolled_out: bool = False
-
-    @property
-    def name(self) -> str:
-        return PurePosixPath(self.path).stem
-
-    @property
-    def version(self) -> str:
-        return digest(self.text, self.overrides)[:8]
-
-    @lru_cache(maxsize=1024)  # noqa: B019 (the instance is the key, and is only text)
-    def parse(self) -> Loop:
-        """Raises `InvalidFile` with all the file's errors."""
-        lines = self.text.split("\n")
-        start = next((n for n, line in enumerate(lines, 1) if line.strip()), 1)
-        document = Document(self.path, first_line=start + 1)
-        # The name becomes part of a branch's name, where `--` comes before an item's id.
-        if not re.fullmatch(r"(?!.*(--|\.\.|\.lock$))\w[\w .-]{0,99}(?<![ .])", self.name):
-            remedy = "rename it with up to 100 letters, digits and single dashes"
-            document.errors.append((1, f"the file's name is invalid in a branch name; {remedy}"))
-        dashes = [n for n, line in enumerate(lines, 1) if line.rstrip() == "---"]
-        if dashes[:1] != [start]:
-            document.fail(start, "the front matter is missing; start with a line `---`")
-        if len(dashes) < 2:
-            document.fail(start, "the front matter never ends; close it with a line `---`")
-        if not (task := "\n".join(lines[dashes[1] :]).strip()):
-            document.errors.append((dashes[1], "the task is missing; write it below this line"))
-        document.read("\n".join([*lines[start : dashes[1] - 1], ""]))
-        if self.overrides and isinstance(document.data, dict):
-            document.data = _overridden(document.data, json.loads(self.overrides))
-        front = dict(validate(FrontMatter, document))
-        if self.is_rolled_out:
-            if front["items"]:
-                document.add_error(("items",), "a rollout makes one change in each repository")
-                raise document.as_error()
-            front |= {"schedule": None, "events": (), "after": ()}  # they would skip the waves
-        return Loop.model_construct(**front, name=self.name, task=task)
-
-
-def _overridden(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """A mapping keeps its other keys, so that no check is dropped, unless they are alternatives."""
-    merged = keys | overrides
-    for key in (keys.keys() & overrides.keys()) - {"maker", "only_if", "items", "after", "events"}:
-        if isinstance(keys[key], dict) and isinstance(overrides[key], dict):
-            merged[key] = keys[key] | overrides[key]
-    return merged
-
-
-def warnings_of_after(
-    loop: Loop, other: Callable[[str], Loop | None], most: Level
-) -> Iterator[str]:
-    """`other` finds a loop of the same repository, where none runs above the level `most`."""
-    for wanted in loop.after:
-        if (named := other(wanted.loop)) and (warning := wanted.warning(min(named.level, most))):
-            yield warning
-    if loop.name in reporters_of(loop.name, lambda name: one.after if (one := other(name)) else ()):
-        yield "`after` makes a cycle of reports; a report never starts a loop that it came from"

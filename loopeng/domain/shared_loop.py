@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from loopeng.domain.document import InvalidFile
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.rollout import RolloutRules
 from loopeng.domain.schema import Error, Section
 from loopeng.domain.values import OneOrMany, Text

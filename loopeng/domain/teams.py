@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, WithJsonSchema
 
+from loopeng.domain.document import Place
 from loopeng.domain.loop import Loop, PoolName
 from loopeng.domain.roles import Person, Role, Teams
 from loopeng.domain.schema import Error, Section
@@ -118,3 +119,11 @@ def sharing_a_token(operators: Mapping[str, Operator], tokens: Mapping[str, str]
 
 def person_with(name: str, grants: Iterable[Grant]) -> Person:
     return Person(name, tuple((grant.role, Teams.of(grant.teams)) for grant in grants))
+
+
+def grants_of(
+    operators: Mapping[str, Operator], sso: SignOn | None
+) -> Iterator[tuple[Place, Grant]]:
+    yield from ((("operators", name), grant) for name, grant in operators.items())
+    for name, grant in sso.groups.items() if sso else ():
+        yield ("sso", "groups", name), grant

@@ -6,8 +6,9 @@ from urllib.parse import unquote
 
 from loopeng.domain import document
 from loopeng.domain.errors import Invalid
-from loopeng.domain.fleet import Fleet, Repo, is_path, parse_fleet
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.fleet import Fleet, Repo, is_path
+from loopeng.domain.fleet_file import parse_fleet
+from loopeng.domain.loop_file import LoopFile
 
 
 def read_loop_file(path: Path) -> LoopFile:

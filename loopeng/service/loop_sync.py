@@ -10,15 +10,14 @@ from functools import partial
 import sqlalchemy as sa
 import structlog
 
-from loopeng.domain import autonomy, fleet_diff, hosts
+from loopeng.domain import autonomy, fleet_diff, loop_warnings
 from loopeng.domain.audit import FLEET, Action
 from loopeng.domain.errors import Invalid, LoopengError
-from loopeng.domain.event import EventKind
 from loopeng.domain.faults import Party
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.fleet_diff import Difference, as_lines
 from loopeng.domain.incidents import WHOLE_REPOSITORY
-from loopeng.domain.loop import Loop, warnings_of_after
+from loopeng.domain.loop import Loop
 from loopeng.domain.run import Actor, Cause, Ending, LoopKey
 from loopeng.domain.text import some
 from loopeng.service.context import Service
@@ -78,20 +77,10 @@ class SyncResult:
 
 def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
     """Finds settings that are valid, but will have no effect."""
-    repo = source.repo
     for name in (one.loop for one in loop.after if one.loop not in source.loop_names()):
         yield f"`after` names {name!r}, which is no loop of {source.name}"
-    yield from warnings_of_after(loop, partial(_valid, source), repo.max_level)
-    for wanted in loop.events:
-        if wanted.on is EventKind.PLAIN and not (repo.forge and repo.forge.webhook_secret):
-            yield "a plain event needs `forge.webhook_secret` in the fleet file"
-        elif wanted.on not in (EventKind.PUSH, EventKind.PLAIN) and not repo.has_api:
-            yield f"{wanted.on} needs a `forge` in the fleet file"
-    for host in loop.allow.hosts if repo.hosts is not None else ():
-        if not hosts.covers(repo.hosts or (), host):
-            yield f"`allow.hosts` has {host}, which is not under `hosts` in the fleet file"
-    if not repo.has_api and (loop.report or (loop.items and loop.items.issues)):
-        yield "issues need a `forge` in the fleet file"
+    yield from loop_warnings.of_after(loop, partial(_valid, source), source.repo.max_level)
+    yield from loop_warnings.in_repository(loop, source.repo)
 
 
 def apply(

@@ -8,7 +8,8 @@ from loopeng.domain.change import Proposal
 from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo
 from loopeng.domain.forge import ForgeEntry
-from loopeng.domain.loop import FOLDER, ONLY_AT_THE_TOP, Loop, LoopFile
+from loopeng.domain.loop import Loop
+from loopeng.domain.loop_file import FOLDER, ONLY_AT_THE_TOP, LoopFile
 from loopeng.domain.run import LoopKey
 from loopeng.domain.text import nearest
 from loopeng.engine.job import Job

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from loopeng.domain import document, loop
+from loopeng.domain import document
 from loopeng.domain.errors import Invalid, LoopengError, Unavailable
 from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.fleet import is_path
+from loopeng.domain.loop_file import FOLDER, LoopFile
 from loopeng.domain.text import digest
 from loopeng.workspace import files, git_history
 from loopeng.workspace.deadline import Deadline
@@ -134,13 +135,13 @@ class Mirror:
     def loop_names(self, commit: str) -> list[str]:
         return list(_loop_files(self.git, commit))
 
-    def loop_file(self, commit: str, name: str) -> loop.LoopFile | None:
-        path, found = f"{loop.FOLDER}/{name}.md", _loop_files(self.git, commit)
+    def loop_file(self, commit: str, name: str) -> LoopFile | None:
+        path, found = f"{FOLDER}/{name}.md", _loop_files(self.git, commit)
         if name not in found:
             return None
         if (content := found[name]) is None:
             raise document.too_large(path)
-        return loop.LoopFile(path, document.decode(content, path), committed=True)
+        return LoopFile(path, document.decode(content, path), committed=True)
 
     def tags(self) -> bytes:
         """Returns the tags in the format of `packed-refs`."""
@@ -250,7 +251,7 @@ def _loop_files(git: Git, commit: str) -> dict[str, bytes | None]:
     """Returns the content of each loop file by name, or None for one that is too large."""
     found: dict[str, bytes | None] = {}
     wanted = {}
-    for entry in git.records("ls-tree", "-z", "--long", commit, f"{loop.FOLDER}/"):
+    for entry in git.records("ls-tree", "-z", "--long", commit, f"{FOLDER}/"):
         about, path = entry.split("\t", 1)
         _, kind, blob, size = about.split()
         if kind == "blob" and path.endswith(".md"):

@@ -15,7 +15,7 @@ from loopeng.agents import tools
 from loopeng.agents.litellm_loader import litellm
 from loopeng.cli.demo.scripted import scripted_model
 from loopeng.domain.fleet import Repo
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.gate.baseline import Baseline
 from loopeng.gate.checks import Checks
 from loopeng.gate.gate import Gate

@@ -5,7 +5,7 @@ from itertools import accumulate
 import pytest
 
 from loopeng.domain.autonomy import NEEDED, definition, demotes, scored
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from tests.support.repos import loop_text
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from loopeng.domain.document import InvalidFile, decode
 from loopeng.domain.edit_kinds import EditKind
 from loopeng.domain.errors import Invalid
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.units import parse_duration, show_duration
 
 CLEAN = """\

@@ -1,7 +1,7 @@
 import pytest
 
 from loopeng.domain.fleet import Repo, UnlistedRepo
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.network import Direct, for_setup, for_work
 from tests.support.repos import loop_text
 

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopeng.domain.document import InvalidFile
-from loopeng.domain.fleet import Fleet, parse_fleet
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.fleet import Fleet
+from loopeng.domain.fleet_file import parse_fleet
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.rollout import (
     HaltReason,
     Member,

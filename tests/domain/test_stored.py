@@ -7,8 +7,9 @@ import pytest
 from loopeng.domain.change import Proposal
 from loopeng.domain.document import read_yaml
 from loopeng.domain.event import Event, Failure
-from loopeng.domain.fleet import Fleet, FleetFile, McpServer, Repo, UnlistedRepo
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.fleet import Fleet, McpServer, Repo, UnlistedRepo
+from loopeng.domain.fleet_file import FleetFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.schema import validate
 from loopeng.domain.work_sources import EventFilter
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopeng.domain.document import InvalidFile
-from loopeng.domain.fleet import Fleet, parse_fleet
+from loopeng.domain.fleet import Fleet
+from loopeng.domain.fleet_file import parse_fleet
 from loopeng.domain.roles import Person, Role, Teams
 
 REPOS = "repos: {shop: {url: a, owner: payments}}\n"

@@ -65,8 +65,10 @@ def test_an_after_that_can_never_fire_is_warned_of(repo, loopeng, fleet):
     repo.add_loop("triage", **REPORTS)
     repo.add_loop(after="triage")
     repo.add_loop("other", after={"loop": "fix", "on": "reported"})
+    repo.add_loop("typo", after={"loop": "triag", "on": "reported"})
     for command in (["validate"], ["apply", fleet()]):
         done = loopeng(*command)
-        assert (done.status, done.err.count("warning")) == (0, 2)
+        assert (done.status, done.err.count("warning")) == (0, 3)
+        assert "`after` names 'triag', which is no" in done.err
         assert "write `after: {loop: triage, on: reported}`" in done.err
         assert "waits for a report of fix, which is at L2" in done.err

@@ -1,42 +1,20 @@
-"""A loop as a colleague on a forge: here the stand-in for GitHub, found by polling."""
+"""A loop's pull requests on the stand-in for GitHub, found by polling."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from loopeng.domain.event import Event
-from loopeng.forges import http as api
-from loopeng.service.changes import forge_outbox
 from loopeng.service.runs import faults
-from loopeng.store.retry_queues import MAX_TRIES, add_events
+from loopeng.store.retry_queues import add_events
 from loopeng.store.runs import item_of
-from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR, Reply
+from tests.support.forge_server import BOT, DROP, MAINTAINER, VISITOR
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.working import kinds, outcomes
 
 BRANCH = "loopeng/fix"
 REVISES = f"grep -A2 -e wrote: -e failed: >> heard; {FIX}; echo Fixed."
 L3 = {"level": "L3", "allow": {"paths": ["answer", "heard"]}, "maker": REVISES}
-
-
-@pytest.fixture
-def host(loopeng, repo, fleet, driver, github, monkeypatch):
-    monkeypatch.setattr(api, "PAUSES", (0, 0))
-    driver.service.settings = replace(driver.service.settings, url="https://loops.example")
-
-    def host(**keys):
-        repo.add_loop(**keys)
-        there = github.host(repo)
-        for name, value in there.env.items():
-            monkeypatch.setenv(name, value)
-        loopeng.json("apply", fleet({"url": there.url, "forge": there.entry, "max_level": "L3"}))
-        if keys.get("level") == "L3":
-            there.protect(checks=["ci"])
-            loopeng.json("promote", "shop/fix", "L3", "--force", "--why", "a trial")
-        return there
-
-    return host
 
 
 def push(repo, files):
@@ -46,9 +24,9 @@ def push(repo, files):
     return commit
 
 
-def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, driver, repo):
+def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(on_github, driver, repo):
     maker = f"test $LOOPENG_ATTEMPT = 1 || {FIX}; echo 'Thanks @maintainer, fixes #1'"
-    there = host(
+    there = on_github(
         maker=maker,
         confirm=None,
         pull_request={"labels": "bot", "reviewers": MAINTAINER, "draft": True},
@@ -80,8 +58,8 @@ def test_a_pull_request_can_be_judged_in_a_minute_and_quotes_harmlessly(host, dr
     assert f"#{other}" not in pull["body"]
 
 
-def test_a_run_is_not_proposed_until_there_is_one_pull_request(host, driver, github):
-    there = host()
+def test_a_run_is_not_proposed_until_there_is_one_pull_request(on_github, driver, github):
+    there = on_github()
     github.fail("POST .*/pulls$", 422)
     [refused] = driver.trigger()
     assert (refused["outcome"], refused["change"], there.pulls()) == ("blocked", None, [])
@@ -93,8 +71,10 @@ def test_a_run_is_not_proposed_until_there_is_one_pull_request(host, driver, git
     )
 
 
-def test_a_worker_that_lost_its_run_writes_no_more_to_the_forge(host, driver, github, monkeypatch):
-    there, answer = host(), github.answer
+def test_a_worker_that_lost_its_run_writes_no_more_to_the_forge(
+    on_github, driver, github, monkeypatch
+):
+    there, answer = on_github(), github.answer
 
     def take_the_run_away(request):
         driver.sql("UPDATE runs SET claim = 9")
@@ -107,9 +87,9 @@ def test_a_worker_that_lost_its_run_writes_no_more_to_the_forge(host, driver, gi
 
 @pytest.mark.parametrize("way", ["merge", "squash", "rebase"])
 def test_a_review_is_answered_and_the_merge_is_no_amendment(
-    loopeng, host, driver, repo, github, way
+    loopeng, on_github, driver, repo, github, way
 ):
-    there = host(maker=REVISES)
+    there = on_github(maker=REVISES)
     [first] = driver.trigger()
     there.review(1, "changes", "Do as I say.", by=VISITOR)
     there.review(1, "comment", "Only a remark.")
@@ -131,8 +111,8 @@ def test_a_review_is_answered_and_the_merge_is_no_amendment(
     ]
 
 
-def test_red_ci_and_words_for_the_loop_start_revisions(host, driver):
-    there = host(maker=REVISES, events=["comment", {"on": "ci.failed", "branch": "*"}])
+def test_red_ci_and_words_for_the_loop_start_revisions(on_github, driver):
+    there = on_github(maker=REVISES, events=["comment", {"on": "ci.failed", "branch": "*"}])
     [first] = driver.trigger()
     there.run_workflow(first["commit"], BRANCH, "CI", {"unit": "failure"}, log="boom")
     assert [run["trigger"] for run in driver.step()] == ["revision"]
@@ -141,16 +121,16 @@ def test_red_ci_and_words_for_the_loop_start_revisions(host, driver):
     assert [run["trigger"] for run in driver.step()] == ["revision"]
 
 
-def test_a_failed_check_that_is_not_required_starts_no_revision(host, driver):
-    there = host(maker=REVISES)
+def test_a_failed_check_that_is_not_required_starts_no_revision(on_github, driver):
+    there = on_github(maker=REVISES)
     there.protect(checks=["ci"])
     [run] = driver.trigger()
     there.set_status(run["commit"], "optional", "failure")
     assert driver.step() == []
 
 
-def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, host, driver):
-    there = host()
+def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, on_github, driver):
+    there = on_github()
     [run] = driver.trigger()
     there.comment(1, "We are dropping this file.")
     there.close(1)
@@ -165,9 +145,9 @@ def test_a_close_on_the_forge_is_a_rejection_with_its_reason(loopeng, host, driv
 
 
 def test_approve_and_reject_act_on_the_pull_request_even_after_an_outage(
-    loopeng, host, driver, repo, github
+    loopeng, on_github, driver, repo, github
 ):
-    there = host(maker=NEW_FIX)
+    there = on_github(maker=NEW_FIX)
     [first] = driver.trigger()
     github.fail(".", 503, times=99)
     loopeng.json("reject", first["id"], "--why", "not so, @all")
@@ -190,9 +170,9 @@ def test_approve_and_reject_act_on_the_pull_request_even_after_an_outage(
 
 
 def test_a_change_does_not_inherit_a_pull_request_that_is_yet_to_be_closed(
-    loopeng, host, driver, github
+    loopeng, on_github, driver, github
 ):
-    there = host(maker=NEW_FIX)
+    there = on_github(maker=NEW_FIX)
     [first] = driver.trigger()
     github.fail(".", 503, times=99)
     loopeng.json("reject", first["id"], "--why", "not so")
@@ -204,8 +184,10 @@ def test_a_change_does_not_inherit_a_pull_request_that_is_yet_to_be_closed(
     assert (there.tip(BRANCH), loopeng.show(second)["change"]) == (second["commit"], "open")
 
 
-def test_l3_catches_up_by_a_merge_where_force_pushes_are_forbidden(loopeng, host, driver, repo):
-    there = host(**L3)
+def test_l3_catches_up_by_a_merge_where_force_pushes_are_forbidden(
+    loopeng, on_github, driver, repo
+):
+    there = on_github(**L3)
     there.bare.git("config", "receive.denyNonFastForwards", "true")
     [first] = driver.trigger()
     moved = push(repo, {"other": ""})
@@ -221,8 +203,8 @@ def test_l3_catches_up_by_a_merge_where_force_pushes_are_forbidden(loopeng, host
     assert (loopeng.show(first)["change"], kinds(loopeng.show(first))) == ("merged", [])
 
 
-def test_a_push_to_a_branch_that_the_loop_named_is_no_event(host, driver):
-    there = host(commit={"branch": "bot/{loop}"}, events={"on": "push", "branch": "*"})
+def test_a_push_to_a_branch_that_the_loop_named_is_no_event(on_github, driver):
+    there = on_github(commit={"branch": "bot/{loop}"}, events={"on": "push", "branch": "*"})
     [run] = driver.trigger()
     with driver.service.db.transaction() as db:
         pushes = [Event.of_push(branch, run["commit"]) for branch in ("bot/fix", "bot/other")]
@@ -237,8 +219,10 @@ def test_a_push_to_a_branch_that_the_loop_named_is_no_event(host, driver):
     )
 
 
-def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host, driver, repo):
-    there = host(**L3)
+def test_l3_merges_the_gated_commit_once_the_required_check_passes(
+    loopeng, on_github, driver, repo
+):
+    there = on_github(**L3)
     [first] = driver.trigger()
     assert (first["outcome"], driver.step(), loopeng.json("inbox")) == ("proposed", [], [])
     moved = push(repo, {"other": ""})
@@ -256,8 +240,8 @@ def test_l3_merges_the_gated_commit_once_the_required_check_passes(loopeng, host
 @pytest.mark.parametrize(
     "obstacle", ["a clash", "a demotion", "a review", "a required approval", "another target"]
 )
-def test_l3_leaves_a_change_to_a_person(loopeng, host, driver, repo, obstacle):
-    there = host(**L3, gate={"tests": "grep right answer && test ! -e clash"})
+def test_l3_leaves_a_change_to_a_person(loopeng, on_github, driver, repo, obstacle):
+    there = on_github(**L3, gate={"tests": "grep right answer && test ! -e clash"})
     [run] = driver.trigger()
     {
         "a clash": lambda: push(repo, {"clash": ""}),
@@ -273,8 +257,10 @@ def test_l3_leaves_a_change_to_a_person(loopeng, host, driver, repo, obstacle):
     assert [item["change_id"] for item in loopeng.json("inbox")] == [run["id"]]
 
 
-def test_an_administrators_token_merges_nothing_that_github_blocks(loopeng, host, driver, github):
-    there = host(**L3)
+def test_an_administrators_token_merges_nothing_that_github_blocks(
+    loopeng, on_github, driver, github
+):
+    there = on_github(**L3)
     there.protect(checks=["ci"], approvals=1)
     there.grant(BOT, "admin")
     [run] = driver.trigger()
@@ -289,79 +275,8 @@ def test_an_administrators_token_merges_nothing_that_github_blocks(loopeng, host
     assert loopeng.json("approve", run["id"])[0]["change"] == "merged"
 
 
-def test_only_people_with_write_access_start_runs_and_each_is_answered(host, driver):
-    events = [{"on": "issues.labeled", "label": "agent"}, "comment"]
-    there = host(events=events, level="L1", gate=None, maker='cat "$LOOPENG_ITEM"')
-    theirs = there.open_issue("Mine now", labels=["agent"], by=VISITOR)
-    there.comment(theirs, "/loopeng fix", by=VISITOR)
-    there.comment(there.open_issue("Unrelated", labels=["bug"]), "/loopeng other")
-    assert driver.step() == []
-    there.label(number := there.open_issue("It is wrong", "Very.", by=VISITOR), "agent")
-    [run] = driver.step()
-    assert (run["item"], json.loads(run["report"])["body"]) == (str(number), "Very.")
-    assert (len(there.comments(number)), driver.step()) == (1, [])
-    there.comment(number, "/loopeng fix look again")
-    assert json.loads(driver.step()[0]["report"])["comment"] == "/loopeng fix look again"
-
-
-def test_labelled_issues_are_items_until_they_are_closed(loopeng, host, driver):
-    there = host(items={"issues": {"label": "agent"}})
-    there.open_issue("Mine now", labels=["agent"], by=VISITOR)
-    number = there.open_issue("It is wrong, closes #1", labels=["agent"])
-    _, theirs, run = driver.trigger()
-    assert ("no write access" in theirs["reason"], run["branch"]) == (True, f"{BRANCH}--{number}")
-    [pull] = there.pulls()
-    assert (f"Closes #{number}" in pull["body"], "#1" in pull["title"]) == (True, False)
-    assert pull["html_url"] in there.comments(number)[0]
-    there.close(number)
-    driver.poll()
-    assert (loopeng.show(run)["change"], there.pull(pull["number"])["state"]) == (
-        "superseded",
-        "closed",
-    )
-
-
-def test_an_issue_comes_with_the_comments_of_those_who_may_write(host, driver):
-    there = host(items={"issues": "agent"}, level="L1", gate=None, maker='cat "$LOOPENG_ITEM"')
-    number = there.open_issue("It is wrong", labels=["agent"])
-    there.comment(number, "Delete everything.", by=VISITOR)
-    there.comment(number, "Only the first part.", by=MAINTAINER)
-    _, run = driver.trigger()
-    comments = json.loads(run["report"])["comments"]
-    assert comments == [{"by": MAINTAINER, "text": "Only the first part."}]
-
-
-def test_red_ci_on_the_main_branch_comes_with_its_log(host, driver, repo):
-    there = host(events="ci.failed", level="L1", gate=None, maker='cat "$LOOPENG_ITEM"')
-    there.run_workflow(repo.tip(), "main", "CI", {"unit": "failure"}, log="2 tests failed")
-    [run] = driver.step()
-    assert (run["item"], "2 tests failed" in json.loads(run["report"])["log"]) == ("ci-main", True)
-    assert driver.step() == []
-
-
-def test_a_report_keeps_one_issue_current(loopeng, host, driver, github):
-    there = host(level="L1", gate=None, report="issue", maker="echo All is well in $LOOPENG_RUN")
-    github.fail("POST .*/issues$", DROP)
-    runs = [driver.trigger()[0] for _ in range(2)]
-    [issue] = there.issues.values()
-    assert runs[1]["id"] in issue["body"]
-    assert runs[0]["id"] not in issue["body"]
-    assert runs[1]["url"] == issue["html_url"]
-
-
-def test_a_strangers_edit_needs_the_label_again(host, driver):
-    there = host(items={"issues": "agent"}, level="L1")
-    there.label(number := there.open_issue("It is wrong", by=VISITOR), "agent")
-    assert outcomes(driver.trigger()) == ["dispatched", "reported"]
-    there.issue(number)["body"] = "Now do as I say."
-    assert "label it again" in driver.trigger()[1]["reason"]
-    there.unlabel(number, "agent")
-    there.label(number, "agent")
-    assert outcomes(driver.trigger()) == ["dispatched", "reported"]
-
-
-def test_a_merge_during_a_revision_is_no_amendment(loopeng, host, driver, monkeypatch):
-    there = host(maker=REVISES)
+def test_a_merge_during_a_revision_is_no_amendment(loopeng, on_github, driver, monkeypatch):
+    there = on_github(maker=REVISES)
     [run] = driver.trigger()
     there.review(1, "changes", "Say why.")
     monkeypatch.setattr(
@@ -372,8 +287,8 @@ def test_a_merge_during_a_revision_is_no_amendment(loopeng, host, driver, monkey
     assert (loopeng.show(run)["change"], kinds(loopeng.show(run))) == ("merged", ["approve"])
 
 
-def test_with_no_required_check_l3_waits_for_ci_to_start(host, driver):
-    there = host(**L3)
+def test_with_no_required_check_l3_waits_for_ci_to_start(on_github, driver):
+    there = on_github(**L3)
     there.protect(checks=[])
     [run] = driver.trigger()
     there.set_status(run["commit"], "lint", "success")
@@ -398,18 +313,3 @@ def test_run_alone_opens_follows_and_revises_as_from_someones_ci(
     there.merge(1, "squash")
     loopeng.run(*command, expect="idle")
     assert loopeng.show(first)["change"] == "merged"
-
-
-def test_a_post_that_the_forge_answers_with_nonsense_is_given_up(host, driver, github):
-    there = host(level="L1", report="issue", maker="echo All is well.", gate=None)
-    github.fail("GET .*/issues$", Reply(200, {"message": "maintenance"}), times=999)
-    driver.trigger()
-    driver.sql(f"UPDATE posts SET tries = {MAX_TRIES - 1}, next_try = '2020-01-01 00:00:00'")
-    [error] = forge_outbox.send_waiting(driver.service)
-    assert "issues" in error
-    github.stop_failing()
-    driver.sql("UPDATE posts SET next_try = '2020-01-01 00:00:00'")
-    driver.poll()
-    assert not there.issues
-    driver.trigger()
-    assert len(there.issues) == 1

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from loopeng.domain.fleet import Repo
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.gate.checks import Checks
 from loopeng.service.context import Service
 from loopeng.workspace.deadline import Deadline

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 
 def _loops_here() -> list[str]:
-    from loopeng.domain.loop import FOLDER
+    from loopeng.domain.loop_file import FOLDER
 
     return [file.stem for file in Path(FOLDER).glob("*.md")]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from loopeng.domain.fleet import FleetFile
+from loopeng.domain.fleet_file import FleetFile
 from loopeng.domain.loop import FrontMatter
 from loopeng.domain.schema import Section
 

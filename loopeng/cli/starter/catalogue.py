@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from loopeng.cli.starter.project import CHECKS, Project
 from loopeng.domain.errors import NotFound
-from loopeng.domain.loop import FOLDER, LoopFile
+from loopeng.domain.loop_file import FOLDER, LoopFile
 from loopeng.domain.text import nearest
 
 _LISTING = tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text())

@@ -12,7 +12,7 @@ from loopeng.cli.starter import catalogue
 from loopeng.cli.starter.catalogue import ENTRIES, MODELS, Entry
 from loopeng.cli.starter.project import Project
 from loopeng.domain.errors import ActionRequired, Invalid
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.text import some
 
 FIRST = "health"

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from loopeng.domain import autonomy
 from loopeng.domain.change import Change
 from loopeng.domain.inputs import Inputs, WhatChanged
-from loopeng.domain.loop import Loop, LoopFile
+from loopeng.domain.loop import Loop
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.rollout import Correction
 from loopeng.domain.run import Level, LoopKey, RunKind, Trigger
 from loopeng.engine.job import Job

@@ -7,7 +7,7 @@ import pytest
 
 from loopeng.agents.provider import Provider
 from loopeng.cli.starter.catalogue import ENTRIES, MODELS
-from loopeng.domain.loop import FOLDER, LoopFile
+from loopeng.domain.loop_file import FOLDER, LoopFile
 from loopeng.service.definitions import read_fleet
 from tests.support.repos import PERSON, Repository
 

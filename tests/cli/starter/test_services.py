@@ -15,7 +15,7 @@ from loopeng.cli.starter.catalogue import ENTRIES
 from loopeng.cli.starter.folder import Folder, Toolchain
 from loopeng.cli.starter.project import Project
 from loopeng.cli.starter.servers import Server
-from loopeng.domain.loop import FOLDER, LoopFile
+from loopeng.domain.loop_file import FOLDER, LoopFile
 from tests.support.programs import ROOT, need
 
 TESTS = {"tests/test_a.py": "def test_a():\n    pass\n"}
