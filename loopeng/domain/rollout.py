@@ -187,6 +187,13 @@ def next_state(state: RolloutState, members: Sequence[Member], rules: RolloutRul
     return RolloutState.DONE if is_finished else RolloutState.RUNNING
 
 
+def held_back(state: RolloutState, members: Sequence[Member], rules: RolloutRules) -> list[Member]:
+    """Returns those that wait for their wave, or for the end of a halt."""
+    is_halted = next_state(state, members, rules) is RolloutState.HALTED
+    wave = None if is_halted else open_wave(members)
+    return [one for one in members if one.state is RepoState.WAITING and one.wave != wave]
+
+
 @dataclass(frozen=True)
 class Correction:
     """What a reviewer did with the loop's change in another repository."""

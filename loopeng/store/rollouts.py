@@ -14,13 +14,14 @@ import sqlalchemy as sa
 from loopeng.domain.change import ChangeState
 from loopeng.domain.rollout import Correction, Member, RolloutState, Work
 from loopeng.domain.rollout_views import RolloutEvent
-from loopeng.domain.run import Actor
+from loopeng.domain.run import Actor, State
 from loopeng.store import records
 from loopeng.store.database import clock, replacing
 from loopeng.store.tables import (
     IS_OPEN,
     changes,
     loops,
+    model_calls,
     rollout_events,
     rollout_repos,
     rollouts,
@@ -29,6 +30,11 @@ from loopeng.store.tables import (
 
 _MAX_CORRECTIONS = 10
 _IS_OF_LOOP = (loops.c.name == sa.bindparam("loop")) & ~loops.c.retired & ~runs.c.dry_run
+# A reservation is left out, so that the cost never falls.
+_SETTLED = sa.select(sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0"))).where(
+    model_calls.c.run_id == runs.c.id, model_calls.c.settled
+)
+_COST = sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_SETTLED.scalar_subquery())
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,8 @@ def works_of(db: sa.Connection, rollout: RolloutRecord) -> dict[tuple[str, str],
 
 
 def costs_of(db: sa.Connection, rollout: RolloutRecord) -> dict[tuple[str, str], Decimal]:
-    """Returns what the finished runs have cost, with revisions, by repository and address."""
-    query = sa.select(loops.c.repo, loops.c.url, sa.func.sum(runs.c.cost)).join_from(runs, loops)
+    """Returns what the runs have cost so far, with revisions, by repository and address."""
+    query = sa.select(loops.c.repo, loops.c.url, sa.func.sum(_COST)).join_from(runs, loops)
     query = query.where(_IS_OF_LOOP, runs.c.queued_at >= rollout.started_at)
     rows = db.execute(query.group_by(loops.c.repo, loops.c.url), {"loop": rollout.name})
     return {(repo, url): cost for repo, url, cost in rows}

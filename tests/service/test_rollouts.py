@@ -14,6 +14,7 @@ from tests.support.listener import listening
 from tests.support.models import DONE, bash, billed
 from tests.support.repos import FIX, NEW_FIX
 from tests.support.teams import OPERATORS, app_of, client_of, forms_on
+from tests.support.waiting import eventually
 from tests.support.working import outcomes
 
 FAILS = {"gate": {"tests": {"run": "false", "confirm": 1}}}
@@ -218,6 +219,23 @@ def test_what_reviewers_corrected_goes_to_later_waves_of_the_same_team(
     for lesson in ("keep the old name", "+say what changed", "+with a second line"):
         assert (lesson in str(own), lesson in str(other)) == (True, False), lesson
     assert services.rollout()["cost_usd"] == 0.01
+
+
+def test_the_cost_includes_the_answered_calls_of_a_run_that_is_under_way(
+    each_database, services, step, driver, model
+):
+    def answer(request):
+        if not request["messages"][2:]:
+            return billed(bash(NEW_FIX), 500, 100)
+        seen.append(eventually(lambda: rollouts.one(driver.service, "fix").cost_usd))
+        return billed(DONE, 500, 100)
+
+    seen, model.answers = [], [answer]
+    services.add(0)
+    services.write_loop(maker={"model": "m"})
+    services.apply(models={"m": model.entry})
+    step()
+    assert (seen, services.rollout()["cost_usd"]) == ([0.001], 0.002)
 
 
 def test_a_team_sees_and_acts_on_only_its_own_rows(teams, services, step, driver, loopeng):

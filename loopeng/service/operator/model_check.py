@@ -13,7 +13,7 @@ from loopeng.domain.budget import Rates
 from loopeng.domain.errors import ActionRequired, LoopengError
 from loopeng.domain.faults import CallEnd
 from loopeng.domain.fleet import Fleet
-from loopeng.domain.loop import LoopFile
+from loopeng.domain.loop_file import LoopFile
 from loopeng.domain.run import Cause, Ending, Halt, LoopKey, Verdict
 from loopeng.domain.text import one_line
 from loopeng.domain.units import show_dollars

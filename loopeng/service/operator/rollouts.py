@@ -51,12 +51,14 @@ def one(service: Service, name: str, teams: Teams = ALL_TEAMS) -> Rollout:
 
 def held_back(service: Service) -> set[str]:
     """Returns the loops, as REPO/NAME, that wait for their wave or for the end of a halt."""
-    found = set()
-    for shown in every(service):
-        wave = next((one.number for one in shown.waves if one.state != "done"), None)
-        for row in (row for row in shown.repos if row.state is RepoState.WAITING):
-            if shown.state is RolloutState.HALTED or row.wave != wave:
-                found.add(f"{row.repo}/{shown.name}")
+    found = set[str]()
+    with service.db.transaction(read_only=True) as db:
+        fleet = service.fleet(db)
+        for name, record in rollouts.every(db).items():
+            if plan := fleet.rollouts.get(name):
+                members = waves.observe(db, fleet, record, rollouts.members_of(db, name))
+                held = rollout.held_back(record.state, members, plan.rules)
+                found |= {f"{one.repo}/{name}" for one in held}
     return found
 
 
