@@ -79,6 +79,9 @@ class After(Section):
         """A bare name stays one, so that a stored hash of a loop's settings stays the same."""
         return self.loop if self.model_fields_set == {"loop"} else whole(self)
 
+    def is_report_of(self, loop: str) -> bool:
+        return (self.loop, self.on) == (loop, "reported")
+
     def warning(self, level: Level) -> str | None:
         """Says why it never fires, if the loop that it names runs at `level`."""
         if self.on == "merged" and level is Level.L1:

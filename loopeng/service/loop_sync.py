@@ -83,6 +83,12 @@ def warnings_for(loop: Loop, source: Source) -> Iterator[str]:
     yield from loop_warnings.in_repository(loop, source.repo)
 
 
+def followers_of(loop: str, source: Source) -> list[str]:
+    """Returns the repository's loops that run after this one's reports."""
+    valid = filter(None, (_valid(source, name) for name in source.loop_names()))
+    return [one.name for one in valid if any(after.is_report_of(loop) for after in one.after)]
+
+
 def apply(
     service: Service, fleet: Fleet, actor: Actor, deadline: Deadline, patience: float | None = None
 ) -> SyncResult:
@@ -90,14 +96,15 @@ def apply(
     result = _read_repos(service, fleet, deadline, patience)
     with service.db.transaction() as db:
         fleets.lock(db)
-        lock_rollouts(db, *service.fleet(db).rollouts, *fleet.rollouts)
-        _compare(db, service.fleet(db), fleet, result)
+        applied = service.fleet(db)
+        lock_rollouts(db, *applied.rollouts, *fleet.rollouts)
+        _compare(db, applied, fleet, result)
         fleets.replace(db, fleet)
         audit.record(db, actor, Action.APPLY, FLEET, details=as_lines(result.differences))
         kv.remove_under(db, kv.LOOPS_READ)
         _record(db, fleet, result, loops.in_fleet(db))
         _move_to_owners(db, fleet)
-        rollouts.follow_fleet(service, db, fleet, actor)
+        rollouts.follow_fleet(service, db, applied, fleet, actor)
         fleets.set_team_limits(db, fleet)
         outages.end(db, outages.every(db).keys() & {*result.read, *result.dropped})
         for name, problem in result.unread.items():

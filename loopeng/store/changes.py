@@ -126,6 +126,13 @@ def blocking(db: sa.Connection, run_id: str) -> str | None:
     return next(iter(db.scalars(query)), None)
 
 
+def decided_for(db: sa.Connection, loop_id: int, item: str, since: datetime) -> Change | None:
+    """Returns a change for this item that was merged or closed after that time."""
+    was_decided = changes.c.decided_at > since, changes.c.state != ChangeState.SUPERSEDED
+    query = _ALL.where(changes.c.loop_id == loop_id, changes.c.item == item, *was_decided)
+    return next(iter(_read(db.execute(query.limit(1)))), None)
+
+
 def recently_merged(db: sa.Connection, repo: str, url: str) -> list[MergedChange]:
     """Returns the changes that are watched for a revert, newest first."""
     query = _merged_since(clock(db, -WATCHED_FOR))

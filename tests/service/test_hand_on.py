@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.working import outcomes
 
 AFTER = {"loop": "triage", "on": "reported"}
@@ -44,6 +46,46 @@ def test_each_finding_gets_a_change_and_a_rejected_one_stays_rejected(repo, driv
     assert causes == {"slow": "item_suppressed", "a typo": "change_open"}
     repo.commit({"report": findings()})
     assert outcomes(driver.trigger("triage")) == ["reported"]
+
+
+@pytest.mark.parametrize("decision", [["approve"], ["reject", "--why", "no"]])
+def test_a_finding_that_is_decided_while_its_next_run_waits_is_not_fixed_again(
+    decision, service, repo, driver, loopeng, fleet
+):
+    repo.add_loop("triage", {"report": findings("a typo")}, **REPORTS)
+    repo.add_loop(**FIXES | {"maker": "echo $LOOPENG_RUN > done"}, max_open=1)
+    loopeng.json("apply", fleet())
+    _, first = driver.trigger("triage")
+    assert outcomes(driver.trigger("triage")) == ["reported"]
+    loopeng.json(*decision, first["id"])
+    [second] = driver.run_queued()
+    assert (second["cause"], first["id"] in second["reason"]) == ("change_decided", True)
+    later = {"approve": "proposed", "reject": "item_suppressed"}[decision[0]]
+    assert driver.trigger("triage")[1]["cause"] == later
+
+
+def test_a_finding_that_is_merged_while_it_is_reported_again_is_not_fixed_again(
+    repo, driver, loopeng, fleet, model
+):
+    def merge_and_report(_):
+        repo.git("merge", "--quiet", "loopeng/fix--slow")
+        driver.poll()
+        return report
+
+    model.answers = [report := {"content": findings("slow")}, merge_and_report]
+    repo.add_loop("triage", **REPORTS | {"maker": {"model": "scripted", "style": "direct"}})
+    repo.add_loop(**FIXES | {"maker": "echo $LOOPENG_RUN > done"})
+    loopeng.json("apply", model.fleet)
+    causes = [driver.trigger("triage")[1]["cause"] for _ in range(2)]
+    assert causes == ["proposed", "change_decided"]
+
+
+def test_run_says_that_only_a_fleet_hands_a_report_on(repo, loopeng, fleet):
+    repo.add_loop("triage", {"report": findings("a typo")}, **REPORTS)
+    repo.add_loop(**FIXES)
+    assert "only a fleet hands this loop's report to fix" in loopeng("run", "triage").err
+    loopeng.json("apply", fleet())
+    assert "only a fleet" not in loopeng("run", "triage").err
 
 
 def test_a_report_starts_at_most_fifty_runs_and_says_so(repo, loopeng, fleet):

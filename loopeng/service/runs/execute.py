@@ -115,7 +115,9 @@ def _run_loop(lease: Lease, spec: RunSpec, listener: ProgressListener) -> Result
     if run.kind is RunKind.LIST:
         return _list_items(run)
     _check_issue(run)
-    run = _with_comments(_check_branch(run))
+    run = _check_branch(run)
+    _check_finding(run)
+    run = _with_comments(run)
     lease.stop_waiting()
     with staging_for(spec.source.mirror, spec.loop.name) as staging:
         return _with_change(run, run.change, staging) if run.change else _make(run, staging)
@@ -199,6 +201,15 @@ def _check_issue(run: ActiveRun) -> None:
     if version != item.version and not forge.may_write(item.author):
         edited = f"issue {number} was edited after it was labelled"
         raise Halt(Cause.ISSUE_UNTRUSTED, f"{edited}; label it again to accept the new text")
+
+
+def _check_finding(run: ActiveRun) -> None:
+    """Halts if the finding's change was decided since the report, which may be days old."""
+    lease, item = run.lease, run.job.item
+    if run.kind is RunKind.MAKE and item and item.id and item.reported_at:
+        key = lease.claim.loop_id, item.id, item.reported_at
+        if change := lease.write(lambda db: changes.decided_for(db, *key)):
+            raise Halt(Cause.CHANGE_DECIDED, f"for this finding, {text.already_decided(change)}")
 
 
 def _with_comments(run: ActiveRun) -> ActiveRun:

@@ -16,7 +16,7 @@ from loopeng.domain.errors import Invalid
 from loopeng.domain.fleet import Fleet, Repo, UnlistedRepo, is_path, without_password
 from loopeng.domain.item import Item
 from loopeng.domain.run import Cause, Ending, Halt, Intervention, Level, Trigger
-from loopeng.domain.text import count
+from loopeng.domain.text import count, some
 from loopeng.domain.views import WholeRun
 from loopeng.service import definitions, loop_sync, queries
 from loopeng.service.changes import forge_outbox, reconcile, transitions
@@ -160,6 +160,10 @@ class _Runner:
             if not loop.in_fleet and not (is_dry and loop.definition):
                 loop_sync.save(db, loop, loop, spec.loop, spec.source)
         self._loop_id = loop.id
+        is_alone = spec.level is Level.L1 and not (loop.in_fleet or is_dry)
+        if is_alone and (followers := loop_sync.followers_of(spec.loop.name, spec.source)):
+            remedy = "`loopeng up --fleet FILE` runs both"
+            listener.warn(f"only a fleet hands this loop's report to {some(followers)}; {remedy}")
 
     def catch_up(self) -> list[reconcile.Revision]:
         """Does what a worker would have done. Returns the revisions that this loop needs."""

@@ -7,14 +7,16 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from loopeng.domain import rollout
+from loopeng.domain.audit import Action
 from loopeng.domain.fleet import Fleet
 from loopeng.domain.rollout import Member, Plan, RepoState, RolloutState
 from loopeng.domain.run import LOOPENG, Actor, Cause, Ending, LoopKey, Trigger
 from loopeng.domain.text import digest
 from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
-from loopeng.store import claims, finish_run, kv, loops, rollouts, runs
+from loopeng.store import audit, claims, finish_run, kv, loops, rollouts, runs
 from loopeng.store.database import now
+from loopeng.store.loops import LoopRecord
 from loopeng.store.rollouts import RolloutRecord
 
 _HALTED = Ending(Cause.PAUSED, "the rollout was halted before this run started")
@@ -69,10 +71,8 @@ def start(db: sa.Connection, fleet: Fleet, name: str, due: Sequence[Member]) -> 
     known, started = {one.key: one for one in loops.named(db, name)}, []
     version = version_of(fleet, name)
     for member in due:
-        repo = fleet.repos[member.repo]
-        if not (loop := known.get(key := LoopKey(member.repo, name, repo.url))):
-            loop = loops.lock_or_create(db, key)  # it has not answered, and the run will say why
-            loops.update(db, loop, replace(loop, owner=repo.owner))
+        key = LoopKey(member.repo, name, fleet.repos[member.repo].url)
+        loop = known.get(key) or _lock_or_create_loop(db, fleet, member.repo, name)
         if not (loop.paused_by or loop.problem):
             run_id = runs.queue(db, loop.id, Trigger.ROLLOUT)
             fresh = Member(member.repo, member.wave, member.since, cost=member.cost)
@@ -89,7 +89,9 @@ def version_of(fleet: Fleet, name: str) -> str:
     return digest(file.version, overrides)[:8] if overrides else file.version
 
 
-def follow_fleet(service: Service, db: sa.Connection, fleet: Fleet, actor: Actor) -> None:
+def follow_fleet(
+    service: Service, db: sa.Connection, applied: Fleet, fleet: Fleet, actor: Actor
+) -> None:
     """Starts the fleet file's new rollouts, and adjusts the others. The caller has their locks."""
     known = rollouts.every(db)
     for name, plan in fleet.rollouts.items():
@@ -107,12 +109,38 @@ def follow_fleet(service: Service, db: sa.Connection, fleet: Fleet, actor: Actor
                 plan.rules.numbers(),
             )
             members = [replace(one, wave=next(numbers)) for one in listed]
-        members = [
-            replace(one, version=version) if one.state is RepoState.QUEUED else one
-            for one in observe(db, fleet, record, members)
-        ]
+        members = observe(db, fleet, record, members)
+        current = {one.repo for one in members if before and one.version == before.version}
+        current = {repo for repo in current if _has_same_file(applied, fleet, repo, name)}
+        current |= {one.repo for one in members if one.state is RepoState.QUEUED}
+        members = [replace(one, version=version) if one.repo in current else one for one in members]
         rollouts.save_members(db, name, members)
+        _extend_hold(db, applied, fleet, name, actor)
         advance(service, db, fleet, record)
+
+
+def _has_same_file(applied: Fleet, fleet: Fleet, repo: str, name: str) -> bool:
+    earlier = applied.loops_over(repo).get(name)
+    return bool(earlier and earlier.version == fleet.loops_over(repo)[name].version)
+
+
+def _extend_hold(db: sa.Connection, applied: Fleet, fleet: Fleet, name: str, actor: Actor) -> None:
+    """Pauses the repositories that join a rollout in which all others are paused."""
+    earlier = set(applied.rollouts[name].repos if name in applied.rollouts else ())
+    others = [one for one in loops.named(db, name) if one.in_fleet and one.repo in earlier]
+    if others and all(one.paused_by for one in others):
+        for repo in sorted(set(fleet.rollouts[name].repos) - earlier):
+            loop = _lock_or_create_loop(db, fleet, repo, name)
+            loops.update(db, loop, replace(loop, paused_by=loop.paused_by or actor.name))
+            audit.record_for_loop(db, actor, Action.PAUSE, loop, "it joins a paused rollout")
+
+
+def _lock_or_create_loop(db: sa.Connection, fleet: Fleet, repo: str, name: str) -> LoopRecord:
+    """A repository that has not answered has no loops yet. Its run will say why."""
+    entry = fleet.repos[repo]
+    loop = loops.lock_or_create(db, LoopKey(repo, name, entry.url))
+    loops.update(db, loop, owned := replace(loop, owner=entry.owner))
+    return owned
 
 
 def _with_new_repos(db: sa.Connection, record: RolloutRecord, plan: Plan) -> list[Member]:

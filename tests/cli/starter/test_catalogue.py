@@ -165,6 +165,8 @@ def test_fix_findings_fixes_what_code_triage_reports_under_a_title_that_says_wha
     assert (fix["item"], fix["outcome"]) == ("wrong-answer", "proposed")
     assert repo.git("log", "-1", "--format=%s", fix["commit"]) == "Correct the answer"
     assert "takes the place of {summary}" in model.prompt()
+    [alone] = driver.trigger("shop/fix-findings")
+    assert (alone["outcome"], alone["cost_usd"]) == ("idle", 0)
 
 
 @pytest.mark.parametrize(
