@@ -8,14 +8,15 @@ from pydantic import AfterValidator
 
 from loopeng.domain.item import Item, as_branch
 from loopeng.domain.schema import Section
-from loopeng.domain.text import one_line, plain
+from loopeng.domain.text import one_line, plain, printable
 from loopeng.domain.values import Text
 
 BRANCHES = "loopeng/"
 LONGEST_TITLE = 72
 CONVENTIONAL = re.compile(r"[a-z]+(\([^()]*\))?!?: ")  # the start of a Conventional Commit
 
-_SHORTEST_CUT = 20
+_SHORTEST_CUT, _LONGEST_READ = 20, 300
+_BOLD = re.compile(r"\*\*(\S.*?)(?<=\S)\*\*")
 _HEADING = re.compile(r"(?i)\A[\s#*]*summary\**(:\**|\s*\n)")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # What git-check-ref-format refuses in a branch's name, and what a command would misread.
@@ -59,10 +60,11 @@ class CommitStyle(Section):
         return bool(CONVENTIONAL.match(self.title or ""))
 
     def title_of(self, loop: str, task: str, item: Item | None, summary: str) -> str:
+        """Mentions and references work only in the template's own words."""
         about = item.title if item and item.title else _first_line(task)
-        headline = _first_line(_HEADING.sub("", summary)).removeprefix("**").removesuffix("**")
-        if self.is_conventional and (own := CONVENTIONAL.match(headline)):
-            headline = headline[own.end() :]  # the maker has written a type too
+        headline = _BOLD.sub(r"\1", _first_line(_HEADING.sub("", summary))[:_LONGEST_READ])
+        if self.is_conventional and (kind := CONVENTIONAL.match(headline)):
+            headline = headline[kind.end() :]  # the maker has written a type too
         template, texts = (
             self.title or "{loop}: {item}",
             {"item": about, "summary": headline or about},
@@ -72,15 +74,20 @@ class CommitStyle(Section):
             values = {name: one_line(text, room) for name, text in texts.items()}
             if len(title := _filled(template, values | {"loop": loop})) <= LONGEST_TITLE:
                 break
-        return plain(" ".join(title.split()))
+        title = plain(" ".join(title.split()))
+        for words in map(str.split, _PLACEHOLDER.split(template)[::2]):
+            title = title.replace(plain(own := " ".join(words)), printable(own))
+        return title
 
     def branch_of(self, loop: str, item: str | None) -> str:
         """Each item has a branch of its own, even if the template has no place for its id."""
         template = self.branch or BRANCHES + "{loop}"
         if item and "{item}" not in template:
             template += "--{item}"
+        elif not item and "{loop}" in template:
+            template = re.sub(r"^\{item\}[-_./]*|[-_./]*\{item\}", "", template)
         elif not item:
-            template = re.sub(r"^\{item\}[-_./]*|[-_./]*\{item\}", "", template) or "{loop}"
+            template = template.replace("{item}", "{loop}")
         return _filled(template, {"loop": "-".join(loop.split()), "item": as_branch(item or "")})
 
 

@@ -82,7 +82,10 @@ _READERS: dict[str, Callable[[str], Pins]] = {
     "pnpm-lock.yaml": _matching(r"^  '?/?(@?[^@\s']+)@(\d[^\s:('_]*)"),
     "yarn.lock": _matching(r'^"?(@?[^@\s"]+)@.*:\r?\n  version:? "?([^"\s]+)'),
     "go.mod": _matching(r"^(?:require |\t)([^\s(]+) (v\S+)"),
-    "requirements*.txt": _matching(r"^(\w[\w.-]*)(?:\[[^\]]*\])?==([^\s;\\]+)"),
+    **dict.fromkeys(
+        ("*requirements*.txt", "requirements/*.txt", "*constraints*.txt"),
+        _matching(r"^(\w[\w.-]*)(?:\[[^\]]*\])?==([^\s;\\]+)"),
+    ),
 }
 
 

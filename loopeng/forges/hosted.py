@@ -12,7 +12,7 @@ from urllib.parse import quote
 from loopeng.domain.errors import ActionRequired, Unavailable
 from loopeng.domain.event import Event, EventKind, Failure, Issue
 from loopeng.domain.forge import ForgeEntry
-from loopeng.domain.text import printable
+from loopeng.domain.text import plain, printable
 from loopeng.forges import markdown, payloads
 from loopeng.forges.base import Ci, CiState, Comment, Forge, Labeling, Pull, PullState, Review
 from loopeng.forges.http import Api, OutcomeUnknown, RequestRefused
@@ -188,7 +188,7 @@ class Hosted(Forge):
         self._api.create_once(create_if_missing)
 
     def upsert_issue(self, key: str, title: str, body: str) -> str | None:
-        fields = {"title": markdown.as_title(title), "body": markdown.as_body(body, key)}
+        fields = {"title": markdown.as_title(plain(title)), "body": markdown.as_body(body, key)}
 
         def update_or_create() -> payloads.Issue:
             ours = self._open_issues({self.CREATOR: self.me()})

@@ -32,7 +32,8 @@ def quoted(text: str, limit: int = 10_000) -> str:
 
 
 def as_title(text: str) -> str:
-    return one_line(plain(one_line(text, MAX_TITLE)), MAX_TITLE)
+    """Cuts a title to size. Text from a maker or an issue must have been through `plain`."""
+    return one_line(text, MAX_TITLE)
 
 
 def as_body(text: str, key: str | None = None) -> str:

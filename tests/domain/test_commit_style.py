@@ -26,6 +26,9 @@ ITEM = Item.of_line('{"id": 7, "title": "A crash"}')
         ("fix: {summary}", None, "feat(a)!: use b", "fix: use b"),
         ("{summary} ({item})", ITEM, " ", "A crash (A crash)"),
         ("{summary}", None, "ask @dana", "ask @\N{ZERO WIDTH SPACE}dana"),
+        ("{summary} (#12)  GH-4", None, "fix #3", "fix #\N{ZERO WIDTH SPACE}3 (#12) GH-4"),
+        ("[{summary}] @ops", None, "skip ci", "[\N{ZERO WIDTH SPACE}skip ci] @ops"),
+        ("{summary}", None, "## **Fix** the **args and **kwargs", "Fix the **args and **kwargs"),
         ("{summary}", None, "x" * 100, "x" * 71 + "…"),
         ("fix: {summary} [AB-1]", None, "x" * 100, "fix: " + "x" * 59 + "… [AB-1]"),
         ("{item}: {summary}!", ITEM, "x" * 100, "A crash: " + "x" * 61 + "…!"),
@@ -44,6 +47,7 @@ def test_a_title(template, item, summary, title):
         ("bot/{loop}", "bot/a-b", "bot/a-b--7"),
         ("bot/{loop}-{item}", "bot/a-b", "bot/a-b-7"),
         ("{item}/{loop}", "a-b", "7/a-b"),
+        ("bot/{item}", "bot/a-b", "bot/7"),
     ],
 )
 def test_a_branch(template, alone, for_item):
@@ -90,6 +94,13 @@ def test_the_versions_of_each_kind_of_lock_file(path):
     old, new = (LOCKS[path].replace("V", version).encode() for version in ("1.0", "1.1"))
     moved = lock_files.moves([(path, old, new), ("Cargo.lock", b"\xff", b"["), ("a.py", b"", b"x")])
     assert lock_files.headline(moved) == "update @a/b from 1.0 to 1.1"
+
+
+@pytest.mark.parametrize(
+    "path", ["requirements/dev.txt", "a/constraints.txt", "ci-requirements.txt"]
+)
+def test_pinned_requirements_under_each_usual_name(path):
+    assert lock_files.moves([(path, b"six==1.0", b"six==1.1")]) == [("six", "1.0", "1.1")]
 
 
 def test_added_and_removed_packages_are_listed():
