@@ -42,7 +42,7 @@ def _print_decision(decided: review.Decided, as_json: bool) -> None:
         into = f" into {run.base_branch}" if run.base_branch else ""
         say(("merged ", "green"), f"{run.branch}{into} as {run.merged_as[:12]}")
     else:
-        left = "was left: it is checked out, changed or unreachable"
+        left = "was left: it is checked out or changed, or the remote did not delete it"
         branch = f"{run.branch} {'is deleted' if decided.is_branch_gone else left}"
         say(("closed ", "yellow"), f"the change of run {run.id}; {branch}")
     if call and call.state is CallState.FAILED:
@@ -83,9 +83,9 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
         raise Invalid("say what to resume: give either REPO/NAME or --all")
     service = Service.open()
     for one in (names := _expanded(service, name)):
-        control.resume(service, one, current_user())
+        was_paused, what = control.resume(service, one, current_user()), one or "the fleet"
         if not as_json:
-            say(("resumed ", "green"), one or "the fleet")
+            say(("resumed ", "green"), what) if was_paused else say(f"{what} was not paused")
     loops = _loops(service, names)
     still = [loop.name for loop in loops if loop.paused]
     if as_json:

@@ -72,7 +72,8 @@ def trigger(names: list[str], as_json: bool) -> None:
         held = sorted(matched & rollouts.held_back(service))
         every = [one for one in every if one not in held]
         if held:
-            terminal.warn(f"left out {some(held)}, which a rollout holds back; name one to run it")
+            why = "a rollout has merged them, or holds them back"
+            terminal.warn(f"left out {some(held)}: {why}; name one to run it")
     queued, waiting = schedule.trigger(service, every, current_user())
     for run_id in queued:
         run = queries.whole_run(service, run_id)

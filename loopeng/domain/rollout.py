@@ -131,7 +131,7 @@ class Member:
     cause: str | None = None  # of the run's ending, or else the state of its change
     reason: str | None = None
     ended_at: datetime | None = None  # when its state became final, or its run was skipped
-    version: str | None = None  # of the loop's file, when its run was queued
+    version: str | None = None  # the rollout's latest that is the same for it as its run's
     is_forgiven: bool = False
     cost: Decimal = Decimal(0)
 
@@ -188,10 +188,12 @@ def next_state(state: RolloutState, members: Sequence[Member], rules: RolloutRul
 
 
 def held_back(state: RolloutState, members: Sequence[Member], rules: RolloutRules) -> list[Member]:
-    """Returns those that wait for their wave, or for the end of a halt."""
-    is_halted = next_state(state, members, rules) is RolloutState.HALTED
-    wave = None if is_halted else open_wave(members)
-    return [one for one in members if one.state is RepoState.WAITING and one.wave != wave]
+    """Returns those that are merged, or wait for their wave. A halt holds back all."""
+    if next_state(state, members, rules) is RolloutState.HALTED:
+        return list(members)
+    wave = open_wave(members)
+    waiting = [one for one in members if one.state is RepoState.WAITING and one.wave != wave]
+    return waiting + [one for one in members if one.state is RepoState.MERGED]
 
 
 @dataclass(frozen=True)

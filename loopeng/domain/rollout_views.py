@@ -23,7 +23,7 @@ class RolloutRepo(View):
     cause: str | None = Field(description="Of its run's ending, or else the state of its change.")
     reason: str | None
     ended_at: Instant | None
-    version: str | None = Field(description="Of the loop's file, when its run was queued.")
+    version: str | None = Field(description="The latest with which it would have run the same.")
     is_forgiven: bool
     cost_usd: float
 

@@ -81,7 +81,7 @@ def test_a_rejected_first_wave_costs_two_runs_and_not_200(services, step, driver
         driver.notices()
     assert len(loopeng.json("runs")) == 2
     assert heard.titles.count("the rollout fix is halted") == 1
-    assert "See svc-000, svc-001" in heard.bodies[-1]
+    assert "See svc-000 (closed in wave 1), svc-001" in heard.bodies[-1]
     assert [(one["kind"], one["loop"]) for one in loopeng.json("inbox")] == [("rollout", "fix")]
     assert scrape()("loopeng_rollout_halted", rollout="fix") == 1
     assert scrape()("loopeng_rollout_repos", state="waiting") == 198
@@ -304,6 +304,40 @@ def test_a_glob_triggers_nothing_that_the_waves_hold_back(services, loopeng):
     loopeng.json("trigger", "svc-002/fix")
     assert services.states() == "queued waiting queued"
     assert "the rollout goes on" in loopeng("cancel", services.run_of(0)).err
+
+
+def test_a_glob_triggers_nothing_that_is_merged_and_nothing_during_a_halt(services, step, loopeng):
+    services.add(0, 1)
+    services.apply()
+    step()
+    loopeng.json("approve", services.run_of(0))
+    assert [run["repo"] for run in loopeng.json("trigger", "*/fix")] == ["svc-001"]
+    step()
+    loopeng.json("reject", services.run_of(1), "--why", "no")
+    assert (loopeng.json("trigger", "*/fix"), services.states()) == ([], "merged closed")
+
+
+def test_a_repository_that_joins_a_paused_rollout_is_paused(services, step, loopeng):
+    services.add(0)
+    services.apply((1,))
+    step()
+    services.approve_open()
+    loopeng.json("pause", "*/fix")
+    services.add(1)
+    services.apply((1,))
+    assert (step(), services.states()) == ([], "merged waiting")
+    assert loopeng("resume", "*/fix").out.count("resumed") == 2
+    assert outcomes(step()) == ["proposed"]
+    assert "svc-001/fix was not paused" in loopeng("resume", "svc-001/fix").out
+
+
+def test_an_override_outdates_only_its_own_repository(services, step):
+    services.add(0, 1)
+    services.apply()
+    step()
+    services.apply(entry={"overrides": {"svc-001": {"attempts": 2}}})
+    shown = services.rollout()
+    assert [one["version"] == shown["version"] for one in shown["repos"]] == [True, False]
 
 
 def test_repositories_wait_while_the_loop_does_not_load(services, step, driver):

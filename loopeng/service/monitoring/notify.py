@@ -92,9 +92,13 @@ def rollout_halted(
     fleet = service.fleet(db)
     owners = {one.repo: fleet.repos[one.repo].owner for one in members}
     where = _link(service, f"/rollouts/{name}") or f"`loopeng rollout {name}` shows it."
-    failed = [one.repo for one in members if one.state.is_failure and not one.is_forgiven]
+    failed = [one for one in members if one.state.is_failure and not one.is_forgiven]
     for team in {None, *owners.values()}:
-        own = [repo for repo in failed if team in (None, owners[repo])]
+        own = [
+            f"{one.repo} ({one.state} in wave {one.wave})"
+            for one in failed
+            if team in (None, owners[one.repo])
+        ]
         body = f"No more runs start, because {why}." + (f" See {some(own)}." if own else "")
         _add(service, db, team, f"the rollout {name} is halted", f"{body}\n{where}")
 

@@ -50,7 +50,7 @@ def one(service: Service, name: str, teams: Teams = ALL_TEAMS) -> Rollout:
 
 
 def held_back(service: Service) -> set[str]:
-    """Returns the loops, as REPO/NAME, that wait for their wave or for the end of a halt."""
+    """Returns the loops, as REPO/NAME, that a glob must not trigger."""
     found = set[str]()
     with service.db.transaction(read_only=True) as db:
         fleet = service.fleet(db)
