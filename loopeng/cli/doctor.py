@@ -10,6 +10,7 @@ import typer
 from loopeng.cli import describe, process, terminal
 from loopeng.domain.errors import Invalid, LoopengError
 from loopeng.domain.fleet import Fleet
+from loopeng.domain.teams import SignOn
 from loopeng.service import definitions
 from loopeng.service.context import Service
 from loopeng.service.operator import doctor as checks
@@ -38,6 +39,8 @@ def _findings(repo: str | None, fleet_file: Path | None, calls_models: bool) -> 
     yield from checks.of_machine(service)
     yield checks.finding("broker", partial(_broker, service.settings.broker_url))
     fleet = fleet or _applied(service)
+    if fleet.sso:
+        yield checks.finding("single sign-on", partial(_sign_on, fleet.sso))
     try:
         if repo or not fleet_file:
             name, entry = local.repository(repo or ".", fleet)
@@ -64,3 +67,9 @@ def _broker(url: str | None) -> str:
 
     Broker(url).check()
     return "Redis answers"
+
+
+def _sign_on(sso: SignOn) -> str:
+    from loopeng.web import openid
+
+    return openid.check(sso)

@@ -219,6 +219,8 @@ class Fleet(Stored):
         owners = {repo.owner for repo in self.repos.values() if repo.owner}
         if self.teams and (others := sorted(owners - self.teams.keys())):  # perhaps misspelt
             yield f"`teams` has no entry for the owner {some(others)}, so no limit applies"
+        if self.teams and (others := [name for name, one in self.repos.items() if not one.owner]):
+            yield f"{some(others)} has no `owner`, so no team's limit applies"
         for file in (file for file, _ in self.loops if file.is_rolled_out and not file.overrides):
             with suppress(Invalid):
                 loop = replace(file, is_rolled_out=False).parse()

@@ -258,6 +258,12 @@ def slots_by_worker(db: sa.Connection, teams: Teams) -> Counter[str]:
     return Counter({row.worker: row.held for row in db.execute(query.group_by(_other.c.worker))})
 
 
+def queued_by_pool(db: sa.Connection, teams: Teams) -> Counter[str]:
+    query = sa.select(loops.c.pool, sa.func.count()).join_from(runs, loops).group_by(loops.c.pool)
+    rows = db.execute(query.where(is_in(State.QUEUED), is_of(teams)))
+    return Counter(dict(rows.all()))
+
+
 def startable(db: sa.Connection, teams: Teams = ALL_TEAMS) -> list[Backlog]:
     rows = [row for row in db.execute(_startable()) if row.owner in teams]
     held = slots_by_team(db) if any(row.max_running for row in rows) else Counter()

@@ -21,7 +21,7 @@ from loopeng.domain.text import storable
 from loopeng.service import webhook_receiver
 from loopeng.service.context import Service
 from loopeng.store.database import DatabaseError, DatabaseUnavailable
-from loopeng.web import api, forms, login, pages, rendering, rollouts, rules, runbook_pages
+from loopeng.web import api, forms, login, openid, pages, rendering, rollouts, rules, runbook_pages
 from loopeng.web.access import Access
 from loopeng.web.metrics.collector import FleetCollector
 from loopeng.web.metrics.exporter import Exporter
@@ -157,6 +157,8 @@ def _response_for(request: Request, error: Exception) -> Response:
         # Some routes are public, so the answer does not say where the database is.
         is_away = isinstance(error, DatabaseUnavailable)
         return _error(request, 503, f"the database {'does not answer' if is_away else 'fails'}")
+    if isinstance(error, openid.NotWorking):
+        log.warning("single sign-on does not work", why=str(error))
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return _error(request, status, str(error))
 

@@ -6,6 +6,7 @@ from fastapi.responses import RedirectResponse
 
 from loopeng.domain.errors import LoopengError, NotFound
 from loopeng.domain.teams import SignOn
+from loopeng.domain.text import some
 from loopeng.web import openid
 from loopeng.web.access import COOKIE, Access, Cookie
 from loopeng.web.api import Who
@@ -52,7 +53,8 @@ async def finish_sign_on(request: Request) -> Response:
     try:
         who = await openid.identity(request, sso)
         if not (person := sso.person(who.name, who.groups)):
-            raise openid.Refused(f"{who.name} is in no group that has a role here")
+            named = f"the provider names {some(who.groups) or 'no group'}"
+            raise openid.Refused(f"{who.name} is in no group that has a role here: {named}")
     except openid.Refused as why:
         access.attempts.record_failure(request, "sso", str(why))
         return await run_in_threadpool(form, request, 401, back, f"The sign-on failed: {why}.")

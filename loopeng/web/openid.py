@@ -23,10 +23,23 @@ class Refused(LoopengError):
     """The provider's answer names nobody that we can trust."""
 
 
+class NotWorking(Unavailable):
+    """The provider does not answer, or loopeng is not set up for it."""
+
+
 class Identity(NamedTuple):
     subject: str
     name: str
     groups: list[str]
+
+
+def check(sso: SignOn) -> str:
+    """Reads the provider's settings, which takes no secret."""
+    with _explained(sso):
+        reply = httpx2.get(_settings_url(sso.issuer), timeout=_TIMEOUT_SECONDS)
+        if "authorization_endpoint" not in reply.raise_for_status().text:
+            raise ValueError("its settings name no page to sign in")
+    return f"{sso.issuer} answers"
 
 
 async def redirect(request: Request, sso: SignOn, callback: str) -> Response:
@@ -62,7 +75,7 @@ async def identity(request: Request, sso: SignOn) -> Identity:
 
 def _client(sso: SignOn) -> StarletteOAuth2App:
     if not (secret := os.environ.get(sso.client_secret, "").strip()):
-        raise Unavailable(f"{sso.client_secret} is not set on the web server; set it there")
+        raise NotWorking(f"{sso.client_secret} is not set on the web server; set it there")
     return _registered(sso.issuer, sso.client_id, secret)
 
 
@@ -73,10 +86,14 @@ def _registered(issuer: str, client_id: str, secret: str) -> StarletteOAuth2App:
         "sso",
         client_id=client_id,
         client_secret=secret,
-        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        server_metadata_url=_settings_url(issuer),
         client_kwargs={"code_challenge_method": "S256", "timeout": _TIMEOUT_SECONDS},
     )
     return client
+
+
+def _settings_url(issuer: str) -> str:
+    return f"{issuer.rstrip('/')}/.well-known/openid-configuration"
 
 
 @contextlib.contextmanager
@@ -84,9 +101,10 @@ def _explained(sso: SignOn) -> Iterator[None]:
     try:
         yield
     except MismatchingStateError:
-        raise Refused("it was not started in this browser, or took over ten minutes") from None
+        why = "it was not started in this browser and at this address, or took over ten minutes"
+        raise Refused(why) from None
     except AuthlibBaseError as error:
         raise Refused(one_line(str(error).removesuffix(": "), 200)) from None
     except (httpx2.HTTPError, ValueError, RuntimeError) as error:  # the last two: a wrong document
         why = one_line(str(error).partition("\n")[0] or type(error).__name__, 200)
-        raise Unavailable(f"{sso.issuer} does not answer as a sign-on provider ({why})") from None
+        raise NotWorking(f"{sso.issuer} does not answer as a sign-on provider ({why})") from None

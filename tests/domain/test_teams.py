@@ -73,3 +73,10 @@ def test_a_mistake_that_would_widen_or_lose_a_limit_is_an_error(text, message):
     [error] = refused.value.errors
     assert error.startswith("fleet.yml:2: ")
     assert message in error
+
+
+def test_with_teams_a_repository_with_no_owner_is_warned_of():
+    repos = "repos: {shop: {url: a, owner: payments}, docs: {url: b}}\n"
+    assert list(parse_fleet(repos, "fleet.yml", None).warnings) == []
+    fleet = parse_fleet(repos + "teams: {payments: {max_running: 1}}", "fleet.yml", None)
+    assert list(fleet.warnings) == ["docs has no `owner`, so no team's limit applies"]

@@ -10,8 +10,10 @@ from loopeng.domain.faults import Fault, Trouble
 from loopeng.domain.item import Item
 from loopeng.domain.run import Cause, Ending, Trigger
 from loopeng.store import claims, finish_run, loops, runs
+from loopeng.web.app import create_app
 from tests.support.listener import listening
 from tests.support.models import DONE, billed, failure
+from tests.support.teams import app_of, client_of
 
 MINUTE = timedelta(minutes=1)
 
@@ -39,6 +41,8 @@ def test_max_running_holds_across_a_teams_loops_however_many_ask(
     assert Counter(claim.loop.repo for claim in taken) == {"shop": 3, "crawler": 1}
     assert scrape()("loopeng_queue_depth") == 0
     assert scrape()("loopeng_team_running") == scrape()("loopeng_team_max_running") == 3
+    client = client_of("viewer of payments", create_app(service, "the-token"))
+    assert "0 waiting · 9 held by a limit" in client.get("/").text
 
     waiting = next(claim for claim in taken if claim.loop.repo == "shop")
     with service.db.transaction() as db:  # a run that waits for its repository holds no slot
@@ -124,6 +128,9 @@ def test_a_loops_own_budget_only_narrows_its_teams(teams, driver, model, scrape)
         0.001,
         0.006,
     )
+    for month, tag in ((0.0065, "budget nearly spent"), (0.006, "budget spent")):
+        teams.apply(models=models, teams={"payments": {"budget": {"month": month}}})
+        assert tag in client_of("viewer", app_of(driver)).get("/costs").text
 
     teams.apply(models=models, teams=limits, budget={"day": 0.013})
     [refused] = driver.trigger("crawler/fix")

@@ -80,7 +80,8 @@ class LoopStatus:
 
 @dataclass
 class PoolStatus:
-    waiting: int = 0
+    waiting: int = 0  # the runs that a free slot could start
+    held: int = 0  # the other queued runs
     oldest_wait: float = 0
     workers: int = 0
     ready: int = 0  # the workers that take runs
@@ -124,7 +125,7 @@ def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
         opened, live = changes.all_open(db), workers_for(db, teams)
         of_teams, rolled_out = team_status.of_teams(db, fleet, teams), _rollouts(db, fleet, teams)
         beat, paused_by, jobs = kv.get(db, kv.BEAT), kv.fleet_paused_by(db), workers.jobs(db)
-        acts = interventions.of_fleet(db)
+        acts, queued = interventions.of_fleet(db), claims.queued_by_pool(db, teams)
 
     by_name = {(row.repo, row.name): LoopStatus(row) for row in rows}
     by_id = {row.id: by_name[row.repo, row.name] for row in rows}
@@ -149,6 +150,8 @@ def of_fleet(service: Service, teams: Teams = ALL_TEAMS) -> FleetStatus:
     for queue in queues:
         pools[queue.pool].waiting = queue.number
         pools[queue.pool].oldest_wait = max(0, (at - queue.since).total_seconds())
+    for name, pool in pools.items():
+        pool.held = max(0, queued[name] - pool.waiting)
     for worker in live:
         pools[worker.pool].ready += worker.state is WorkerState.READY
         pools[worker.pool].workers += 1

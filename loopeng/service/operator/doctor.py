@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from loopeng.domain.fleet import Fleet, McpServer
 from loopeng.domain.loop import Loop
 from loopeng.domain.run import Cause, CheckResult, Halt, Level, Outcome
 from loopeng.domain.servers import has_refused_connection
-from loopeng.domain.text import count, digest, one_line
+from loopeng.domain.text import count, digest, one_line, some
 from loopeng.domain.values import Effort
 from loopeng.engine.base_gate import refuse_if_unusable
 from loopeng.engine.job import Job
@@ -106,6 +106,12 @@ def of_fleet(
 def _of_shared_settings(service: Service, fleet: Fleet, deadline: Deadline) -> Iterator[Finding]:
     if fleet.has_teams:
         yield finding("metrics", partial(_metrics, service))
+    tokens = [one.token for one in fleet.operators.values()]
+    if of_web := [*tokens, fleet.sso.client_secret] if fleet.sso else tokens:
+        yield finding("sign-in", partial(_variables, of_web, "the web server"))
+    addresses = [*fleet.notify, *(one for team in fleet.teams.values() for one in team.notify)]
+    if of_workers := [one for one in addresses if "://" not in one]:
+        yield finding("notices", partial(_variables, of_workers, "every worker"))
     for name, server in fleet.mcp.items():
         yield finding(f"MCP server {name}", partial(_tools, name, server, deadline))
 
@@ -177,6 +183,12 @@ def _metrics(service: Service) -> str:
             "costs to anyone; set it on the web server, and give it to Prometheus"
         )
     return "/metrics needs its token"
+
+
+def _variables(names: Iterable[str], who: str) -> str:
+    if missing := sorted({name for name in names if not os.environ.get(name, "").strip()}):
+        raise _Warning(f"{some(missing)} is not set here; check that {who} has it")
+    return "the variables are set"
 
 
 def _tools(name: str, server: McpServer, deadline: Deadline) -> str:

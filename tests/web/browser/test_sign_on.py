@@ -1,5 +1,6 @@
 """Single sign-on, in Chromium, against a provider on loopback."""
 
+import json
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -84,7 +85,7 @@ def test_a_wrong_answer_signs_nobody_in_and_is_logged(teams, provider, person, s
         "aud": {"aud": "another-client", "azp": "loopeng"},
         "nonce": {"nonce": "of-another-sign-on"},
         "expired": {"exp": int(time.time()) - 600},
-        "in no group": {"groups": []},
+        "the provider names Platform": {"groups": ["Platform"]},
     }
     for cause, claims in wrong.items():
         provider.set_user("dana", **{"groups": ["platform"], **claims})
@@ -105,6 +106,20 @@ def test_a_wrong_answer_signs_nobody_in_and_is_logged(teams, provider, person, s
 
     teams.apply(sso=provider.entry | {"issuer": provider.url + "/other"})
     tab.open("/login/sso").sees("does not answer as a sign-on provider")
+    assert "single sign-on does not work" in web.log
     for _ in range(11):
         tab.open("/login/callback?state=x&code=y")
     tab.sees("too many sign-ins from this address have failed")
+
+
+def test_doctor_finds_a_wrong_issuer_and_misspelt_variables(provider, fleet, loopeng, monkeypatch):
+    def verdicts(sso, chat):
+        file = fleet(repos={}, sso=sso, teams={"payments": {"notify": chat}})
+        found = map(json.loads, loopeng("doctor", "--fleet", file, "--json").out.splitlines())
+        by_name = {one["what"]: one["verdict"] for one in found}
+        return [by_name[name] for name in ("single sign-on", "sign-in", "notices")]
+
+    monkeypatch.setenv("CHAT", "json://127.0.0.1")
+    assert verdicts(provider.entry, "CHAT") == ["ok", "ok", "ok"]
+    wrong = provider.entry | {"issuer": f"{provider.url}/other", "client_secret": "SSO_SECRT"}
+    assert verdicts(wrong, "CHT") == ["failed", "warning", "warning"]
