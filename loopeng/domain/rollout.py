@@ -131,7 +131,7 @@ class Member:
     cause: str | None = None  # of the run's ending, or else the state of its change
     reason: str | None = None
     ended_at: datetime | None = None  # when its state became final, or its run was skipped
-    version: str | None = None  # the rollout's latest that is the same for it as its run's
+    version: str | None = None  # the rollout's last version that gave it the file that it ran
     is_forgiven: bool = False
     cost: Decimal = Decimal(0)
 

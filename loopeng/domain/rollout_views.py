@@ -23,7 +23,7 @@ class RolloutRepo(View):
     cause: str | None = Field(description="Of its run's ending, or else the state of its change.")
     reason: str | None
     ended_at: Instant | None
-    version: str | None = Field(description="The latest with which it would have run the same.")
+    version: str | None = Field(description="The last version that gave it the file that it ran.")
     is_forgiven: bool
     cost_usd: float
 

@@ -109,14 +109,20 @@ def follow_fleet(
                 plan.rules.numbers(),
             )
             members = [replace(one, wave=next(numbers)) for one in listed]
-        members = observe(db, fleet, record, members)
-        current = {one.repo for one in members if before and one.version == before.version}
-        current = {repo for repo in current if _has_same_file(applied, fleet, repo, name)}
-        current |= {one.repo for one in members if one.state is RepoState.QUEUED}
-        members = [replace(one, version=version) if one.repo in current else one for one in members]
+        unchanged = {repo for repo in plan.repos if _has_same_file(applied, fleet, repo, name)}
+        members = [
+            replace(one, version=version) if _is_current(one, before, unchanged) else one
+            for one in observe(db, fleet, record, members)
+        ]
         rollouts.save_members(db, name, members)
         _extend_hold(db, applied, fleet, name, actor)
         advance(service, db, fleet, record)
+
+
+def _is_current(member: Member, before: RolloutRecord | None, unchanged: set[str]) -> bool:
+    """Whether its run had, or will have, the file that the fleet now gives it."""
+    was_current = bool(before and member.version == before.version)
+    return member.state is RepoState.QUEUED or (was_current and member.repo in unchanged)
 
 
 def _has_same_file(applied: Fleet, fleet: Fleet, repo: str, name: str) -> bool:
