@@ -22,10 +22,17 @@ def stopped_by_signals(why: Exception) -> Deadline:
         signals_seen.append(number)
         deadline.stop(why)
 
+    for number in (signal.SIGHUP, signal.SIGQUIT):  # `nohup` ignores one, and `&` the other
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, _ignore)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup`
+        if signal.getsignal(number) is not _ignore:
             signal.signal(number, stop)
     return deadline
+
+
+def _ignore(*_: object) -> None:
+    """Takes the place of SIG_IGN, which a project's tests would inherit."""
 
 
 def cancelled_by_signals() -> Deadline:
