@@ -8,17 +8,18 @@ from pydantic import AfterValidator
 
 from loopeng.domain.item import Item, as_branch
 from loopeng.domain.schema import Section
-from loopeng.domain.text import one_line, plain, printable
+from loopeng.domain.text import one_line, plain_between
 from loopeng.domain.values import Text
 
 BRANCHES = "loopeng/"
 LONGEST_TITLE = 72
 CONVENTIONAL = re.compile(r"[a-z]+(\([^()]*\))?!?: ")  # the start of a Conventional Commit
 
-_SHORTEST_CUT, _LONGEST_READ = 20, 300
-_BOLD = re.compile(r"\*\*(\S.*?)(?<=\S)\*\*")
+_SHORTEST_CUT = 20
+_BOLD_START = re.compile(r"\A\*\*([\w`].*?)(?<=\S)\*\*(?![\w/])")  # later, `**` may be code
 _HEADING = re.compile(r"(?i)\A[\s#*]*summary\**(:\**|\s*\n)")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_ITEM_AND_SEPARATOR = re.compile(r"(?:^|(?<=/))(?:\{item\}[-_./]*)+|[-_.]*\{item\}")
 # What git-check-ref-format refuses in a branch's name, and what a command would misread.
 _INVALID_BRANCH = re.compile(
     r"[\0- \x7f~^:?*\[\\{}]|\.\.|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD)$|^refs/"
@@ -62,22 +63,19 @@ class CommitStyle(Section):
     def title_of(self, loop: str, task: str, item: Item | None, summary: str) -> str:
         """Mentions and references work only in the template's own words."""
         about = item.title if item and item.title else _first_line(task)
-        headline = _BOLD.sub(r"\1", _first_line(_HEADING.sub("", summary))[:_LONGEST_READ])
+        headline = _BOLD_START.sub(r"\1", _first_line(_HEADING.sub("", summary)))
         if self.is_conventional and (kind := CONVENTIONAL.match(headline)):
             headline = headline[kind.end() :]  # the maker has written a type too
-        template, texts = (
-            self.title or "{loop}: {item}",
-            {"item": about, "summary": headline or about},
-        )
+        template = " ".join((self.title or "{loop}: {item}").split())
+        texts = {"item": about, "summary": headline or about}
         # Only these two are cut, because a hook may need the template's own words.
         for room in range(LONGEST_TITLE, _SHORTEST_CUT, -1):
-            values = {name: one_line(text, room) for name, text in texts.items()}
-            if len(title := _filled(template, values | {"loop": loop})) <= LONGEST_TITLE:
+            values = {name: one_line(text, room) for name, text in texts.items()} | {"loop": loop}
+            if len(_filled(template, values)) <= LONGEST_TITLE:
                 break
-        title = plain(" ".join(title.split()))
-        for words in map(str.split, _PLACEHOLDER.split(template)[::2]):
-            title = title.replace(plain(own := " ".join(words)), printable(own))
-        return title
+        parts = _PLACEHOLDER.split(template)
+        parts[1::2] = map(values.__getitem__, parts[1::2])
+        return " ".join(plain_between(parts).split())
 
     def branch_of(self, loop: str, item: str | None) -> str:
         """Each item has a branch of its own, even if the template has no place for its id."""
@@ -85,7 +83,7 @@ class CommitStyle(Section):
         if item and "{item}" not in template:
             template += "--{item}"
         elif not item and "{loop}" in template:
-            template = re.sub(r"^\{item\}[-_./]*|[-_./]*\{item\}", "", template)
+            template = _ITEM_AND_SEPARATOR.sub("", template).rstrip("/.")
         elif not item:
             template = template.replace("{item}", "{loop}")
         return _filled(template, {"loop": "-".join(loop.split()), "item": as_branch(item or "")})

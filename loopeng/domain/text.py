@@ -75,5 +75,15 @@ def plain(text: str) -> str:
     return _ACTIVE.sub(rf"\g<0>{GAP}", printable(text))
 
 
+def plain_between(parts: Sequence[str]) -> str:
+    """Joins own words and other text, which come in turn. Only own words keep their references."""
+    text, kept = "", set[int]()
+    for index, part in enumerate(map(printable, parts)):
+        if index % 2 == 0:
+            kept |= {len(text) + found.start() for found in _ACTIVE.finditer(part)}
+        text += part
+    return _ACTIVE.sub(lambda found: found[0] + GAP * (found.start() not in kept), text)
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]

@@ -27,6 +27,9 @@ ITEM = Item.of_line('{"id": 7, "title": "A crash"}')
         ("{summary} ({item})", ITEM, " ", "A crash (A crash)"),
         ("{summary}", None, "ask @dana", "ask @\N{ZERO WIDTH SPACE}dana"),
         ("{summary} (#12)  GH-4", None, "fix #3", "fix #\N{ZERO WIDTH SPACE}3 (#12) GH-4"),
+        ("#12 {summary}", None, "closes #123", "#12 closes #\N{ZERO WIDTH SPACE}123"),
+        ("{summary}", None, "from 2**8 to 2**16", "from 2**8 to 2**16"),
+        ("{summary}", None, "**/build and src/**/gen", "**/build and src/**/gen"),
         ("[{summary}] @ops", None, "skip ci", "[\N{ZERO WIDTH SPACE}skip ci] @ops"),
         ("{summary}", None, "## **Fix** the **args and **kwargs", "Fix the **args and **kwargs"),
         ("{summary}", None, "x" * 100, "x" * 71 + "…"),
@@ -48,6 +51,8 @@ def test_a_title(template, item, summary, title):
         ("bot/{loop}-{item}", "bot/a-b", "bot/a-b-7"),
         ("{item}/{loop}", "a-b", "7/a-b"),
         ("bot/{item}", "bot/a-b", "bot/7"),
+        ("bot/{item}-{loop}", "bot/a-b", "bot/7-a-b"),
+        ("{loop}/{item}", "a-b", "a-b/7"),
     ],
 )
 def test_a_branch(template, alone, for_item):
