@@ -126,11 +126,11 @@ def blocking(db: sa.Connection, run_id: str) -> str | None:
     return next(iter(db.scalars(query)), None)
 
 
-def decided_for(db: sa.Connection, loop_id: int, item: str, since: datetime) -> Change | None:
-    """Returns a change for this item that was merged or closed after that time."""
-    was_decided = changes.c.decided_at > since, changes.c.state != ChangeState.SUPERSEDED
-    query = _ALL.where(changes.c.loop_id == loop_id, changes.c.item == item, *was_decided)
-    return next(iter(_read(db.execute(query.limit(1)))), None)
+def last_merged_for(db: sa.Connection, loop_id: int, item: str) -> Change | None:
+    is_for_item = changes.c.loop_id == loop_id, changes.c.item == item
+    query = _ALL.where(*is_for_item, changes.c.state == ChangeState.MERGED)
+    newest = query.order_by(changes.c.decided_at.desc()).limit(1)
+    return next(iter(_read(db.execute(newest))), None)
 
 
 def recently_merged(db: sa.Connection, repo: str, url: str) -> list[MergedChange]:

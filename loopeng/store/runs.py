@@ -91,9 +91,9 @@ def loop_id_of(db: sa.Connection, run_id: str) -> int:
     return int(db.execute(sa.select(runs.c.loop_id).filter_by(id=run_id)).scalar_one())
 
 
-def started_at_of(db: sa.Connection, run_id: str) -> datetime | None:
-    started: datetime | None = db.scalar(sa.select(runs.c.started_at).filter_by(id=run_id))
-    return started
+def base_of(db: sa.Connection, run_id: str) -> str | None:
+    base: str | None = db.scalar(sa.select(runs.c.base).filter_by(id=run_id))
+    return base
 
 
 def item_of(db: sa.Connection, run_id: str) -> Item | None:

@@ -48,9 +48,15 @@ def test_each_finding_gets_a_change_and_a_rejected_one_stays_rejected(repo, driv
     assert outcomes(driver.trigger("triage")) == ["reported"]
 
 
-@pytest.mark.parametrize("decision", [["approve"], ["reject", "--why", "no"]])
+@pytest.mark.parametrize(
+    ("decision", "causes"),
+    [
+        (["approve"], ["change_decided", "proposed"]),
+        (["reject", "--why", "no"], ["item_suppressed", "item_suppressed"]),
+    ],
+)
 def test_a_finding_that_is_decided_while_its_next_run_waits_is_not_fixed_again(
-    decision, service, repo, driver, loopeng, fleet
+    decision, causes, service, repo, driver, loopeng, fleet
 ):
     repo.add_loop("triage", {"report": findings("a typo")}, **REPORTS)
     repo.add_loop(**FIXES | {"maker": "echo $LOOPENG_RUN > done"}, max_open=1)
@@ -59,9 +65,7 @@ def test_a_finding_that_is_decided_while_its_next_run_waits_is_not_fixed_again(
     assert outcomes(driver.trigger("triage")) == ["reported"]
     loopeng.json(*decision, first["id"])
     [second] = driver.run_queued()
-    assert (second["cause"], first["id"] in second["reason"]) == ("change_decided", True)
-    later = {"approve": "proposed", "reject": "item_suppressed"}[decision[0]]
-    assert driver.trigger("triage")[1]["cause"] == later
+    assert [second["cause"], driver.trigger("triage")[1]["cause"]] == causes
 
 
 def test_a_finding_that_is_merged_while_it_is_reported_again_is_not_fixed_again(
@@ -78,6 +82,14 @@ def test_a_finding_that_is_merged_while_it_is_reported_again_is_not_fixed_again(
     loopeng.json("apply", model.fleet)
     causes = [driver.trigger("triage")[1]["cause"] for _ in range(2)]
     assert causes == ["proposed", "change_decided"]
+
+
+def test_a_finding_that_is_reported_just_after_its_merge_runs(repo, driver, loopeng, fleet):
+    repo.add_loop("triage", {"report": findings("slow")}, **REPORTS)
+    repo.add_loop(**FIXES | {"maker": "echo $LOOPENG_RUN > done"})
+    loopeng.json("apply", fleet())
+    repo.git("merge", "--quiet", driver.trigger("triage")[1]["branch"])
+    assert outcomes(driver.trigger("triage")) == ["reported", "proposed"]
 
 
 def test_run_says_that_only_a_fleet_hands_a_report_on(repo, loopeng, fleet):

@@ -205,11 +205,22 @@ def _check_issue(run: ActiveRun) -> None:
 
 def _check_finding(run: ActiveRun) -> None:
     """Halts if the finding's change was decided since the report, which may be days old."""
-    lease, item = run.lease, run.job.item
-    if run.kind is RunKind.MAKE and item and item.id and item.reported_at:
-        key = lease.claim.loop_id, item.id, item.reported_at
-        if change := lease.write(lambda db: changes.decided_for(db, *key)):
-            raise Halt(Cause.CHANGE_DECIDED, f"for this finding, {text.already_decided(change)}")
+    lease, item, git = run.lease, run.job.item, run.spec.source.mirror.git
+    if not (run.kind is RunKind.MAKE and item and (key := item.id) and item.reported_at):
+        return
+    loop_id = lease.claim.loop_id
+    suppressed, merged = lease.write(
+        lambda db: (
+            suppressed_items.of_loop(db, loop_id),
+            changes.last_merged_for(db, loop_id, key),
+        )
+    )
+    if (key, item.version) in suppressed:
+        raise Halt(Cause.ITEM_SUPPRESSED, f"item {key} was suppressed while this run waited")
+    if not (merged and (fix := merged.merged_as)) or git.is_ancestor(fix, item.reported_at):
+        return
+    if git.is_ancestor(fix, run.job.base.commit):
+        raise Halt(Cause.CHANGE_DECIDED, f"since the report, {text.already_decided(merged)}")
 
 
 def _with_comments(run: ActiveRun) -> ActiveRun:
