@@ -82,10 +82,12 @@ def resume(name: str | None, everything: bool, as_json: bool) -> None:
     if name and everything:
         raise Invalid("say what to resume: give either REPO/NAME or --all")
     service = Service.open()
-    for one in (names := _expanded(service, name)):
-        was_paused, what = control.resume(service, one, current_user()), one or "the fleet"
-        if not as_json:
-            say(("resumed ", "green"), what) if was_paused else say(f"{what} was not paused")
+    names = _expanded(service, name)
+    resumed = [one for one in names if control.resume(service, one, current_user())]
+    for one in () if as_json else resumed:
+        say(("resumed ", "green"), one or "the fleet")
+    if not (resumed or as_json):
+        say(f"{name or 'the fleet'} was not paused")
     loops = _loops(service, names)
     still = [loop.name for loop in loops if loop.paused]
     if as_json:

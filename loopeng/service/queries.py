@@ -105,7 +105,9 @@ def expand(service: Service, name: str) -> list[str]:
     if not set(name) & set("*?["):
         return [name]
     with service.db.transaction(read_only=True) as db:
-        known = (str(one.key) for one in loops.in_fleet(db) if one.name != WHOLE_REPOSITORY)
+        known = {str(one.key) for one in loops.in_fleet(db) if one.name != WHOLE_REPOSITORY}
+        plans = service.fleet(db).rollouts  # with the repositories that have not answered yet
+        known |= {f"{repo}/{loop}" for loop, plan in plans.items() for repo in plan.repos}
     if found := sorted(
         one for one in known if fnmatchcase(one, name if "/" in name else f"*/{name}")
     ):

@@ -331,6 +331,27 @@ def test_a_repository_that_joins_a_paused_rollout_is_paused(services, step, loop
     assert "svc-001/fix was not paused" in loopeng("resume", "svc-001/fix").out
 
 
+@pytest.mark.parametrize("is_listed_first", [True, False])
+def test_a_glob_pauses_and_resumes_a_repository_that_has_never_answered(
+    is_listed_first, services, step, loopeng
+):
+    missing = {"svc-001": {"url": "svc-001"}}
+    services.add(0)
+    services.entries |= missing if is_listed_first else {}
+    services.apply((1,))
+    step()
+    loopeng.json("pause", "*/fix")
+    services.entries |= missing
+    services.apply((1,))
+    services.approve_open()
+    assert (step(), services.states()) == ([], "merged waiting")
+    assert "paused by" in services.rollout()["repos"][1]["reason"]
+    assert "resumed svc-001/fix" in loopeng("resume", "*/fix").out
+    assert loopeng.json("trigger", "*/fix") == []
+    services.add(1)
+    assert outcomes(step()) == ["proposed"]
+
+
 def test_an_override_outdates_only_its_own_repository(services, step):
     services.add(0, 1)
     services.apply()

@@ -34,15 +34,17 @@ def view_of(db: sa.Connection, fleet: Fleet, name: str, teams: Teams) -> Rollout
         cost_usd=float(sum(one.cost for one in own)),
         counts=Counter(one.state for one in own),
         waves=[_wave(own, number) for number in sorted({one.wave for one in own})],
-        repos=_rows(db, fleet, _with_obstacles(db, name, own)),
+        repos=_rows(db, fleet, _with_obstacles(db, fleet, name, own)),
         history=rollouts.events_of(db, name),
     )
 
 
-def _with_obstacles(db: sa.Connection, name: str, members: Sequence[Member]) -> list[Member]:
+def _with_obstacles(
+    db: sa.Connection, fleet: Fleet, name: str, members: Sequence[Member]
+) -> list[Member]:
     """Gives each that is waiting or queued the reason why its loop cannot start, if it cannot."""
     reasons, fleet_paused_by = {}, kv.fleet_paused_by(db)
-    for loop in (one for one in loops.named(db, name) if one.in_fleet):
+    for loop in (one for one in loops.named(db, name) if fleet.repo_at(one.repo, one.url)):
         if loop.problem:
             reasons[loop.repo] = f"the loop does not load: {loop.problem}"
         elif pause := skip_reason(loop, fleet_paused_by):

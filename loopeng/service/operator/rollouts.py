@@ -19,7 +19,7 @@ from loopeng.service.context import Service
 from loopeng.service.operator import review
 from loopeng.service.operator.rollout_view import view_of
 from loopeng.service.triggers import rollouts as waves
-from loopeng.store import audit, rollouts
+from loopeng.store import audit, loops, rollouts
 from loopeng.store.database import now
 from loopeng.store.rollouts import RolloutRecord
 
@@ -58,7 +58,10 @@ def held_back(service: Service) -> set[str]:
             if plan := fleet.rollouts.get(name):
                 members = waves.observe(db, fleet, record, rollouts.members_of(db, name))
                 held = rollout.held_back(record.state, members, plan.rules)
-                found |= {f"{one.repo}/{name}" for one in held}
+                unread = set(plan.repos) - {
+                    one.repo for one in loops.named(db, name) if one.in_fleet
+                }
+                found |= {f"{repo}/{name}" for repo in unread | {one.repo for one in held}}
     return found
 
 

@@ -16,7 +16,6 @@ from loopeng.service.context import Service
 from loopeng.service.monitoring import notify
 from loopeng.store import audit, claims, finish_run, kv, loops, rollouts, runs
 from loopeng.store.database import now
-from loopeng.store.loops import LoopRecord
 from loopeng.store.rollouts import RolloutRecord
 
 _HALTED = Ending(Cause.PAUSED, "the rollout was halted before this run started")
@@ -71,8 +70,7 @@ def start(db: sa.Connection, fleet: Fleet, name: str, due: Sequence[Member]) -> 
     known, started = {one.key: one for one in loops.named(db, name)}, []
     version = version_of(fleet, name)
     for member in due:
-        key = LoopKey(member.repo, name, fleet.repos[member.repo].url)
-        loop = known.get(key) or _lock_or_create_loop(db, fleet, member.repo, name)
+        loop = known[LoopKey(member.repo, name, fleet.repos[member.repo].url)]
         if not (loop.paused_by or loop.problem):
             run_id = runs.queue(db, loop.id, Trigger.ROLLOUT)
             fresh = Member(member.repo, member.wave, member.since, cost=member.cost)
@@ -115,7 +113,7 @@ def follow_fleet(
             for one in observe(db, fleet, record, members)
         ]
         rollouts.save_members(db, name, members)
-        _extend_hold(db, applied, fleet, name, actor)
+        _add_loops(db, applied, fleet, name, actor)
         advance(service, db, fleet, record)
 
 
@@ -130,23 +128,22 @@ def _has_same_file(applied: Fleet, fleet: Fleet, repo: str, name: str) -> bool:
     return bool(earlier and earlier.version == fleet.loops_over(repo)[name].version)
 
 
-def _extend_hold(db: sa.Connection, applied: Fleet, fleet: Fleet, name: str, actor: Actor) -> None:
-    """Pauses the repositories that join a rollout in which all others are paused."""
-    earlier = set(applied.rollouts[name].repos if name in applied.rollouts else ())
-    others = [one for one in loops.named(db, name) if one.in_fleet and one.repo in earlier]
-    if others and all(one.paused_by for one in others):
-        for repo in sorted(set(fleet.rollouts[name].repos) - earlier):
-            loop = _lock_or_create_loop(db, fleet, repo, name)
-            loops.update(db, loop, replace(loop, paused_by=loop.paused_by or actor.name))
+def _add_loops(db: sa.Connection, applied: Fleet, fleet: Fleet, name: str, actor: Actor) -> None:
+    """Gives each repository its loop, even one that has not answered, so that it can be paused.
+
+    One that joins a rollout in which all others are paused is paused too.
+    """
+    known, own = {one.key: one for one in loops.named(db, name)}, {}
+    for repo in fleet.rollouts[name].repos:
+        key = LoopKey(repo, name, fleet.repos[repo].url)
+        loop = known.get(key) or loops.lock_or_create(db, key)
+        own[repo] = replace(loop, owner=fleet.repos[repo].owner, retired=False)
+        loops.update(db, loop, own[repo])
+    earlier = own.keys() & (applied.rollouts[name].repos if name in applied.rollouts else ())
+    if earlier and all(own[repo].paused_by for repo in earlier):
+        for loop in (one for one in own.values() if not one.paused_by):
+            loops.update(db, loop, replace(loop, paused_by=actor.name))
             audit.record_for_loop(db, actor, Action.PAUSE, loop, "it joins a paused rollout")
-
-
-def _lock_or_create_loop(db: sa.Connection, fleet: Fleet, repo: str, name: str) -> LoopRecord:
-    """A repository that has not answered has no loops yet. Its run will say why."""
-    entry = fleet.repos[repo]
-    loop = loops.lock_or_create(db, LoopKey(repo, name, entry.url))
-    loops.update(db, loop, owned := replace(loop, owner=entry.owner))
-    return owned
 
 
 def _with_new_repos(db: sa.Connection, record: RolloutRecord, plan: Plan) -> list[Member]:
