@@ -37,8 +37,9 @@ def check(sso: SignOn) -> str:
     """Reads the provider's settings, which takes no secret."""
     with _explained(sso):
         reply = httpx2.get(_settings_url(sso.issuer), timeout=_TIMEOUT_SECONDS)
-        if "authorization_endpoint" not in reply.raise_for_status().text:
-            raise ValueError("its settings name no page to sign in")
+        for key in ("authorization_endpoint", "token_endpoint", "jwks_uri"):
+            if key not in reply.raise_for_status().text:
+                raise ValueError(f"its settings have no {key}")
     return f"{sso.issuer} answers"
 
 

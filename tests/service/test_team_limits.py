@@ -128,7 +128,11 @@ def test_a_loops_own_budget_only_narrows_its_teams(teams, driver, model, scrape)
         0.001,
         0.006,
     )
-    for month, tag in ((0.0065, "budget nearly spent"), (0.006, "budget spent")):
+    for month, tag in (
+        (0.007, "budget spent"),
+        (0.0065, "budget nearly spent"),
+        (0, "budget spent"),
+    ):
         teams.apply(models=models, teams={"payments": {"budget": {"month": month}}})
         assert tag in client_of("viewer", app_of(driver)).get("/costs").text
 

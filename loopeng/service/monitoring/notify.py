@@ -21,6 +21,7 @@ from loopeng.domain.text import one_line, some
 from loopeng.domain.units import show_dollars
 from loopeng.service.context import Service
 from loopeng.service.failures import drain_queue
+from loopeng.service.monitoring.team_status import mark_of_stop
 from loopeng.store import kv
 from loopeng.store.database import now
 from loopeng.store.retry_queues import NoticeTask, add_notice, notice_queue
@@ -74,8 +75,9 @@ def team_budget_spent(
     service: Service, db: sa.Connection, team: str, period: Period, budget: Decimal
 ) -> None:
     """Tells of it once in each period, and again if a raised budget is spent too."""
-    unit, form = ("day", "%Y-%m-%d") if period is Period.TEAM_DAY else ("month", "%Y-%m")
-    if kv.change(db, f"{kv.BUDGET_TOLD}{team} {unit}", f"{now(db):{form}} {budget}"):
+    key, value = mark_of_stop(team, period, budget, now(db))
+    if kv.change(db, kv.BUDGET_TOLD + key, value):
+        unit = "day" if period is Period.TEAM_DAY else "month"
         where = _link(service, "/costs") or "`loopeng costs` shows what spent it."
         body = (
             f"Too little of its {show_dollars(budget)} is left for the next model call. "

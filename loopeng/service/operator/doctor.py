@@ -187,7 +187,7 @@ def _metrics(service: Service) -> str:
 
 def _variables(names: Iterable[str], who: str) -> str:
     if missing := sorted({name for name in names if not os.environ.get(name, "").strip()}):
-        raise _Warning(f"{some(missing)} is not set here; check that {who} has it")
+        raise _Warning(f"not set here, and needed on {who}: {some(missing)}")
     return "the variables are set"
 
 
