@@ -119,6 +119,7 @@ class Forge(Protocol):
     ) -> Pull | None:
         """Creates or updates the branch's one open pull request.
 
+        `title` comes from `Loop.title`, which has disabled the references that are not its own.
         `draft` applies only to a new one. A reviewer is a login, or a team as ORG/TEAM.
         """
         return None

@@ -6,6 +6,7 @@ import subprocess
 import httpx
 import pytest
 
+from loopeng.domain.commit_style import CommitStyle
 from loopeng.domain.errors import ActionRequired
 from loopeng.domain.event import EventKind
 from loopeng.domain.forge import ForgeEntry
@@ -140,8 +141,9 @@ def test_a_makers_words_close_refer_to_and_ping_nothing(forge, hosted, gitea, re
     repo.commit(message=plain(text))
     repo.git("push", "--quiet", "origin", "loopeng/fix")
     body = f"{inline(text)}\n\n{quoted(text)}"
+    title = CommitStyle(title="{summary}").title_of("fix", "", None, text)
     # The same words unguarded show that Gitea does act on them, and when it has done so.
-    pull = forge.open_pull("loopeng/fix", "main", text, f"{body}\n\n{words(solved, 'operator')}")
+    pull = forge.open_pull("loopeng/fix", "main", title, f"{body}\n\n{words(solved, 'operator')}")
     forge.comment(pull.number, body, "key")
     hosted.merge(pull.number, way)
     eventually(lambda: hosted.issue(solved)["state"] == "closed" and is_pinged("operator"))
