@@ -29,7 +29,7 @@ class Item(Stored):
     is_listed: bool = False  # by `items`, so its work is gone when it is no longer listed
     is_insistent: bool = False  # from a comment to the loop, so it runs even if suppressed
     reported_by: tuple[str, ...] = ()  # the loops whose reports led to it, the first one first
-    reported_at: str | None = None  # the base commit of the run that reported it
+    report_base: str | None = None  # the base commit of the run that reported it
 
     @classmethod
     def of_line(cls, line: str) -> Self:

@@ -14,9 +14,10 @@ import sqlalchemy as sa
 from loopeng.domain.change import ChangeState
 from loopeng.domain.rollout import Correction, Member, RolloutState, Work
 from loopeng.domain.rollout_views import RolloutEvent
-from loopeng.domain.run import Actor, State
+from loopeng.domain.run import Actor
 from loopeng.store import records
 from loopeng.store.database import clock, replacing
+from loopeng.store.runs import cost_so_far
 from loopeng.store.tables import (
     IS_OPEN,
     changes,
@@ -30,11 +31,7 @@ from loopeng.store.tables import (
 
 _MAX_CORRECTIONS = 10
 _IS_OF_LOOP = (loops.c.name == sa.bindparam("loop")) & ~loops.c.retired & ~runs.c.dry_run
-# A reservation is left out, so that the cost never falls.
-_SETTLED = sa.select(sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0"))).where(
-    model_calls.c.run_id == runs.c.id, model_calls.c.settled
-)
-_COST = sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_SETTLED.scalar_subquery())
+_COST = cost_so_far(model_calls.c.settled)  # with no reservation, so that it never falls
 
 
 @dataclass(frozen=True)

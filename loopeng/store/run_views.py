@@ -15,6 +15,7 @@ from loopeng.domain.view import View
 from loopeng.store import approvals, confirmations, records
 from loopeng.store.attempts import LOG_OF
 from loopeng.store.loops import is_of
+from loopeng.store.runs import cost_so_far
 from loopeng.store.tables import (
     IS_OPEN,
     attempts,
@@ -30,8 +31,6 @@ from loopeng.store.tables import (
 
 V = TypeVar("V", bound=View)
 
-_COST = sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")).cast(sa.BigInteger)
-_COST_SO_FAR = sa.select(_COST).where(model_calls.c.run_id == runs.c.id).scalar_subquery()
 _RUNS = (
     records.select(
         views.Run,
@@ -45,7 +44,7 @@ _RUNS = (
         merged_as=changes.c.merged_as,
         head=sa.func.coalesce(changes.c.human_tip, changes.c.head),
         url=sa.func.coalesce(changes.c.url, runs.c.url),
-        cost_usd=sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=_COST_SO_FAR),
+        cost_usd=cost_so_far(),
     )
     .join_from(runs, loops)
     .outerjoin(changes, changes.c.run_id == runs.c.change_id)

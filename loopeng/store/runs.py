@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from loopeng.domain.item import Item
 from loopeng.domain.run import Actor, Level, State, Trigger
 from loopeng.store import records
 from loopeng.store.database import clock, now, upsert
-from loopeng.store.tables import runs
+from loopeng.store.tables import model_calls, runs
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,13 @@ _UPDATE = sa.update(runs).filter_by(id=sa.bindparam("run"))
 def is_in(state: State, table: sa.FromClause = runs) -> sa.ColumnElement[bool]:
     """Compares with a literal, because the planner uses a partial index only then."""
     return table.c.state == sa.literal_column(f"'{state}'")
+
+
+def cost_so_far(*of_calls: sa.ColumnElement[bool]) -> sa.ColumnElement[Decimal]:
+    """Returns a finished run's cost, or else the sum of its calls that meet these conditions."""
+    total = sa.func.coalesce(sa.func.sum(model_calls.c.cost), sa.text("0")).cast(sa.BigInteger)
+    calls = sa.select(total).where(model_calls.c.run_id == runs.c.id, *of_calls)
+    return sa.case((runs.c.state == State.FINISHED, runs.c.cost), else_=calls.scalar_subquery())
 
 
 def queue(

@@ -206,7 +206,7 @@ def _check_issue(run: ActiveRun) -> None:
 def _check_finding(run: ActiveRun) -> None:
     """Halts if the finding's change was decided since the report, which may be days old."""
     lease, item, git = run.lease, run.job.item, run.spec.source.mirror.git
-    if not (run.kind is RunKind.MAKE and item and (key := item.id) and item.reported_at):
+    if not (run.kind is RunKind.MAKE and item and (key := item.id) and item.report_base):
         return
     loop_id = lease.claim.loop_id
     suppressed, merged = lease.write(
@@ -217,7 +217,7 @@ def _check_finding(run: ActiveRun) -> None:
     )
     if (key, item.version) in suppressed:
         raise Halt(Cause.ITEM_SUPPRESSED, f"item {key} was suppressed while this run waited")
-    if not (merged and (fix := merged.merged_as)) or git.is_ancestor(fix, item.reported_at):
+    if not (merged and (fix := merged.merged_as)) or git.is_ancestor(fix, item.report_base):
         return
     if git.is_ancestor(fix, run.job.base.commit):
         raise Halt(Cause.CHANGE_DECIDED, f"since the report, {text.already_decided(merged)}")

@@ -69,7 +69,7 @@ def hand_on(db: sa.Connection, claim: Claim, ending: Ending) -> Ending:
         return ending
     loops.lock_several(db, [claim.loop_id, *(one.id for one in followers)])
     found = report_items.items_of(ending.report or "")
-    origin = {"reported_by": chain, "reported_at": runs.base_of(db, claim.run_id)}
+    origin = {"reported_by": chain, "report_base": runs.base_of(db, claim.run_id)}
     handed = [one.model_copy(update=origin) for one in found[:MAX_FINDINGS]]
     for loop, item in product(followers, handed):
         queue_for_event(db, loop.id, item, Trigger.AFTER)
